@@ -1,3 +1,5 @@
+// The entry of `tracefuse/io`: NumPy and safetensors files, as bytes.
+
 import "../compiler/codegen-wasm/binaryen/load.ts";
 import "../library/install.ts";
 
@@ -13,7 +15,7 @@ import { formatNpz, parseNpz } from "./arrays/npz.ts";
 import { formatSafetensors, parseSafetensors } from "./arrays/safetensors.ts";
 import { tensorFromFile } from "./bytes/tensors.ts";
 
-/** This nests without end, so a type that walks a tree must stop here. */
+/** This type is recursive, so `Restored` must stop at it instead of expanding it forever. */
 type TensorTree = Tensor | null | readonly TensorTree[] | { readonly [name: string]: TensorTree };
 
 /** A tree that nests as `Like` does, with a tensor for each of its tensors, specs and typed arrays. */

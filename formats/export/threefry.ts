@@ -12,7 +12,7 @@ const ROTATIONS = [
 const GROUPS = 5;
 const KEY_PARITY = 0x1bd11bda;
 
-/** Spells out the primitive `threefry`: Threefry-2x32 with 20 rounds, of the block `(0, counter)`. */
+/** Expands the primitive `threefry` into integer ops: 20 rounds of Threefry-2x32 on the block `(0, counter)`. */
 export function threefryRounds<Word>(
   [first, second, counter]: readonly Word[],
   word: string,
@@ -30,5 +30,6 @@ export function threefryRounds<Word>(
     x = add(x, key[group % 3]);
     y = add(y, add(key[(group + 1) % 3], group));
   }
-  return word === "first" ? x : word === "second" ? y : xor(x, y);
+  if (word === "first") return x;
+  return word === "second" ? y : xor(x, y);
 }

@@ -14,23 +14,24 @@ import { closeRegions, type Region, traceRegion } from "../../library/lax/contro
 import { debug } from "../../library/namespaces.ts";
 import { mayMatch, slice } from "../../library/primitives/views.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import { settle, sizeTensor, valueNow } from "./known.ts";
+import { sizeTensor, specializeOn, valueNow } from "./known.ts";
 import type { NodeLabel } from "./nodes.ts";
-import { withOwnSizes } from "./size-algebra.ts";
+import { withSizeScope } from "./size-algebra.ts";
 
-// A branch or a loop body that does not run must not constrain sizes, as it does not when the model runs eagerly.
+// Imports a conditional (ONNX's If, TensorFlow's If and Case). When a model runs eagerly, a branch that is not taken
+// may have shapes that make no sense. A compiled model must allow that too, so such a branch fails only if it runs.
 
 export interface Branch<T> {
   readonly name: string;
   run(): readonly T[];
 }
 
-/** Whether `error` says that a subgraph cannot run on these shapes, in any engine. */
-export const isMisfit = (error: unknown): error is TracefuseError =>
+/** Whether `error` says that a subgraph is invalid for these shapes, so that no engine could run it. */
+export const isShapeError = (error: unknown): error is TracefuseError =>
   error instanceof TracefuseError &&
   ["shape-mismatch", "invalid-axis", "invalid-index", "invalid-argument"].includes(error.code);
 
-/** Why a subgraph that needs `conditions` cannot run on the sizes that this trace serves, if it cannot. */
+/** The reason, if any, why a subgraph that requires `conditions` cannot run on the sizes of this variant. */
 export function unmetConditions(conditions: readonly Condition[]): string | undefined {
   // A subgraph checks its conditions on data sizes itself, if it runs.
   const onEntry = conditions.filter((condition) => !isDataCondition(condition));
@@ -38,29 +39,36 @@ export function unmetConditions(conditions: readonly Condition[]): string | unde
   return `It needs ${onEntry.map(formatCondition).join(" and ")}.`;
 }
 
-/** Fails the call unless `skipped` is true, for a subgraph that does not fit for `reason`. */
+/** Emits a check that `skipped` is true, for a subgraph that cannot run on these shapes because of `reason`. */
 export function assertSkipped({ name, op }: NodeLabel, subgraph: string, skipped: Tensor, reason: string): void {
   const message = `The node "${name}" (${op}) took its ${subgraph}, which does not fit the inputs. ${reason}`;
-  debug.assert(skipped, message.replace(/[{}]/g, ""));
+  debug.assert(skipped, withoutBraces(message));
 }
 
-function traceBranch(run: () => Tensor[]): Region | TracefuseError {
+/** A traced branch, or the error that tracing it threw. */
+type TracedBranch = Region | TracefuseError;
+
+const isRegion = (traced: TracedBranch): traced is Region => !(traced instanceof Error);
+const shapesOf = ({ graph }: Region): Shape[] => graph.results.map(({ type }) => type.shape);
+const formatResultTypes = ({ graph }: Region): string => typesOf(graph.results).map(formatType).join();
+
+function traceBranch(run: () => Tensor[]): TracedBranch {
   try {
-    return withOwnSizes(() => traceRegion("branch", [], run));
+    return withSizeScope(() => traceRegion("branch", [], run));
   } catch (error) {
     if (error instanceof TracefuseError) return error;
     throw error;
   }
 }
 
-/** Why `run`, the ops of a subgraph, cannot run on the sizes that this trace serves, if they cannot. */
-export function misfitOf(run: () => Tensor[]): string | undefined {
-  return misfitIn(traceBranch(run));
+/** Traces a subgraph, and returns the reason, if any, why it cannot run on the sizes of this variant. */
+export function whySubgraphCannotRun(run: () => Tensor[]): string | undefined {
+  return whyBranchCannotRun(traceBranch(run));
 }
 
-function misfitIn(traced: Region | TracefuseError): string | undefined {
-  if (!(traced instanceof Error)) return unmetConditions(traced.graph.conditions);
-  if (isMisfit(traced as unknown)) return traced.reason;
+function whyBranchCannotRun(traced: TracedBranch): string | undefined {
+  if (isRegion(traced)) return unmetConditions(traced.graph.conditions);
+  if (isShapeError(traced as unknown)) return traced.reason;
   throw traced;
 }
 
@@ -69,31 +77,23 @@ function applyCond(index: Tensor, regions: readonly Region[]): Tensor[] {
   return currentContext().apply("cond", [index, ...captures], { regions: graphs });
 }
 
-/** Whether one `cond` over `traced` is right for every size. */
-function areAlike(traced: readonly (Region | TracefuseError)[]): traced is Region[] {
-  const summaries = traced.map((region) =>
-    region instanceof Error || !region.graph.conditions.every(isDataCondition)
-      ? undefined
-      : typesOf(region.graph.results).map(formatType).join(),
+/** Whether a plain `cond` is right for every size: the branches return the same types and constrain no input size. */
+function fitPlainCond(traced: readonly TracedBranch[]): traced is Region[] {
+  if (!traced.every(isRegion)) return false;
+  const resultTypes = formatResultTypes(traced[0]);
+  return traced.every(
+    (region) => region.graph.conditions.every(isDataCondition) && formatResultTypes(region) === resultTypes,
   );
-  return summaries.every((summary) => summary !== undefined && summary === summaries[0]);
 }
 
-/** False if two shapes are sure to differ in any call that has no empty axis, as `[past + n]` and `[n]` are. */
+/** False if the shapes always differ unless an axis is empty, as `[past + n]` and `[n]` do. */
 function canBeEqual(a: Shape, b: Shape): boolean {
   const exceeds = (left: Dim, right: Dim): boolean =>
     lowerBound(substituteDim(subDims(left, right), (name) => addDims(namedDim(name), 1))) > 0;
   return mayMatch(a, b) && !a.some((size, axis) => exceeds(size, b[axis]) || exceeds(b[axis], size));
 }
 
-const isRegion = (traced: Region | TracefuseError): traced is Region => !(traced instanceof Error);
-
-function differInShape(traced: readonly (Region | TracefuseError)[]): boolean {
-  const regions = traced.filter(isRegion);
-  return new Set(regions.map(({ graph }) => typesOf(graph.results).map(formatType).join())).size > 1;
-}
-
-const shapesOf = ({ graph }: Region): Shape[] => graph.results.map(({ type }) => type.shape);
+const differInShape = (regions: readonly Region[]): boolean => new Set(regions.map(formatResultTypes)).size > 1;
 
 /** The types of a result that has different ranks in two of `regions`, if there is one. */
 function rankConflict([first, ...others]: readonly Region[]): TensorType[] | undefined {
@@ -102,7 +102,7 @@ function rankConflict([first, ...others]: readonly Region[]): TensorType[] | und
     .find(([a, b]) => a.shape.length !== b.shape.length);
 }
 
-/** Whether the results of `regions` have the same shapes, at the sizes that this trace serves. */
+/** Whether the results of `regions` have the same shapes in this variant. */
 function haveSameShapes([first, ...others]: readonly Region[]): boolean {
   const pairs = others.flatMap((other) => shapesOf(first).map((shape, i) => [shape, shapesOf(other)[i] ?? shape]));
   if (!pairs.every(([a, b]) => canBeEqual(a, b))) return false;
@@ -112,47 +112,51 @@ function haveSameShapes([first, ...others]: readonly Region[]): boolean {
   return !conditions.some(isDataCondition) && decide(allOf(conditions), true, true);
 }
 
-/** `regions`, each of which ends by binding the same new size for every axis on which their results differ. */
+/**
+ * Gives branches of different shapes one result type. Where one returns `[n]` and another `[2 * n]`, each ends by binding
+ * the same new data size `#0` to its own length, and both return `[#0]`.
+ */
 function withCommonSizes(regions: readonly Region[]): Region[] {
   const all = regions.map(shapesOf);
   // Axes that differ in the same way share a size.
-  const open = new Map<string, { readonly size: Dim; readonly values: Dim[] }>();
+  const newSizes = new Map<string, { readonly size: Dim; readonly values: Dim[] }>();
   const common = all[0].map((shape, i) =>
     shape.map((size, axis) => {
       const values = all.map((shapes) => shapes[i][axis]);
       if (values.every((value) => value === size)) return size;
-      return obtain(open, values.join(";"), () => ({ size: newDataSize(), values })).size;
+      return obtain(newSizes, values.join(";"), () => ({ size: newDataSize(), values })).size;
     }),
   );
-  if (open.size === 0) return [...regions];
-  const sizes = [...open.values()].map(({ size }) => size);
+  if (newSizes.size === 0) return [...regions];
+  const sizes = [...newSizes.values()].map(({ size }) => size);
   return regions.map(({ graph, captures }, position) =>
     traceRegion("branch", [], () => {
       const results = replay(graph, captures);
-      const scalars = [...open.values()].map(({ values }) => sizeTensor(values[position]));
+      const scalars = [...newSizes.values()].map(({ values }) => sizeTensor(values[position]));
       apply("bind_size", scalars, { sizes, what: "the shape that a branch gives" });
-      return results.map((x, i) =>
-        slice(
-          x,
-          common[i].map(() => 0),
-          common[i],
-        ),
-      );
+      return results.map((x, i) => {
+        const starts = common[i].map(() => 0);
+        return slice(x, starts, common[i]);
+      });
     }),
   );
 }
 
-/** The position that `index`, which depends on sizes alone, has in this trace. */
+/** Picks the branch for an `index` that depends only on sizes, and records that choice as a guard. */
 function decidePosition(index: Dim, count: number): number {
   for (let position = count - 1; position > 0; position--) {
-    if (settle({ left: index, relation: "==", right: position }, typicalValue(index) === position)) return position;
+    if (specializeOn({ left: index, relation: "==", right: position }, typicalValue(index) === position))
+      return position;
   }
   return 0;
 }
 
+/** A message as a format for `debug.assert`, in which braces would be placeholders. */
+const withoutBraces = (message: string): string => message.replace(/[{}]/g, "");
+
 /**
- * Runs the one of `branches` that the int32 scalar `index` picks. `toTensors` refuses results that a `cond` cannot give.
- * `flag` is the bool that `index` was made from. If it is an argument, branches of different shapes each get a variant.
+ * Runs or traces the branch that the int32 scalar `index` picks. `toTensors` rejects results that a `cond` cannot return.
+ * `flag` is the bool that `index` came from. If it is an argument, branches of different shapes each get a variant.
  */
 export function runBranch<T>(
   node: NodeLabel,
@@ -164,25 +168,36 @@ export function runBranch<T>(
   const known = valueNow(index);
   if (typeof known === "number") return branches[known].run();
   const traced = branches.map(({ run }) => traceBranch(() => toTensors(run())));
-  if (areAlike(traced)) return applyCond(index, traced);
-  // No variant can serve a data size, so the program takes the branch, unless that would decide a rank.
-  const isDecided = known !== undefined && (!dependsOnData(known) || rankConflict(traced.filter(isRegion)));
+  if (fitPlainCond(traced)) return applyCond(index, traced);
+  const regions = traced.filter(isRegion);
+  // A condition on named sizes gets a variant for each branch. One on a data size cannot have variants, so it becomes a
+  // `cond`, unless the branches differ in rank.
+  const isDecided = known !== undefined && (!dependsOnData(known) || rankConflict(regions));
   if (isDecided) return branches[decidePosition(known, branches.length)].run();
-  const value = flag && differInShape(traced) ? readFlag(flag) : undefined;
+  const value = flag && differInShape(regions) ? readFlag(flag) : undefined;
   if (value !== undefined) {
-    // `jit` and an artefact's method pick the variant by the flag. A prepared call is told its value, and may be given the other.
+    // `jit` and an artefact's method pick the variant from the flag. A prepared call picks it once, so check each run.
     const message = `The node "${node.name}" (${node.op}) was prepared for a condition that is ${value}, but got ${!value}.`;
-    debug.assert(index.equal(Number(value)), message.replace(/[{}]/g, ""));
+    debug.assert(index.equal(Number(value)), withoutBraces(message));
     return branches[Number(value)].run();
   }
+  return branchAtRunTime(node, index, branches, traced);
+}
 
-  const fitting = traced.map((region, position) => {
-    const reason = misfitIn(region);
+/** Emits a `cond` over the branches that can run on these shapes, and a check that none of the others is taken. */
+function branchAtRunTime<T>(
+  node: NodeLabel,
+  index: Tensor,
+  branches: readonly Branch<T>[],
+  traced: readonly TracedBranch[],
+): readonly (T | Tensor)[] {
+  const runnable = traced.map((region, position) => {
+    const reason = whyBranchCannotRun(region);
     if (reason === undefined) return region as Region;
     assertSkipped(node, branches[position].name, index.notEqual(position), reason);
     return undefined;
   });
-  const [first, ...others] = fitting.filter((region) => region !== undefined);
+  const [first, ...others] = runnable.filter((region) => region !== undefined);
   if (!first) return branches[branches.length - 1].run();
   if (others.length === 0) return replay(first.graph, first.captures);
   const conflict = rankConflict([first, ...others])?.map(formatType);
@@ -193,6 +208,6 @@ export function runBranch<T>(
       `One branch gives ${conflict[0]} and the other ${conflict[1]}, so the condition must be known to compile it, but it depends on data. ${advice}`,
     );
   }
-  const regions = fitting.map((region) => region ?? first);
+  const regions = runnable.map((region) => region ?? first);
   return applyCond(index, haveSameShapes(regions) ? regions : withCommonSizes(regions));
 }

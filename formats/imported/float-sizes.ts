@@ -1,35 +1,36 @@
 import { addDims, type Dim, floorDivDims, formulaDim, isDim, mulDims, subDims, toSize } from "../../compiler/ir/dim.ts";
 import type { ByKind, OpKind } from "../../compiler/ir/kinds.ts";
 import type { MathFunction, Size } from "../../runtime/manifest.ts";
-import { differs, noteNatural, quotient } from "./size-algebra.ts";
+import { differs, markNonNegative, quotient } from "./size-algebra.ts";
 
-// Floats that are made of named sizes, as in ceil(height / 7) or int(sqrt(tokens)). Each has a formula, which rounds as
-// the model does. One that is also a plain fraction gives a size that can be compared with others while compiling.
+// Floats that are computed from named sizes, as in ceil(height / 7) or int(sqrt(tokens)). Each has a formula, which the
+// host evaluates at each call with the model's own rounding. If the float is also a simple fraction, rounding it gives an
+// ordinary `Dim`, such as floordiv(height + 6, 7), which the compiler can compare with other sizes.
 
-/** `over / under`. Once `rounded`, the float is only near that, which still gives its floor. */
+/** If `rounded` is set, the float is only close to this fraction. Its floor is still right, but further arithmetic is not. */
 interface Fraction {
-  readonly over: Dim;
-  readonly under: number;
+  readonly numerator: Dim;
+  readonly denominator: number;
   readonly rounded?: boolean;
 }
 
 export interface FloatSize {
   readonly formula: Size;
   readonly fraction?: Fraction;
-  /** A bound on the ops in the formula. That is a tree, in which a value that is used twice is written twice. */
+  /** An upper bound on the ops in the formula. A formula is a tree, so a value that is used twice counts twice. */
   readonly length: number;
 }
 
-const MOST_OPS = 2 ** 16;
-// Products with a finer fraction, such as 0.7, are rounded in float32.
-const FINEST_STEP = 256;
+const MAX_FORMULA_OPS = 2 ** 16;
+// A product with a finer fraction, such as 0.7, is rounded in float32, so exact arithmetic would not match the model.
+const MAX_DENOMINATOR = 256;
 
-/** `x`, a finite number or a size, as a float. */
+/** Converts a finite number or a size to a float. */
 export function floatOf(x: Dim): FloatSize {
   const formula = toSize(x);
-  if (typeof x !== "number") return { formula, fraction: { over: x, under: 1 }, length: 1 };
-  for (let under = 1; under <= FINEST_STEP; under *= 2) {
-    if (isDim(x * under)) return { formula, fraction: { over: x * under, under }, length: 1 };
+  if (typeof x !== "number") return { formula, fraction: { numerator: x, denominator: 1 }, length: 1 };
+  for (let denominator = 1; denominator <= MAX_DENOMINATOR; denominator *= 2) {
+    if (isDim(x * denominator)) return { formula, fraction: { numerator: x * denominator, denominator }, length: 1 };
   }
   return { formula, length: 1 };
 }
@@ -37,19 +38,29 @@ export function floatOf(x: Dim): FloatSize {
 type Rules<T, Result> = ByKind<(...operands: T[]) => Result>;
 
 const ROUNDINGS: Rules<Fraction, Dim | undefined> = {
-  floor: ({ over, under }) => floorDivDims(over, under),
-  ceil: ({ over, under }) => floorDivDims(addDims(over, under - 1), under),
-  trunc: ({ over, under }) => quotient(over, under),
+  floor: ({ numerator, denominator }) => floorDivDims(numerator, denominator),
+  ceil: ({ numerator, denominator }) => floorDivDims(addDims(numerator, denominator - 1), denominator),
+  trunc: ({ numerator, denominator }) => quotient(numerator, denominator),
 };
 
 const ON_FRACTIONS: Rules<Fraction, Fraction | undefined> = {
-  add: (a, b) => ({ over: addDims(mulDims(a.over, b.under), mulDims(b.over, a.under)), under: a.under * b.under }),
-  sub: (a, b) => ({ over: subDims(mulDims(a.over, b.under), mulDims(b.over, a.under)), under: a.under * b.under }),
-  mul: (a, b) => ({ over: mulDims(a.over, b.over), under: a.under * b.under }),
-  neg: (a) => ({ over: mulDims(a.over, -1), under: a.under }),
-  div: (a, { over, under }) =>
-    typeof over === "number" && over > 0
-      ? { over: mulDims(a.over, under), under: a.under * over, rounded: !Number.isInteger(Math.log2(over)) }
+  add: (a, b) => ({
+    numerator: addDims(mulDims(a.numerator, b.denominator), mulDims(b.numerator, a.denominator)),
+    denominator: a.denominator * b.denominator,
+  }),
+  sub: (a, b) => ({
+    numerator: subDims(mulDims(a.numerator, b.denominator), mulDims(b.numerator, a.denominator)),
+    denominator: a.denominator * b.denominator,
+  }),
+  mul: (a, b) => ({ numerator: mulDims(a.numerator, b.numerator), denominator: a.denominator * b.denominator }),
+  neg: (a) => ({ numerator: mulDims(a.numerator, -1), denominator: a.denominator }),
+  div: (a, { numerator, denominator }) =>
+    typeof numerator === "number" && numerator > 0
+      ? {
+          numerator: mulDims(a.numerator, denominator),
+          denominator: a.denominator * numerator,
+          rounded: !Number.isInteger(Math.log2(numerator)),
+        }
       : undefined,
 };
 
@@ -83,9 +94,9 @@ const FORMULAS: Rules<Size, Size> = {
 };
 
 // Each is 0 where an operand is NaN.
-const less = (a: Size, b: Size): Dim => noteNatural(formulaDim(["max", ["sign", minus(b, a)], 0]));
-const atMost = (a: Size, b: Size): Dim => noteNatural(formulaDim(["min", ["add", ["sign", minus(b, a)], 1], 1]));
-const equal = (a: Size, b: Size): Dim => noteNatural(mulDims(atMost(a, b), atMost(b, a)));
+const less = (a: Size, b: Size): Dim => markNonNegative(formulaDim(["max", ["sign", minus(b, a)], 0]));
+const atMost = (a: Size, b: Size): Dim => markNonNegative(formulaDim(["min", ["add", ["sign", minus(b, a)], 1], 1]));
+const equal = (a: Size, b: Size): Dim => markNonNegative(mulDims(atMost(a, b), atMost(b, a)));
 
 const COMPARISONS: Rules<Size, Dim> = {
   lt: less,
@@ -93,21 +104,21 @@ const COMPARISONS: Rules<Size, Dim> = {
   le: atMost,
   ge: (a, b) => atMost(b, a),
   eq: equal,
-  ne: (a, b) => noteNatural(subDims(1, equal(a, b))),
+  ne: (a, b) => markNonNegative(subDims(1, equal(a, b))),
 };
 
 export const truncated = ({ formula, fraction }: FloatSize): Dim =>
-  (fraction && quotient(fraction.over, fraction.under)) ?? formulaDim(formula);
+  (fraction && quotient(fraction.numerator, fraction.denominator)) ?? formulaDim(formula);
 
 export const isNonZero = ({ formula, fraction }: FloatSize): Dim =>
-  fraction ? differs(fraction.over, 0) : noteNatural(subDims(1, equal(formula, 0)));
+  fraction ? differs(fraction.numerator, 0) : markNonNegative(subDims(1, equal(formula, 0)));
 
 export const inFloat32 = (x: FloatSize): FloatSize => ({ ...x, formula: ["fround", x.formula] });
 
-/** The result of the elementwise primitive `kind` on floats. It is a size where it is sure to be whole. */
+/** Applies the elementwise primitive `kind` to floats. Returns a `Dim` if the result is always a whole number. */
 export function combineFloats(
   kind: OpKind,
-  isSingle: boolean,
+  isFloat32: boolean,
   operands: readonly FloatSize[],
 ): FloatSize | Dim | undefined {
   const formulas = operands.map(({ formula }) => formula);
@@ -117,11 +128,15 @@ export function combineFloats(
   if (areFractions && ROUNDINGS[kind]) return ROUNDINGS[kind](...fractions);
   const fraction =
     areFractions && !fractions.some(({ rounded }) => rounded) ? ON_FRACTIONS[kind]?.(...fractions) : undefined;
-  if (fraction?.under === 1) return fraction.over;
+  if (fraction?.denominator === 1) return fraction.numerator;
 
   const formula = FORMULAS[kind]?.(...formulas);
   const length = operands.reduce((sum, operand) => sum + 2 * operand.length, 1);
-  if (formula === undefined || length > MOST_OPS) return undefined;
-  const result = { formula, fraction: fraction && fraction.under <= FINEST_STEP ** 2 ? fraction : undefined, length };
-  return isSingle ? inFloat32(result) : result;
+  if (formula === undefined || length > MAX_FORMULA_OPS) return undefined;
+  const result = {
+    formula,
+    fraction: fraction && fraction.denominator <= MAX_DENOMINATOR ** 2 ? fraction : undefined,
+    length,
+  };
+  return isFloat32 ? inFloat32(result) : result;
 }

@@ -8,16 +8,18 @@ import { dataOf, type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import type { Trace } from "../../library/core/trace.ts";
 import { eager } from "../../library/execution/eager.ts";
 import { Storage } from "../../runtime/storage.ts";
-import { combined, converted, type Element } from "./elements.ts";
+import { type Element, foldConversion, foldScalarOp } from "./scalar-folding.ts";
 
-// Works out a traced value from the ops that made it, when it is asked for. So tracing itself pays nothing.
+// Constant folding for the small tensors that hold shapes. Given `concat(shape(x)[0], [-1])`, it walks back through the
+// traced ops and returns the elements `[batch, -1]`. It runs only when an op asks for a value, so it costs other ops
+// nothing. The folded ops stay in the graph as dead code.
 
-const MOST_ELEMENTS = 1024;
+const MAX_ELEMENTS = 1024;
 
 const folded = new WeakMap<Value, readonly Element[] | undefined>();
 
 const isSmall = (type: TensorType): boolean =>
-  type.dtype !== "complex64" && isStatic(type.shape) && (sizeOf(type) as number) <= MOST_ELEMENTS;
+  type.dtype !== "complex64" && isStatic(type.shape) && (sizeOf(type) as number) <= MAX_ELEMENTS;
 const isPlain = (x: Element): x is Scalar => typeof x === "number" || typeof x === "bigint";
 const isSymbolic = (attribute: unknown): boolean =>
   Array.isArray(attribute) && attribute.some((entry) => typeof entry === "object");
@@ -25,7 +27,7 @@ const isSymbolic = (attribute: unknown): boolean =>
 const elementsIn = (data: ArrayLike<Scalar>): Element[] =>
   Array.from(data, (x) => (typeof x === "bigint" && Number.isSafeInteger(Number(x)) ? Number(x) : x));
 
-/** The elements of a tensor that has them. */
+/** The elements of a concrete tensor. */
 export const plainElements = (tensor: Tensor): Element[] => elementsIn(dataOf(tensor).data);
 
 const tensorFrom = (dtype: DType, shape: readonly Dim[], values: readonly Element[]): Tensor =>
@@ -33,8 +35,15 @@ const tensorFrom = (dtype: DType, shape: readonly Dim[], values: readonly Elemen
 
 const run = (op: Operation, inputs: readonly Tensor[]): Element[] => plainElements(eager.apply(op.kind, inputs, op)[0]);
 
-/** Runs `op` on the numbers of its operands' elements, to see where each goes. */
-function moved(op: Operation, operands: readonly (readonly Element[])[], count: number): Element[] | undefined {
+/**
+ * Folds an op that only moves the elements of its first `count` operands, as slice and concatenate do. A tensor cannot
+ * hold a symbolic element, so this numbers the elements, runs the op on those numbers, and looks the results up.
+ */
+function foldDataMovement(
+  op: Operation,
+  operands: readonly (readonly Element[])[],
+  count: number,
+): Element[] | undefined {
   if (!operands.slice(count).every((positions) => positions.every(isPlain))) return undefined;
   const pool: Element[] = [];
   const inputs = op.inputs.map(({ type }, i) =>
@@ -45,7 +54,7 @@ function moved(op: Operation, operands: readonly (readonly Element[])[], count: 
   return run(op, inputs).map((position) => pool[position as number]);
 }
 
-function elementwise(op: Operation, operands: readonly (readonly Element[])[]): Element[] {
+function foldElementwise(op: Operation, operands: readonly (readonly Element[])[]): Element[] {
   const { type } = op.results[0];
   const spread = op.inputs.map((input, i) => {
     if (operands[i].length === sizeOf(type)) return operands[i];
@@ -56,13 +65,11 @@ function elementwise(op: Operation, operands: readonly (readonly Element[])[]): 
   return range(0, sizeOf(type) as number).map((at) => {
     const scalars = spread.map((elements) => elements[at]);
     if (scalars.every(isPlain)) {
-      return run(
-        op,
-        op.inputs.map((input, i) => tensorFrom(input.type.dtype, [], [scalars[i]])),
-      )[0];
+      const inputs = op.inputs.map((input, i) => tensorFrom(input.type.dtype, [], [scalars[i]]));
+      return run(op, inputs)[0];
     }
-    if (op.kind === "convert") return converted(scalars[0], type.dtype);
-    return combined(op.kind, op.inputs[op.inputs.length - 1].type.dtype, scalars);
+    if (op.kind === "convert") return foldConversion(scalars[0], type.dtype);
+    return foldScalarOp(op.kind, op.inputs[op.inputs.length - 1].type.dtype, scalars);
   });
 }
 
@@ -75,18 +82,16 @@ function fold(op: Operation, operands: readonly (readonly Element[])[]): readonl
   if (Object.values(attributes).some(isSymbolic)) return undefined;
   if (kind === "reshape") return operands[0];
   if (operands.every((elements) => elements.every(isPlain))) {
-    return run(
-      op,
-      inputs.map(({ type }, i) => tensorFrom(type.dtype, type.shape, operands[i])),
-    );
+    const tensors = inputs.map(({ type }, i) => tensorFrom(type.dtype, type.shape, operands[i]));
+    return run(op, tensors);
   }
   const { moves, reducer } = traits;
-  if (moves) return moved(op, operands, moves);
-  if (kind === "scatter" && attributes.combine === "set") return moved(op, operands, 2);
+  if (moves) return foldDataMovement(op, operands, moves);
+  if (kind === "scatter" && attributes.combine === "set") return foldDataMovement(op, operands, 2);
   if (reducer && sizeOf(op.results[0].type) === 1) {
-    return [operands[0].reduce((a, b) => combined(reducer, inputs[0].type.dtype, [a, b]))];
+    return [operands[0].reduce((a, b) => foldScalarOp(reducer, inputs[0].type.dtype, [a, b]))];
   }
-  return traits.elementwise ? elementwise(op, operands) : undefined;
+  return traits.elementwise ? foldElementwise(op, operands) : undefined;
 }
 
 const isFoldable = ({ kind, traits, inputs, results, regions }: Operation): boolean =>
@@ -95,8 +100,9 @@ const isFoldable = ({ kind, traits, inputs, results, regions }: Operation): bool
   !traits.prints &&
   [...inputs, ...results].every(({ type }) => isSmall(type));
 
-function foldValue(trace: Trace, wanted: Value): readonly Element[] | undefined {
-  const pending = [wanted];
+/** Folds `root` and the values that it depends on. The stack is explicit because a chain of ops can be very long. */
+function foldValue(trace: Trace, root: Value): readonly Element[] | undefined {
+  const pending = [root];
   while (pending.length > 0) {
     const value = pending[pending.length - 1];
     const op = value.producer;
@@ -112,17 +118,17 @@ function foldValue(trace: Trace, wanted: Value): readonly Element[] | undefined 
       folded.set(value, fold(op, operands));
     } else pending.push(...op.inputs.filter((input) => !folded.has(input)));
   }
-  return folded.get(wanted);
+  return folded.get(root);
 }
 
-/** What is known of each element of `tensor`, without running anything that depends on the arguments of a trace. */
+/** What is known of each element of `tensor` at trace time. Elements that depend on the arguments are `undefined`. */
 export function knownElements(tensor: Tensor): readonly Element[] | undefined {
   const { source } = tensor;
   if (source instanceof Storage) return tensor.device === "cpu" ? plainElements(tensor) : undefined;
   return source.number ? undefined : foldValue(source.trace, source.value);
 }
 
-/** Notes that the elements of `tensor` have been bound to sizes. Those of a region would not be in scope outside it. */
-export function noteElements({ source }: Tensor, elements: readonly Element[]): void {
+/** Records the sizes that the elements of `tensor` were bound to. A size bound in a region is not in scope outside it. */
+export function recordElements({ source }: Tensor, elements: readonly Element[]): void {
   if (!(source instanceof Storage) && source.trace === currentTrace()) folded.set(source.value, elements);
 }

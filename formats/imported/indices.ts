@@ -8,14 +8,14 @@ import type { NodeLabel } from "./nodes.ts";
 
 // The library clamps or drops an index that is out of range. In an imported model it is an error.
 
-/** Fails the call, naming `node`, unless all of `condition` is true. */
+/** Emits a check that every element of `condition` is true. Its message names `node`. */
 export function assertAt({ name, op }: NodeLabel, condition: Tensor, reason: string): void {
   debug.assert(condition, `In the node "${name}" (${op}): ${reason}`);
 }
 
 /**
- * `indices` as int32. Each must be from `first` to `last`, which is checked now if they are known, and otherwise at each
- * call. `what` names one of them in errors.
+ * Converts `indices` to int32 and checks that each is from `first` to `last`, inclusive. Known indices are checked now,
+ * and others at run time. `what` is the word for one index in the error.
  */
 export function checkedBetween(node: NodeLabel, what: string, indices: Tensor, first: Dim, last: Dim): Tensor {
   const known = tryKnown(indices);
@@ -30,10 +30,10 @@ export function checkedBetween(node: NodeLabel, what: string, indices: Tensor, f
   return positions;
 }
 
-/** `indices` into an axis of `size`, none of which may be negative. */
+/** Checks `indices` into an axis of `size`. A negative index is an error. */
 export const checkedIndices = (node: NodeLabel, indices: Tensor, size: Dim): Tensor =>
   checkedBetween(node, "index", indices, 0, subDims(size, 1));
 
-/** The entries of `table` at checked `indices` along `axis`. */
+/** `np.take`, where an index out of range is an error. */
 export const lookUp = (node: NodeLabel, table: Tensor, indices: Tensor, axis = 0): Tensor =>
   np.take(table, checkedIndices(node, indices, table.shape[axis]), { axis, mode: "clip" });

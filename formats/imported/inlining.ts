@@ -1,14 +1,14 @@
 import { checkLimit, LIMITS } from "../../compiler/ir/limits.ts";
 
-/** The nodes of a graph or function with all that it calls inlined, and how deep its calls and subgraphs nest. */
+/** The node count of a graph or function after inlining, and how deep its calls and subgraphs nest. */
 interface Extent {
   nodes: number;
   depth: number;
 }
 
 /**
- * Refuses a model that inlining would make too large or too deep, in a time that goes with the size of its file. A body is
- * a list of nodes, and `inside` gives those that a node holds or calls. A cycle is left for the caller to report.
+ * Rejects a model that inlining would make too large or too deep. Each body (a list of nodes) is measured once, so the
+ * time is linear in the file's size. `inside` returns the bodies that a node holds or calls. The caller reports cycles.
  */
 export function checkInlining<N>(source: string, main: readonly N[], inside: (node: N) => (readonly N[])[]): void {
   const extents = new Map<readonly N[], Extent>();

@@ -13,41 +13,50 @@ import { toIndex, toTensor } from "../../library/core/operands.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { op } from "../../library/primitives/pointwise.ts";
 import { flattened } from "../../library/primitives/views.ts";
-import type { Element } from "./elements.ts";
-import { knownElements, noteElements, plainElements } from "./folding.ts";
+import { knownElements, plainElements, recordElements } from "./folding.ts";
+import type { Element } from "./scalar-folding.ts";
 
-// The values of the tensors that decide shapes. Eagerly every tensor is known. While tracing, so is a small one that
-// comes from constants and sizes alone, by whatever ops. Any other that holds sizes is bound when the program runs.
+// How an op reads the value of an operand that decides a shape, such as the second input of a Reshape.
+//
+//   tryKnown   numbers and symbolic sizes, or `undefined` if an element depends on data
+//   sizesOf    the same, but an integer that depends on data becomes a data size, which the program binds at run time
+//   numbersOf  plain numbers, or an error
+//
+// When a model runs eagerly, every tensor is known. While tracing, a small tensor is known if it is computed from
+// constants and sizes alone (see `folding.ts`).
 
 const isKnown = (x: Element): boolean => typeof x === "number" || typeof x === "bigint" || x instanceof SymbolicDim;
 
-const asDim = (x: Element): Dim => (typeof x === "bigint" ? (x > 0n ? 1 : -1) * Number.MAX_SAFE_INTEGER : (x as Dim));
+function asDim(x: Element): Dim {
+  if (typeof x !== "bigint") return x as Dim;
+  return x > 0n ? Number.MAX_SAFE_INTEGER : -Number.MAX_SAFE_INTEGER;
+}
 
 /**
- * The elements of `tensor` in row-major order, if all are known. A bool is 0 or 1, a float may be a fraction, and an
- * int64 stops at the greatest safe integer.
+ * The elements of `tensor` in row-major order, if all are known. A bool is 0 or 1, a float may be fractional, and an
+ * int64 is clamped to the safe integers.
  */
 export function tryKnown(tensor: Tensor): Dim[] | undefined {
   const elements = knownElements(tensor);
   return elements?.every(isKnown) ? elements.map(asDim) : undefined;
 }
 
-/** The integer at `at` of `tensor`, if it is known, whether or not the others are. */
+/** Element `at` of `tensor`, if it is a known integer. The other elements need not be known. */
 export function knownAt(tensor: Tensor, at: number): Dim | undefined {
   const element = knownElements(tensor)?.[at];
   return typeof element === "bigint" || isDim(element) ? asDim(element) : undefined;
 }
 
-/** `tryKnown`, for an op that cannot compile without. `what` names the tensor in errors. */
+/** Like `tryKnown`, but throws if an element depends on data. `what` names the tensor in the error. */
 function requireKnown(tensor: Tensor, what: string): Dim[] {
   const advice =
     "Call the model outside jit, or fix what it comes from: an input as a concrete tensor (--const), or a size (--dim).";
   const reason = `The value of ${what} must be known to compile it, but it depends on data. ${advice}`;
-  // Under `grad` alone, a trace can still work out its integers.
+  // Under `grad` without `jit`, the values of a traced tensor can still be read.
   return unlessTraced(reason, () => tryKnown(tensor) ?? plainElements(tensor).map(asDim));
 }
 
-/** Whether the elements of `tensor` are integers that only the running program will know, and few enough to be sizes. */
+/** Whether `tensor` holds integers that are known only at run time, and few enough of them to be sizes. */
 export const needsBinding = (tensor: Tensor): boolean =>
   !valuesAreVisible() &&
   tensor.traced &&
@@ -56,8 +65,8 @@ export const needsBinding = (tensor: Tensor): boolean =>
   tensor.size <= 2 * LIMITS.rank &&
   !tryKnown(tensor);
 
-/** The elements of `tensor`, of which `bind` makes sizes of those that are not known. It gets them as int32 scalars. */
-function withUnknown(tensor: Tensor, what: string, bind: (scalars: Tensor[]) => Dim[]): Dim[] {
+/** The elements of `tensor`. Those that are not known go to `bind` as int32 scalars, and it returns a size for each. */
+function bindUnknown(tensor: Tensor, what: string, bind: (scalars: Tensor[]) => Dim[]): Dim[] {
   if (!needsBinding(tensor)) return requireKnown(tensor, what);
   const known = range(0, tensor.size).map((at) => knownAt(tensor, at));
   const flat = flattened(toIndex(what, tensor));
@@ -66,28 +75,28 @@ function withUnknown(tensor: Tensor, what: string, bind: (scalars: Tensor[]) => 
 }
 
 /**
- * The elements of `tensor`, as `tryKnown` gives them. An integer that depends on data becomes a size that the program
- * binds, and fails the call if it is negative. `what` names the tensor in errors.
+ * The elements of `tensor` as sizes. An integer that depends on data becomes a size that the program binds at run time,
+ * and the call fails if it is negative. `what` names the tensor in errors.
  */
 export function sizesOf(tensor: Tensor, what = "an operand that decides a shape"): Dim[] {
   const binds = needsBinding(tensor);
-  const sizes = withUnknown(tensor, what, (scalars) => sizesFromData(scalars, what));
-  // Whatever else reads the tensor gets the same sizes, so its shapes are seen to agree.
+  const sizes = bindUnknown(tensor, what, (scalars) => sizesFromData(scalars, what));
+  // Other ops that read this tensor get the same sizes, so type inference can prove that their shapes agree.
   if (binds && sizes.every((size) => typeof size !== "number" || Math.abs(size) < Number.MAX_SAFE_INTEGER)) {
-    noteElements(tensor, sizes);
+    recordElements(tensor, sizes);
   }
   return sizes;
 }
 
-/** `sizesOf`, where an element may be negative. One that depends on data is the difference of two sizes. */
+/** Like `sizesOf`, but allows negative elements. One that depends on data becomes the difference of two sizes. */
 export const signedSizesOf = (tensor: Tensor, what = "an operand that decides a shape"): Dim[] =>
-  withUnknown(tensor, what, (scalars) => {
+  bindUnknown(tensor, what, (scalars) => {
     const parts = scalars.flatMap((x) => [op("max", x, 0), op("neg", op("min", op("max", x, -LIMITS.count), 0))]);
     const sizes = sizesFromData(parts, what);
     return scalars.map((_, i) => subDims(sizes[2 * i], sizes[2 * i + 1]));
   });
 
-/** The elements of `tensor`, for an op that can take neither data nor a symbolic size. */
+/** The elements of `tensor` as plain numbers. Throws if one is symbolic or depends on data. */
 export function numbersOf(tensor: Tensor, what = "an operand that decides a shape"): number[] {
   const sizes = requireKnown(tensor, what);
   const symbolic = sizes.find((size) => typeof size !== "number");
@@ -99,10 +108,10 @@ export function numbersOf(tensor: Tensor, what = "an operand that decides a shap
 }
 
 /**
- * `decide`, for an op that has no one form for both answers. A data size has no variants, so there the call fails unless
- * the answer is the `usual` one.
+ * Answers `condition` for this variant, for an op that must emit different code for each answer. A data size cannot have
+ * variants, so a condition on one gets the `usual` answer, and the program checks it at run time.
  */
-export function settle(condition: Condition, usual: boolean): boolean {
+export function specializeOn(condition: Condition, usual: boolean): boolean {
   const holds = decide(condition, usual);
   if (isDataCondition(condition)) currentTrace()?.require(holds ? condition : negate(condition));
   return holds;
@@ -110,26 +119,27 @@ export function settle(condition: Condition, usual: boolean): boolean {
 
 export { valuesAreVisible };
 
-/** The value of a scalar, if it can be had now. */
+/** The value of a scalar, if it can be read or folded now. */
 export const valueNow = (scalar: Tensor): Dim | undefined =>
   (valuesAreVisible() ? sizesOf(scalar) : tryKnown(scalar))?.[0];
 
-function only<T>(values: readonly T[], what = "an operand that is a scalar"): T {
+function single<T>(values: readonly T[], what = "an operand that is a scalar"): T {
   return values.length === 1
     ? values[0]
     : fail("shape-mismatch", `It needs one value for ${what}, but has ${values.length}.`);
 }
 
 /** `sizesOf`, for a tensor of one element. */
-export const loneSize = (tensor: Tensor, what?: string): Dim => only(sizesOf(tensor, what), what);
+export const scalarSizeOf = (tensor: Tensor, what?: string): Dim => single(sizesOf(tensor, what), what);
 
 /** `numbersOf`, for a tensor of one element. */
-export const loneNumber = (tensor: Tensor, what?: string): number => only(numbersOf(tensor, what), what);
+export const scalarNumberOf = (tensor: Tensor, what?: string): number => single(numbersOf(tensor, what), what);
 
-/** A vector of `sizes`, or a scalar of one, whose elements stay known. */
+/** Makes a vector from a list of sizes, or a scalar from one size. Folding can read its elements back. */
 export function sizeTensor(sizes: Dim | readonly Dim[], dtype: DType = "int32"): Tensor {
-  if (!Array.isArray(sizes) || sizes.every((size) => typeof size === "number"))
+  if (!Array.isArray(sizes) || sizes.every((size) => typeof size === "number")) {
     return toTensor("A shape", sizes as number[], dtype);
+  }
   const parts = sizes.map((size) => apply("reshape", [toTensor("A shape", size, dtype)], { shape: [1] }));
   return parts.length === 1 ? parts[0] : apply("concatenate", parts, { axis: 0 });
 }

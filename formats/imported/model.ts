@@ -8,7 +8,7 @@ import { toTensor, tracedNumber } from "../../library/core/operands.ts";
 import { Tensor, type TensorLike } from "../../library/core/tensor.ts";
 import { declareInputs } from "../../library/transforms/jit-models.ts";
 import { declareSeed } from "../../library/transforms/model-seeds.ts";
-import { noteNatural, withOwnSizes } from "./size-algebra.ts";
+import { markNonNegative, withSizeScope } from "./size-algebra.ts";
 
 /** An input or an output of an imported model. */
 export interface ModelPort {
@@ -31,17 +31,17 @@ export interface ImportedModel {
   ) => Record<string, Tensor>;
 }
 
-/** What a format's loader knows of a model. */
+/** What a format's loader passes to `importedModel`. */
 export interface ModelParts extends Omit<ImportedModel, "call"> {
-  /** The values of the inputs that may be left out. */
+  /** The default values of the optional inputs. */
   readonly defaults?: ReadonlyMap<string, Tensor>;
-  /** Set where each call needs a new `SEED_INPUT`, unless it is given one. */
+  /** Whether a call that is not given `SEED_INPUT` must draw a new seed. */
   readonly needsFreshSeed?: boolean;
-  /** Takes checked inputs and all the weights, and gives the outputs in order. */
+  /** Takes checked inputs and all the weights, and returns the outputs in order. */
   run(inputs: ReadonlyMap<string, Tensor>, weights: ReadonlyMap<string, Tensor>): readonly Tensor[];
 }
 
-/** What a size that the file leaves without a name is called: after its tensor and axis. */
+/** The name for a dynamic size that the file leaves unnamed, such as `state_1` for axis 1 of `state`. */
 export const sizeName = (tensor: string, axis: number): string => `${tensor.replace(/\W|^(?=\d)/g, "_")}_${axis}`;
 
 /** Checks a loader's option `outputs`. */
@@ -50,25 +50,25 @@ export function checkOutputs(caller: string, outputs: unknown): void {
   fail("invalid-option", `The option outputs of ${caller} must be an array of names.`);
 }
 
-const MOST_LISTED = 12;
+const MAX_LISTED = 12;
 
-const listed = (names: readonly string[]): string =>
-  names
-    .slice(0, MOST_LISTED)
-    .map((name) => `"${name}"`)
-    .join(", ") + (names.length > MOST_LISTED ? ", …" : "") || "none";
+function formatNames(names: readonly string[]): string {
+  if (names.length === 0) return "none";
+  const quoted = names.slice(0, MAX_LISTED).map((name) => `"${name}"`);
+  return quoted.join(", ") + (names.length > MAX_LISTED ? ", …" : "");
+}
 
 function checkNames(what: string, given: unknown, names: readonly string[]): void {
   if (!isPlainObject(given)) {
-    fail("invalid-argument", `The model takes its ${what}s as an object, by name. They are ${listed(names)}.`);
+    fail("invalid-argument", `The model takes its ${what}s as an object, by name. They are ${formatNames(names)}.`);
   }
   const known = new Set(names);
-  const stranger = Object.keys(given as object).find((name) => !known.has(name));
-  if (stranger === undefined) return;
-  fail("invalid-argument", `The model has no ${what} "${stranger}". Its ${what}s are ${listed(names)}.`);
+  const unknownName = Object.keys(given as object).find((name) => !known.has(name));
+  if (unknownName === undefined) return;
+  fail("invalid-argument", `The model has no ${what} "${unknownName}". Its ${what}s are ${formatNames(names)}.`);
 }
 
-function checked(what: string, { name, dtype, shape }: ModelPort, given: TensorLike): Tensor {
+function checkTensor(what: string, { name, dtype, shape }: ModelPort, given: TensorLike): Tensor {
   const label = `The ${what} "${name}"`;
   const hasDType = (given instanceof Tensor && !tracedNumber(given)) || isTypedArray(given);
   const tensor = toTensor(label, given, hasDType ? undefined : dtype);
@@ -76,39 +76,38 @@ function checked(what: string, { name, dtype, shape }: ModelPort, given: TensorL
     fail("dtype-mismatch", `${label} must be ${dtype}, but it is ${tensor.dtype}. Convert it with astype.`);
   }
   const sizes: readonly Dim[] = tensor.type.shape;
-  if (
-    shape &&
-    (shape.length !== sizes.length || shape.some((size, i) => typeof size === "number" && size !== sizes[i]))
-  ) {
+  const contradicts = (size: number | string, axis: number) => typeof size === "number" && size !== sizes[axis];
+  if (shape && (shape.length !== sizes.length || shape.some(contradicts))) {
     fail("shape-mismatch", `${label} must have the shape [${shape.join(", ")}], but it has ${formatShape(sizes)}.`);
   }
-  sizes.forEach(noteNatural);
+  sizes.forEach(markNonNegative);
   return tensor;
 }
 
 const defaultsByModel = new WeakMap<ImportedModel, ModelParts["defaults"]>();
 
-/** The values of the inputs of `model` that may be left out. */
+/** The default values of the optional inputs of `model`. */
 export const defaultsOf = (model: ImportedModel): ReadonlyMap<string, Tensor> =>
   defaultsByModel.get(model) ?? new Map();
 
-/** The model of `parts`, whose `call` checks its arguments. */
+/** Builds the public model, whose `call` checks its arguments and then calls `run`. */
 export function importedModel({ inputs, outputs, weights, defaults, needsFreshSeed, run }: ModelParts): ImportedModel {
   const call: ImportedModel["call"] = (given, replaced = {}) => {
     checkNames("input", given, [...inputs.map(({ name }) => name), ...(defaults?.keys() ?? [])]);
     checkNames("weight", replaced, Object.keys(weights));
     const fed = new Map(defaults);
     for (const [name, { dtype }] of defaults ?? []) {
-      if (Object.hasOwn(given, name)) fed.set(name, checked("input", { name, dtype, shape: undefined }, given[name]));
+      if (Object.hasOwn(given, name))
+        fed.set(name, checkTensor("input", { name, dtype, shape: undefined }, given[name]));
     }
     for (const port of inputs) {
       if (!Object.hasOwn(given, port.name)) fail("invalid-argument", `The model needs the input "${port.name}".`);
-      fed.set(port.name, checked("input", port, given[port.name]));
+      fed.set(port.name, checkTensor("input", port, given[port.name]));
     }
     const used = new Map(Object.entries(weights));
     for (const [name, value] of Object.entries(replaced)) {
       const { dtype, shape } = weights[name];
-      used.set(name, checked("weight", { name, dtype, shape }, value));
+      used.set(name, checkTensor("weight", { name, dtype, shape }, value));
     }
     const results = run(fed, used);
     return Object.fromEntries(outputs.map(({ name }, i) => [name, results[i]]));
@@ -125,5 +124,5 @@ export function importedModel({ inputs, outputs, weights, defaults, needsFreshSe
   return model;
 }
 
-/** Runs the nodes of a model, as one line of the user's code. */
-export const asOneCall = <T>(f: () => T): T => atOneCallSite(() => withOwnSizes(f));
+/** Runs the nodes of a model so that all their ops get the source location of the user's call. */
+export const asOneCall = <T>(f: () => T): T => atOneCallSite(() => withSizeScope(f));

@@ -4,7 +4,7 @@ import { namedScope } from "../../compiler/tracing/scopes.ts";
 import { currentTrace } from "../../library/core/dispatch.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import { isNatural, noteNatural } from "./size-algebra.ts";
+import { isNonNegative, markNonNegative } from "./size-algebra.ts";
 
 /** What errors and dumps call a node of an imported graph. */
 export interface NodeLabel {
@@ -12,24 +12,31 @@ export interface NodeLabel {
   readonly op: string;
 }
 
-/** A size that a model computes could be negative at a call, which must then be refused. */
-function requireNatural(size: Dim): void {
-  if (!isNatural(size)) currentTrace()?.require({ left: size, relation: ">=", right: 0 });
-  noteNatural(size);
+/** A size that a model computes could be negative at run time, so add a condition that it is not. */
+function requireNonNegative(size: Dim): void {
+  if (!isNonNegative(size)) currentTrace()?.require({ left: size, relation: ">=", right: 0 });
+  markNonNegative(size);
 }
 
-const blamed = new WeakSet<Error>();
+const alreadyNamed = new WeakSet<Error>();
 
-/** Runs the ops of one node under its name. An error says which node it came from: the innermost, in a nested graph. */
-export function atNode<T extends readonly (Tensor | undefined)[]>({ name, op }: NodeLabel, f: () => T): T {
-  try {
-    const outputs = namedScope(name || op, f);
-    for (const output of outputs) output?.type.shape.forEach(requireNatural);
+/** Runs or traces the ops of one node in a scope with its name. */
+export function atNode<T extends readonly (Tensor | undefined)[]>(node: NodeLabel, f: () => T): T {
+  return withNodeInErrors(node, () => {
+    const outputs = namedScope(node.name || node.op, f);
+    for (const output of outputs) output?.type.shape.forEach(requireNonNegative);
     return outputs;
+  });
+}
+
+/** Calls `f`, and adds the node's name to any error. In nested graphs, only the innermost node is named. */
+export function withNodeInErrors<T>({ name, op }: NodeLabel, f: () => T): T {
+  try {
+    return f();
   } catch (thrown) {
     const error = withCode(thrown);
-    if (!(error instanceof Error) || blamed.has(error)) throw error;
-    // An op that trips over its operands has been given a node that no exporter writes.
+    if (!(error instanceof Error) || alreadyNamed.has(error)) throw error;
+    // Any other kind of error, such as a TypeError, means that the node is malformed in a way that its op does not check.
     const cause = error instanceof TracefuseError ? error : undefined;
     const reason = cause?.reason ?? `Its inputs or attributes are malformed (${error.message}).`;
     const named = new TracefuseError(
@@ -38,13 +45,17 @@ export function atNode<T extends readonly (Tensor | undefined)[]>({ name, op }: 
       cause?.position,
     );
     if (!cause) named.cause = error;
-    blamed.add(named);
+    alreadyNamed.add(named);
     throw named;
   }
 }
 
-/** `roots` and the nodes that they need, each after those that it needs. `source` names the graph in errors. */
-export function inOrder<N extends NodeLabel>(source: string, roots: readonly N[], needs: (node: N) => N[]): N[] {
+/** `roots` and all the nodes that they depend on, each after its dependencies. `source` names the graph in errors. */
+export function topologicalOrder<N extends NodeLabel>(
+  source: string,
+  roots: readonly N[],
+  needs: (node: N) => N[],
+): N[] {
   const done = new Set<N>();
   const open = new Set<N>();
   const pending = roots.map((node) => ({ node, leaving: false })).reverse();
@@ -64,7 +75,7 @@ export function inOrder<N extends NodeLabel>(source: string, roots: readonly N[]
   return [...done];
 }
 
-/** Refuses a model that has any `unsupported` nodes, and lists all their ops. */
+/** Throws one error that lists the ops of all the `unsupported` nodes, if there are any. */
 export function refuseMissingOps(source: string, unsupported: readonly NodeLabel[]): void {
   if (unsupported.length === 0) return;
   const examples = new Map([...unsupported].reverse().map(({ op, name }) => [op, name]));

@@ -7,25 +7,25 @@ import { asOneCall, type ModelPort } from "./model.ts";
 
 const toDim = (size: number | string): Dim => (typeof size === "string" ? namedDim(size) : size);
 
-const written = ({ dtype, shape }: TensorType): Omit<ModelPort, "name"> => ({
+const toPortType = ({ dtype, shape }: TensorType): Omit<ModelPort, "name"> => ({
   dtype,
   shape: shape.map((size) => (typeof size === "number" ? size : String(size))),
 });
 
-/** The types of the results of `run`, by tracing it. There are none where it cannot be traced on `inputs` as declared. */
-export function tracedTypes(
+/** Infers the result types of `run` by tracing it. Returns `undefined` if it cannot be traced on the declared `inputs`. */
+export function inferOutputTypes(
   inputs: readonly ModelPort[],
   run: (inputs: ReadonlyMap<string, Tensor>) => readonly Tensor[],
 ): Omit<ModelPort, "name">[] | undefined {
   if (inputs.some(({ shape }) => !shape)) return undefined;
   const trace = new Trace("region", "outputs");
-  const standIn = ({ name, dtype, shape = [] }: ModelPort) =>
+  const parameterFor = ({ name, dtype, shape = [] }: ModelPort) =>
     [name, trace.parameter({ dtype, shape: shape.map(toDim) })] as const;
   try {
-    const graph = asOneCall(() => trace.record(() => ({ results: run(new Map(inputs.map(standIn))) })));
-    return graph.results.map(({ type }) => written(type));
+    const graph = asOneCall(() => trace.record(() => ({ results: run(new Map(inputs.map(parameterFor))) })));
+    return graph.results.map(({ type }) => toPortType(type));
   } catch (error) {
-    // It may yet run eagerly, or at fixed sizes. If not, that call reports the fault.
+    // The model may still run eagerly, or at fixed sizes. If it does not, that call reports the error.
     if (error instanceof TracefuseError) return undefined;
     throw error;
   }

@@ -6,19 +6,19 @@ import { lax, np } from "../../library/namespaces.ts";
 import { countAlong, extremeOrIdentity } from "../../library/primitives/reduce.ts";
 import { keepAxes, narrow, reshape } from "../../library/primitives/views.ts";
 
-// Reductions as other frameworks have them: unlike NumPy's, they keep the dtype and take an empty axis.
+// Reductions as ONNX and TensorFlow define them. Unlike NumPy's, they keep the dtype and accept an empty axis.
 
-export interface Along {
+export interface ReduceOptions {
   readonly axis: number[];
   readonly keepdims: boolean;
 }
 
-export const sum = (x: Tensor, along: Along): Tensor => np.sum(x, { ...along, dtype: x.dtype });
+export const sum = (x: Tensor, along: ReduceOptions): Tensor => np.sum(x, { ...along, dtype: x.dtype });
 
-export const product = (x: Tensor, along: Along): Tensor => np.prod(x, { ...along, dtype: x.dtype });
+export const product = (x: Tensor, along: ReduceOptions): Tensor => np.prod(x, { ...along, dtype: x.dtype });
 
 /** The mean of integers is truncated. Their sum may not fit their dtype, but the mean is still exact. */
-export function mean(x: Tensor, along: Along): Tensor {
+export function mean(x: Tensor, along: ReduceOptions): Tensor {
   if (!isInteger(x.dtype)) return np.mean(x, along);
   const count = countAlong(x, along.axis, "int64");
   if (x.dtype !== "int64") return lax.div(sum(x.astype("int64"), along), count).astype(x.dtype);
@@ -29,34 +29,34 @@ export function mean(x: Tensor, along: Along): Tensor {
   return np.where(np.logicalAnd(floor.less(0), rest.notEqual(0)), floor.add(1), floor);
 }
 
-/** An empty axis gives the identity. */
+/** A max or min reduction that returns the identity for an empty axis. */
 export const extreme =
   (kind: "max" | "min") =>
-  (x: Tensor, { axis, keepdims }: Along): Tensor => {
+  (x: Tensor, { axis, keepdims }: ReduceOptions): Tensor => {
     const axes = axis.toSorted((a, b) => a - b);
     const result = extremeOrIdentity(kind, x, axes);
     return keepdims ? keepAxes(result, x.type.shape, axes) : result;
   };
 
-/** A reduction of several steps, which for integers runs in float64 so that no step overflows or truncates. */
+/** Wraps a compound reduction so that integers are reduced in float64, where no intermediate overflows or truncates. */
 export const inFloats =
-  (f: (x: Tensor, along: Along) => Tensor) =>
-  (x: Tensor, along: Along): Tensor =>
+  (f: (x: Tensor, along: ReduceOptions) => Tensor) =>
+  (x: Tensor, along: ReduceOptions): Tensor =>
     f(isInteger(x.dtype) ? x.astype("float64") : x, along).astype(x.dtype);
 
-/** What to divide `x` by, so that the sum of its `p`th powers along `axis` neither overflows nor vanishes. */
+/** A divisor for `x` that keeps the sum of its `p`th powers along `axis` from overflowing or underflowing. */
 function scaleFor(x: Tensor, axis: number[], p: number): Tensor {
   const largest = extreme("max")(lax.stopGradient(x).abs(), { axis, keepdims: true });
-  // A power of two divides exactly, but comes close enough to the largest element only for squares.
+  // Dividing by a power of two is exact, but for p > 2 it does not bring the largest element close enough to 1.
   if (p <= 2) return unitOf(largest, []);
   return np.where(np.logicalAnd(np.isfinite(largest), largest.greater(0)), largest, 1);
 }
 
-const withAxes = (kept: Tensor, { axis, keepdims }: Along): Tensor =>
+const withAxes = (kept: Tensor, { axis, keepdims }: ReduceOptions): Tensor =>
   keepdims ? kept : reshape(kept, omit(kept.shape, axis));
 
-/** The `p`-norm. It overflows or vanishes only if the result does. */
-export function norm(x: Tensor, along: Along, p = 2): Tensor {
+/** The `p`-norm. No intermediate overflows or underflows unless the result does. */
+export function norm(x: Tensor, along: ReduceOptions, p = 2): Tensor {
   const sizes = x.abs();
   if (p === 1) return sum(sizes, along);
   const scale = scaleFor(sizes, along.axis, p);
@@ -64,18 +64,14 @@ export function norm(x: Tensor, along: Along, p = 2): Tensor {
   return withAxes((p === 2 ? powers.sqrt() : powers.pow(1 / p)).mul(scale), along);
 }
 
-/** The logarithm of a sum, which itself may overflow. */
-export function logSum(x: Tensor, along: Along): Tensor {
+/** `log(sum(x))`, even where the sum itself would overflow. */
+export function logSum(x: Tensor, along: ReduceOptions): Tensor {
   const scale = scaleFor(x, along.axis, 1);
-  return withAxes(
-    sum(x.div(scale), { ...along, keepdims: true })
-      .log()
-      .add(scale.log()),
-    along,
-  );
+  const total = sum(x.div(scale), { ...along, keepdims: true });
+  return withAxes(total.log().add(scale.log()), along);
 }
 
-/** Each vector along `axis` over its `p`-norm. A vector of zeros stays as it is. */
+/** Divides each vector along `axis` by its `p`-norm. A vector of zeros is unchanged. */
 export function unitVectors(x: Tensor, axis: number, p: 1 | 2): Tensor {
   const scaled = x.div(scaleFor(x, [axis], p));
   const powers = sum(p === 1 ? scaled.abs() : scaled.square(), { axis: [axis], keepdims: true });
@@ -83,14 +79,18 @@ export function unitVectors(x: Tensor, axis: number, p: 1 | 2): Tensor {
   return scaled.div(p === 1 ? safe : safe.sqrt());
 }
 
-interface Running {
+interface CumulativeOptions {
   readonly axis: number;
   readonly reverse: boolean;
-  /** Whether each total stops short of its own element. */
+  /** Whether each total leaves out its own element. */
   readonly exclusive: boolean;
 }
 
-export function runningTotals(kind: "cumsum" | "cumprod", x: Tensor, { axis, reverse, exclusive }: Running): Tensor {
+export function cumulative(
+  kind: "cumsum" | "cumprod",
+  x: Tensor,
+  { axis, reverse, exclusive }: CumulativeOptions,
+): Tensor {
   if (!exclusive) return lax[kind](x, { axis, reverse });
   const widths = x.shape.map(() => [0, 0, 0]).with(axis, reverse ? [0, 1, 0] : [1, 0, 0]);
   const shifted = narrow(lax.pad(x, kind === "cumsum" ? 0 : 1, widths), axis, reverse ? 1 : 0, x.shape[axis]);

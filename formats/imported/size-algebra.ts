@@ -10,49 +10,62 @@ import {
 } from "../../compiler/ir/dim.ts";
 import type { ByKind, OpKind } from "../../compiler/ir/kinds.ts";
 
-// Scalar ops on whole numbers that depend on named sizes. A bool is a size that is 0 or 1.
+// Integer and boolean ops on symbolic sizes, for folding. A bool is a size that is 0 or 1, so `a < b` is
+// `min(1, max(0, b - a))`. The results are simplified with a set of sizes that are known to be non-negative.
 
-let naturals = new Set<Dim>();
+let nonNegative = new Set<Dim>();
 
-/** Calls `f`, and then forgets the sizes that it noted: they hold only where its nodes run. */
-export function withOwnSizes<T>(f: () => T): T {
-  const outer = naturals;
-  naturals = new Set(outer);
+/** Calls `f`, and then forgets which sizes it marked non-negative: that holds only where its nodes run. */
+export function withSizeScope<T>(f: () => T): T {
+  const outer = nonNegative;
+  nonNegative = new Set(outer);
   try {
     return f();
   } finally {
-    naturals = outer;
+    nonNegative = outer;
   }
 }
 
-/** Notes that `size` is not negative, as `height - 2` is not once a tensor has that size. */
-export function noteNatural(size: Dim): Dim {
-  if (typeof size !== "number") naturals.add(size);
+/** Marks `size` as non-negative. For example, `height - 2` is non-negative once a tensor has an axis of that size. */
+export function markNonNegative(size: Dim): Dim {
+  if (typeof size !== "number") nonNegative.add(size);
   return size;
 }
 
 /** Whether `size` is known not to be negative. */
-export function isNatural(size: Dim): boolean {
+export function isNonNegative(size: Dim): boolean {
   if (typeof size === "number") return size >= 0;
-  if (naturals.has(size) || lowerBound(size) >= 0) return true;
-  return [...naturals].some((natural) => lowerBound(subDims(size, natural)) >= 0);
+  if (nonNegative.has(size) || lowerBound(size) >= 0) return true;
+  return [...nonNegative].some((known) => lowerBound(subDims(size, known)) >= 0);
 }
 
-const atMost = (a: Dim, b: Dim): boolean => isNatural(subDims(b, a));
-/** The lesser of two sizes, simplified by what has been noted. */
-export const least = (a: Dim, b: Dim): Dim => (atMost(a, b) ? a : atMost(b, a) ? b : minDim(a, b));
-/** The greater of two sizes, simplified by what has been noted. */
-export const most = (a: Dim, b: Dim): Dim => (atMost(a, b) ? b : atMost(b, a) ? a : maxDim(a, b));
+const atMost = (a: Dim, b: Dim): boolean => isNonNegative(subDims(b, a));
+
+/** `minDim`, simplified with the sizes that are known to be non-negative. */
+export function minSize(a: Dim, b: Dim): Dim {
+  if (atMost(a, b)) return a;
+  return atMost(b, a) ? b : minDim(a, b);
+}
+
+/** `maxDim`, simplified with the sizes that are known to be non-negative. */
+export function maxSize(a: Dim, b: Dim): Dim {
+  if (atMost(a, b)) return b;
+  return atMost(b, a) ? a : maxDim(a, b);
+}
+
 const negated = (a: Dim): Dim => mulDims(a, -1);
-const not = (a: Dim): Dim => noteNatural(subDims(1, a));
-const less = (a: Dim, b: Dim): Dim => noteNatural(least(1, most(0, subDims(b, a))));
-export const differs = (a: Dim, b: Dim): Dim => noteNatural(addDims(less(a, b), less(b, a)));
+const not = (a: Dim): Dim => markNonNegative(subDims(1, a));
+const less = (a: Dim, b: Dim): Dim => markNonNegative(minSize(1, maxSize(0, subDims(b, a))));
+export const differs = (a: Dim, b: Dim): Dim => markNonNegative(addDims(less(a, b), less(b, a)));
 
 /** Rounds towards zero. */
 export function quotient(a: Dim, b: Dim): Dim | undefined {
   if (typeof b === "number" && b < 0) return quotient(negated(a), -b);
-  if (b === 0 || !isNatural(b)) return undefined;
-  const [above, below] = [most(a, 0), most(negated(a), 0)].map((part) => noteNatural(floorDivDims(part, b)));
+  if (b === 0 || !isNonNegative(b)) return undefined;
+  const positivePart = maxSize(a, 0);
+  const negativePart = maxSize(negated(a), 0);
+  const above = markNonNegative(floorDivDims(positivePart, b));
+  const below = markNonNegative(floorDivDims(negativePart, b));
   return subDims(above, below);
 }
 
@@ -60,7 +73,7 @@ function remainder(a: Dim, b: Dim): Dim | undefined {
   const times = quotient(a, b);
   if (times === undefined) return undefined;
   const rest = subDims(a, mulDims(times, b));
-  return isNatural(a) ? noteNatural(rest) : rest;
+  return isNonNegative(a) ? markNonNegative(rest) : rest;
 }
 
 type Rules = ByKind<(...operands: Dim[]) => Dim | undefined>;
@@ -68,17 +81,17 @@ type Rules = ByKind<(...operands: Dim[]) => Dim | undefined>;
 const keepingSign =
   (combine: (a: Dim, b: Dim) => Dim) =>
   (a: Dim, b: Dim): Dim =>
-    isNatural(a) && isNatural(b) ? noteNatural(combine(a, b)) : combine(a, b);
+    isNonNegative(a) && isNonNegative(b) ? markNonNegative(combine(a, b)) : combine(a, b);
 
 const ON_WHOLE_NUMBERS: Rules = {
   add: keepingSign(addDims),
   sub: subDims,
   mul: keepingSign(mulDims),
   neg: negated,
-  abs: (a) => noteNatural(most(a, negated(a))),
+  abs: (a) => markNonNegative(maxSize(a, negated(a))),
   sign: (a) => subDims(less(0, a), less(a, 0)),
-  min: keepingSign(least),
-  max: most,
+  min: keepingSign(minSize),
+  max: maxSize,
   lt: less,
   gt: (a, b) => less(b, a),
   le: (a, b) => not(less(b, a)),
@@ -94,7 +107,7 @@ const shiftedRight = (a: Dim, bits: Dim): Dim | undefined =>
 
 function lowBits(a: Dim, mask: Dim): Dim | undefined {
   if (typeof mask !== "number" || mask < 0 || mask >= 2 ** 30 || (mask & (mask + 1)) !== 0) return undefined;
-  return noteNatural(subDims(a, mulDims(floorDivDims(a, mask + 1), mask + 1)));
+  return markNonNegative(subDims(a, mulDims(floorDivDims(a, mask + 1), mask + 1)));
 }
 
 const ON_INTEGERS: Rules = {
@@ -115,7 +128,7 @@ const ON_BOOLS: Rules = {
 
 const RULES = { floats: ON_WHOLE_NUMBERS, integers: ON_INTEGERS, bools: ON_BOOLS };
 
-/** The result of the primitive `kind` on whole numbers of some kind, if it is a size too. */
+/** Applies the primitive `kind` to whole numbers of one family of dtypes. Returns `undefined` if the result is not a size. */
 export function combineSizes(kind: OpKind, of: keyof typeof RULES, operands: readonly Dim[]): Dim | undefined {
   return RULES[of][kind]?.(...operands);
 }

@@ -8,64 +8,71 @@ import type { OnnxNode } from "./ops/node.ts";
 import { decodeSparse, decodeTensor } from "./tensors.ts";
 
 const textOf = (bytes: Uint8Array): string => new TextDecoder().decode(bytes);
-const safe = (value: bigint): number =>
+const toSafeInteger = (value: bigint): number =>
   Math.max(-Number.MAX_SAFE_INTEGER, Math.min(Number.MAX_SAFE_INTEGER, Number(value)));
 
-function tensorIn(held: AttributeProto, files: ExternalFiles): Tensor {
-  const { name, type, t, sparseTensor, f, floats, i, ints } = held;
-  if (t) return decodeTensor(t, files);
-  if (sparseTensor) return decodeSparse(sparseTensor, files);
-  if (![Kind.FLOAT, Kind.FLOATS, Kind.INT, Kind.INTS].includes(type)) {
-    fail("invalid-model", `Its attribute "${name}" holds no tensor.`);
+/** The tensor in an attribute. A number becomes a scalar, and a list of numbers a vector. */
+function tensorIn(attribute: AttributeProto, files: ExternalFiles): Tensor {
+  if (attribute.t) return decodeTensor(attribute.t, files);
+  if (attribute.sparseTensor) return decodeSparse(attribute.sparseTensor, files);
+  const tensor = (dtype: "float32" | "int64", shape: number[], values: readonly (number | bigint)[]): Tensor =>
+    tensorOf({ dtype, shape, data: elementsOf(dtype, values) });
+  switch (attribute.type) {
+    case Kind.FLOAT:
+      return tensor("float32", [], [attribute.f]);
+    case Kind.FLOATS:
+      return tensor("float32", [attribute.floats.length], attribute.floats);
+    case Kind.INT:
+      return tensor("int64", [], [attribute.i]);
+    case Kind.INTS:
+      return tensor("int64", [attribute.ints.length], attribute.ints);
+    default:
+      return fail("invalid-model", `Its attribute "${attribute.name}" holds no tensor.`);
   }
-  const dtype = type === Kind.FLOAT || type === Kind.FLOATS ? "float32" : "int64";
-  const values = type === Kind.FLOAT ? [f] : type === Kind.INT ? [i] : type === Kind.FLOATS ? floats : ints;
-  const shape = type === Kind.FLOAT || type === Kind.INT ? [] : [values.length];
-  return tensorOf({ dtype, shape, data: elementsOf(dtype, values) });
 }
 
 export type Attributes = ReadonlyMap<string, AttributeProto>;
 
-/** The attributes of `node`. One that refers to an attribute of its function is that of `bound`, or else left out. */
+/** The attributes of `node`. Inside a function, one may refer to an attribute of the call, which `bound` supplies. */
 export const attributesOf = (node: NodeProto, bound: Attributes): Attributes =>
   new Map(
     node.attribute.flatMap((own) => {
-      const held = own.refAttrName ? bound.get(own.refAttrName) : own;
-      return held ? [[own.name, held] as const] : [];
+      const attribute = own.refAttrName ? bound.get(own.refAttrName) : own;
+      return attribute ? [[own.name, attribute] as const] : [];
     }),
   );
 
-/** `node` as its op sees it. */
+/** Wraps `node` in the typed getters that an op uses. */
 export function viewOf(node: NodeProto, attributes: Attributes, opset: number, files: ExternalFiles): OnnxNode {
   const getter =
-    <T>(kind: Kind | undefined, read: (held: AttributeProto) => T) =>
+    <T>(kind: Kind | undefined, read: (attribute: AttributeProto) => T) =>
     (name: string, fallback?: T): T => {
-      const held = attributes.get(name);
-      if (held && (kind === undefined || held.type === kind)) return read(held);
-      if (fallback !== undefined && !held) return fallback;
-      return fail("invalid-model", `Its attribute "${name}" is ${held ? "of the wrong type" : "missing"}.`);
+      const attribute = attributes.get(name);
+      if (attribute && (kind === undefined || attribute.type === kind)) return read(attribute);
+      if (fallback !== undefined && !attribute) return fallback;
+      return fail("invalid-model", `Its attribute "${name}" is ${attribute ? "of the wrong type" : "missing"}.`);
     };
   return {
     name: node.name || (node.output.find(Boolean) ?? ""),
     op: node.opType,
     opset,
     outputCount: node.output.length,
-    wants: (output) => Boolean(node.output[output]),
+    hasOutput: (output) => Boolean(node.output[output]),
     attributeNames: [...attributes.keys()],
     has: (name) => attributes.has(name),
-    int: getter(Kind.INT, ({ i }) => safe(i)),
+    int: getter(Kind.INT, ({ i }) => toSafeInteger(i)),
     float: getter(Kind.FLOAT, ({ f }) => f),
     string: getter(Kind.STRING, ({ s }) => textOf(s)),
-    ints: getter(Kind.INTS, ({ ints }): readonly number[] => ints.map(safe)),
+    ints: getter(Kind.INTS, ({ ints }): readonly number[] => ints.map(toSafeInteger)),
     floats: getter(Kind.FLOATS, ({ floats }): readonly number[] => floats),
     strings: getter(Kind.STRINGS, ({ strings }): readonly string[] => strings.map(textOf)),
-    tensor: getter(undefined, (held) => tensorIn(held, files)),
+    tensor: getter(undefined, (attribute) => tensorIn(attribute, files)),
     dtype: getter(Kind.INT, ({ i, name }) => requireDType(Number(i), `Its attribute "${name}"`)),
     refuse: (reason) => fail("unsupported", reason),
   };
 }
 
-/** Decodes the tensors among `attributes`, which may lie in files that will be closed when the op asks for them. */
-export function readTensors(attributes: Attributes, node: OnnxNode): void {
+/** Decodes the attributes that are stored as external data now, since those files are closed by the time the op runs. */
+export function decodeExternalTensors(attributes: Attributes, node: OnnxNode): void {
   for (const [name, { t }] of attributes) if (t?.externalData.length) node.tensor(name);
 }

@@ -2,7 +2,7 @@ import type { DType } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { TensorProto_DataType as DataType } from "../schemas/onnx/onnx_pb.ts";
 
-/** The number by which ONNX knows each dtype. */
+/** ONNX's enum value for each dtype. */
 export const ONNX_TYPES: Readonly<Record<DType, DataType>> = {
   bool: DataType.BOOL,
   int8: DataType.INT8,

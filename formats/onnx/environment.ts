@@ -2,19 +2,22 @@ import { type DType, isHalf } from "../../compiler/ir/dtype.ts";
 import { cast } from "../../library/core/operands.ts";
 import { Tensor } from "../../library/core/tensor.ts";
 import { widened } from "../imported/half-floats.ts";
-import type { Slot, Step } from "./graph.ts";
+import type { GraphNode, Slot } from "./graph.ts";
 import type { OnnxValue } from "./values.ts";
 
-/** The values of one run of a model. A 16-bit float is read as float32, and its declared dtype is remembered. */
+/**
+ * The value of each slot during one run of a model. Ops compute 16-bit floats in float32, so this also tracks the dtype
+ * that each value has in the model, in order to round it at an output.
+ */
 export class Environment {
   readonly #values = new Map<Slot, OnnxValue>();
-  /** The slots that hold floats: the 16-bit dtype that each has in the model, or `null` for a wider one. */
+  /** For each slot that holds floats, its 16-bit dtype in the model, or `null` if it is float32 or float64 there. */
   readonly #floats = new Map<Slot | undefined, DType | null>();
 
-  /** The key of a random node in this run. */
-  readonly keyOf: (step: Step) => Tensor;
+  /** Returns the PRNG key of a random node for this run. */
+  readonly keyOf: (node: GraphNode) => Tensor;
 
-  constructor(keyOf: (step: Step) => Tensor) {
+  constructor(keyOf: (node: GraphNode) => Tensor) {
     this.keyOf = keyOf;
   }
 
@@ -22,7 +25,7 @@ export class Environment {
     return this.#values.has(slot);
   }
 
-  /** Float32 in `value` stands for the dtype of the first of `sources` that holds floats. */
+  /** If `value` is float32, its dtype in the model is that of the first of `sources` that holds floats. */
   set(slot: Slot, value: OnnxValue, sources: readonly (Slot | undefined)[] = []): void {
     this.#values.set(slot, value);
     const dtype = value?.dtype;
@@ -34,7 +37,7 @@ export class Environment {
     }
   }
 
-  /** The value as ops compute with it. */
+  /** The value as an op receives it: a 16-bit float is widened to float32. */
   get(slot: Slot): OnnxValue {
     const value = this.#values.get(slot);
     return value instanceof Tensor ? widened(value) : value;
@@ -47,7 +50,7 @@ export class Environment {
     return half && value instanceof Tensor ? cast(value, half) : value;
   }
 
-  /** Lets go of the value, but still knows its dtype. */
+  /** Drops the value, and keeps its dtype. */
   release(slot: Slot): void {
     this.#values.delete(slot);
   }

@@ -30,7 +30,7 @@ function isInside(folder: string, path: string): boolean {
   return !isAbsolute(within) && within.split(sep)[0] !== "..";
 }
 
-/** The files of external data that lie in the folder of `model`. The caller closes the `descriptors`. */
+/** Opens external data from the folder of `model`. It adds to `descriptors`, which the caller must close. */
 export function filesBeside(model: string, descriptors: number[]): ExternalFiles {
   const opened = new Map<string, RandomAccess>();
   return (location, subject) => {

@@ -1,57 +1,61 @@
 import { fail } from "../../compiler/ir/location.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
-import { inOrder, type NodeLabel } from "../imported/nodes.ts";
+import { type NodeLabel, topologicalOrder } from "../imported/nodes.ts";
 import type { FunctionProto, GraphProto, NodeProto, OperatorSetIdProto } from "../schemas/onnx/onnx_pb.ts";
-import { type Attributes, attributesOf, readTensors, viewOf } from "./attributes.ts";
+import { type Attributes, attributesOf, decodeExternalTensors, viewOf } from "./attributes.ts";
 import type { ExternalFiles } from "./external.ts";
 import type { OnnxNode } from "./ops/node.ts";
 import { decodeSparse, decodeTensor } from "./tensors.ts";
 
-// Resolves the names of a model's graphs, and puts their nodes in order.
+// Turns the protobuf of a graph into a linked graph: resolves names to slots, expands each call of a local function,
+// drops the nodes that no output needs, and sorts the rest topologically.
 
-/** A value of a graph. A subgraph that reads one from outside has the very same slot. */
+/** A named value of a graph, like an SSA value. A subgraph that captures a value shares the outer graph's slot. */
 export interface Slot {
   readonly name: string;
-  producer?: Step;
-  /** Reads it, if it is an initializer. */
-  stored?: () => Tensor;
-  /** Whether it is uint64 in the model, and so held as int64. */
+  producer?: GraphNode;
+  /** Set for an initializer. It decodes the tensor. */
+  initializer?: () => Tensor;
+  /** Whether the value is uint64 in the model. It is then stored as int64: see `uint64.ts`. */
   isUint64?: boolean;
 }
 
-/** A node, whose `op` is its key in the table of ops. */
-export interface Step extends NodeLabel {
-  readonly node: OnnxNode;
+/** A node whose inputs and outputs are resolved. Its `op` is its key in `OPS`. */
+export interface GraphNode extends NodeLabel {
+  /** What the op's code sees of the node: its attributes and opset. */
+  readonly view: OnnxNode;
   readonly inputs: readonly (Slot | undefined)[];
   readonly outputs: readonly (Slot | undefined)[];
   readonly graphs: ReadonlyMap<string, Body>;
-  /** The local function that it calls, with this call's inputs and attributes. */
+  /** If the node calls a local function, that function's body, specialized to this call's inputs and attributes. */
   readonly callee?: Body;
-  /** Its inputs, and what its subgraphs read from outside. */
+  /** Its inputs, and the values that its subgraphs capture. */
   readonly reads: readonly Slot[];
 }
 
+/** A resolved graph, subgraph or function. */
 export interface Body {
   readonly inputs: readonly Slot[];
   readonly outputs: readonly Slot[];
   readonly initializers: readonly Slot[];
-  /** The nodes that the outputs need, in order. */
-  readonly steps: readonly Step[];
-  /** What it reads from outside. */
+  /** The nodes that the outputs need, in topological order. */
+  readonly nodes: readonly GraphNode[];
+  /** The values that it reads from enclosing graphs. */
   readonly captures: readonly Slot[];
 }
 
-/** What the nodes of a graph have in common. */
-export interface Setting {
+/** What is needed to resolve the nodes of one graph. */
+interface ResolveContext {
   readonly files: ExternalFiles;
   readonly functions: ReadonlyMap<string, FunctionProto>;
   readonly opsets: ReadonlyMap<string, number>;
-  /** The functions that are being called, and the attributes of the innermost call. */
+  /** The call stack, to detect recursion. */
   readonly callers: readonly FunctionProto[];
+  /** The attributes of the innermost call. */
   readonly bound: Attributes;
 }
 
-/** Finds a name. It gives `null` for an input of a function that the call leaves out. */
+/** Looks up a name. Returns `null` for an input of a function that the call leaves out. */
 type Scope = (name: string) => Slot | null | undefined;
 
 const plainDomain = (domain: string): string => (domain === "ai.onnx" ? "" : domain);
@@ -64,10 +68,10 @@ export const functionKey = (domain: string, name: string, overload: string): str
 export const opsetsOf = (imports: readonly OperatorSetIdProto[]): [string, number][] =>
   imports.map(({ domain, version }) => [plainDomain(domain), Number(version)]);
 
-export const bodiesOf = ({ graphs, callee }: Step): Body[] => (callee ? [callee] : [...graphs.values()]);
+export const bodiesOf = ({ graphs, callee }: GraphNode): Body[] => (callee ? [callee] : [...graphs.values()]);
 
-function calleeOf(f: FunctionProto, inputs: Step["inputs"], given: Attributes, setting: Setting): Body {
-  if (setting.callers.includes(f)) fail("invalid-model", `The function "${f.name}" calls itself.`);
+function resolveCall(f: FunctionProto, inputs: GraphNode["inputs"], given: Attributes, context: ResolveContext): Body {
+  if (context.callers.includes(f)) fail("invalid-model", `The function "${f.name}" calls itself.`);
   if (inputs.length > f.input.length) {
     fail("invalid-model", `The function "${f.name}" takes ${f.input.length} inputs, but is given ${inputs.length}.`);
   }
@@ -77,32 +81,40 @@ function calleeOf(f: FunctionProto, inputs: Step["inputs"], given: Attributes, s
   const passed = new Map(f.input.map((name, i) => [name, inputs[i] ?? null]));
   const parts = { name: f.name, node: f.node, inputs: [], outputs: f.output, initializers: [] };
   return resolve(parts, (name) => passed.get(name), {
-    ...setting,
-    opsets: new Map([...setting.opsets, ...opsetsOf(f.opsetImport)]),
-    callers: [...setting.callers, f],
+    ...context,
+    opsets: new Map([...context.opsets, ...opsetsOf(f.opsetImport)]),
+    callers: [...context.callers, f],
     bound: new Map([...f.attributeProto.map((fallback) => [fallback.name, fallback] as const), ...given]),
   });
 }
 
-function stepOf(proto: NodeProto, outputs: Step["outputs"], scope: Scope, setting: Setting): Step {
-  const attributes = attributesOf(proto, setting.bound);
-  const node = viewOf(proto, attributes, setting.opsets.get(plainDomain(proto.domain)) ?? 1, setting.files);
-  readTensors(attributes, node);
-  const name = node.name;
+function resolveNode(
+  proto: NodeProto,
+  outputs: GraphNode["outputs"],
+  scope: Scope,
+  context: ResolveContext,
+): GraphNode {
+  const attributes = attributesOf(proto, context.bound);
+  const view = viewOf(proto, attributes, context.opsets.get(plainDomain(proto.domain)) ?? 1, context.files);
+  decodeExternalTensors(attributes, view);
+  const { name } = view;
   const op = opKey(proto.domain, proto.opType);
   const inputs = proto.input.map((input) => {
     const slot = input === "" ? null : scope(input);
     if (slot !== undefined) return slot ?? undefined;
     return fail("invalid-model", `The node "${name}" (${op}) reads "${input}", which is no input, weight or result.`);
   });
-  const f = setting.functions.get(functionKey(proto.domain, proto.opType, proto.overload));
-  const callee = f && calleeOf(f, inputs, attributes, setting);
-  const graphs = new Map([...attributes].flatMap(([key, { g }]) => (g ? [[key, bodyOf(g, setting, scope)]] : [])));
+  const f = context.functions.get(functionKey(proto.domain, proto.opType, proto.overload));
+  const callee = f && resolveCall(f, inputs, attributes, context);
+  const graphs = new Map(
+    [...attributes].flatMap(([key, { g }]) => (g ? [[key, resolveGraph(g, context, scope)]] : [])),
+  );
   const reads = callee?.captures ?? [...inputs, ...[...graphs.values()].flatMap(({ captures }) => captures)];
-  return { name, op, node, inputs, outputs, graphs, callee, reads: reads.filter((slot) => slot !== undefined) };
+  return { name, op, view, inputs, outputs, graphs, callee, reads: reads.filter((slot) => slot !== undefined) };
 }
 
-interface Parts {
+/** What a GraphProto and a FunctionProto have in common. */
+interface BodyProto {
   readonly name: string;
   readonly node: readonly NodeProto[];
   readonly inputs: readonly string[];
@@ -110,7 +122,7 @@ interface Parts {
   readonly initializers: readonly Slot[];
 }
 
-function resolve(parts: Parts, outer: Scope, setting: Setting): Body {
+function resolve(parts: BodyProto, outer: Scope, context: ResolveContext): Body {
   const { initializers } = parts;
   const subject = parts.name ? `The graph "${parts.name}"` : "The graph";
   const own = new Map<string, Slot>();
@@ -120,44 +132,47 @@ function resolve(parts: Parts, outer: Scope, setting: Setting): Body {
     return slot;
   };
   initializers.forEach(declare);
-  const inputs = parts.inputs.map((name) => (own.get(name)?.stored ? (own.get(name) as Slot) : declare({ name })));
+  const inputs = parts.inputs.map((name) => (own.get(name)?.initializer ? (own.get(name) as Slot) : declare({ name })));
   const results = parts.node.map(({ output }) => output.map((name) => (name ? declare({ name }) : undefined)));
   const scope: Scope = (name) => own.get(name) ?? outer(name);
   for (const [i, proto] of parts.node.entries()) {
-    // A result of the node itself cannot hide what it reads from outside.
+    // If a node's output has the name of a value in the outer scope, the node's own inputs still mean the outer value.
     const visible: Scope = (name) => (proto.output.includes(name) && outer(name)) || scope(name);
-    const step = stepOf(proto, results[i], visible, setting);
-    for (const slot of step.outputs) if (slot) slot.producer = step;
+    const node = resolveNode(proto, results[i], visible, context);
+    for (const slot of node.outputs) if (slot) slot.producer = node;
   }
   const outputs = parts.outputs.map(
     (name) => scope(name) ?? fail("invalid-model", `${subject} has no value for the output "${name}".`),
   );
   const isOwn = (slot: Slot): boolean => own.get(slot.name) === slot;
-  const producers = (slots: readonly Slot[]): Step[] => slots.filter(isOwn).flatMap(({ producer }) => producer ?? []);
-  const steps = inOrder(subject, producers(outputs), ({ reads }) => producers(reads));
-  const read = new Set([...steps.flatMap(({ reads }) => reads), ...outputs]);
+  const producers = (slots: readonly Slot[]): GraphNode[] =>
+    slots.filter(isOwn).flatMap(({ producer }) => producer ?? []);
+  const nodes = topologicalOrder(subject, producers(outputs), ({ reads }) => producers(reads));
+  const read = new Set([...nodes.flatMap(({ reads }) => reads), ...outputs]);
   const captures = [...read].filter((slot) => !isOwn(slot));
-  return { inputs, outputs, steps, captures, initializers: initializers.filter((slot) => read.has(slot)) };
+  return { inputs, outputs, nodes, captures, initializers: initializers.filter((slot) => read.has(slot)) };
 }
 
-/** `graph`, as far as `outputs` need it. */
-export function bodyOf(graph: GraphProto, setting: Setting, outer: Scope, outputs?: readonly string[]): Body {
-  const { files } = setting;
+/** Resolves the part of `graph` that `outputs` need. By default those are the graph's own outputs. */
+export function resolveGraph(
+  graph: GraphProto,
+  context: ResolveContext,
+  outer: Scope,
+  outputs?: readonly string[],
+): Body {
+  const { files } = context;
   const initializers = [
-    ...graph.initializer.map((proto) => ({ name: proto.name, stored: () => decodeTensor(proto, files) })),
+    ...graph.initializer.map((proto) => ({ name: proto.name, initializer: () => decodeTensor(proto, files) })),
     ...graph.sparseInitializer.map((proto) => ({
       name: proto.values?.name ?? "",
-      stored: () => decodeSparse(proto, files),
+      initializer: () => decodeSparse(proto, files),
     })),
   ];
-  const [inputs, declared] = [graph.input, graph.output].map((ports) => ports.map(({ name }) => name));
-  return resolve(
-    { name: graph.name, node: graph.node, inputs, outputs: outputs ?? declared, initializers },
-    outer,
-    setting,
-  );
+  const inputs = graph.input.map(({ name }) => name);
+  const results = outputs ?? graph.output.map(({ name }) => name);
+  return resolve({ name: graph.name, node: graph.node, inputs, outputs: results, initializers }, outer, context);
 }
 
-/** The steps of `body` and of all the graphs and functions within it, each after those that it needs. */
-export const allSteps = (body: Body): Step[] =>
-  body.steps.flatMap((step) => [...bodiesOf(step).flatMap(allSteps), step]);
+/** The nodes of `body` and of all the subgraphs and functions in it, in topological order. */
+export const allNodes = (body: Body): GraphNode[] =>
+  body.nodes.flatMap((node) => [...bodiesOf(node).flatMap(allNodes), node]);

@@ -1,9 +1,8 @@
-import type { Tensor } from "../../library/core/tensor.ts";
-import { tensorOf } from "../../library/core/tensor.ts";
+import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import { elementCount } from "../../runtime/arrays.ts";
 import { TensorProto_DataType as DataType } from "../schemas/onnx/onnx_pb.ts";
 
-// ONNX's integers of under 8 bits. No tensor has such a dtype, so a constant of one is a tensor of bytes with a `Packing`.
+// ONNX's 2-bit and 4-bit integers. There is no such dtype, so such a constant is a uint8 tensor with a `Packing`.
 
 export interface PackedType {
   readonly bits: number;
@@ -18,8 +17,8 @@ export const PACKED_TYPES: Readonly<Record<number, PackedType | undefined>> = {
 };
 
 /**
- * How a tensor of bytes holds integers of `shape`: lowest bits first, and each row of the last axis from a new byte on.
- * Signed integers are stored with `biasOf` added, so that they need no encoding and no kernels of their own.
+ * The layout of integers of `shape` in a uint8 tensor: the lowest bits come first, and each row of the last axis starts
+ * on a new byte. Signed integers are stored with `biasOf` added, so they share the encodings and kernels of unsigned ones.
  */
 export interface Packing extends PackedType {
   readonly shape: readonly number[];
@@ -40,7 +39,7 @@ export function copyField(bits: number, source: Uint8Array, from: number, target
   target[Math.floor(to / fields)] |= value << ((to % fields) * bits);
 }
 
-/** The constant that a file stores as `bytes`, without gaps between rows. It takes `bytes` over. */
+/** Makes a packed constant from a file's `bytes`, which have no padding between rows. It modifies and keeps `bytes`. */
 export function packedTensor(bytes: Uint8Array, packing: Packing): Tensor {
   const { bits, signed, shape } = packing;
   const fields = 8 / bits;

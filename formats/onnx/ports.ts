@@ -3,22 +3,22 @@ import { type ModelPort, sizeName } from "../imported/model.ts";
 import { TensorProto_DataType, type TensorShapeProto_Dimension, type ValueInfoProto } from "../schemas/onnx/onnx_pb.ts";
 import { requireDType } from "./dtypes.ts";
 
-// What exporters write for a size that they have no name for. Two of these need not be equal.
+// Placeholders that exporters write for an unnamed size. Two sizes with the same placeholder need not be equal.
 const NO_NAME = /^(?:|\?|\*|-?\d+|None)$/;
 
 /** The port that `info` declares, unless it has no type. */
 export function portOf({ name, type }: ValueInfoProto, role: "input" | "output"): ModelPort | undefined {
   const subject = `The ${role} "${name}"`;
-  const held = type?.value;
-  if (held?.case === undefined) return undefined;
-  // Only a ZipMap makes a sequence of maps, and here it gives its scores as a tensor.
-  if (role === "output" && held.case === "sequenceType" && held.value.elemType?.value.case === "mapType") {
+  const declared = type?.value;
+  if (declared?.case === undefined) return undefined;
+  // Only ZipMap produces a sequence of maps, and it is imported as a tensor of scores.
+  if (role === "output" && declared.case === "sequenceType" && declared.value.elemType?.value.case === "mapType") {
     return { name, dtype: "float32", shape: undefined };
   }
-  if (held.case !== "tensorType") {
-    return fail("unsupported", `${subject} is of ${held.case.replace("Type", " type")}, but only tensors can be.`);
+  if (declared.case !== "tensorType") {
+    return fail("unsupported", `${subject} is of ${declared.case.replace("Type", " type")}, but only tensors can be.`);
   }
-  const { elemType, shape } = held.value;
+  const { elemType, shape } = declared.value;
   if (elemType === 0) return undefined;
   if (role === "output" && elemType === TensorProto_DataType.STRING) {
     const advice =

@@ -3,22 +3,22 @@ import type { Tensor } from "../../library/core/tensor.ts";
 import { random } from "../../library/namespaces.ts";
 import { freshSeed, SEED_INPUT } from "../../runtime/seed.ts";
 import { valuesAreVisible } from "../imported/known.ts";
-import { allSteps, type Body, type Step } from "./graph.ts";
+import { allNodes, type Body, type GraphNode } from "./graph.ts";
 import { OPS } from "./ops/index.ts";
 
-// A compiled function has no state, so the key of a random node comes from the node and from a seed for the call.
+// A compiled function has no state, so the PRNG key of a random node is derived from the node and a per-call seed.
 
-const isRandom = ({ op, callee }: Step): boolean => !callee && "draw" in (OPS.get(op) ?? {});
+const isRandom = ({ op, callee }: GraphNode): boolean => !callee && "draw" in (OPS.get(op) ?? {});
 
-/** Every trip of a loop would get the same key. */
-function refuseDrawsInLoops(steps: readonly Step[]): void {
-  for (const loop of steps.filter(({ op }) => op !== "If")) {
-    const step = [...loop.graphs.values()].flatMap(allSteps).find(isRandom);
-    if (!step) continue;
+/** A random node in a loop would get the same key in every iteration. */
+function refuseDrawsInLoops(nodes: readonly GraphNode[]): void {
+  for (const loop of nodes.filter(({ op }) => op !== "If")) {
+    const node = [...loop.graphs.values()].flatMap(allNodes).find(isRandom);
+    if (!node) continue;
     const place = `the body of "${loop.name}" (${loop.op})`;
     fail(
       "unsupported",
-      `The node "${step.name}" (${step.op}) draws random numbers in ${place}, which is not supported.`,
+      `The node "${node.name}" (${node.op}) draws random numbers in ${place}, which is not supported.`,
     );
   }
 }
@@ -27,33 +27,33 @@ const bitsOf = (seed: number): number => new Int32Array(Float32Array.of(seed).bu
 
 /** The keys of the random nodes of a model. */
 export class RandomKeys {
-  readonly #steps: readonly Step[];
+  readonly #nodes: readonly GraphNode[];
 
   constructor(main: Body) {
-    const steps = allSteps(main);
-    refuseDrawsInLoops(steps);
-    this.#steps = steps.filter(isRandom);
+    const nodes = allNodes(main);
+    refuseDrawsInLoops(nodes);
+    this.#nodes = nodes.filter(isRandom);
   }
 
   get areNeeded(): boolean {
-    return this.#steps.length > 0;
+    return this.#nodes.length > 0;
   }
 
-  /** Whether some node must draw afresh at each call. */
-  get areFresh(): boolean {
-    return this.#steps.some(({ node }) => !node.has("seed"));
+  /** Whether some node has no `seed` attribute, and so must draw new numbers at each call. */
+  get needFreshSeed(): boolean {
+    return this.#nodes.some(({ view }) => !view.has("seed"));
   }
 
-  /** The key of `step` in a call that was given `seed`, or none. */
-  keyOf(step: Step, seed: Tensor | undefined): Tensor {
-    const { node } = step;
-    if (node.has("seed")) return random.foldIn(random.key(bitsOf(node.float("seed"))), seed ?? 0);
+  /** The key of `node`. `seed` is the call's seed input, if it was given one. */
+  keyOf(node: GraphNode, seed: Tensor | undefined): Tensor {
+    const { view } = node;
+    if (view.has("seed")) return random.foldIn(random.key(bitsOf(view.float("seed"))), seed ?? 0);
     // The second fold keeps these keys apart from those of seeded nodes.
-    const own = random.foldIn(random.key(this.#steps.indexOf(step)), -1);
-    return random.foldIn(own, seed ?? this.#defaultSeed(step));
+    const own = random.foldIn(random.key(this.#nodes.indexOf(node)), -1);
+    return random.foldIn(own, seed ?? this.#defaultSeed(node));
   }
 
-  #defaultSeed({ name, op }: Step): number {
+  #defaultSeed({ name, op }: GraphNode): number {
     if (valuesAreVisible()) return freshSeed()[0];
     return fail(
       "unsupported",

@@ -36,7 +36,7 @@ function shapeOf(dims: readonly bigint[], subject: string): number[] {
   return fail("invalid-file", `${subject} has the shape [${dims.join(", ")}], which no tensor can have.`);
 }
 
-/** One buffer with the bytes of `chunks`. A chunk that fills its own was read for this purpose, and is not copied. */
+/** Concatenates `chunks`. A single chunk that spans its whole buffer is a private copy already, so it is reused. */
 function joined(chunks: readonly Uint8Array[], length: number): ArrayBuffer {
   if (chunks.length === 1 && chunks[0].buffer.byteLength === length) return chunks[0].buffer as ArrayBuffer;
   const bytes = new Uint8Array(length);
@@ -61,7 +61,7 @@ function countVarints(chunks: readonly Uint8Array[]): number {
   return count;
 }
 
-/** A 16-bit float is listed as its bits. */
+/** Converts the values of a typed list field. Such a list holds the bit patterns of 16-bit floats. */
 function fromList(dtype: DType, length: number, values: Iterable<Scalar>): TypedArray {
   const data = new ARRAY_TYPES[dtype](length);
   let i = 0;
@@ -77,8 +77,9 @@ function elementsIn(proto: TensorProto, dtype: DType, shape: number[], subject: 
   const size = elementCount(shape);
   const check = (found: number, needed: number, unit: string): void => {
     const type = `${dtype}[${shape.join(", ")}]`;
-    if (found !== needed)
+    if (found !== needed) {
       fail("invalid-file", `${subject} is ${type}, which takes ${needed} ${unit}, but has ${found}.`);
+    }
     checkTensorSize(dtype, shape);
   };
   const fromBytes = (chunks: readonly Uint8Array[]): TypedArray => {
@@ -102,7 +103,7 @@ function elementsIn(proto: TensorProto, dtype: DType, shape: number[], subject: 
   }
 }
 
-/** In raw data and in a list alike, integers of under 8 bits are stored as bytes. */
+/** Integers of under 8 bits are packed into bytes, both in raw data and in a list. */
 function packedIn(proto: TensorProto, type: PackedType, shape: number[], subject: string, files: ExternalFiles) {
   const length = Math.ceil((elementCount(shape) * type.bits) / 8);
   const bytes = elementsIn(proto, "uint8", [length], `${subject}, of ${type.bits} bits an element,`, files);
@@ -111,7 +112,7 @@ function packedIn(proto: TensorProto, type: PackedType, shape: number[], subject
 
 const storedAsUint64 = new WeakSet<Tensor>();
 
-/** Whether `x` is a constant that is uint64 in its file. It is held as int64. */
+/** Whether `x` is a constant that is uint64 in its file. The tensor itself is int64. */
 export const isStoredAsUint64 = (x: Tensor): boolean => storedAsUint64.has(x);
 
 function uint64In(proto: TensorProto, shape: number[], subject: string, files: ExternalFiles): Tensor {
@@ -134,7 +135,7 @@ function tensorIn(proto: TensorProto, subject: string, files: ExternalFiles): Te
 
 const decoded = new WeakMap<TensorProto, Tensor>();
 
-/** The tensor that `proto` stores. It gives up its bytes, so that no weight is in memory twice. */
+/** Decodes `proto` once, and then drops its bytes so that no weight is in memory twice. */
 export function decodeTensor(proto: TensorProto, files = noExternalFiles, name = proto.name): Tensor {
   const known = decoded.get(proto);
   if (known) return known;
@@ -145,7 +146,7 @@ export function decodeTensor(proto: TensorProto, files = noExternalFiles, name =
   return tensor;
 }
 
-/** The dense form of `proto`, whose positions are either row-major offsets or rows of coordinates. */
+/** Decodes a sparse tensor into a dense one. Its indices are either row-major offsets or rows of coordinates. */
 export function decodeSparse(proto: SparseTensorProto, files: ExternalFiles): Tensor {
   const subject = `The sparse tensor "${proto.values?.name ?? ""}"`;
   const refuse = (fault: string): never => fail("invalid-file", `${subject} ${fault}.`);

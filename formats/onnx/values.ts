@@ -9,7 +9,7 @@ import type { ValueOpRecord } from "./ops/record.ts";
 /** A list of tensors. */
 export class Sequence {
   readonly #items: readonly Tensor[];
-  /** Set if a loop of a symbolic length has appended to the list: the items that it added, stacked along axis 0. */
+  /** The items that a loop with a symbolic trip count appended, stacked along axis 0. They follow `#items`. */
   readonly appended: Tensor | undefined;
 
   constructor(items: readonly Tensor[], appended?: Tensor) {
@@ -17,7 +17,7 @@ export class Sequence {
     this.appended = appended;
   }
 
-  /** The items one by one, for which their number must be known. */
+  /** The items as an array. Throws if their number is symbolic. */
   get items(): readonly Tensor[] {
     if (!this.appended) return this.#items;
     const advice = "Fix that size, with --dim or in the specs.";
@@ -49,19 +49,19 @@ export class Sequence {
   }
 }
 
-/** What passes between nodes. An optional is its element or `null`, and an input that is left out is `undefined`. */
+/** A value on an edge of the graph. An optional is its element or `null`, and an omitted input is `undefined`. */
 export type OnnxValue = Tensor | Sequence | null | undefined;
 
-/** A graph in an attribute, or the body of a function. */
+/** A graph in an attribute, such as the body of a Loop. Calling it runs or traces its nodes. */
 export interface Subgraph {
   (inputs: readonly OnnxValue[]): OnnxValue[];
-  /** Whether the output at one position is just the input at the other. */
-  passesOn(input: number, output: number): boolean;
+  /** Whether the subgraph returns input number `input` unchanged as output number `output`. */
+  passesThrough(input: number, output: number): boolean;
   /** Whether the output is the input, a sequence, with one item appended, and nothing else reads either. */
   appendsTo(input: number, output: number): boolean;
 }
 
-/** An op that has subgraphs, or takes or gives more than tensors. `graph` finds a subgraph by its attribute. */
+/** An op that has subgraphs, or takes or returns sequences or optionals. `graph` looks up a subgraph by its attribute. */
 export type ValueOp = (
   inputs: readonly OnnxValue[],
   node: OnnxNode,
@@ -70,8 +70,11 @@ export type ValueOp = (
 
 export type ValueOps = Readonly<Record<string, ValueOpRecord>>;
 
-const kindOf = (value: OnnxValue): string =>
-  value instanceof Tensor ? "a tensor" : value ? "a sequence" : value === null ? "an empty optional" : "missing";
+function kindOf(value: OnnxValue): string {
+  if (value instanceof Tensor) return "a tensor";
+  if (value) return "a sequence";
+  return value === null ? "an empty optional" : "missing";
+}
 
 export const asTensor = (value: OnnxValue, what: string): Tensor =>
   value instanceof Tensor ? value : fail("unsupported", `${what} must be a tensor, but it is ${kindOf(value)}.`);

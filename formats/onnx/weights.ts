@@ -1,35 +1,34 @@
 import { isFloat } from "../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
-import { atNode } from "../imported/nodes.ts";
-import { allSteps, type Body, bodiesOf, type Slot, type Step } from "./graph.ts";
+import { atNode, withNodeInErrors } from "../imported/nodes.ts";
+import { allNodes, type Body, bodiesOf, type GraphNode, type Slot } from "./graph.ts";
 import { OPS } from "./ops/index.ts";
 import { CONSTANTS } from "./ops/layout/constants.ts";
 import { positionsAt } from "./ops/record.ts";
 
-// Tells a model's parameters from its other constants. A parameter is traced under `grad`, so that a constant which
-// must be known, such as the scales of a Resize, cannot be one.
+// Decides which of a model's constants are weights. A weight is traced under `grad`, so a constant whose value must be
+// known at trace time, such as the scales of a Resize, cannot be one. Those constants are called settings.
 
-const LARGEST_SETTING = 64;
+const MAX_SETTING_ELEMENTS = 64;
 
-const readsOnlySizes = ({ op }: Step): boolean => OPS.get(op)?.readsOnlyShape ?? false;
+const readsOnlySizes = ({ op }: GraphNode): boolean => OPS.get(op)?.readsOnlyShape ?? false;
 
-/** The inputs of a node that are settings, and not data. */
-function settingsOf({ op, node, inputs }: Step): Slot[] {
+/** The inputs of a node that are settings rather than data. */
+function settingsOf({ op, view, inputs }: GraphNode): Slot[] {
   const { shapeInputs = [], settingInputs = [] } = OPS.get(op) ?? {};
-  const positions: number[] = [];
-  atNode(node, () => {
-    positions.push(...positionsAt(node, shapeInputs), ...positionsAt(node, settingInputs));
-    return [];
-  });
+  const positions = withNodeInErrors(view, () => [
+    ...positionsAt(view, shapeInputs),
+    ...positionsAt(view, settingInputs),
+  ]);
   return positions.flatMap((position) => inputs[position] ?? []);
 }
 
-/** The slots that settings are worked out from, where that takes only constants and sizes. */
-function settingSources(steps: readonly Step[]): Set<Slot> {
-  const fixed = new Set<Step | undefined>();
-  const isFixed = (slot: Slot): boolean => Boolean(slot.stored) || fixed.has(slot.producer);
-  for (const step of steps) if (readsOnlySizes(step) || step.reads.every(isFixed)) fixed.add(step);
-  const sources = new Set(steps.flatMap(settingsOf).filter(isFixed));
+/** The slots that settings are computed from. A setting that also depends on data is not followed. */
+function settingSources(nodes: readonly GraphNode[]): Set<Slot> {
+  const fixed = new Set<GraphNode | undefined>();
+  const isFixed = (slot: Slot): boolean => Boolean(slot.initializer) || fixed.has(slot.producer);
+  for (const node of nodes) if (readsOnlySizes(node) || node.reads.every(isFixed)) fixed.add(node);
+  const sources = new Set(nodes.flatMap(settingsOf).filter(isFixed));
   for (const { producer } of sources) {
     if (producer && !readsOnlySizes(producer)) for (const slot of producer.reads) sources.add(slot);
   }
@@ -39,34 +38,35 @@ function settingSources(steps: readonly Step[]): Set<Slot> {
 export interface Constants {
   /** The initializers and the results of Constant nodes. */
   readonly values: ReadonlyMap<Slot, Tensor>;
-  /** Those that are parameters, by the name under which the model lists them. */
+  /** The constants that are weights, by their key in `model.weights`. */
   readonly weights: ReadonlyMap<string, Slot>;
 }
 
-/** Reads all the constants that `main` needs, so that any fault in one comes out now, and not at the first call. */
+/** Decodes all the constants that `main` needs, so that a damaged one is reported at loading and not at the first call. */
 export function constantsOf(main: Body): Constants {
   const values = new Map<Slot, Tensor>();
   const weights = new Map<string, Slot>();
-  const settings = settingSources(allSteps(main));
+  const settings = settingSources(allNodes(main));
 
   function add(slot: Slot, value: Tensor, mayBeWeight: boolean): void {
     values.set(slot, value);
     const size = value.size as number;
-    if (!mayBeWeight || !isFloat(value.dtype) || size === 0 || (settings.has(slot) && size <= LARGEST_SETTING)) return;
-    // Subgraphs that stand side by side may use the same names.
+    if (!mayBeWeight || !isFloat(value.dtype) || size === 0 || (settings.has(slot) && size <= MAX_SETTING_ELEMENTS))
+      return;
+    // Sibling subgraphs may use the same names.
     let { name } = slot;
     for (let copy = 2; weights.has(name); copy++) name = `${slot.name}#${copy}`;
     weights.set(name, slot);
   }
 
   function visit(body: Body, inFunction: boolean): void {
-    for (const slot of body.initializers) add(slot, slot.stored?.() as Tensor, !inFunction);
-    for (const { op, node, outputs } of body.steps) {
+    for (const slot of body.initializers) add(slot, slot.initializer?.() as Tensor, !inFunction);
+    for (const { op, view, outputs } of body.nodes) {
       if (op !== "Constant" || !outputs[0]) continue;
-      const [value] = atNode(node, () => [CONSTANTS.Constant.run([], node) as Tensor]);
+      const [value] = atNode(view, () => [CONSTANTS.Constant.run([], view) as Tensor]);
       add(outputs[0], value, !inFunction && value.ndim > 0);
     }
-    for (const step of body.steps) for (const inner of bodiesOf(step)) visit(inner, inFunction || Boolean(step.callee));
+    for (const node of body.nodes) for (const inner of bodiesOf(node)) visit(inner, inFunction || Boolean(node.callee));
   }
 
   visit(main, false);

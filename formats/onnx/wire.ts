@@ -5,17 +5,17 @@ import { fail } from "../../compiler/ir/location.ts";
 import type { RandomAccess } from "../bytes/random-access.ts";
 import { type ModelProto, ModelProtoSchema, TensorProtoSchema } from "../schemas/onnx/onnx_pb.ts";
 
-// Walks the messages that lead to tensors, and leaves every other field to the protobuf library. So a fault has a byte
-// offset, a file is never in memory as a whole, and no weight becomes an array of JavaScript numbers.
+// Parses an ONNX file. It walks the messages that lead to tensors itself, and leaves every other field to the protobuf
+// library. That way an error has a byte offset, the whole file is never in memory, and no weight becomes a plain array.
 
 const WALKED = /^(?:Graph|Node|Attribute|Function|Tensor|SparseTensor)Proto$/;
 const ELEMENT_LISTS = /^(?:float|double|int32|int64|uint64)Data$/;
 // A tag and a varint.
-const LONGEST_HEADER = 15;
+const MAX_HEADER_BYTES = 15;
 // A message of up to this size is read at once, and not field by field.
 const SMALL_MESSAGE = 2 ** 14;
 
-/** The lists of elements of each tensor that `readModel` met, still encoded, by the name of their field. */
+/** The element lists (`floatData` and so on) of each TensorProto, which `readModel` leaves encoded. */
 export const encodedLists = new WeakMap<Message, Partial<Record<string, Uint8Array[]>>>();
 
 interface Field {
@@ -27,7 +27,7 @@ interface Field {
 }
 
 function fieldAt(source: RandomAccess, at: number, limit: number): Field {
-  const reader = new BinaryReader(source.subarray(at, Math.min(at + LONGEST_HEADER, limit)));
+  const reader = new BinaryReader(source.subarray(at, Math.min(at + MAX_HEADER_BYTES, limit)));
   const [number, type] = reader.tag();
   if (type === WireType.LengthDelimited) {
     const length = Number(reader.uint64());
@@ -43,7 +43,7 @@ function buffered(source: RandomAccess, begin: number, end: number): RandomAcces
   return { length: source.length, subarray: (from, to) => bytes.subarray(from - begin, to - begin) };
 }
 
-/** The messages of an ONNX file, which errors call `name`. The elements of tensors may be views of `file`. */
+/** Parses `file`. `name` names it in errors. The bytes of tensors may be views of `file`. */
 export function readModel(file: RandomAccess, name: string): ModelProto {
   const damaged = (at: number, fault: string): never =>
     fail("invalid-file", `${name} is cut off, corrupted, or no ONNX model: at byte ${at}, ${fault}.`);

@@ -10,8 +10,8 @@ type AttributeValue<K extends Kind> = Extract<AttrValue["value"], { case: K }>["
 
 /** The attribute `name` of `node`, if it has one of that kind. */
 export function attributeOf<K extends Kind>(node: NodeDef, name: string, kind: K): AttributeValue<K> | undefined {
-  const held = node.attr[name]?.value;
-  return held?.case === kind ? (held.value as never) : undefined;
+  const attribute = node.attr[name]?.value;
+  return attribute?.case === kind ? (attribute.value as never) : undefined;
 }
 
 /** The names of the functions in the attribute `name`. */
@@ -20,13 +20,13 @@ export const functionNames = (node: NodeDef, name: string): string[] =>
 
 export const textOf = (bytes: Uint8Array): string => new TextDecoder().decode(bytes);
 
-/** `node` as its op sees it. */
+/** Wraps `node` in the typed getters that an op uses. */
 export function viewOf(node: NodeDef, lookUp: (name: string) => TfFunction): TfNode {
   const getter =
-    <K extends Kind, T>(kind: K, read: (held: AttributeValue<K>, name: string) => T) =>
+    <K extends Kind, T>(kind: K, read: (attribute: AttributeValue<K>, name: string) => T) =>
     (name: string, fallback?: T): T => {
-      const held = attributeOf(node, name, kind);
-      if (held !== undefined) return read(held, name);
+      const attribute = attributeOf(node, name, kind);
+      if (attribute !== undefined) return read(attribute, name);
       if (fallback !== undefined && !node.attr[name]) return fallback;
       return fail("invalid-model", `Its attribute "${name}" is ${node.attr[name] ? "of the wrong type" : "missing"}.`);
     };

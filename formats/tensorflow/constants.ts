@@ -28,8 +28,8 @@ function listedValues(proto: TensorProto, dtype: DType): TypedArray {
   return elementsOf(dtype, lists[dtype] ?? proto.intVal);
 }
 
-// Above this, one value that fills a constant is not written out, so that a few bytes of a file cannot claim gigabytes.
-const MOST_REPEATS = 2 ** 20;
+// A constant that repeats one value more often than this stays a scalar, so a tiny file cannot allocate gigabytes.
+const MAX_REPEATS = 2 ** 20;
 
 function decode(proto: TensorProto, shape: readonly number[]): Tensor {
   const dtype = requireDType(proto.dtype, "The constant");
@@ -44,10 +44,10 @@ function decode(proto: TensorProto, shape: readonly number[]): Tensor {
   const listed = listedValues(proto, dtype);
   const parts = dtype === "complex64" ? 2 : 1;
   const count = listed.length / parts;
-  const isFill = size - count > MOST_REPEATS;
+  const isFill = size - count > MAX_REPEATS;
   if (count > size || !Number.isInteger(count) || (isFill && count > 1)) refuse(`${count} values`);
   checkTensorSize(dtype, shape);
-  // The last value stands for all that follow, and none at all for zeros.
+  // TensorFlow repeats the last listed value to fill the tensor. An empty list means zeros.
   const data = new (listed.constructor as new (length: number) => TypedArray)(parts * (isFill ? 1 : size));
   data.set(listed);
   if (count > 0) for (let i = listed.length; i < data.length; i++) data[i] = data[i - parts];

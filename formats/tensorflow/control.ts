@@ -3,14 +3,14 @@ import { interleave, omit, pick, range } from "../../compiler/ir/types.ts";
 import { currentTrace } from "../../library/core/dispatch.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { debug, lax, np } from "../../library/namespaces.ts";
-import { assertSkipped, misfitOf, runBranch } from "../imported/branches.ts";
+import { assertSkipped, runBranch, whySubgraphCannotRun } from "../imported/branches.ts";
 import { numbersOf } from "../imported/known.ts";
 import { identity } from "./ops/identities.ts";
 import { withShapedLists } from "./ops/lists.ts";
 import type { TfOp } from "./ops/node.ts";
 import { tripCount } from "./trip-count.ts";
 
-/** As TensorFlow has it: a scalar is true unless it is zero, and anything else unless it is empty. */
+/** TensorFlow's rule: a scalar is true unless it is zero, and any other tensor is true unless it is empty. */
 const truthOf = (x: Tensor): Tensor => (x.ndim === 0 ? x.astype("bool") : np.greater(x.size, 0));
 
 const call: TfOp = (inputs, node) => node.functions("f")[0](inputs);
@@ -32,28 +32,29 @@ const choice: TfOp = ([index, ...operands], node) => {
 };
 
 const loop: TfOp = (inputs, node) => {
-  const [goesOn] = node.functions("cond");
+  const [condition] = node.functions("cond");
   const [body] = node.functions("body");
   if (!currentTrace()) {
-    // Trip by trip, the state may change its shape.
+    // In an eager run, the state may change its shape between iterations.
     let state = inputs;
-    while (numbersOf(truthOf(goesOn(state)[0]))[0]) state = body(state);
+    while (numbersOf(truthOf(condition(state)[0]))[0]) state = body(state);
     return state;
   }
-  // Weights and sizes pass through a loop as state. Kept out of it, they stay constants.
-  const fixed = range(0, inputs.length).filter((i) => body.unchanged[i]);
-  const whole = (state: readonly Tensor[]): Tensor[] => interleave(fixed, pick(inputs, fixed), state);
-  const first = omit(withShapedLists(inputs, body), fixed);
-  const test = (state: Tensor[]): Tensor => truthOf(goesOn(whole(state))[0]);
-  const step = (state: Tensor[]): Tensor[] => omit(body(whole(state)), fixed);
-  const misfit = misfitOf(() => step(first));
-  if (misfit) {
-    assertSkipped(node, "body", np.logicalNot(test(first)), misfit);
-    return whole(first);
+  // Exporters pass weights and sizes through a loop as state. Taking them out of the state keeps them constants.
+  const invariants = range(0, inputs.length).filter((i) => body.unchanged[i]);
+  const withInvariants = (state: readonly Tensor[]): Tensor[] =>
+    interleave(invariants, pick(inputs, invariants), state);
+  const first = omit(withShapedLists(inputs, body), invariants);
+  const test = (state: Tensor[]): Tensor => truthOf(condition(withInvariants(state))[0]);
+  const step = (state: Tensor[]): Tensor[] => omit(body(withInvariants(state)), invariants);
+  const mismatch = whySubgraphCannotRun(() => step(first));
+  if (mismatch) {
+    assertSkipped(node, "body", np.logicalNot(test(first)), mismatch);
+    return withInvariants(first);
   }
   const trips = tripCount(first, test, step);
-  if (trips === undefined) return whole(lax.whileLoop(test, step, first));
-  return whole(lax.foriLoop(0, trips, (_, state: Tensor[]) => step(state), first));
+  if (trips === undefined) return withInvariants(lax.whileLoop(test, step, first));
+  return withInvariants(lax.foriLoop(0, trips, (_, state: Tensor[]) => step(state), first));
 };
 
 const variable: TfOp = () =>
@@ -61,7 +62,7 @@ const variable: TfOp = () =>
 
 export const VARIABLE_OPS = ["VarHandleOp", "VariableV2", "Variable"];
 
-/** How many inputs these ops use. The others are only text for a message. */
+/** How many inputs of these ops are evaluated. The rest only make up the text of a message. */
 export const USED_INPUTS: ReadonlyMap<string, number> = new Map(Object.entries({ Assert: 1, PrintV2: 0, Print: 1 }));
 
 /** The ops that call functions, branch, loop, or stand for variables. */

@@ -19,7 +19,7 @@ export const COMMON_DTYPES: Partial<Record<DataType, DType>> = {
   [DataType.DT_COMPLEX64]: "complex64",
 };
 
-/** In a graph, quantized bytes are plain ones. */
+/** In a graph, the quantized 8-bit types are read as plain integers. */
 const DTYPES: typeof COMMON_DTYPES = { ...COMMON_DTYPES, [DataType.DT_QINT8]: "int8", [DataType.DT_QUINT8]: "uint8" };
 
 /** The dtype of a tensor of TensorFlow's `type`, if there is one. */

@@ -3,7 +3,7 @@ import { nearest } from "../../library/core/nearest.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { widened } from "../imported/half-floats.ts";
 import { checkInlining } from "../imported/inlining.ts";
-import { atNode, inOrder, refuseMissingOps } from "../imported/nodes.ts";
+import { atNode, refuseMissingOps, topologicalOrder } from "../imported/nodes.ts";
 import type { FunctionDef } from "../schemas/tensorflow/core/framework/function_pb.ts";
 import type { GraphDef } from "../schemas/tensorflow/core/framework/graph_pb.ts";
 import type { NodeDef } from "../schemas/tensorflow/core/framework/node_def_pb.ts";
@@ -28,11 +28,11 @@ function inputsOf(node: NodeDef): Reference[] {
   return node.input.map(parseReference).filter(({ control }, i) => control || i < used);
 }
 
-/** `given` names the values that come from outside, whatever nodes may stand behind them. */
-function bodyOf(
+/** Resolves the nodes that `requested` need. `given` names the values that are fed, whose own inputs are not followed. */
+function resolveBody(
   source: string,
   nodes: readonly NodeDef[],
-  wanted: readonly string[],
+  requested: readonly string[],
   given: ReadonlySet<string>,
 ): Body {
   const byName = new Map<string, NodeDef>();
@@ -49,19 +49,16 @@ function bodyOf(
       : `. The nearest is "${nearest(name, [...byName.keys()])}".`;
     return fail("invalid-model", `${source} has no node "${name}"${hint}`);
   };
-  const references = wanted.map(parseReference);
-  // A loop of TensorFlow 1 is a cycle through NextIteration, which is to be refused as an op.
+  const references = requested.map(parseReference);
+  // A TensorFlow 1 loop is a cycle through NextIteration. Cut it there, so that the error names the unsupported op.
   const needs = (node: NodeDef) =>
     node.op === "NextIteration" ? [] : inputsOf(node).flatMap((input) => find(input, node));
-  const order = inOrder(
-    source,
-    references.flatMap((result) => find(result)),
-    needs,
-  );
+  const roots = references.flatMap((result) => find(result));
+  const order = topologicalOrder(source, roots, needs);
   return { byName, order, results: references.filter(({ control }) => !control) };
 }
 
-/** The reference that `reference` is a mere copy of. */
+/** Looks through Identity nodes. */
 export function originOf(reference: Reference, byName: ReadonlyMap<string, NodeDef>): Reference {
   let origin = reference;
   for (let steps = 0; steps < byName.size; steps++) {
@@ -83,25 +80,11 @@ export class RunnableGraph {
   /** The nodes of functions that their results need. */
   readonly #needed = new Set<NodeDef>();
 
-  /** `fed` names the nodes whose values each run is given. */
+  /** `fed` names the nodes whose values are passed to `run`. */
   constructor(source: string, graph: GraphDef, outputs: readonly string[], fed: ReadonlySet<string>) {
     this.#definitions = new Map(graph.library?.function.map((f) => [f.signature?.name, f]));
-    this.#main = bodyOf(source, graph.node, outputs, fed);
-    const orders = new Map<string, readonly NodeDef[]>();
-    // This visits every function that can be reached, and refuses one that calls itself.
-    inOrder(
-      source,
-      this.#main.order.filter((node) => this.#callees(node).length > 0),
-      (node) =>
-        this.#callees(node).flatMap((name) => {
-          const definition = this.#definitions.get(name);
-          if (!definition)
-            fail("invalid-model", `${source} has no function "${name}", which the node "${node.name}" calls.`);
-          if (!this.#functions.has(name))
-            orders.set(name, this.#define(`The function "${name}" of ${source}`, name, definition).order);
-          return definition.nodeDef.filter((inner) => this.#needed.has(inner) && this.#callees(inner).length > 0);
-        }),
-    );
+    this.#main = resolveBody(source, graph.node, outputs, fed);
+    const orders = this.#defineReachableFunctions(source);
     checkInlining(source, this.#main.order, (node) => this.#callees(node).map((name) => orders.get(name) ?? []));
     refuseMissingOps(
       source,
@@ -109,12 +92,12 @@ export class RunnableGraph {
     );
   }
 
-  /** The nodes outside functions that a run goes through. */
+  /** The nodes of the main graph that the outputs need. */
   get nodes(): readonly NodeDef[] {
     return this.#main.order;
   }
 
-  /** The outputs. `given` holds the values of nodes by name: all that are fed, and any others. */
+  /** Runs or traces the graph. `given` holds the value of every fed node by name, and may override other nodes. */
   run(given: Iterable<readonly [string, Tensor]>): Tensor[] {
     const { byName, results } = this.#main;
     return this.#run(this.#main, given).map((x, i) => {
@@ -123,6 +106,25 @@ export class RunnableGraph {
       const callee = this.#definitions.get(node?.op ?? "")?.signature;
       return asDeclared(x, callee ? callee.outputArg[index]?.type : node && declaredType(node, index));
     });
+  }
+
+  /** Defines every function that the outputs need, and returns the nodes of each. The sort rejects recursion. */
+  #defineReachableFunctions(source: string): Map<string, readonly NodeDef[]> {
+    const orders = new Map<string, readonly NodeDef[]>();
+    const isCall = (node: NodeDef): boolean => this.#callees(node).length > 0;
+    const callsInside = (name: string, caller: NodeDef): NodeDef[] => {
+      const definition =
+        this.#definitions.get(name) ??
+        fail("invalid-model", `${source} has no function "${name}", which the node "${caller.name}" calls.`);
+      if (!this.#functions.has(name)) {
+        orders.set(name, this.#define(`The function "${name}" of ${source}`, name, definition).order);
+      }
+      return definition.nodeDef.filter((node) => this.#needed.has(node) && isCall(node));
+    };
+    topologicalOrder(source, this.#main.order.filter(isCall), (node) =>
+      this.#callees(node).flatMap((name) => callsInside(name, node)),
+    );
+    return orders;
   }
 
   #callees(node: NodeDef): string[] {
@@ -138,7 +140,7 @@ export class RunnableGraph {
     const parameters = argumentNames(definition);
     const results = (definition.signature?.outputArg ?? []).map((result) => `${definition.ret[result.name]}`);
     const effects = Object.values(definition.controlRet).map((node) => `^${node}`);
-    const body = bodyOf(source, definition.nodeDef, [...effects, ...results], new Set(parameters));
+    const body = resolveBody(source, definition.nodeDef, [...effects, ...results], new Set(parameters));
     for (const node of body.order) this.#needed.add(node);
     const call = (inputs: readonly Tensor[]): Tensor[] => {
       if (inputs.length !== parameters.length) {

@@ -45,11 +45,11 @@ function readMessage<Schema extends DescMessage>(file: string, schema: Schema): 
   }
 }
 
-function chooseSignature(file: string, all: Record<string, SignatureDef>, wanted: string | undefined): SignatureDef {
+function chooseSignature(file: string, all: Record<string, SignatureDef>, requested: string | undefined): SignatureDef {
   const names = Object.keys(all)
     .filter((name) => !name.startsWith("__saved_model_"))
     .sort();
-  const name = wanted ?? (names.length === 1 ? names[0] : "serving_default");
+  const name = requested ?? (names.length === 1 ? names[0] : "serving_default");
   if (names.includes(name)) return all[name];
   if (names.length === 0)
     fail("invalid-model", `${file} has no signature. Save it again with signatures=, or with Keras's model.export.`);

@@ -3,7 +3,7 @@ import { fail } from "../../compiler/ir/location.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { type ImportedModel, importedModel, type ModelPort, sizeName } from "../imported/model.ts";
 import { atNode } from "../imported/nodes.ts";
-import { tracedTypes } from "../imported/outputs.ts";
+import { inferOutputTypes } from "../imported/outputs.ts";
 import type { GraphDef } from "../schemas/tensorflow/core/framework/graph_pb.ts";
 import type { NodeDef } from "../schemas/tensorflow/core/framework/node_def_pb.ts";
 import { DataType } from "../schemas/tensorflow/core/framework/types_pb.ts";
@@ -36,31 +36,31 @@ export interface Endpoints {
 const SCALAR_PLACEHOLDERS_SINCE = 22;
 const NO_RESULTS = ["NoOp", "Placeholder", "Const", ...USED_INPUTS.keys()].filter((op) => op !== "Print");
 
-/** The placeholders of a graph, and `wanted` or else the nodes that nothing consumes. */
-export function graphEndpoints(graph: GraphDef, wanted: readonly string[] | undefined): Endpoints {
+/** The inputs of a GraphDef are its placeholders. Its outputs are `requested`, or else the nodes that nothing consumes. */
+export function graphEndpoints(graph: GraphDef, requested: readonly string[] | undefined): Endpoints {
   const byName = new Map(graph.node.map((node) => [node.name, node]));
   const endpoint = (name: string): Endpoint => {
     const reference = parseReference(name);
     const node = byName.get(reference.node);
     const type = (node && declaredType(node, reference.index)) ?? DataType.DT_FLOAT;
     const shape = node?.op === "Placeholder" ? partialShape(attributeOf(node, "shape", "shape")) : undefined;
-    const isVague = shape?.length === 0 && (graph.versions?.producer ?? 0) < SCALAR_PLACEHOLDERS_SINCE;
-    return { name, tensor: name, type, shape: isVague ? undefined : shape };
+    const hasUnknownShape = shape?.length === 0 && (graph.versions?.producer ?? 0) < SCALAR_PLACEHOLDERS_SINCE;
+    return { name, tensor: name, type, shape: hasUnknownShape ? undefined : shape };
   };
   const consumed = new Set(graph.node.flatMap(({ input }) => input.map((text) => parseReference(text).node)));
   const ends = graph.node.filter(({ name, op }) => !consumed.has(name) && !NO_RESULTS.includes(op));
   return {
     inputs: graph.node.filter(({ op }) => op === "Placeholder").map(({ name }) => endpoint(name)),
-    outputs: (wanted ?? ends.map(({ name }) => name)).map(endpoint),
-    prune: wanted !== undefined,
+    outputs: (requested ?? ends.map(({ name }) => name)).map(endpoint),
+    prune: requested !== undefined,
   };
 }
 
-/** The inputs and outputs of `signature`. Each of `wanted` is one of its outputs, or a tensor of `graph`. */
+/** The inputs and outputs of `signature`. Each of `requested` is one of its outputs, or a tensor of `graph`. */
 export function signatureEndpoints(
   graph: GraphDef,
   signature: SignatureDef,
-  wanted: readonly string[] | undefined,
+  requested: readonly string[] | undefined,
 ): Endpoints {
   // The order of a map in a file is arbitrary.
   const endpoints = (infos: Record<string, TensorInfo>, names = Object.keys(infos).sort()): Endpoint[] =>
@@ -72,7 +72,7 @@ export function signatureEndpoints(
     });
   return {
     inputs: endpoints(signature.inputs),
-    outputs: endpoints(signature.outputs, wanted && [...wanted]),
+    outputs: endpoints(signature.outputs, requested && [...requested]),
     prune: false,
   };
 }
@@ -86,13 +86,13 @@ function portOf(source: string, { name, type, shape }: Endpoint): ModelPort {
   };
 }
 
-/** What a Const node stores. Any fault in it comes out now, and not at the first call. */
+/** Decodes a Const node, so that a damaged one is reported at loading and not at the first call. */
 function constantIn(node: NodeDef | undefined): Tensor | undefined {
   const proto = node?.op === "Const" ? attributeOf(node, "value", "tensor") : undefined;
   return node && proto && tensorDType(proto.dtype) ? atNode(node, () => [storedConstant(proto)])[0] : undefined;
 }
 
-/** The model that leads from the inputs of `endpoints` to its outputs. `source` names the file in errors. */
+/** Builds the model that computes the outputs of `endpoints` from its inputs. `source` names the file in errors. */
 export function modelOf(
   source: string,
   definition: GraphDef,
@@ -109,7 +109,9 @@ export function modelOf(
   const fed = endpoints.inputs.filter((input) => !endpoints.prune || used.has(nodeOf(input)));
   const inputs = fed.map((input) => portOf(source, input));
 
-  const [weights, others, defaults] = [0, 1, 2].map(() => new Map<string, Tensor>());
+  const weights = new Map<string, Tensor>();
+  const otherVariables = new Map<string, Tensor>();
+  const defaults = new Map<string, Tensor>();
   const byName = new Map(graph.nodes.map((node) => [node.name, node]));
   for (const node of graph.nodes) {
     const isVariable = VARIABLE_OPS.includes(node.op);
@@ -119,7 +121,7 @@ export function modelOf(
       fail("invalid-model", `${source} has no value for the variable "${node.name}". ${advice}`);
     }
     if (value && isFloat(value.dtype) && (isVariable || value.ndim > 0)) weights.set(node.name, value);
-    else if (value && isVariable) others.set(node.name, value);
+    else if (value && isVariable) otherVariables.set(node.name, value);
     const fallback = node.op === "PlaceholderWithDefault" && constantIn(byName.get(node.input[0]));
     if (fallback) defaults.set(node.name, fallback);
   }
@@ -127,11 +129,11 @@ export function modelOf(
   const nodeNames = new Map(fed.map((input) => [input.name, nodeOf(input)]));
   const run = (given: ReadonlyMap<string, Tensor>, parameters: ReadonlyMap<string, Tensor>): Tensor[] =>
     graph.run([
-      ...others,
+      ...otherVariables,
       ...parameters,
       ...Array.from(given, ([name, value]) => [nodeNames.get(name) ?? name, value] as const),
     ]);
-  const types = tracedTypes(inputs, (given) => run(given, weights));
+  const types = inferOutputTypes(inputs, (given) => run(given, weights));
   const outputs = endpoints.outputs.map((output, i) =>
     types ? { name: output.name, ...types[i] } : portOf(source, output),
   );

@@ -18,7 +18,7 @@ export function parseReference(text: string): Reference {
 
 const BATCH_NORM = "y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3";
 
-/** The outputs of the ops that have several with names of their own, which a file does not list. */
+/** The output names of the ops that have several named outputs. A function refers to these, but a file does not list them. */
 const OUTPUT_NAMES = new Map(
   Object.entries({
     BroadcastGradientArgs: "r0 r1",
@@ -41,11 +41,13 @@ const OUTPUT_NAMES = new Map(
   }).map(([op, names]) => [op, names.split(" ")]),
 );
 
-/** The one among the `outputs` of `producer` that `reference` means. */
+/** Picks the output that `reference` means from the `outputs` of `producer`. */
 export function outputAt<T>(outputs: readonly T[], reference: Reference, producer: NodeDef | undefined): T {
   const { node, output, index } = reference;
   const names = OUTPUT_NAMES.get(producer?.op ?? "");
   const isLone = outputs.length === 1 || output === "output" || output === "outputs";
-  const position = output === undefined ? index : names ? names.indexOf(output) : isLone ? index : -1;
+  let position = index;
+  if (output !== undefined && names) position = names.indexOf(output);
+  else if (output !== undefined && !isLone) position = -1;
   return outputs[position] ?? fail("invalid-model", `The node "${node}" does not give an output ${output ?? index}.`);
 }

@@ -1,15 +1,15 @@
 import { range } from "../../compiler/ir/types.ts";
-import { inputCheck } from "../imported/required-inputs.ts";
+import { requireInputs } from "../imported/required-inputs.ts";
 
-/** Refuses a node that has fewer inputs than its op takes. */
-export const checkInputs = inputCheck([
+/** How many inputs each op requires. An op that is not listed requires one. */
+const OPS_BY_INPUT_COUNT: readonly (readonly [count: number, ops: string])[] = [
   [
-    [],
+    0,
     `Const NoOp PartitionedCall Placeholder PrintV2 StatefulPartitionedCall StatelessWhile VarHandleOp Variable
     VariableV2 While`,
   ],
   [
-    range(0, 2),
+    2,
     `Add AddV2 All Any ArgMax ArgMin Atan2 BatchMatMul BatchMatMulV2 BatchMatMulV3 BatchMatrixSetDiag
     BatchToSpace BiasAdd BiasAddV1 BitwiseAnd BitwiseOr BitwiseXor BroadcastArgs BroadcastTo Complex Concat
     ConcatV2 ConjugateTranspose Conv2D Conv3D Cumprod Cumsum DepthwiseConv2dNative Div DivNoNan Equal
@@ -21,13 +21,20 @@ export const checkInputs = inputCheck([
     TensorListStack Tile TopKV2 Transpose TruncateDiv TruncateMod Xlog1py Xlogy`,
   ],
   [
-    range(0, 3),
+    3,
     `BatchMatrixBandPart BatchToSpaceND ClipByValue Conv2DBackpropInput Conv3DBackpropInputV2 Dequantize GatherV2
     MatrixBandPart MatrixDiagPartV2 MatrixDiagPartV3 MatrixSetDiagV2 MatrixSetDiagV3 MaxPoolV2 PadV2 Range Roll
     ScatterNd Select SelectV2 Slice SpaceToBatchND SplitV TensorListGetItem TensorListSetItem TensorScatterAdd
     TensorScatterMax TensorScatterMin TensorScatterUpdate UnsortedSegmentSum`,
   ],
-  [range(0, 4), "OneHot StridedSlice"],
-  [range(0, 5), "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 MatrixDiagV2 MatrixDiagV3"],
-  [range(0, 6), "EditDistance"],
-]);
+  [4, "OneHot StridedSlice"],
+  [5, "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 MatrixDiagV2 MatrixDiagV3"],
+  [6, "EditDistance"],
+];
+
+const INPUT_COUNTS = new Map(OPS_BY_INPUT_COUNT.flatMap(([count, ops]) => ops.split(/\s+/).map((op) => [op, count])));
+
+/** Rejects a node that has fewer inputs than its op requires. */
+export function checkInputs(op: string, inputs: readonly unknown[]): void {
+  requireInputs(inputs, range(0, INPUT_COUNTS.get(op) ?? 1));
+}

@@ -6,7 +6,7 @@ import type { DataType } from "../schemas/tensorflow/core/framework/types_pb.ts"
 import { attributeOf } from "./attributes.ts";
 import { tensorDType } from "./dtypes.ts";
 
-/** The attributes that give the type of a node's results. The first that it has counts. */
+/** The attributes that can give the type of a node's results. The first one that the node has is used. */
 const TYPE_ATTRIBUTES = [
   "dtype",
   "DstT",
@@ -30,7 +30,7 @@ export function declaredType(node: NodeDef, index: number): DataType | undefined
     : (attributeOf(node, name, "type") ?? attributeOf(node, name, "list")?.type[index]);
 }
 
-/** `x`, rounded if it is float32 that stands for a 16-bit `type`. */
+/** Rounds `x` to `type`, if that is a 16-bit float that was computed in float32. */
 export function asDeclared(x: Tensor, type: DataType | undefined): Tensor {
   const dtype = type && tensorDType(type);
   return dtype && isHalf(dtype) && x.dtype === "float32" ? cast(x, dtype) : x;

@@ -6,12 +6,12 @@ import { traceRegion } from "../../library/lax/control/region.ts";
 import { tryKnown } from "../imported/known.ts";
 
 /**
- * How often a loop runs, if it goes on just while counters that rise by 1 are below known bounds, as that of a
- * recurrent layer does. Such a loop can be a scan, which has a reverse gradient.
+ * The trip count of a While whose condition is `counter < bound`, or several such tests joined by `and`, as in a recurrent
+ * layer. Each counter must rise by 1, and each bound must be known. Such a loop can be a scan, which has a reverse gradient.
  */
 export function tripCount(
   first: readonly Tensor[],
-  goesOn: (state: Tensor[]) => Tensor,
+  continues: (state: Tensor[]) => Tensor,
   body: (state: Tensor[]) => Tensor[],
 ): Dim | undefined {
   let count: Dim | undefined;
@@ -35,7 +35,7 @@ export function tripCount(
       if (a === undefined || b === undefined) return undefined;
       return op.kind === "and" ? minDim(a, b) : maxDim(subDims(b, a), 0);
     };
-    count = state.length > 0 ? tripsWhile(tracedValue(goesOn(state))) : undefined;
+    count = state.length > 0 ? tripsWhile(tracedValue(continues(state))) : undefined;
     return [];
   });
   return count;

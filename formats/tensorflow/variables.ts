@@ -5,14 +5,14 @@ import { attributeOf, functionNames, textOf } from "./attributes.ts";
 import { argumentNames, originOf } from "./graph.ts";
 import { parseReference } from "./references.ts";
 
-/** Where a checkpoint keeps a variable. */
+/** Where a checkpoint stores a variable. */
 export interface SavedAs {
   readonly key: string;
   /** For a part of a partitioned variable: the whole shape, then each axis, as in `6 4 0,3:-`. */
   readonly slice: string;
 }
 
-/** What the RestoreV2 ops among `nodes` assign to each variable, by the name that it has there. */
+/** Finds the variables that are assigned a result of RestoreV2, and the checkpoint entry that each is restored from. */
 function assignments(nodes: readonly NodeDef[]): [variable: string, SavedAs][] {
   const byName = new Map(nodes.map((node) => [node.name, node]));
   const follow = (input = "") => originOf(parseReference(input), byName);
@@ -30,7 +30,7 @@ function assignments(nodes: readonly NodeDef[]): [variable: string, SavedAs][] {
   });
 }
 
-/** The checkpoint's entry for each variable node, read off the ops with which TensorFlow itself would restore it. */
+/** The checkpoint entry of each variable node, found from the ops that TensorFlow itself would run to restore it. */
 export function savedVariables(graph: GraphDef, restoreOp: string): Map<string, SavedAs> {
   const found = new Map(assignments(graph.node));
   // TensorFlow 2 restores in a function, whose arguments are the variables.

@@ -20,7 +20,7 @@ type Node = MessageInitShape<typeof NodeProtoSchema>;
 type Attribute = number | string | readonly number[] | Subgraph;
 type Attributes = Readonly<Record<string, Attribute>>;
 
-/** A number stands for a scalar of the dtype of the op's last wire. */
+/** A plain number becomes a scalar constant with the dtype of the op's last `Wire` operand. */
 export type Operand = Wire | Scalar;
 
 const PREDICATES = new Set(["Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN"]);
@@ -32,14 +32,14 @@ function attributeProto([name, value]: [string, Attribute]): MessageInitShape<ty
   return { name, type: AttributeType.GRAPH, g: value as Subgraph };
 }
 
-/** Collects the nodes of one model. Constants and sizes go in the main graph, where every subgraph sees them. */
+/** Collects the nodes of one model. Constants and sizes go in the main graph, so that every subgraph can use them. */
 export class Builder {
   readonly nodes: Node[] = [];
   readonly initializers: MessageInitShape<typeof TensorProtoSchema>[] = [];
   readonly names = new NameSupply();
-  /** What new values are named after. */
+  /** The prefix for the names of new values. */
   stem = "value";
-  /** For each check in the graph that is being written, an int64 0 that exists only once the check has passed. */
+  /** One token per check in the current graph: an int64 0 that is produced only if the check passes. See `checks.ts`. */
   tokens: Wire[] = [];
   #current = this.nodes;
   readonly #shared = new Map<string, Wire>();
@@ -49,7 +49,7 @@ export class Builder {
     return { name: this.names.take(this.stem), dtype };
   }
 
-  /** Adds a node. An optional input that is left out is `undefined`. */
+  /** Adds a node. Pass `undefined` for an omitted optional input. */
   node(opType: string, inputs: readonly (Wire | undefined)[], outputs: Wire[], attributes: Attributes = {}): Wire[] {
     this.#current.push({
       opType,
@@ -61,7 +61,7 @@ export class Builder {
     return outputs;
   }
 
-  /** A node with one result: a bool for a predicate, else of the dtype of its first input. */
+  /** Adds a node with one result, which is bool for a predicate and otherwise has the dtype of its data. */
   op(opType: string, operands: readonly Operand[], attributes?: Attributes): Wire {
     const { dtype } = operands.findLast((x) => typeof x === "object") as Wire;
     const inputs = operands.map((x) => (typeof x === "object" ? x : this.scalar(x, dtype)));
@@ -94,7 +94,7 @@ export class Builder {
     return perm.every((axis, i) => axis === i) ? x : this.op("Transpose", [x], { perm });
   }
 
-  /** The entries of one axis from `start` up to `end`. */
+  /** Slices one axis from `start` up to, but not including, `end`. */
   narrow(x: Wire, axis: number, start: Dim, end: Dim): Wire {
     return this.op("Slice", [x, this.sizes([start]), this.sizes([end]), this.sizes([axis])]);
   }
@@ -125,7 +125,7 @@ export class Builder {
     for (const [axis, size] of shape.entries()) if (!this.#axes.has(size)) this.#axes.set(size, { input, axis });
   }
 
-  /** The length that an axis of `x` has in the run, as an int64 scalar. */
+  /** The run-time size of an axis of `x`, as an int64 scalar. */
   lengthOf(x: Wire, axis: number): Wire {
     const [shape] = this.node("Shape", [x], [this.wire("int64")]);
     return this.op("Gather", [shape, axis]);
@@ -166,7 +166,7 @@ export class Builder {
     });
   }
 
-  /** A body for Loop or If, which may also use any wire made so far outside it. */
+  /** Builds a body for Loop or If. `shapes` are those of its results. It may use any wire of the enclosing graphs. */
   subgraph(parameters: readonly TensorType[], shapes: readonly Shape[], body: (inputs: Wire[]) => Wire[]): Subgraph {
     const name = this.names.take("body");
     const inputs = parameters.map(({ dtype }) => this.wire(dtype));
@@ -180,7 +180,7 @@ export class Builder {
     };
   }
 
-  /** One token for all the checks so far in the graph that is being written. */
+  /** One token that depends on all the checks so far in the current graph. */
   joinTokens(): Wire {
     return this.tokens.reduce((sum, token) => this.add(sum, token), this.size(0));
   }
@@ -195,6 +195,7 @@ export class Builder {
     return made;
   }
 
+  /** Builds a value in the main graph the first time that `key` is asked for, and reuses it after that. */
   #once(key: string, make: () => Wire): Wire {
     const wire = this.#shared.get(key) ?? this.#within(this.nodes, make);
     this.#shared.set(key, wire);

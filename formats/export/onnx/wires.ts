@@ -24,10 +24,10 @@ const CARRIERS: Partial<Record<DType, DType>> = {
   bfloat16: "float32",
 };
 
-/** The dtype of an input or output. A JavaScript number is a float64. */
+/** The dtype that an input or output has in the file. A JavaScript number is a float64. */
 export const storedAs = (dtype: DType): DType => (dtype === NUMBER_DTYPE ? "float64" : dtype);
 
-/** The dtype that holds values of `dtype` inside the graph. ONNX Runtime has few kernels for any but these five. */
+/** The dtype that holds values of `dtype` inside the graph. ONNX Runtime has most kernels for just these five carriers. */
 export const carrierOf = (dtype: DType): DType => CARRIERS[dtype] ?? storedAs(dtype);
 
 export const isFloating = ({ dtype }: Wire): boolean => dtype === "float32" || dtype === "float64";

@@ -17,7 +17,7 @@ const OPSET = 18n;
 const IR_VERSION = 8n;
 
 /** A protobuf message must stay below 2 GiB. This leaves room for the nodes. */
-const MOST_WEIGHT_BYTES = 2 ** 31 - 2 ** 25;
+const MAX_WEIGHT_BYTES = 2 ** 31 - 2 ** 25;
 
 const isEmpty = ({ shape }: TensorType): boolean => shape.includes(0);
 
@@ -31,9 +31,9 @@ function writeOperation(b: Builder, op: Operation, inputs: Wire[]): Wire[] {
   const types = typesOf(op.inputs);
   const results = typesOf(op.results);
   const hasChecks = regions.some((region) => hasOperation(region, isCheck));
-  const isNeedless = results.every(isEmpty) && !hasChecks;
-  // Runtimes are least reliable on empty tensors, so nothing is computed where that is known to be needless.
-  if (isNeedless || (traits.product && types.some(isEmpty)))
+  const isEmptyResult = results.every(isEmpty) && !hasChecks;
+  // Runtimes are least reliable on empty tensors, so emit zeros wherever an empty shape decides the result.
+  if (isEmptyResult || (traits.product && types.some(isEmpty)))
     return results.map(({ dtype, shape }) => b.expand(b.scalar(0, carrierOf(dtype)), shape));
   const inline = (region: Graph, operands: readonly Wire[]): Wire[] => writeBody(b, region, operands);
   return [rule(b, inputs, { ...results[0], attributes, types, results, regions, hasChecks, inline })].flat();
@@ -51,7 +51,7 @@ function writeBody(b: Builder, graph: Graph, inputs: readonly Wire[]): Wire[] {
   return graph.results.map(read);
 }
 
-/** The ONNX file of a graph that `prepareForExport` has readied, with its complex values lowered. */
+/** Writes a graph from `prepareForExport`, whose complex values have been lowered, as an ONNX file. */
 export function writeOnnx(graph: Graph): Uint8Array {
   const { name, parameters, results } = graph;
   if (results.length === 0) fail("unsupported", `${name} has no results, and an ONNX model needs at least one.`);
@@ -63,7 +63,7 @@ export function writeOnnx(graph: Graph): Uint8Array {
   });
   const taken = inputNames(signature);
   const inputs = taken.map((own, i) => named(own, parameters[i]));
-  // ONNX has one set of names for inputs and outputs.
+  // Inputs and outputs share one namespace in ONNX.
   const outputs = outputNames(signature).map((own, i) =>
     named(taken.includes(own) ? `output.${own}` : own, results[i]),
   );
@@ -75,7 +75,7 @@ export function writeOnnx(graph: Graph): Uint8Array {
     b.node("Identity", [b.cast(wire, outputs[i].dtype)], [outputs[i]]);
 
   const bytes = b.initializers.reduce((sum, { rawData }) => sum + (rawData?.length ?? 0), 0);
-  if (bytes > MOST_WEIGHT_BYTES) {
+  if (bytes > MAX_WEIGHT_BYTES) {
     const advice = "Make the largest of them parameters, and supply them as inputs";
     fail("limit-exceeded", `The constants of ${name} take ${bytes} bytes, but an ONNX file holds 2 GB. ${advice}.`);
   }

@@ -10,7 +10,7 @@ export interface Hlo extends Type {
   readonly id: string;
 }
 
-/** A region may read the values around it only if it is a loop's or a branch's. */
+/** Only the region of a loop or a branch may capture outer values. */
 export interface Region {
   readonly parameters: readonly Type[];
   body(parameters: Hlo[]): readonly Hlo[];
@@ -36,7 +36,7 @@ export class Builder {
     return { id: `%${prefix}${this.#values++}`, dtype, shape };
   }
 
-  /** An op of StableHLO, unless `name` gives another dialect. */
+  /** Writes an op. `name` is in the StableHLO dialect unless it has a prefix of its own. */
   emit(
     name: string,
     operands: readonly Hlo[],
@@ -54,8 +54,8 @@ export class Builder {
     }
     const fields = Object.entries(attributes).map(([key, value]) => `${key} = ${value}`);
     const rest = (regions.length > 0 ? ")" : "") + (fields.length > 0 ? ` {${fields.join(", ")}}` : "");
-    const gives = results.length === 1 ? types(results) : `(${types(results)})`;
-    this.pieces.push(`${rest} : (${types(operands)}) -> ${gives}${location}\n`);
+    const resultText = results.length === 1 ? types(results) : `(${types(results)})`;
+    this.pieces.push(`${rest} : (${types(operands)}) -> ${resultText}${location}\n`);
     return results;
   }
 
@@ -80,7 +80,7 @@ export class Builder {
     return result;
   }
 
-  /** A broadcast scalar, since XLA would store every element of a filled constant. */
+  /** Broadcasts a scalar, because XLA would store every element of a splat constant. */
   full({ dtype, shape }: Type, value: Scalar): Hlo {
     return this.broadcast(this.#constant(scalarOf(dtype), literal(dtype, value)), shape);
   }
@@ -117,7 +117,7 @@ export class Builder {
     return this.op("iota", [], { dtype: "int32", shape }, { iota_dimension: i64(axis) });
   }
 
-  /** Axes line up from the last. */
+  /** NumPy's broadcasting: the last axes line up. */
   broadcast(x: Hlo, shape: readonly number[]): Hlo {
     if (sameShape(x.shape, shape)) return x;
     const attributes = { broadcast_dimensions: i64s(range(shape.length - x.shape.length, shape.length)) };
@@ -133,12 +133,12 @@ export class Builder {
     return this.op("transpose", [x], { dtype: x.dtype, shape: pick(x.shape, order) }, { permutation: i64s(order) });
   }
 
-  /** The region that joins two scalars by the op `name`. */
+  /** The region that combines two scalars with the op `name`. */
   combiner(name: string, dtype: Element): Region {
     return { parameters: [scalarOf(dtype), scalarOf(dtype)], body: ([x, y]) => [this.map(name, x, y)] };
   }
 
-  /** `compute` of the operands, in float32 if they are 16-bit floats, so that a sum is rounded only once. */
+  /** Calls `compute` in float32 if the operands are 16-bit floats, so that the result is rounded only once. */
   widened(operands: readonly Hlo[], compute: (...operands: Hlo[]) => Hlo): Hlo {
     const [{ dtype }] = operands;
     const wide = dtype === "float16" || dtype === "bfloat16" ? "float32" : dtype;

@@ -5,7 +5,7 @@ import type { Type } from "./syntax.ts";
 /** How the inputs of a module are spread over devices. */
 export interface Sharding {
   readonly devices: number;
-  /** The axis that is split, by the name of an input or of a tree of them. Every device has all of any other input. */
+  /** The axis to split, by the name of an input or of a tree of inputs. Any other input is replicated. */
   readonly axes: ReadonlyMap<string, number>;
 }
 
@@ -17,7 +17,7 @@ function refuse(reason: string): never {
 
 const isWithin = (name: string, root: string): boolean => name === root || name.startsWith(`${root}.`);
 
-/** The sharding of each input, as XLA spells it. */
+/** The sharding of each input, in XLA's syntax. */
 export function inputShardings(
   names: readonly string[],
   types: readonly Type[],

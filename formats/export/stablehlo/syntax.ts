@@ -2,9 +2,9 @@ import { DTYPES, type DType, type DTypeKind, NUMBER_DTYPE } from "../../../compi
 import { elementsOf, type Scalar } from "../../../compiler/ir/elements.ts";
 import { encodeElements } from "../../bytes/elements.ts";
 
-// How MLIR spells types, strings and numbers.
+// MLIR's syntax for types, strings and numbers.
 
-/** complex128 is met only inside a Fourier transform of float64. */
+/** complex128 occurs only inside a Fourier transform of float64. */
 export type Element = DType | "complex128";
 
 export interface Type {
@@ -41,9 +41,11 @@ export const list = (values: readonly unknown[]): string => `[${values.join(", "
 
 /** The named fields of an attribute such as `#stablehlo.gather<…>`. */
 export function record(name: string, fields: Readonly<Record<string, number | readonly number[]>>): string {
-  const entries = Object.entries(fields).flatMap(([field, value]) =>
-    typeof value === "number" ? `${field} = ${value}` : value.length > 0 ? `${field} = ${list(value)}` : [],
-  );
+  const entries: string[] = [];
+  for (const [field, value] of Object.entries(fields)) {
+    if (typeof value === "number") entries.push(`${field} = ${value}`);
+    else if (value.length > 0) entries.push(`${field} = ${list(value)}`);
+  }
   return `#stablehlo.${name}<${entries.join(", ")}>`;
 }
 
@@ -56,7 +58,7 @@ export function quoted(text: string): string {
   return `"${bytes.map((byte) => (isPlain(byte) ? String.fromCharCode(byte) : `\\${hexOf(byte)}`)).join("")}"`;
 }
 
-/** One element. An infinity stands for the end of an integer's range. */
+/** The literal for one element. For an integer dtype, an infinity means the lowest or highest value. */
 export function literal(dtype: Element, value: Scalar): string {
   if (dtype === "complex64" || dtype === "complex128") return `(${literal("float32", value)}, 0.0)`;
   if (dtype === "bool") return String(value > 0);
@@ -67,14 +69,14 @@ export function literal(dtype: Element, value: Scalar): string {
     const bytes = encodeElements({ dtype, shape: [], data: elementsOf(dtype, [value]) });
     return `0x${Array.from(bytes, hexOf).reverse().join("")}`;
   }
-  // A float needs its point.
+  // MLIR requires a decimal point in a float.
   return Object.is(value, -0) ? "-0.0" : String(value).replace(/^(-?\d+)(?=e|$)/, "$1.0");
 }
 
 /** Text, or bytes that are to be written in hexadecimal. */
 export type Piece = string | Uint8Array;
 
-/** The pieces, which are ASCII, end to end. A model's weights may be longer than any string can be. */
+/** Concatenates ASCII pieces into bytes, since a model's weights may exceed the maximum length of a string. */
 export function joinPieces(pieces: readonly Piece[]): Uint8Array {
   const encoder = new TextEncoder();
   const digits = encoder.encode("0123456789ABCDEF");

@@ -51,31 +51,31 @@ function writeGraph(b: Builder, graph: Graph, inputs: readonly Hlo[]): Hlo[] {
   return lookUp(graph.results);
 }
 
-const placed = (sharding: string): string => `mhlo.sharding = "${sharding}"`;
+const shardingAttribute = (sharding: string): string => `mhlo.sharding = "${sharding}"`;
 
 const parameterText = (input: Hlo, name: string, sharding?: string): string =>
-  `${input.id}: ${typeText(input)}${sharding ? ` {${placed(sharding)}}` : ""} loc(${quoted(name)})`;
+  `${input.id}: ${typeText(input)}${sharding ? ` {${shardingAttribute(sharding)}}` : ""} loc(${quoted(name)})`;
 
 const resultText = (type: Type, name: string, sharding?: string): string =>
-  `${typeText(type)} {tracefuse.name = ${quoted(name)}${sharding ? `, ${placed(sharding)}` : ""}}`;
+  `${typeText(type)} {tracefuse.name = ${quoted(name)}${sharding ? `, ${shardingAttribute(sharding)}` : ""}}`;
 
 const lines = (entries: readonly string[]): string => `(${entries.map((entry) => `\n    ${entry}`).join(",")}\n  )`;
 
-/** The text of a StableHLO module whose function `main` takes and gives the leaves of `graph`, in order. */
+/** The text of a StableHLO module. Its function `main` has the parameters and results of `graph`, in order. */
 export function writeStableHlo(graph: Graph, sharding?: Sharding): Uint8Array {
   checkSizes(graph);
   checkOps(graph);
   const b = new Builder();
   const signature = signatureOf(graph);
-  const takes = inputNames(signature);
-  const gives = outputNames(signature);
+  const parameterNames = inputNames(signature);
+  const resultNames = outputNames(signature);
   const inputs = graph.parameters.map(({ type }) => b.fresh(type as Type, "arg"));
-  const shardings = sharding && inputShardings(takes, inputs, sharding);
+  const shardings = sharding && inputShardings(parameterNames, inputs, sharding);
   const outputs = writeGraph(b, graph, inputs);
   b.emit("func.return", outputs, []);
 
-  const parameters = inputs.map((input, i) => parameterText(input, takes[i], shardings?.[i]));
-  const results = outputs.map((output, i) => resultText(output, gives[i], sharding && REPLICATED));
+  const parameters = inputs.map((input, i) => parameterText(input, parameterNames[i], shardings?.[i]));
+  const results = outputs.map((output, i) => resultText(output, resultNames[i], sharding && REPLICATED));
   const devices = sharding ? ` attributes {mhlo.num_partitions = ${sharding.devices} : i32}` : "";
   return joinPieces([
     `module @${quoted(graph.name || "main")}${devices} {\n`,

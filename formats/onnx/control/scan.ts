@@ -5,41 +5,45 @@ import { vmap } from "../../../library/transforms/vmap.ts";
 import type { OnnxNode } from "../ops/node.ts";
 import { asTensor, asTensors, type ValueOp, type ValueOps } from "../values.ts";
 
-type Step = (state: Tensor[], entries: Tensor[]) => [Tensor[], Tensor[]];
+type ScanBody = (state: Tensor[], entries: Tensor[]) => [Tensor[], Tensor[]];
 
 function directionsOf(node: OnnxNode, attribute: string): readonly number[] {
   const directions = node.ints(attribute, []);
-  return directions.every((way) => way === 0 || way === 1)
+  return directions.every((direction) => direction === 0 || direction === 1)
     ? directions
     : node.refuse(`Its ${attribute} must be 0 or 1.`);
 }
 
-function alongAxes(step: Step, first: Tensor[], sequences: Tensor[], node: OnnxNode): Tensor[] {
-  const [inputAxes, outputAxes] = ["scan_input_axes", "scan_output_axes"].map((name) => node.ints(name, []));
-  const [inputWays, outputWays] = ["scan_input_directions", "scan_output_directions"].map((name) =>
-    directionsOf(node, name),
-  );
-  const turned = (x: Tensor, way: number | undefined): Tensor => (way ? np.flip(x, { axis: 0 }) : x);
-  const xs = sequences.map((x, i) => turned(np.moveaxis(x, inputAxes[i] ?? 0, 0), inputWays[i]));
+function alongAxes(step: ScanBody, first: Tensor[], sequences: Tensor[], node: OnnxNode): Tensor[] {
+  const inputAxes = node.ints("scan_input_axes", []);
+  const outputAxes = node.ints("scan_output_axes", []);
+  const inputDirections = directionsOf(node, "scan_input_directions");
+  const outputDirections = directionsOf(node, "scan_output_directions");
+  const oriented = (x: Tensor, direction: number | undefined): Tensor => (direction ? np.flip(x, { axis: 0 }) : x);
+  const xs = sequences.map((x, i) => oriented(np.moveaxis(x, inputAxes[i] ?? 0, 0), inputDirections[i]));
   const [state, ys] = lax.scan(step, first, xs);
-  return [...state, ...ys.map((y, i) => np.moveaxis(turned(y, outputWays[i]), 0, outputAxes[i] ?? 0))];
+  return [...state, ...ys.map((y, i) => np.moveaxis(oriented(y, outputDirections[i]), 0, outputAxes[i] ?? 0))];
 }
 
-/** In opset 8 everything has a batch axis first, and a sequence may end early. Its outputs are zero from there on. */
-function inBatches(step: Step, first: Tensor[], sequences: Tensor[], lengths: Tensor | undefined, node: OnnxNode) {
-  const ways = directionsOf(node, "directions");
+/** In opset 8 every tensor has a leading batch axis, and a sequence may end early. Its outputs are zero after its end. */
+function inBatches(step: ScanBody, first: Tensor[], sequences: Tensor[], lengths: Tensor | undefined, node: OnnxNode) {
+  const directions = directionsOf(node, "directions");
   const [batch, longest] = sequences[0].type.shape;
-  const one = (initial: Tensor[], rows: Tensor[], length: Tensor): Tensor[] => {
+  const scanOneExample = (initial: Tensor[], rows: Tensor[], length: Tensor): Tensor[] => {
     const times = np.arange(longest);
     const backwards = np.maximum(length.sub(1).sub(times), 0);
-    const xs = rows.map((row, i) => (ways[i] ? np.take(row, backwards, { axis: 0 }) : row));
-    const masked: Step = (state, [isLive, ...entries]) => {
+    const xs = rows.map((row, i) => (directions[i] ? np.take(row, backwards, { axis: 0 }) : row));
+    const masked: ScanBody = (state, [isLive, ...entries]) => {
       const [next, ys] = step(state, entries);
       return [next.map((x, i) => np.where(isLive, x, state[i])), ys.map((y) => np.where(isLive, y, np.zerosLike(y)))];
     };
     return lax.scan(masked, initial, [times.less(length), ...xs]).flat();
   };
-  return vmap(one)(first, sequences, lengths?.astype("int32") ?? np.full([batch], longest, { dtype: "int32" }));
+  return vmap(scanOneExample)(
+    first,
+    sequences,
+    lengths?.astype("int32") ?? np.full([batch], longest, { dtype: "int32" }),
+  );
 }
 
 const scan: ValueOp = (inputs, node, graph) => {
@@ -47,7 +51,7 @@ const scan: ValueOp = (inputs, node, graph) => {
   const given = asTensors(inputs.slice(isBatched ? 1 : 0), "An input");
   const carried = given.length - node.int("num_scan_inputs");
   if (carried < 0 || carried >= given.length) fail("invalid-model", "Its num_scan_inputs does not fit its inputs.");
-  const step: Step = (state, entries) => {
+  const step: ScanBody = (state, entries) => {
     const results = asTensors(graph("body")([...state, ...entries]), "A result of its body");
     return [results.slice(0, carried), results.slice(carried)];
   };
@@ -72,7 +76,7 @@ export const SCANS: ValueOps = {
     requiredInputs: [],
     dtypesFrom: ({ graphs }, output) => [graphs.get("body")?.outputs[output]],
     // In opset 8 the first input holds the lengths of the sequences.
-    bodyDTypesFrom: ({ node, inputs }, input) => [inputs[node.opset < 9 ? input + 1 : input]],
+    bodyDTypesFrom: ({ view, inputs }, input) => [inputs[view.opset < 9 ? input + 1 : input]],
     runOnValues: scan,
   },
 };

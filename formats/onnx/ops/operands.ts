@@ -12,7 +12,7 @@ export const unary =
   ([x]) =>
     f(x);
 
-/** Gives `operands` back. ONNX never promotes. */
+/** Checks that `operands` have one dtype, since ONNX never promotes, and returns them. */
 export function ofOneType(node: OnnxNode, operands: readonly Tensor[]): readonly Tensor[] {
   requireInputs(operands, range(0, operands.length));
   const odd = operands.find(({ dtype }) => dtype !== operands[0].dtype);
@@ -24,19 +24,21 @@ export function ofOneType(node: OnnxNode, operands: readonly Tensor[]): readonly
 /** Exporters often write a scalar as a vector of one element. */
 export const scalar = (x: Tensor): Tensor => reshape(x, []);
 
-/** The attribute `axis`, counted from the front. */
+/** The attribute `axis`, made non-negative. */
 export const axisOf = (node: OnnxNode, rank: number, fallback?: number): number =>
   checkAxis(node.op, node.int("axis", fallback), rank);
 
-/** The axes, which older opsets give as an attribute and newer ones as `input`, counted from the front. */
+/** The axes of a node, made non-negative. Older opsets have them in an attribute, and newer ones in `input`. */
 export function axesIn(node: OnnxNode, input: Tensor | undefined, rank: number): number[] | undefined {
   const axes = listedAxes(node, input);
   return axes && [...checkAxes(node.op, axes, rank)];
 }
 
-/** `axesIn`, as they are written. */
-export const listedAxes = (node: OnnxNode, input: Tensor | undefined): readonly number[] | undefined =>
-  input ? numbersOf(input, "the axes") : node.has("axes") ? node.ints("axes") : undefined;
+/** Like `axesIn`, but leaves negative axes as they are. */
+export function listedAxes(node: OnnxNode, input: Tensor | undefined): readonly number[] | undefined {
+  if (input) return numbersOf(input, "the axes");
+  return node.has("axes") ? node.ints("axes") : undefined;
+}
 
 /** A string attribute that must be one of `choices`. The first is the default. */
 export function choiceOf<const T extends string>(node: OnnxNode, name: string, choices: readonly T[]): T {
@@ -45,7 +47,7 @@ export function choiceOf<const T extends string>(node: OnnxNode, name: string, c
   return node.refuse(`Its ${name} is "${value}", and not one of ${choices.join(", ")}.`);
 }
 
-/** Fails unless `holds`, saying what the op needs of `tensors`. */
+/** Throws a shape error unless `holds`. `needs` says what the op requires of `tensors`. */
 export function checkShapes(node: OnnxNode, holds: boolean, needs: string, ...tensors: Tensor[]): void {
   if (holds) return;
   fail(
@@ -54,7 +56,7 @@ export function checkShapes(node: OnnxNode, holds: boolean, needs: string, ...te
   );
 }
 
-/** Each of `lists` must have `each` entries for every axis. */
+/** Checks that every list in `lists` has `each` entries per axis. */
 export function checkCounts(
   axes: readonly number[],
   lists: Record<string, { readonly length: number }>,
@@ -65,5 +67,5 @@ export function checkCounts(
   }
 }
 
-/** The attributes that place the window of a convolution or a pool. */
+/** The attributes that define the window of a convolution or a pool. */
 export const WINDOW_ATTRIBUTES = ["auto_pad", "dilations", "kernel_shape", "pads", "strides"];

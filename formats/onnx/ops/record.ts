@@ -1,59 +1,60 @@
 import type { Tensor } from "../../../library/core/tensor.ts";
-import type { Slot, Step } from "../graph.ts";
+import type { GraphNode, Slot } from "../graph.ts";
 import type { ValueOp } from "../values.ts";
 import type { OnnxNode, OnnxOp } from "./node.ts";
 
 /** The name of an attribute, or one that the op has only in some opsets. */
 export type Attribute = string | { readonly name: string; readonly since?: number; readonly before?: number };
 
-/** Positions among a node's inputs. A function serves where they depend on the opset or on an attribute. */
+/** Positions among a node's inputs. Use a function if they depend on the opset or on an attribute. */
 export type Positions = readonly number[] | ((node: OnnxNode) => readonly number[]);
 
 export const positionsAt = (node: OnnxNode, positions: Positions): readonly number[] =>
   typeof positions === "function" ? positions(node) : positions;
 
-/** The values whose dtype the output or input at `position` has. The first that holds floats counts. */
-export type DTypeSources = (step: Step, position: number) => readonly (Slot | undefined)[];
+/** Returns the slots that the output or input at `position` takes its dtype from. The first that holds floats is used. */
+export type DTypeSources = (node: GraphNode, position: number) => readonly (Slot | undefined)[];
 
 interface OpSchema {
-  /** The first opset of its domain that has the op, and the last whose definition of it the code follows. */
+  /** The opset that introduced the op, and the latest opset whose definition this code implements. */
   readonly opsets: readonly [first: number, last: number];
-  /** The attributes that it reads. One that is in neither list is refused, as it could change the result. */
+  /** The attributes that the op reads. One in neither this list nor the next is rejected, as it could change the result. */
   readonly attributes?: readonly Attribute[];
-  /** The attributes that cannot change its result here. */
+  /** Attributes that are accepted because they cannot change the result. */
   readonly ignoredAttributes?: readonly Attribute[];
-  /** The inputs that it cannot do without; by default the first. `"all"` is every input of a variadic op. */
+  /** The inputs that must be present; by default the first. `"all"` means every input of a variadic op. */
   readonly requiredInputs?: Positions | "all";
-  /** The inputs whose values decide the shape of a result. A small constant that they come from is not a weight. */
+  /** The inputs whose values decide the shape of a result. A small constant that feeds one is not a weight. */
   readonly shapeInputs?: Positions;
-  /** Other inputs that are settings and not data, as the bounds of a Clip are. They are not weights either. */
+  /** Other inputs that configure the op, such as the bounds of a Clip. Their constants are not weights either. */
   readonly settingInputs?: Positions;
-  /** Whether its result is known once the shape of its input is. */
+  /** Whether the result depends only on the shape of the input. */
   readonly readsOnlyShape?: boolean;
-  /** The inputs that may be constants of under 8 bits, which come as bytes with a `Packing`. */
+  /** The inputs that may be constants of under 8 bits. They arrive as bytes with a `Packing`. */
   readonly packedInputs?: readonly number[];
-  /** Ops get 16-bit floats as float32, except in these inputs. */
+  /** The inputs in which 16-bit floats arrive as they are, instead of as float32. */
   readonly unwidenedInputs?: readonly number[];
   /**
-   * A float32 result may stand for 16-bit floats. This gives, for each output, the input whose dtype it has in the model;
-   * an output without one keeps the dtype that the op gave it. By default every output follows the first float input.
+   * An op computes 16-bit floats in float32, so the importer must be told which results are 16-bit in the model. This
+   * lists, for each output, the input whose dtype it has. An output without an entry keeps the dtype that the op
+   * returned. By default every output has the dtype of the first float input.
    */
   readonly dtypesFrom?: readonly (number | undefined)[] | DTypeSources;
 }
 
-/** All that is known of an op on tensors. */
+/** An ordinary op, from tensors to tensors. */
 export interface TensorOpRecord extends OpSchema {
   readonly run: OnnxOp;
 }
 
-/** All that is known of an op that has subgraphs, or that takes or gives sequences or optionals. */
+/** An op that has subgraphs, or that takes or returns sequences or optionals. */
 export interface ValueOpRecord extends OpSchema {
-  /** Where the inputs of its body get their dtypes; by default each from the node's input at the same position. */
+  /** Like `dtypesFrom`, for the inputs of its body. By default each follows the node's input at the same position. */
   readonly bodyDTypesFrom?: DTypeSources;
   readonly runOnValues: ValueOp;
 }
 
-/** All that is known of an op that draws random numbers. */
+/** An op that draws random numbers. */
 export interface RandomOpRecord extends OpSchema {
   readonly draw: (key: Tensor, inputs: readonly Tensor[], node: OnnxNode) => Tensor;
 }

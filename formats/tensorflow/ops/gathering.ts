@@ -9,7 +9,7 @@ import { inRange } from "../../../library/indexing/positions.ts";
 import { nn, np } from "../../../library/namespaces.ts";
 import { agree, iota } from "../../../library/primitives/views.ts";
 import { assertAt, checkedBetween, checkedIndices } from "../../imported/indices.ts";
-import { loneNumber, loneSize, sizesOf } from "../../imported/known.ts";
+import { scalarNumberOf, scalarSizeOf, sizesOf } from "../../imported/known.ts";
 import { reversePrefixes } from "../../imported/rearranging.ts";
 import { requireRank } from "../../imported/required-inputs.ts";
 import type { TfNode, TfOp, TfOps } from "./node.ts";
@@ -34,7 +34,7 @@ function read(node: TfNode, x: Tensor, axes: number[], positions: Tensor[], plac
 const gatherAlong: TfOp = ([params, indices, given], node) => {
   const asked = node.int("batch_dims", 0);
   const shared = asked < 0 ? asked + indices.ndim : asked;
-  const axis = checkAxis(node.op, given ? loneNumber(given, "the axis") : shared, params.ndim);
+  const axis = checkAxis(node.op, given ? scalarNumberOf(given, "the axis") : shared, params.ndim);
   if (shared < 0 || shared > Math.min(axis, indices.ndim)) {
     fail(
       "invalid-axis",
@@ -77,7 +77,7 @@ const invertPermutation: TfOp = ([x], node) => {
 };
 
 const unsortedSegmentSum: TfOp = ([x, segments, given], node) => {
-  const count = loneSize(given, "num_segments");
+  const count = scalarSizeOf(given, "num_segments");
   // A negative id is allowed, and leaves its entry out.
   const ids = checkedBetween(node, "segment id", np.maximum(segments, -1), -1, subDims(count, 1));
   return np
@@ -92,7 +92,11 @@ export const GATHERING: TfOps = {
   GatherV2: gatherAlong,
   InvertPermutation: invertPermutation,
   OneHot: ([indices, depth, on, off], node) =>
-    np.where(nn.oneHot(indices, loneSize(depth, "the depth"), { axis: node.int("axis", -1), dtype: "bool" }), on, off),
+    np.where(
+      nn.oneHot(indices, scalarSizeOf(depth, "the depth"), { axis: node.int("axis", -1), dtype: "bool" }),
+      on,
+      off,
+    ),
   ResourceGather: gatherAlong,
   ResourceGatherNd: gatherNd,
   ReverseSequence: ([x, lengths], node) =>

@@ -15,7 +15,7 @@ import { SLICING } from "./slicing.ts";
 
 const SOURCES: TfOps = {
   Const: (_, node) => node.tensor("value"),
-  // One that is fed never runs.
+  // A placeholder that is fed never runs.
   Placeholder: () => fail("invalid-model", "This placeholder is not among the inputs of the model."),
 };
 

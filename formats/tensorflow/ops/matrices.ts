@@ -2,7 +2,7 @@ import { maxDim } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { np, tf } from "../../../library/namespaces.ts";
-import { loneSize, numbersOf } from "../../imported/known.ts";
+import { numbersOf, scalarSizeOf } from "../../imported/known.ts";
 import { requireRank } from "../../imported/required-inputs.ts";
 import type { TfNode, TfOp, TfOps } from "./node.ts";
 
@@ -19,7 +19,7 @@ const diag: TfOp = ([diagonal, k, ...given], node) => {
   requireRank("diagonal", diagonal, 1, Infinity);
   const [rows, columns] = given
     .slice(0, 2)
-    .map((count) => maxDim(loneSize(count, "a size"), diagonal.shape[diagonal.ndim - 1]));
+    .map((count) => maxDim(scalarSizeOf(count, "a size"), diagonal.shape[diagonal.ndim - 1]));
   return tf.MatrixSetDiag(np.broadcastTo(given[2], [...diagonal.shape.slice(0, -1), rows, columns]), diagonal);
 };
 

@@ -2,8 +2,8 @@ import type { DType } from "../../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 
 /**
- * A node as an op sees it. Attributes go by TensorFlow's names. Exporters strip those that have their default, so a
- * getter takes it as `fallback`; without one, a missing attribute is a coded error.
+ * A node as an op sees it. Exporters omit an attribute that has its default value, so each getter takes that default as
+ * `fallback`. Without a fallback, a missing attribute is an error.
  */
 export interface TfNode {
   readonly name: string;
@@ -31,7 +31,10 @@ export interface TfFunction {
   readonly unchanged: readonly boolean[];
 }
 
-/** Takes the data inputs and gives the outputs, in order and with lists flattened. A variable's handle is its value. 16-bit floats come as float32. */
+/**
+ * Takes a node's data inputs and returns its outputs, in order and with lists flattened. The handle of a variable is its
+ * value, and 16-bit floats arrive as float32.
+ */
 export type TfOp = (inputs: readonly Tensor[], node: TfNode) => Tensor | readonly Tensor[];
 
 /** Ops by their TensorFlow type. */

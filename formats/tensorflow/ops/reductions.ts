@@ -2,12 +2,21 @@ import { checkAxis } from "../../../library/core/arguments.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, nn, np, tf } from "../../../library/namespaces.ts";
 import { checkedIndices } from "../../imported/indices.ts";
-import { loneNumber, numbersOf, sizesOf } from "../../imported/known.ts";
-import { type Along, extreme, inFloats, mean, norm, product, runningTotals, sum } from "../../imported/reductions.ts";
+import { numbersOf, scalarNumberOf, sizesOf } from "../../imported/known.ts";
+import {
+  cumulative,
+  extreme,
+  inFloats,
+  mean,
+  norm,
+  product,
+  type ReduceOptions,
+  sum,
+} from "../../imported/reductions.ts";
 import type { TfOp, TfOps } from "./node.ts";
 
 const reduction =
-  (f: (x: Tensor, along: Along) => Tensor): TfOp =>
+  (f: (x: Tensor, along: ReduceOptions) => Tensor): TfOp =>
   ([x, axes], node) => {
     const axis = numbersOf(axes).map((given) => checkAxis(node.op, given, x.ndim));
     return f(x, { axis: [...new Set(axis)], keepdims: node.bool("keep_dims", false) });
@@ -16,13 +25,13 @@ const reduction =
 const position =
   (kind: "argmax" | "argmin"): TfOp =>
   ([x, axis], node) =>
-    np[kind](x, { axis: loneNumber(axis, "the axis") }).astype(node.dtype("output_type", "int64"));
+    np[kind](x, { axis: scalarNumberOf(axis, "the axis") }).astype(node.dtype("output_type", "int64"));
 
 const running =
   (kind: "cumsum" | "cumprod"): TfOp =>
   ([x, axis], node) =>
-    runningTotals(kind, x, {
-      axis: checkAxis(node.op, loneNumber(axis, "the axis"), x.ndim),
+    cumulative(kind, x, {
+      axis: checkAxis(node.op, scalarNumberOf(axis, "the axis"), x.ndim),
       reverse: node.bool("reverse", false),
       exclusive: node.bool("exclusive", false),
     });
@@ -63,7 +72,7 @@ export const REDUCTIONS: TfOps = {
   SparseSoftmaxCrossEntropyWithLogits: sparseCrossEntropy,
   Sum: reduction(sum),
   TopKV2: ([x, k], node) => {
-    const [values, positions] = lax.topK(x, loneNumber(k, "k"));
+    const [values, positions] = lax.topK(x, scalarNumberOf(k, "k"));
     return [values, positions.astype(node.dtype("index_type", "int32"))];
   },
 };

@@ -5,8 +5,8 @@ import { checkAxes } from "../../../library/core/arguments.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, np, tf } from "../../../library/namespaces.ts";
 import { broadcastInto, expand } from "../../imported/broadcasting.ts";
-import { loneNumber, numbersOf, signedSizesOf, sizesOf, sizeTensor } from "../../imported/known.ts";
-import { singleAxes, squeezed } from "../../imported/rearranging.ts";
+import { numbersOf, scalarNumberOf, signedSizesOf, sizesOf, sizeTensor } from "../../imported/known.ts";
+import { squeezed, unitAxes } from "../../imported/rearranging.ts";
 import type { TfNode, TfOp, TfOps } from "./node.ts";
 
 const shapeOf = (x: Tensor, node: TfNode): Tensor => sizeTensor(x.shape, node.dtype("out_type", "int32"));
@@ -23,18 +23,18 @@ const range: TfOp = ([start, limit, delta]) => {
     return np.arange(
       signedSizesOf(start, "the start")[0],
       signedSizesOf(limit, "the limit")[0],
-      loneNumber(delta, "the step"),
+      scalarNumberOf(delta, "the step"),
       {
         dtype,
       },
     );
-  const count = loneNumber(limit.sub(start).div(delta).ceil());
+  const count = scalarNumberOf(limit.sub(start).div(delta).ceil());
   return lax.iota(dtype, count).mul(delta).add(start);
 };
 
 const squeeze: TfOp = ([x], node) => {
   const axes = checkAxes(node.op, node.ints("squeeze_dims", []), x.ndim);
-  return squeezed(x, axes.length > 0 ? axes : singleAxes(x));
+  return squeezed(x, axes.length > 0 ? axes : unitAxes(x));
 };
 
 const broadcastTo: TfOp = ([x, given]) => {
@@ -52,12 +52,12 @@ export const SHAPES: TfOps = {
   BatchToSpaceND: ([x, block, crops]) => tf.BatchToSpaceND(x, sizesOf(block), pairsOf(crops)),
   BroadcastArgs: ([a, b]) => sizeTensor(expand("BroadcastArgs", np.zeros(sizesOf(a)), sizesOf(b)).shape, a.dtype),
   BroadcastTo: broadcastTo,
-  Concat: ([axis, ...parts]) => tf.ConcatV2(parts, loneNumber(axis, "the axis")),
-  ConcatV2: (inputs) => tf.ConcatV2(inputs.slice(0, -1), loneNumber(inputs[inputs.length - 1], "the axis")),
+  Concat: ([axis, ...parts]) => tf.ConcatV2(parts, scalarNumberOf(axis, "the axis")),
+  ConcatV2: (inputs) => tf.ConcatV2(inputs.slice(0, -1), scalarNumberOf(inputs[inputs.length - 1], "the axis")),
   ConjugateTranspose: ([x, order]) => tf.ConjugateTranspose(x, numbersOf(order)),
   DepthToSpace: blocks(tf.DepthToSpace),
   Empty: ([shape], node) => np.zeros(sizesOf(shape), { dtype: node.dtype("dtype") }),
-  ExpandDims: ([x, axis]) => tf.ExpandDims(x, loneNumber(axis, "the axis")),
+  ExpandDims: ([x, axis]) => tf.ExpandDims(x, scalarNumberOf(axis, "the axis")),
   Fill: ([shape, value]) => np.broadcastTo(value, sizesOf(shape)),
   OnesLike: ([x]) => np.onesLike(x),
   Pack: (parts, node) => np.stack(parts, { axis: node.int("axis", 0) }),

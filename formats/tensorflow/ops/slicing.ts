@@ -6,7 +6,7 @@ import type { Tensor } from "../../../library/core/tensor.ts";
 import type { Index } from "../../../library/indexing/parse.ts";
 import { lax, np } from "../../../library/namespaces.ts";
 import { checkedBetween } from "../../imported/indices.ts";
-import { loneNumber, loneSize, numbersOf, signedSizesOf, sizesOf, tryKnown } from "../../imported/known.ts";
+import { numbersOf, scalarNumberOf, scalarSizeOf, signedSizesOf, sizesOf, tryKnown } from "../../imported/known.ts";
 import { splitInto } from "../../imported/rearranging.ts";
 import type { TfOp, TfOps } from "./node.ts";
 
@@ -39,7 +39,7 @@ const slice: TfOp = ([x, begin, size], node) => {
   }
   const starts = x.shape.map((_, axis) => begin.get(axis));
   const counts = sizesOf(size).map((count, axis) =>
-    count === -1 ? subDims(x.shape[axis], loneSize(starts[axis])) : count,
+    count === -1 ? subDims(x.shape[axis], scalarSizeOf(starts[axis])) : count,
   );
   const first = tryKnown(begin);
   if (!first) {
@@ -73,9 +73,9 @@ export const SLICING: TfOps = {
   Pad: pad,
   PadV2: pad,
   Slice: slice,
-  Split: ([axis, x], node) => np.split(x, node.int("num_split"), { axis: loneNumber(axis, "the axis") }),
+  Split: ([axis, x], node) => np.split(x, node.int("num_split"), { axis: scalarNumberOf(axis, "the axis") }),
   SplitV: ([x, sizes, axis], node) =>
-    splitInto(node.op, x, checkAxis(node.op, loneNumber(axis, "the axis"), x.ndim), sizesOf(sizes)),
+    splitInto(node.op, x, checkAxis(node.op, scalarNumberOf(axis, "the axis"), x.ndim), sizesOf(sizes)),
   StridedSlice: stridedSlice,
   Unpack: ([x], node) => {
     const axis = checkAxis(node.op, node.int("axis", 0), x.ndim);

@@ -2,7 +2,7 @@ import { DTYPES, type DType, isFloat, isHalf, isInteger } from "../../../../comp
 import { INT64_MAX } from "../../../../compiler/ir/elements.ts";
 import type { Builder, Operand } from "../builder.ts";
 import { isFloating, type Wire } from "../wires.ts";
-import { fitted, fitting, numeric, type Rule, type Rules, same } from "./rule.ts";
+import { narrowTo, numeric, type Rule, type Rules, same, withNarrowing } from "./rule.ts";
 
 /** The lesser or the greater of `x` and `y`; NaN if either is. */
 export function extreme(b: Builder, opType: "Min" | "Max", x: Wire, y: Wire): Wire {
@@ -15,7 +15,7 @@ export function extreme(b: Builder, opType: "Min" | "Max", x: Wire, y: Wire): Wi
 export const clamp = (b: Builder, x: Wire, low: Operand, high: Operand): Wire =>
   b.op("Max", [b.op("Min", [x, high]), low]);
 
-/** The quotient of integers, which is -1 for a divisor of 0. A machine would trap on that, and on the least by -1. */
+/** Integer division, where `x / 0` is -1. It avoids the two cases that trap in hardware: `x / 0` and `MIN / -1`. */
 function quotient(b: Builder, x: Wire, y: Wire): Wire {
   const byZero = b.eq(y, 0);
   const byMinusOne = b.eq(y, -1);
@@ -23,7 +23,7 @@ function quotient(b: Builder, x: Wire, y: Wire): Wire {
   return b.where(byZero, -1, b.where(byMinusOne, b.op("Neg", [usual]), usual));
 }
 
-/** By squaring, since Pow goes through floats. A negative power is 0 unless `x` is ±1. */
+/** Exponentiation by squaring, since ONNX's Pow computes in floats. A negative power is 0 unless `x` is ±1. */
 function integerPower(b: Builder, x: Wire, y: Wire, dtype: DType): Wire {
   let power = b.scalar(1, x.dtype);
   let square = x;
@@ -35,20 +35,20 @@ function integerPower(b: Builder, x: Wire, y: Wire, dtype: DType): Wire {
   return b.where(b.op("Or", [b.lt(-1, y), b.eq(b.op("Abs", [x]), 1)]), power, 0);
 }
 
-/** Truncates and saturates, and makes 0 of NaN. Cast leaves all but the first undefined. */
+/** Truncates, saturates, and converts NaN to 0. ONNX's Cast leaves the last two undefined. */
 function floatToInteger(b: Builder, x: Wire, dtype: DType): Wire {
   const { lowest, highest } = DTYPES[dtype];
   const wide = b.cast(x, "float64");
   const whole = b.cast(clamp(b, wide, lowest, Math.min(highest, 2 ** 63 - 1024)), "int64");
   const saturated = dtype === "int64" ? b.where(b.lt(wide, 2 ** 63), whole, INT64_MAX) : whole;
-  // This comes last, or ONNX Runtime would merge the cast with a next one that should wrap.
+  // The Where comes last so that ONNX Runtime cannot merge the cast with a following one that should wrap around.
   return b.where(b.op("IsNaN", [wide]), 0, saturated);
 }
 
 const convert: Rule = (b, [x], { dtype, types: [from] }) => {
   if (dtype === "bool") return x.dtype === "bool" ? x : b.op("Not", [b.eq(x, 0)]);
-  if (isFloat(from.dtype) && isInteger(dtype)) return fitted(b, floatToInteger(b, x, dtype), dtype);
-  return fitted(b, isHalf(dtype) ? b.cast(x, "float32") : x, dtype);
+  if (isFloat(from.dtype) && isInteger(dtype)) return narrowTo(b, floatToInteger(b, x, dtype), dtype);
+  return narrowTo(b, isHalf(dtype) ? b.cast(x, "float32") : x, dtype);
 };
 
 const comparison =
@@ -62,7 +62,7 @@ const logic =
     b.op(inputs[0].dtype === "bool" ? name : `Bitwise${name}`, inputs);
 
 export const ARITHMETIC: Rules = {
-  ...fitting({
+  ...withNarrowing({
     neg: same("Neg"),
     abs: same("Abs"),
     add: same("Add"),

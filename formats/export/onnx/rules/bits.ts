@@ -3,9 +3,9 @@ import { threefryRounds } from "../../threefry.ts";
 import type { Builder, Operand } from "../builder.ts";
 import type { Wire } from "../wires.ts";
 import { clamp } from "./arithmetic.ts";
-import { fitted, fitting, type Rule, type Rules } from "./rule.ts";
+import { narrowTo, type Rule, type Rules, withNarrowing } from "./rule.ts";
 
-// Bits are worked on as int64, but for BitShift, which takes only unsigned dtypes.
+// Bit operations are done in int64, except for BitShift, which takes only unsigned dtypes.
 
 const ones = (count: number): bigint => BigInt.asIntN(64, (1n << BigInt(count)) - 1n);
 const lowBits = (b: Builder, x: Wire, count: number): Wire => b.op("BitwiseAnd", [b.cast(x, "int64"), ones(count)]);
@@ -31,7 +31,7 @@ const arithmeticShift: Rule = (b, [x, count], { dtype }) => {
   return b.op("BitwiseXor", [logicalShift(b, "RIGHT", flipped, count, dtype), signs]);
 };
 
-// ONNX cannot read the bits of a float, so they are worked out in float64, where every step is exact.
+// Opset 18 has no bitcast, so the bits of a float are computed with float64 arithmetic, in which every step is exact.
 
 const FRACTION_BITS: Partial<Record<DType, number>> = { float16: 10, bfloat16: 7, float32: 23, float64: 52 };
 
@@ -42,7 +42,7 @@ function layoutOf(dtype: DType) {
   return { fraction, exponent, bias: 2 ** (exponent - 1) - 1, sign: BigInt.asIntN(64, 1n << BigInt(bits - 1)) };
 }
 
-/** Every NaN has the bits of the usual quiet one. */
+/** Every NaN gets the bits of the canonical quiet NaN. */
 function bitsOfFloat(b: Builder, value: Wire, dtype: DType): Wire {
   const { fraction, exponent, bias, sign } = layoutOf(dtype);
   const x = b.cast(value, "float64");
@@ -77,7 +77,7 @@ function floatOfBits(b: Builder, bits: Wire, dtype: DType): Wire {
 
 const bitcast: Rule = (b, [x], { dtype, types: [from] }) => {
   const bits = isFloat(from.dtype) ? bitsOfFloat(b, x, from.dtype) : x;
-  return isFloat(dtype) ? floatOfBits(b, bits, dtype) : fitted(b, bits, dtype);
+  return isFloat(dtype) ? floatOfBits(b, bits, dtype) : narrowTo(b, bits, dtype);
 };
 
 const threefry: Rule<{ word: string }> = (b, inputs, { attributes: { word } }) => {
@@ -89,7 +89,7 @@ const threefry: Rule<{ word: string }> = (b, inputs, { attributes: { word } }) =
 };
 
 export const BITS: Rules = {
-  ...fitting({
+  ...withNarrowing({
     shift_left: (b, [x, count], { dtype }) => logicalShift(b, "LEFT", x, count, dtype),
     shift_right_logical: (b, [x, count], { dtype }) => logicalShift(b, "RIGHT", x, count, dtype),
     shift_right_arithmetic: arithmeticShift,

@@ -4,8 +4,8 @@ import type { Builder } from "../builder.ts";
 import type { Wire } from "../wires.ts";
 import type { Rule, Rules } from "./rule.ts";
 
-// ONNX has no op that fails on purpose. So a check is an If whose failing branch reads out of range, in a node that is
-// named after the message. Not every runtime checks indices, so it then reshapes one element to two, which none can do.
+// ONNX has no assert op. So a check is an If whose failing branch reads out of range, in a node that is named after the
+// message. Some runtimes do not check indices, so the branch also reshapes one element to two, which always fails.
 //
 //   token  = If(holds) { 0 } else { Reshape(Gather([0], 1), [2]) }
 //   output = Gather(Unsqueeze(result, 0), token)
@@ -15,7 +15,7 @@ import type { Rule, Rules } from "./rule.ts";
 /** Fails the run with `message` unless all of `holds` is true. */
 function check(b: Builder, holds: Wire, message: string): void {
   const failed = b.cast(b.op("Not", [holds]), "int32");
-  // One more element, because runtimes disagree on the maximum of none.
+  // Append a 0, because runtimes disagree on the maximum of an empty tensor.
   const flat = b.op("Concat", [b.op("Reshape", [failed, b.sizes([-1])]), b.expand(b.scalar(0, "int32"), [1])], {
     axis: 0,
   });
@@ -47,7 +47,7 @@ export const EFFECTS: Rules = {
   print_gradient: (_, [, value]) => value,
 };
 
-/** Checks what `graph` assumes of its named sizes. A runtime does not even see to it that one name has one size. */
+/** Emits checks for the graph's conditions on sizes. A runtime does not even check that equal names have equal sizes. */
 export function checkSizes(b: Builder, { parameters, conditions }: Graph, inputs: readonly Wire[]): void {
   const seen = new Set<unknown>();
   for (const [i, { type }] of parameters.entries()) {
@@ -65,7 +65,7 @@ export function checkSizes(b: Builder, { parameters, conditions }: Graph, inputs
   }
 }
 
-/** `results`, which can be had only once every check so far has passed. */
+/** Makes `results` depend on every check so far. */
 export function afterChecks(b: Builder, results: Wire[]): Wire[] {
   if (b.tokens.length === 0) return results;
   const token = b.joinTokens();

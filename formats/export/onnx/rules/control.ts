@@ -8,7 +8,7 @@ import { reversed } from "./views.ts";
 const wiresFor = (b: Builder, types: readonly TensorType[]): Wire[] =>
   types.map(({ dtype }) => b.wire(carrierOf(dtype)));
 
-/** The body of an If or a Loop. With checks inside, its last result is their token. */
+/** Builds the body of an If or a Loop. If there are checks inside, their token is an extra result. */
 function bodyOf(
   b: Builder,
   { hasChecks }: RuleContext<unknown>,
@@ -20,7 +20,7 @@ function bodyOf(
   return b.subgraph(parameters, [...shapes, []], (inputs) => [...write(inputs), b.joinTokens()]);
 }
 
-/** An If or a Loop, whose bodies come from `bodyOf`. A Loop stacks the tokens of its trips. */
+/** Adds an If or a Loop whose bodies come from `bodyOf`. A Loop stacks one token per iteration, and these are summed. */
 function controlNode(
   b: Builder,
   { hasChecks, results }: RuleContext<unknown>,
@@ -36,14 +36,14 @@ function controlNode(
   return outputs;
 }
 
-/** What the body of a Loop takes: the number of the trip, the condition and the state. */
+/** The parameters of a Loop's body: the iteration number, the condition and the state. */
 const loopParameters = (state: readonly TensorType[]): TensorType[] => [
   { dtype: "int64", shape: [] },
   { dtype: "bool", shape: [] },
   ...state.map(({ dtype, shape }) => ({ dtype: carrierOf(dtype), shape })),
 ];
 
-/** A tree of Ifs, each of which halves the branches that are left. */
+/** A `cond` becomes a binary search over its branches, with nested Ifs. */
 const cond: Rule = (b, [index, ...operands], op) => {
   const { regions, results, inline } = op;
   const shapes = results.map(({ shape }) => shape);
@@ -62,30 +62,30 @@ const whileLoop: Rule<{ constants: number }> = (b, inputs, op) => {
   const [test, step] = op.regions;
   const constants = inputs.slice(0, attributes.constants);
   const initial = inputs.slice(attributes.constants);
-  const goesOn = (state: Wire[]): Wire => inline(test, [...constants, ...state])[0];
+  const continues = (state: Wire[]): Wire => inline(test, [...constants, ...state])[0];
   const body = bodyOf(b, op, loopParameters(results), [[], ...results.map(({ shape }) => shape)], ([, , ...state]) => {
     const next = inline(step, [...constants, ...state]);
-    return [goesOn(next), ...next];
+    return [continues(next), ...next];
   });
-  return controlNode(b, op, "Loop", [undefined, goesOn(initial), ...initial], { body });
+  return controlNode(b, op, "Loop", [undefined, continues(initial), ...initial], { body });
 };
 
 type Scan = { constants: number; carries: number; length: Dim; reverse: boolean };
 
-/** A Loop, since Scan needs something to scan, and at least one step. */
+/** A `scan` becomes a Loop, because ONNX's Scan needs at least one scanned input and at least one step. */
 const scan: Rule<Scan> = (b, inputs, op) => {
   const { results, attributes, inline } = op;
   const [step] = op.regions;
   const { constants, carries, length, reverse } = attributes;
   const shapes = [[], ...step.results.map(({ type }) => type.shape)];
-  const body = bodyOf(b, op, loopParameters(results.slice(0, carries)), shapes, ([trip, goesOn, ...state]) => {
+  const body = bodyOf(b, op, loopParameters(results.slice(0, carries)), shapes, ([trip, continues, ...state]) => {
     const position = reverse ? b.sub(b.size(subDims(length, 1)), trip) : trip;
     const rows = inputs.slice(constants + carries).map((xs) => b.op("Gather", [xs, position]));
-    return [goesOn, ...inline(step, [...inputs.slice(0, constants), ...state, ...rows])];
+    return [continues, ...inline(step, [...inputs.slice(0, constants), ...state, ...rows])];
   });
   const operands = [b.size(length), b.scalar(1, "bool"), ...inputs.slice(constants, constants + carries)];
   return controlNode(b, op, "Loop", operands, { body }).map((result, i) => {
-    // After no trips, the runtime does not know the shape of a row.
+    // After zero iterations the runtime does not know the shape of a row, so the reshape states it.
     return i < carries ? result : reversed(b, b.reshape(result, results[i].shape), reverse ? [0] : []);
   });
 };

@@ -3,14 +3,14 @@ import { axesOf, invertPermutation, omit, pick, type Shape } from "../../../../c
 import type { Builder } from "../builder.ts";
 import { isFloating, type Wire } from "../wires.ts";
 import { clamp } from "./arithmetic.ts";
-import { type Axes, fitted, fitting, numeric, type Rule, type Rules } from "./rule.ts";
+import { type Axes, narrowTo, numeric, type Rule, type Rules, withNarrowing } from "./rule.ts";
 import { along, type Geometry, padded, tapsOf, unpaired } from "./views.ts";
 
-/** An int32 position as an int64 from 0 to `highest`. */
+/** Clamps an int32 index to `[0, highest]` and converts it to int64. */
 const clamped = (b: Builder, position: Wire, highest: Dim): Wire =>
   b.cast(clamp(b, position, 0, b.cast(b.size(highest), "int32")), "int64");
 
-/** Row-major offsets among `sizes`. */
+/** The row-major offsets of `positions` in an array of shape `sizes`. */
 const flattened = (b: Builder, positions: readonly Wire[], sizes: Shape): Wire =>
   positions.reduce((offset, position, i) => b.add(b.mul(offset, b.size(sizes[i])), position));
 
@@ -24,29 +24,33 @@ const gather: Rule<{ axes: Axes }> = (b, [x, ...positions], { types: [{ shape }]
   return b.op("Gather", [rows, flattened(b, inside, sizes)]);
 };
 
-/** Combines the rows `updates`, of the given `shape`, into `rows`. In ScatterND, threads race for a row that repeats. */
+/** Reduces `updates` into `rows` with ScatterElements. ScatterND would be simpler, but its threads race on a repeated row. */
 function combineRows(b: Builder, rows: Wire, targets: Wire, updates: Wire, shape: Shape, reduction: string): Wire {
   const indices = b.expand(b.reshape(targets, [shape[0], 1]), shape);
   const combined = b.op("ScatterElements", [rows, indices, updates], { reduction });
   if (!isFloating(rows) || reduction === "add" || reduction === "mul") return combined;
-  const [old, added] = [rows, updates].map((x) => numeric(b, b.op("IsNaN", [x])));
+  // NaN must win in a min or a max, so a second scatter finds the elements that met one.
+  const old = numeric(b, b.op("IsNaN", [rows]));
+  const added = numeric(b, b.op("IsNaN", [updates]));
   return b.where(b.eq(b.op("ScatterElements", [old, indices, added], { reduction: "max" }), 1), Number.NaN, combined);
 }
 
-/** ONNX leaves open which of several updates to one row wins, so each row picks the last by its number. */
+/** ONNX does not say which of several updates to one row wins. So find the last one for each row, and gather it. */
 function setRows(b: Builder, rows: Wire, count: Dim, targets: Wire, updates: Wire, updateCount: Dim): Wire {
   const numbers = b.add(b.range(updateCount), b.size(count));
   const sources = b.op("ScatterElements", [b.range(count), targets, numbers], { reduction: "max" });
   return b.op("Gather", [b.op("Concat", [rows, updates], { axis: 0 }), sources]);
 }
 
-/** An update that is out of range goes to one more row, which is then cut off. */
+/** An update that is out of range goes to an extra row, which is then sliced off. */
 const scatter: Rule<{ axes: Axes; combine: string }> = (b, [x, given, ...indices], step) => {
   const { dtype, shape, types, attributes } = step;
   const { axes, combine } = attributes;
   const order = toFront(shape, axes);
   const sizes = pick(shape, axes);
-  const [count, width, updateCount] = [sizes, omit(shape, axes), types[2].shape].map(productOf);
+  const count = productOf(sizes);
+  const width = productOf(omit(shape, axes));
+  const updateCount = productOf(types[2].shape);
   const positions = indices.map((position) => b.cast(position, "int64"));
   const inRange = positions
     .flatMap((position, i) => [b.lt(-1, position), b.lt(position, b.size(sizes[i]))])
@@ -57,11 +61,11 @@ const scatter: Rule<{ axes: Axes; combine: string }> = (b, [x, given, ...indices
   const written =
     combine === "set"
       ? setRows(b, rows, addDims(count, 1), targets, updates, updateCount)
-      : fitted(b, combineRows(b, rows, targets, updates, [updateCount, width], combine), dtype);
+      : narrowTo(b, combineRows(b, rows, targets, updates, [updateCount, width], combine), dtype);
   return b.transpose(b.reshape(b.narrow(written, 0, 0, count), pick(shape, order)), invertPermutation(order));
 };
 
-/** One axis at a time, each of which is moved to the end when it is done. */
+/** Sums the windows along one axis at a time. Each axis is moved to the end once it is done. */
 const overlapAdd: Rule<Geometry> = (b, [x], { shape, types: [windows], attributes }) => {
   const order = invertPermutation(unpaired(shape.length));
   let sum = b.transpose(x, order);
@@ -74,7 +78,8 @@ const overlapAdd: Rule<Geometry> = (b, [x], { shape, types: [windows], attribute
       const zeros = b.expand(b.scalar(0, x.dtype), matrix.with(0, size));
       sum = combineRows(b, zeros, tapsOf(b, count, window, axis, attributes), sum, matrix, "add");
     }
-    [sum, sizes] = [b.transpose(sum, [1, 0]), [...rest, size]];
+    sum = b.transpose(sum, [1, 0]);
+    sizes = [...rest, size];
   }
   return b.reshape(sum, shape);
 };
@@ -96,7 +101,7 @@ const dynamicUpdateSlice: Rule = (b, [x, block, ...starts], { shape, types }) =>
   return b.op("ScatterND", [x, b.op("Concat", columns, { axis: outer.length }), block]);
 };
 
-/** TopK keeps equal keys in order, but has no place for NaN: a second sort moves those behind the infinities. */
+/** TopK is stable, but does not order NaN. So NaN sorts as infinity, and a second sort moves it behind the infinities. */
 const sort: Rule<{ axis: number }> = (b, inputs, { shape, attributes: { axis } }) => {
   const permuted = (x: Wire, order: Wire): Wire => b.op("GatherElements", [x, order], { axis });
   const orderOf = (keys: Wire): Wire =>
@@ -111,7 +116,7 @@ const sort: Rule<{ axis: number }> = (b, inputs, { shape, attributes: { axis } }
 export const INDEXING: Rules = {
   gather,
   scatter,
-  ...fitting({ overlap_add: overlapAdd }),
+  ...withNarrowing({ overlap_add: overlapAdd }),
   dynamic_slice: dynamicSlice,
   dynamic_update_slice: dynamicUpdateSlice,
   sort,

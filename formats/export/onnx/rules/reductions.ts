@@ -4,7 +4,7 @@ import { axesOf, omit, pick, type Shape } from "../../../../compiler/ir/types.ts
 import { type Builder, mayBeZero } from "../builder.ts";
 import { carrierOf, isFloating, type Wire } from "../wires.ts";
 import { extreme } from "./arithmetic.ts";
-import { type Axes, fitting, numeric, type Rule, type Rules } from "./rule.ts";
+import { type Axes, numeric, type Rule, type Rules, withNarrowing } from "./rule.ts";
 import { padded } from "./views.ts";
 
 type Combine = "Add" | "Mul" | "Min" | "Max" | "BitwiseAnd" | "BitwiseOr";
@@ -15,8 +15,8 @@ function identityOf(b: Builder, combine: Combine, dtype: DType): Wire {
   return b.scalar(value, carrierOf(dtype));
 }
 
-/** The combination of each prefix along `axis`. But for sums, that is a loop whose every trip doubles the reach. */
-function prefixes(b: Builder, combine: Combine, x: Wire, shape: Shape, axis: number, dtype: DType): Wire {
+/** An inclusive prefix scan along `axis`. Sums use CumSum, and other ops a Hillis-Steele loop that doubles its reach. */
+function prefixScan(b: Builder, combine: Combine, x: Wire, shape: Shape, axis: number, dtype: DType): Wire {
   if (combine === "Add") return b.op("CumSum", [x, b.size(axis)]);
   const length = b.sizes([shape[axis]]);
   const identity = identityOf(b, combine, dtype);
@@ -40,13 +40,13 @@ function prefixes(b: Builder, combine: Combine, x: Wire, shape: Shape, axis: num
   return b.node("Loop", [undefined, isShort(one), one, x], [b.wire("int64"), b.wire(x.dtype)], { body })[1];
 }
 
-/** A reduction as the last of the prefixes, where ONNX Runtime has no op that is exact and wraps. */
-function byPrefixes(b: Builder, combine: Combine, x: Wire, shape: Shape, axes: Axes, dtype: DType): Wire {
+/** Reduces by taking the last element of a prefix scan, for cases in which ONNX Runtime has no exact, wrapping op. */
+function reduceByScan(b: Builder, combine: Combine, x: Wire, shape: Shape, axes: Axes, dtype: DType): Wire {
   const kept = omit(shape, axes);
   const length = productOf(pick(shape, axes));
   const lines = b.reshape(b.transpose(x, [...axes, ...omit(axesOf(shape), axes)]), [length, ...kept]);
   const started = padded(b, lines, 0, 1, 0, identityOf(b, combine, dtype));
-  return b.op("Gather", [prefixes(b, combine, started, [addDims(length, 1), ...kept], 0, dtype), b.size(length)]);
+  return b.op("Gather", [prefixScan(b, combine, started, [addDims(length, 1), ...kept], 0, dtype), b.size(length)]);
 }
 
 const reduce = (b: Builder, opType: string, x: Wire, axes: Axes, keepdims = 0): Wire =>
@@ -66,13 +66,13 @@ const reduction =
     if (isFloating(x) && (combine === "Add" || combine === "Mul"))
       return reduce(b, combine === "Add" ? "ReduceSum" : "ReduceProd", x, axes);
     if ((combine !== "Min" && combine !== "Max") || x.dtype === "int64")
-      return byPrefixes(b, combine, x, shape, axes, dtype);
+      return reduceByScan(b, combine, x, shape, axes, dtype);
     const empty = allow_empty || combine !== given ? axes.filter((axis) => mayBeZero(shape[axis])) : [];
     const filled = empty.reduce((rest, axis) => padded(b, rest, axis, 0, 1, identityOf(b, combine, dtype)), x);
     return extremeOf(b, combine, filled, axes);
   };
 
-/** The first NaN wins, if there is one. */
+/** argmin or argmax. The first NaN wins, if there is one. */
 const position =
   (opType: string): Rule<{ axis: number }> =>
   (b, [x], { attributes: { axis } }) => {
@@ -86,10 +86,10 @@ const position =
 const cumulative =
   (combine: Combine): Rule<{ axis: number }> =>
   (b, [x], { dtype, shape, attributes: { axis } }) =>
-    prefixes(b, combine, x, shape, axis, dtype);
+    prefixScan(b, combine, x, shape, axis, dtype);
 
 export const REDUCTIONS: Rules = {
-  ...fitting({
+  ...withNarrowing({
     reduce_sum: reduction("Add"),
     reduce_prod: reduction("Mul"),
     reduce_and: reduction("BitwiseAnd", "Min"),

@@ -13,7 +13,7 @@ export interface RuleContext<A> {
   /** The types of its operands. */
   readonly types: readonly TensorType[];
   readonly results: readonly TensorType[];
-  /** Those of its first result. */
+  /** The dtype and shape of its first result. */
   readonly dtype: DType;
   readonly shape: Shape;
   readonly regions: readonly Graph[];
@@ -23,25 +23,25 @@ export interface RuleContext<A> {
   inline(region: Graph, inputs: readonly Wire[]): Wire[];
 }
 
-/** Writes one op. Operands and results are in the carriers of their dtypes. */
+/** Writes one op. Its operands and results have carrier dtypes: see `carrierOf`. */
 export type Rule<A = unknown> = (b: Builder, inputs: Wire[], step: RuleContext<A>) => Wire | Wire[];
 
-/** By the kind of op, whose attributes the verifier has checked. */
+/** Rules by the kind of op. The verifier has checked the attributes, so each rule may assume their types. */
 export type Rules = ByKind<Rule<never>>;
 
-/** `x` wrapped or rounded to `dtype`, in the carrier of that. */
-export const fitted = (b: Builder, x: Wire, dtype: DType): Wire => b.cast(b.cast(x, dtype), carrierOf(dtype));
+/** Wraps or rounds `x` to `dtype`, and converts it back to the carrier dtype. */
+export const narrowTo = (b: Builder, x: Wire, dtype: DType): Wire => b.cast(b.cast(x, dtype), carrierOf(dtype));
 
-/** `rules` for ops whose result may not fit its dtype. */
-export const fitting = (rules: Rules): Rules =>
+/** Applies `narrowTo` to the result of each rule, for ops whose result in the carrier dtype may not fit their own. */
+export const withNarrowing = (rules: Rules): Rules =>
   Object.fromEntries(
     Object.entries(rules).map(([kind, rule]): [string, Rule<never>] => [
       kind,
-      (b, inputs, step) => fitted(b, rule(b, inputs, step) as Wire, step.dtype),
+      (b, inputs, step) => narrowTo(b, rule(b, inputs, step) as Wire, step.dtype),
     ]),
   );
 
-/** The rule of an op that ONNX has too. */
+/** The rule for an op that maps to one ONNX op. */
 export const same =
   (opType: string): Rule =>
   (b, inputs) =>

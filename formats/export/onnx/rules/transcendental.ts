@@ -1,11 +1,11 @@
 import { ERF, ERFC, ERFINV_CENTRE, ERFINV_FLANK, ERFINV_TAIL } from "../../../../compiler/loops/math/double/fits.ts";
 import type { Builder } from "../builder.ts";
 import type { Wire } from "../wires.ts";
-import { fitting, type Rule, type Rules, same } from "./rule.ts";
+import { type Rule, type Rules, same, withNarrowing } from "./rule.ts";
 
 type Formula = (b: Builder, x: Wire) => Wire;
 
-/** By here erfc has rounded to 0. */
+/** From here on, erfc rounds to 0. */
 const ERFC_HIGHEST = 28;
 
 const polynomial = (b: Builder, x: Wire, coefficients: readonly number[]): Wire =>
@@ -41,7 +41,7 @@ const erfinv: Formula = (b, x) => {
   return b.mul(x, b.where(b.lt(4, w), far, polynomial(b, b.sub(w, 2), ERFINV_CENTRE)));
 };
 
-/** ONNX Runtime has Sin in float64, but not Cos. Unlike a shift by π/2, this keeps the digits near the zeros. */
+/** ONNX Runtime has a float64 Sin but no Cos. Unlike `sin(x + π/2)`, this formula is accurate near the zeros. */
 const cos: Formula = (b, x) => {
   const sine = b.op("Sin", [x]);
   const half = b.op("Sin", [b.mul(x, 0.5)]);
@@ -50,17 +50,17 @@ const cos: Formula = (b, x) => {
   return b.where(b.op("And", [isBelow(b, rough, 0.5), isBelow(b, x, Number.MAX_VALUE / 2)]), exact, rough);
 };
 
-/** On some processors ONNX Runtime's Erf makes 1 of NaN. */
+/** On some processors, ONNX Runtime's Erf returns 1 for NaN. */
 const singleErf: Formula = (b, x) => b.where(b.op("IsNaN", [x]), x, b.op("Erf", [x]));
 
-/** `formula` in float64, unless float32 has a `single` of its own. */
+/** Evaluates `formula` in float64. If `single` is given, float32 uses that instead. */
 const inDouble =
   (formula: Formula, single?: Formula): Rule =>
   (b, [x]) =>
     single && x.dtype === "float32" ? single(b, x) : b.cast(formula(b, b.cast(x, "float64")), x.dtype);
 
-// Near 0, expm1 and log1p scale by the error that rounding made in `u`, as Kahan showed.
-export const TRANSCENDENTAL: Rules = fitting({
+// Near 0, expm1 and log1p use Kahan's trick, which corrects for the rounding error in `u`.
+export const TRANSCENDENTAL: Rules = withNarrowing({
   sqrt: same("Sqrt"),
   rsqrt: (b, [x]) => b.div(1, b.op("Sqrt", [x])),
   exp: same("Exp"),

@@ -4,14 +4,11 @@ import { type Rules, rule } from "./rule.ts";
 
 const INDEX = scalarOf("int32");
 
-const loop = (b: Builder, state: Hlo[], goesOn: (state: Hlo[]) => Hlo[], next: (state: Hlo[]) => Hlo[]): Hlo[] =>
-  b.emit(
-    "while",
-    state,
-    state,
-    {},
-    [goesOn, next].map((body) => ({ parameters: state, body })),
-  );
+function loop(b: Builder, state: Hlo[], continues: (state: Hlo[]) => Hlo[], next: (state: Hlo[]) => Hlo[]): Hlo[] {
+  const condition = { parameters: state, body: continues };
+  const body = { parameters: state, body: next };
+  return b.emit("while", state, state, {}, [condition, body]);
+}
 
 const cornerOfRow = (b: Builder, x: Hlo, row: Hlo): Hlo[] => [row, ...x.shape.slice(1).map(() => b.full(INDEX, 0))];
 
@@ -46,10 +43,10 @@ const call = rule((_, inputs, { regions: [body], inline }) => inline(body, input
 export const CONTROL: Rules = {
   scan,
   while: rule<{ constants: number }>((b, inputs, { attributes: { constants }, regions, inline }) => {
-    const [goesOn, next] = regions.map(
-      (region) => (state: Hlo[]) => inline(region, [...inputs.slice(0, constants), ...state]),
-    );
-    return loop(b, inputs.slice(constants), goesOn, next);
+    const withConstants = (state: Hlo[]): Hlo[] => [...inputs.slice(0, constants), ...state];
+    const continues = (state: Hlo[]): Hlo[] => inline(regions[0], withConstants(state));
+    const next = (state: Hlo[]): Hlo[] => inline(regions[1], withConstants(state));
+    return loop(b, inputs.slice(constants), continues, next);
   }),
   // StableHLO takes the last branch for any index out of range, even a negative one.
   cond: (b, [index, ...operands], { outputs, regions, inline }) => {
@@ -58,10 +55,10 @@ export const CONTROL: Rules = {
   },
   composite: call,
   custom_derivative: call,
-  // The barrier keeps XLA from merging what is recomputed with the forward pass, and so keeping it after all.
-  checkpoint: rule<{ recomputes: boolean }>((b, inputs, site) => {
-    const apart = site.attributes.recomputes && inputs.length > 0;
-    return call(b, apart ? b.emit("optimization_barrier", inputs, inputs) : inputs, site);
+  // Without the barrier, XLA would merge the recomputation with the forward pass, and keep those values in memory.
+  checkpoint: rule<{ recomputes: boolean }>((b, inputs, context) => {
+    const needsBarrier = context.attributes.recomputes && inputs.length > 0;
+    return call(b, needsBarrier ? b.emit("optimization_barrier", inputs, inputs) : inputs, context);
   }),
   custom_linear: (b, _, { outputs }) => outputs.map((type) => b.full(type, 0)),
   stop_gradient: (_, [x]) => x,

@@ -6,12 +6,10 @@ import { type Rule, type Rules, rule } from "./rule.ts";
 /** StableHLO does not broadcast operands by itself. */
 export const pointwise =
   <A>(write: Rule<A>): Rule<A> =>
-  (b, inputs, site) =>
-    write(
-      b,
-      inputs.map((x) => b.broadcast(x, site.output.shape)),
-      site,
-    );
+  (b, inputs, context) => {
+    const operands = inputs.map((x) => b.broadcast(x, context.output.shape));
+    return write(b, operands, context);
+  };
 
 /** The primitives that are one op of StableHLO, or of its companion dialect CHLO. */
 const DIRECT: ByKind<string> = {
@@ -49,12 +47,12 @@ const DIRECT: ByKind<string> = {
   bitcast: "bitcast_convert",
 };
 
-/** Those that XLA makes of several ops, each of which would round a 16-bit float. */
+/** The primitives that XLA expands to several ops. Each of those would round a 16-bit float, so they run in float32. */
 const COMPOUND: ByKind<string> = { rsqrt: "rsqrt", logistic: "logistic", erfinv: "chlo.erf_inv" };
 
 const isUnsigned = (x: Hlo): boolean => infoOf(x.dtype).kind === "unsigned";
 
-/** By squaring, since XLA reads only the low bits of an exponent. A negative power is 0 unless `x` is ±1. */
+/** Exponentiation by squaring, since XLA reads only the low bits of an exponent. A negative power is 0 unless `x` is ±1. */
 function integerPower(b: Builder, x: Hlo, y: Hlo): Hlo {
   let power = b.full(x, 1);
   let square = x;
@@ -67,7 +65,7 @@ function integerPower(b: Builder, x: Hlo, y: Hlo): Hlo {
   return b.select(b.map("or", b.compare("GE", y, 0), b.compare("EQ", b.map("abs", x), 1)), power, 0);
 }
 
-/** On a CPU, XLA may fuse these into a library's reduction, where they skip NaN. */
+/** Propagates NaN explicitly, because on a CPU XLA may fuse a minimum or maximum into a library call that skips NaN. */
 const extreme = (name: string) =>
   pointwise((b, [x, y]) => {
     const result = b.map(name, x, y);

@@ -22,7 +22,7 @@ export const FOURIER: Rules = {
   rfft: (b, [x], { output }) => partsOf(b, transform(b, "RFFT", x, complexOf(output), lengthOf(x)), output),
   irfft: (b, [re, im], { output }) => {
     const length = lengthOf(output);
-    // Not every device ignores the imaginary parts of the bins that are their own mirror images.
+    // Not every device ignores the imaginary parts of the DC and Nyquist bins.
     const bin = b.iota(im.shape, im.shape.length - 1);
     const mirrored = b.map("and", b.compare("GT", bin, 0), b.compare("LT", bin, Math.ceil(length / 2)));
     const z = b.op("complex", [re, b.select(mirrored, im, 0)], complexOf(re));

@@ -23,7 +23,7 @@ export const RULES: Rules = {
   print: (_, [enabled]) => enabled,
 };
 
-/** Why an op with these traits is not. */
+/** Why an op with these traits has no rule. */
 export function refusalOf(traits: OpTraits): string | undefined {
   if (traits.lowered)
     return "a pass made it for tracefuse's own kernels. Export the function, or its traced or optimized IR";

@@ -9,7 +9,7 @@ type Combine = keyof typeof COMBINERS | "set";
 
 const ascending = (axes: Numbers): number[] => axes.toSorted((p, q) => p - q);
 
-/** The positions side by side along a new last axis. */
+/** Stacks the index tensors along a new last axis. */
 function stacked(b: Builder, positions: readonly Hlo[]): Hlo {
   const { shape } = positions[0];
   const columns = positions.map((position) => b.reshape(position, [...shape, 1]));
@@ -47,8 +47,8 @@ function scatter(b: Builder, x: Hlo, updates: Hlo, positions: readonly Hlo[], ax
   return b.op("scatter", [x, stacked(b, positions), updates], x, { scatter_dimension_numbers: numbers }, [region]);
 }
 
-/** `positions` in an array of `extents`, with all but the last to each place moved out of range. */
-function lastToEachPlace(b: Builder, positions: readonly Hlo[], extents: Numbers): readonly Hlo[] {
+/** Where several updates have the same position, moves all but the last out of range, so that the last one wins. */
+function keepLastUpdates(b: Builder, positions: readonly Hlo[], extents: Numbers): readonly Hlo[] {
   const { shape } = positions[0];
   if (elementCount(shape) === 1) return positions;
   const turns = b.reshape(b.iota([elementCount(shape)], 0), shape);
@@ -60,8 +60,8 @@ function lastToEachPlace(b: Builder, positions: readonly Hlo[], extents: Numbers
 type Geometry = Record<"window" | "strides" | "dilation", Numbers>;
 
 /**
- * The taps of windows that have the shape `all`, as positions along the `axes` that the windows move on. The other axes
- * are left whole, so that a batch stays sharded. `order` arranges the axes of `all` as a gather gives them.
+ * The gather indices of a `windows` op whose result has the shape `all`. Only the `axes` along which the windows slide
+ * are indexed, so that a batch axis stays sharded. `order` permutes the axes of `all` into the gather's order.
  */
 function tapsOf(b: Builder, all: Numbers, { window, strides, dilation }: Geometry) {
   const axes = axesOf(window).filter((axis) => window[axis] > 1 || strides[axis] > 1);
@@ -78,7 +78,7 @@ export const INDEXING: Rules = {
   gather: rule<{ axes: Numbers }>((b, [x, ...positions], { attributes }) => gather(b, x, positions, attributes.axes)),
   scatter: rule<{ axes: Numbers; combine: Combine }>((b, [x, updates, ...given], { attributes: { axes, combine } }) => {
     if (updates.shape.includes(0)) return x;
-    const positions = combine === "set" ? lastToEachPlace(b, given, pick(x.shape, axes)) : given;
+    const positions = combine === "set" ? keepLastUpdates(b, given, pick(x.shape, axes)) : given;
     return scatter(b, x, updates, positions, axes, combine);
   }),
   windows: rule<Geometry>((b, [x], { attributes, output: { shape } }) => {

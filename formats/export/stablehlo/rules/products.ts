@@ -2,7 +2,7 @@ import { axesOf, range } from "../../../../compiler/ir/types.ts";
 import { i64, i64s, list, record } from "../syntax.ts";
 import { type Numbers, type Rule, type Rules, rule } from "./rule.ts";
 
-/** Left to itself, an accelerator multiplies float32 with far fewer bits. */
+/** By default, an accelerator multiplies float32 with far fewer bits. */
 const FULL_PRECISION = list(new Array(2).fill("#stablehlo<precision HIGHEST>"));
 
 const product = <A>(name: string, describe: (attributes: A, rank: number) => Record<string, string>): Rule<A> =>

@@ -17,7 +17,7 @@ function reduce(b: Builder, name: Combiner, x: Hlo, axes: Numbers): Hlo {
 const reduction = (name: Combiner) =>
   rule<{ axes: Numbers }>((b, inputs, { attributes }) => b.widened(inputs, (x) => reduce(b, name, x, attributes.axes)));
 
-/** On a CPU, XLA hands a large array to a library whose minimum and maximum skip NaN, so that is looked for apart. */
+/** On a CPU, XLA passes a large array to a library whose minimum and maximum skip NaN, so a second reduction finds NaN. */
 const extreme = (name: Combiner) =>
   rule<{ axes: Numbers }>((b, [x], { attributes: { axes } }) => {
     const result = reduce(b, name, x, axes);
@@ -25,7 +25,7 @@ const extreme = (name: Combiner) =>
     return b.select(reduce(b, "and", b.compare("EQ", x, x), axes), result, NaN);
   });
 
-/** A window as long as the axis, which XLA recognises and turns into a tree of prefixes. */
+/** A `reduce_window` as long as the axis, which XLA recognizes and rewrites as a parallel prefix scan. */
 const cumulative = (name: Combiner) =>
   rule<{ axis: number }>((b, inputs, { attributes: { axis }, output: { shape } }) => {
     const window = shape.map((size, i) => (i === axis ? size : 1));

@@ -3,19 +3,19 @@ import type { ByKind } from "../../../../compiler/ir/kinds.ts";
 import type { Builder, Hlo } from "../builder.ts";
 import type { Type } from "../syntax.ts";
 
-/** An op whose sizes are all numbers, and of whose results at least one has elements. */
-export interface Site<A> {
+/** An op of the IR, as its rule sees it. All its sizes are static, and at least one result is not empty. */
+export interface RuleContext<A> {
   readonly attributes: A;
   /** The type of the first result. */
   readonly output: Type;
   readonly outputs: readonly Type[];
   readonly regions: readonly Graph[];
-  /** Writes the ops of a region where the builder stands, and gives its results. */
+  /** Writes the ops of a region at the builder's insertion point, and returns its results. */
   inline(region: Graph, inputs: readonly Hlo[]): Hlo[];
 }
 
 /** Writes one primitive, whose attributes are `A`. */
-export type Rule<A = unknown> = (b: Builder, inputs: Hlo[], site: Site<A>) => Hlo | readonly Hlo[];
+export type Rule<A = unknown> = (b: Builder, inputs: Hlo[], context: RuleContext<A>) => Hlo | readonly Hlo[];
 
 export type Rules = ByKind<Rule<never>>;
 

@@ -1,7 +1,7 @@
 import { threefryRounds } from "../../threefry.ts";
 import { pointwise } from "./elementwise.ts";
 
-/** The rounds are spelled out, because the bits of `rng_bit_generator` differ from one device to another. */
+/** The rounds are written out as ops, because the bits of `rng_bit_generator` differ between devices. */
 export const threefry = pointwise<{ word: string }>((b, inputs, { attributes: { word } }) =>
   threefryRounds(inputs, word, {
     add: (x, y) => b.map("add", x, y),

@@ -58,21 +58,17 @@ function depthOf({ roots, branches, leaves }: Forest): number {
   return fail("invalid-model", "One of its trees has a cycle, or a branch that leads nowhere.");
 }
 
-/** A function that says whether `value` passes the test of the node `at`. It reads only the tables in which branches differ. */
+/** Returns a function that tests `value` against the node `at`. It skips the lookup of a flag that every branch has. */
 function branchTest(x: Tensor, { branches, leaves }: Forest): (value: Tensor, at: Tensor) => Tensor {
   const column = (of: (branch: Branch) => number): number[] => branches.map(of).concat(leaves.map(() => 0));
+  const floatTable = (of: (branch: Branch) => number): Tensor => floatsLike(x, column(of));
   const flag = (of: (branch: Branch) => boolean): ((test: Tensor, at: Tensor) => Tensor) => {
     if (branches.every(of)) return (test) => test;
-    const table = np.array(
-      column((branch) => Number(of(branch))),
-      { dtype: "bool" },
-    );
+    const bits = column((branch) => Number(of(branch)));
+    const table = np.array(bits, { dtype: "bool" });
     return (test, at) => np.logicalAnd(test, entries(table, at));
   };
-  const splits = floatsLike(
-    x,
-    column(({ split }) => split),
-  );
+  const splits = floatTable(({ split }) => split);
   const tests: ((value: Tensor, at: Tensor) => Tensor)[] = [];
   for (const [mode, comparison] of COMPARISONS.entries()) {
     if (!branches.some((branch) => branch.mode === mode)) continue;
@@ -83,13 +79,10 @@ function branchTest(x: Tensor, { branches, leaves }: Forest): (value: Tensor, at
     const ifTracked = flag(({ missingIsTrue }) => missingIsTrue);
     tests.push((value, at) => ifTracked(np.isnan(value), at));
   }
-  // Sets are filled up with NaN, which equals nothing.
+  // Shorter sets are padded with NaN, which equals nothing.
   const widestSet = branches.reduce((most, { members }) => Math.max(most, members.length), 0);
   for (const i of range(0, widestSet)) {
-    const table = floatsLike(
-      x,
-      column(({ members }) => members[i] ?? Number.NaN),
-    );
+    const table = floatTable(({ members }) => members[i] ?? Number.NaN);
     tests.push((value, at) => value.equal(entries(table, at)));
   }
   return (value, at) => tests.reduce((any, test) => np.logicalOr(any, test(value, at)), np.array(false));
@@ -129,13 +122,11 @@ function weightsReached(x: Tensor, forest: Forest, reduction: keyof typeof REDUC
   const { leaves, targets } = forest;
   const { neutral, combine } = REDUCTIONS[reduction];
   const reached = leavesReached(lax.stopGradient(x), forest);
-  // A boosted leaf votes for one target, so a table of all leaves by all targets would be almost empty.
+  // In a boosted model each leaf votes for one target, so a table of leaves by targets would be almost empty.
   if (targets > 1 && leaves.every((votes) => votes.length <= 1)) {
     const at = np.expandDims(reached, -1);
-    const weights = floatsLike(
-      x,
-      leaves.map(([vote]) => vote?.weight ?? neutral),
-    );
+    const leafWeights = leaves.map(([vote]) => vote?.weight ?? neutral);
+    const weights = floatsLike(x, leafWeights);
     const voted = entries(integers(leaves.map(([vote]) => vote?.target ?? 0)), at);
     return np.where(voted.equal(np.arange(targets, { dtype: "int32" })), entries(weights, at), neutral);
   }

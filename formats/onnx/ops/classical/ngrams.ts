@@ -5,7 +5,7 @@ import type { Tensor } from "../../../../library/core/tensor.ts";
 import { np } from "../../../../library/namespaces.ts";
 import { narrow } from "../../../../library/primitives/views.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
-import { least, most } from "../../../imported/size-algebra.ts";
+import { maxSize, minSize } from "../../../imported/size-algebra.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { choiceOf } from "../operands.ts";
 
@@ -13,14 +13,12 @@ import { choiceOf } from "../operands.ts";
 function occurrences(x: Tensor, grams: Tensor, stride: number): Tensor {
   const axis = x.ndim - 1;
   const length = grams.shape[1];
-  const places = most(subDims(x.shape[axis], (length - 1) * stride), 0);
+  const places = maxSize(subDims(x.shape[axis], (length - 1) * stride), 0);
   const matches = range(0, length).map((i) =>
-    np.expandDims(narrow(x, axis, least(i * stride, x.shape[axis]), places), -1).equal(grams.get(":", i)),
+    np.expandDims(narrow(x, axis, minSize(i * stride, x.shape[axis]), places), -1).equal(grams.get(":", i)),
   );
-  return np.sum(
-    matches.reduce((all, match) => np.logicalAnd(all, match)),
-    { axis, dtype: "float32" },
-  );
+  const allMatch = matches.reduce((all, match) => np.logicalAnd(all, match));
+  return np.sum(allMatch, { axis, dtype: "float32" });
 }
 
 /** How often each n-gram of the pool occurs. */

@@ -4,7 +4,7 @@ import { nn, np, special } from "../../../../library/namespaces.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode } from "../node.ts";
 
-// What the predictors of ai.onnx.ml share: rows of features come in, and scores and labels go out.
+// Helpers for the predictors of ai.onnx.ml, which take rows of features and return scores and labels.
 
 /** `x` as `[rows, features]`. A vector is one row. */
 export const rowsOf = (x: Tensor): Tensor => np.atleast2d(requireRank("input", x, 1, 2));
@@ -37,7 +37,7 @@ export function postTransformed(scores: Tensor, node: OnnxNode, name = postTrans
   return node.refuse(`The post_transform ${name} is not supported for ${scores.shape[1]} targets.`);
 }
 
-/** Refuses a post_transform in a node of the form `what`, where ONNX Runtime skips it and ONNX's reference applies it. */
+/** Rejects a post_transform in a case (`what`) where ONNX Runtime skips it and ONNX's reference applies it. */
 export function refusePostTransform(node: OnnxNode, what: string): void {
   const name = postTransformOf(node);
   if (name !== "NONE") node.refuse(`Runtimes disagree on what the post_transform ${name} means for ${what}.`);
@@ -48,11 +48,11 @@ export const bothClasses = (first: Tensor, second: Tensor): Tensor => np.concate
 
 export interface Classes {
   readonly count: number;
-  /** The label of each class index. String labels give nothing, so the model is refused only if it uses them. */
+  /** The label of each class index, or `undefined` for string labels. The model fails only if it uses that output. */
   labelsAt(indices: Tensor): Tensor | undefined;
 }
 
-/** The classes of a classifier whose integer labels, if it has such, are in the attribute `integers`. */
+/** The classes of a classifier. `integers` names the attribute that holds its integer labels. */
 export function classesOf(node: OnnxNode, integers: string): Classes {
   const strings = node.strings("classlabels_strings", []).length;
   const count = strings || node.ints(integers).length;

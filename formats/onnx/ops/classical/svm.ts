@@ -75,7 +75,7 @@ function coupledProbabilities(r: Tensor, classes: number): Tensor {
   const q = identity.mul(np.expandDims(diagonal, 2)).sub(r.mul(transposed));
   const timesQ = (p: Tensor): Tensor => q.mul(np.expandDims(p, 1)).sum({ axis: 2 });
   const residual = (p: Tensor, qp: Tensor): Tensor => p.mul(qp).sum({ axis: 1, keepdims: true }).sub(qp);
-  const isOpen = (p: Tensor): Tensor =>
+  const isUnconverged = (p: Tensor): Tensor =>
     residual(p, timesQ(p))
       .abs()
       .max({ axis: 1, keepdims: true })
@@ -88,11 +88,11 @@ function coupledProbabilities(r: Tensor, classes: number): Tensor {
   const sweep = (p: Tensor): Tensor => lax.foriLoop(0, classes, updateClass, { p, qp: timesQ(p) }).p;
   const uniform = np.full(diagonal.shape, 1 / classes, { dtype: "float32" });
   const solution = lax.whileLoop(
-    ({ p, sweeps }) => np.logicalAnd(sweeps.less(100), isOpen(p).any()),
-    ({ p, sweeps }) => ({ p: np.where(isOpen(p), sweep(p), p), sweeps: sweeps.add(1) }),
+    ({ p, sweeps }) => np.logicalAnd(sweeps.less(100), isUnconverged(p).any()),
+    ({ p, sweeps }) => ({ p: np.where(isUnconverged(p), sweep(p), p), sweeps: sweeps.add(1) }),
     { p: uniform, sweeps: np.array(0, { dtype: "int32" }) },
   );
-  // A row of NaN is never open, and must not pass for a uniform one.
+  // A row of NaN counts as converged at once, and must not come out as the uniform distribution.
   return np.where(np.isnan(diagonal), Number.NaN, solution.p);
 }
 

@@ -4,7 +4,7 @@ import { np } from "../../../../library/namespaces.ts";
 import { narrow } from "../../../../library/primitives/views.ts";
 import { assertAt, lookUp } from "../../../imported/indices.ts";
 import { unitVectors } from "../../../imported/reductions.ts";
-import { least } from "../../../imported/size-algebra.ts";
+import { minSize } from "../../../imported/size-algebra.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
 import { choiceOf } from "../operands.ts";
 import { rowsOf } from "./scores.ts";
@@ -59,7 +59,7 @@ const featureVectorizer: OnnxOp = (inputs, node) => {
   const parts = inputs.flatMap((input, i) => {
     const [rows, ...rest]: readonly Dim[] = np.atleast2d(input).shape;
     const x = input.astype("float32").reshape([rows, rest.reduce((a, b) => mulDims(a, b))]);
-    const kept = least(x.shape[1], widths[i]);
+    const kept = minSize(x.shape[1], widths[i]);
     return [narrow(x, 1, 0, kept), np.zeros([rows, subDims(widths[i], kept)])];
   });
   return np.concatenate(parts, { axis: 1 });

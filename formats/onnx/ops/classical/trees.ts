@@ -9,14 +9,14 @@ import { choiceOf } from "../operands.ts";
 import { AGGREGATES, type Branch, type Forest, forestScores, MEMBERSHIP, type Vote } from "./forest.ts";
 import { bothClasses, classesOf, postTransformed, postTransformOf, refusePostTransform, rowsOf } from "./scores.ts";
 
-// Reads the two ways in which ONNX stores trees. TreeEnsemble lists branches and leaves apart. TreeEnsembleClassifier
-// and TreeEnsembleRegressor have one list of nodes, each known by the id of its tree and its own id in that tree.
+// Reads ONNX's two encodings of trees into a `Forest`. TreeEnsemble lists branches and leaves separately.
+// TreeEnsembleClassifier and TreeEnsembleRegressor have one list of nodes, each identified by a tree id and a node id.
 
 const POST_TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"];
 const MODE_NAMES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"];
 
-/** Gives `lists` back if each is as long as the first. */
-function parallel<Lists extends (readonly unknown[])[]>(what: string, ...lists: Lists): Lists {
+/** Checks that `lists` have the same length, and returns them. */
+function sameLength<Lists extends (readonly unknown[])[]>(what: string, ...lists: Lists): Lists {
   if (lists.some(({ length }) => length !== lists[0].length))
     fail("invalid-model", `Its lists of ${what} differ in length.`);
   return lists;
@@ -38,14 +38,14 @@ function nextSet(values: Iterator<number>): number[] {
 function forestOfBranches(node: OnnxNode): Forest {
   const modes = numbersOf(node.tensor("nodes_modes"));
   if (modes.some((mode) => mode < 0 || mode > MEMBERSHIP)) node.refuse("One of its nodes_modes is not known.");
-  const [targets, weights] = parallel("leaves", node.ints("leaf_targetids"), numbersOf(node.tensor("leaf_weights")));
+  const [targets, weights] = sameLength("leaves", node.ints("leaf_targetids"), numbersOf(node.tensor("leaf_weights")));
   const children = (side: string): number[] => {
-    const [ids, isLeaf] = parallel("nodes", node.ints(`nodes_${side}nodeids`), node.ints(`nodes_${side}leafs`));
+    const [ids, isLeaf] = sameLength("nodes", node.ints(`nodes_${side}nodeids`), node.ints(`nodes_${side}leafs`));
     const leaf = (id: number): number =>
       id in targets ? modes.length + id : fail("invalid-model", `It has no leaf ${id}.`);
     return ids.map((id, i) => (isLeaf[i] ? leaf(id) : id));
   };
-  const [features, splits, missing, ifTrue, ifFalse] = parallel(
+  const [features, splits, missing, ifTrue, ifFalse] = sameLength(
     "nodes",
     node.ints("nodes_featureids"),
     numbersOf(node.tensor("nodes_splits")),
@@ -71,14 +71,14 @@ function forestOfBranches(node: OnnxNode): Forest {
   };
 }
 
-/** A list of floats, which is a tensor under another name if it holds float64. */
+/** A list of floats. For float64 it is stored in the attribute `NAME_as_tensor`. */
 const floatsOf = (node: OnnxNode, name: string): readonly number[] =>
   node.has(`${name}_as_tensor`) ? numbersOf(node.tensor(`${name}_as_tensor`)) : node.floats(name, []);
 
 /** `prefix` starts the names of the attributes that hold the votes. */
 function forestOfNodes(node: OnnxNode, prefix: "class" | "target", targets: number): Forest {
   const modes = node.strings("nodes_modes");
-  const [trees, ids, features, splits, missing, ifTrue, ifFalse] = parallel(
+  const [trees, ids, features, splits, missing, ifTrue, ifFalse] = sameLength(
     "nodes",
     node.ints("nodes_treeids"),
     node.ints("nodes_nodeids"),
@@ -114,7 +114,7 @@ function forestOfNodes(node: OnnxNode, prefix: "class" | "target", targets: numb
     }),
   );
   const leaves = leafRows.map((): Vote[] => []);
-  const [voteTrees, voteNodes, voteTargets, weights] = parallel(
+  const [voteTrees, voteNodes, voteTargets, weights] = sameLength(
     "leaves",
     node.ints(`${prefix}_treeids`),
     node.ints(`${prefix}_nodeids`),

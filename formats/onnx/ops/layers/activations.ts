@@ -51,7 +51,7 @@ const dropout: OnnxOp = ([x, ratio, training], node) => {
     if (known === 0) node.refuse(reason);
     if (known === undefined) debug.assert(harmless, `In the node "${node.name}": ${reason}`);
   }
-  return [x, node.wants(1) ? np.ones(x.shape, { dtype: node.opset < 10 ? x.dtype : "bool" }) : undefined];
+  return [x, node.hasOutput(1) ? np.ones(x.shape, { dtype: node.opset < 10 ? x.dtype : "bool" }) : undefined];
 };
 
 export const ACTIVATIONS: OnnxOps = {

@@ -73,7 +73,7 @@ const attention: OnnxOp = ([query, key, value, givenMask, pastKey, pastValue, gi
   const mode = node.int("qk_matmul_output_mode", 0);
   const stage = [products, capped, masked, masked][mode] ?? node.refuse(`The output mode ${mode} is not known.`);
   const settings = { ...stage.settings, stop_at: mode === 3 ? "weights" : "scores" } as const;
-  const scores = node.wants(3) ? attend({ ...stage, settings }).astype(q.dtype) : undefined;
+  const scores = node.hasOutput(3) ? attend({ ...stage, settings }).astype(q.dtype) : undefined;
   return [query.ndim === 4 ? y : joinHeads(y), k, v, scores];
 };
 

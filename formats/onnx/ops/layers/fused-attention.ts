@@ -74,7 +74,7 @@ function selfAttention(all: Tensor, [mask, past, bias]: readonly Tensor[], node:
     const x = splitHeads(part, node.int("num_heads"), node);
     return i < 2 && node.int("do_rotary", 0) ? neoxRotated(x, past?.shape[3] ?? 0, node) : x;
   });
-  if (!past) return [fusedAttention([q, ...fresh], mask, bias, node), node.wants(1) ? np.stack(fresh) : undefined];
+  if (!past) return [fusedAttention([q, ...fresh], mask, bias, node), node.hasOutput(1) ? np.stack(fresh) : undefined];
   // As one concatenation onto the past, the cache can grow in place.
   const present = np.concatenate([past, np.stack(fresh)], { axis: 3 });
   return [fusedAttention([q, present.get(0), present.get(1)], mask, bias, node), present];
@@ -98,7 +98,7 @@ function separateOperands([query, key, value]: readonly Tensor[], node: OnnxNode
 
 const multiHeadAttention: OnnxOp = (inputs, node) => {
   const [bias, mask, scoreBias, pastKey, pastValue, ...rest] = inputs.slice(3);
-  if (rest.some(Boolean) || node.wants(3)) node.refuse("A shared cache and the output qk are not supported.");
+  if (rest.some(Boolean) || node.hasOutput(3)) node.refuse("A shared cache and the output qk are not supported.");
   if (node.int("do_rotary", 0)) node.refuse("The attribute do_rotary is not supported.");
   const [query, key, value] = separateOperands(inputs, node);
   for (const [name, x] of Object.entries({ query, key, value })) requireRank(name, x, 3, 4);

@@ -11,7 +11,7 @@ import { composite } from "../../../../library/primitives/composite.ts";
 import { iota, mayEqual, mayMatch, narrow, padAxis, reshape } from "../../../../library/primitives/views.ts";
 import { broadcastInto } from "../../../imported/broadcasting.ts";
 import { checkedBetween, lookUp } from "../../../imported/indices.ts";
-import { loneSize } from "../../../imported/known.ts";
+import { scalarSizeOf } from "../../../imported/known.ts";
 import { requireInputs, requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { byExample, defaultScale, joinHeads, splitHeads } from "./heads.ts";
@@ -134,7 +134,7 @@ function refuseOtherForms(laterInputs: readonly Tensor[], node: OnnxNode): void 
   const isQuantized = ["k_quant_type", "v_quant_type"].some((name) => node.string(name, "NONE") !== "NONE");
   if (isQuantized || keyScale || valueScale) node.refuse("A quantized cache is not supported.");
   if (node.int("sliding_window_cache", 0)) node.refuse("The attribute sliding_window_cache is not supported.");
-  if (node.wants(3)) node.refuse("The output output_qk is not supported.");
+  if (node.hasOutput(3)) node.refuse("The output output_qk is not supported.");
 }
 
 /** How many keys each example has, new ones included. Only in a prompt may that be fewer than the new `tokens`. */
@@ -156,7 +156,7 @@ const groupQueryAttention: OnnxOp = (inputs, node) => {
     fail("shape-mismatch", `Its seqlens_k must have an entry for each of ${batch} examples, but has ${lastKeys.size}.`);
   }
   const past = pastKey ? requireRank("past_key", pastKey, 4).shape[2] : 0;
-  const total = loneSize(totalLength, "total_sequence_length");
+  const total = scalarSizeOf(totalLength, "total_sequence_length");
   const counts = keyCounts(lastKeys, tokens, past, total, node);
   const start = np.maximum(counts.sub(tokens), 0);
 

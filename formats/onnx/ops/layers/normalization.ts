@@ -21,7 +21,7 @@ function alongChannels(node: OnnxNode, x: Tensor, values: Tensor): Tensor {
 
 function isTraining(node: OnnxNode): boolean {
   if (node.opset >= 14) return node.int("training_mode", 0) !== 0;
-  return node.opset >= 7 ? range(1, 5).some((output) => node.wants(output)) : node.int("is_test", 0) === 0;
+  return node.opset >= 7 ? range(1, 5).some((output) => node.hasOutput(output)) : node.int("is_test", 0) === 0;
 }
 
 /** In training it also gives the next running mean and variance, and those of this batch. */
@@ -86,7 +86,7 @@ const layerNormalization: OnnxOp = ([x, scale, bias], node) => {
     scale: broadcastInto(scale, x.shape),
     bias: bias && broadcastInto(bias, x.shape),
   });
-  if (!node.wants(1) && !node.wants(2)) return y;
+  if (!node.hasOutput(1) && !node.hasOutput(2)) return y;
   const mean = meanKeeping(x, axis);
   const inverseDeviation = lax.rsqrt(meanKeeping(x.sub(mean).square(), axis).add(epsilon));
   return [y, ...[mean, inverseDeviation].map((values) => cast(values, node.dtype("stash_type", "float32")))];

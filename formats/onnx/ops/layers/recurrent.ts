@@ -104,7 +104,7 @@ const recurrent =
       // As in ONNX Runtime, an empty sequence ends in zeros, whatever it began with.
       return { y, last: ends ? last.map((state) => np.where(ends.greater(0), state, 0)) : last };
     });
-    const y = node.wants(0)
+    const y = node.hasOutput(0)
       ? stacked(
           runs.map((run) => run.y),
           1,

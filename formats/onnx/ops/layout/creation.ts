@@ -7,54 +7,55 @@ import { toIndex } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { wrapPositions } from "../../../../library/indexing/positions.ts";
 import { lax, nn, np } from "../../../../library/namespaces.ts";
-import { knownGap } from "../../../imported/gaps.ts";
+import { knownDifference } from "../../../imported/differences.ts";
 import { assertAt } from "../../../imported/indices.ts";
-import { loneNumber, loneSize, sizesOf, tryKnown, valuesAreVisible } from "../../../imported/known.ts";
+import { scalarNumberOf, scalarSizeOf, sizesOf, tryKnown, valuesAreVisible } from "../../../imported/known.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
-import { most } from "../../../imported/size-algebra.ts";
+import { maxSize } from "../../../imported/size-algebra.ts";
 import { packingOf } from "../../packed.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { scalar } from "../operands.ts";
 
 function stepOf(delta: Tensor): number {
-  const step = loneNumber(delta, "the step");
+  const step = scalarNumberOf(delta, "the step");
   return step || fail("invalid-argument", `The step of a range cannot be ${step}.`);
 }
 
-/** How many steps of `delta` cover `span`. */
-function stepsOver(span: Tensor, delta: Tensor): Dim {
+/** The length of a range of floats: how many steps of `delta` cover `span`. */
+function floatRangeLength(span: Tensor, delta: Tensor): Dim {
   const [length] = tryKnown(span) ?? [];
   const step = stepOf(delta);
   if (typeof length === "number") return Math.max(Math.ceil(length / step), 0);
-  return most(sizesOf(span.div(delta).ceil(), "the length of a range")[0], 0);
+  return maxSize(sizesOf(span.div(delta).ceil(), "the length of a range")[0], 0);
 }
 
-function wholeSteps(start: Tensor, limit: Tensor, delta: Tensor): Dim {
-  const gap = tryKnown(start) ? undefined : knownGap(start, limit);
+function integerRangeLength(start: Tensor, limit: Tensor, delta: Tensor): Dim {
+  const gap = tryKnown(start) ? undefined : knownDifference(start, limit);
   const span = gap ?? sizesOf(limit.sub(start), "the length of a range")[0];
   const step = stepOf(delta);
-  return ceilDivDims(most(mulDims(span, Math.sign(step)), 0), Math.abs(step));
+  return ceilDivDims(maxSize(mulDims(span, Math.sign(step)), 0), Math.abs(step));
 }
 
 /** The length of a range that depends on data. */
-function stepsFromData(node: OnnxNode, span: Tensor, delta: Tensor): Dim {
+function rangeLengthFromData(node: OnnxNode, span: Tensor, delta: Tensor): Dim {
   if (tryKnown(delta)) stepOf(delta);
   else assertAt(node, delta.notEqual(0), "The step of a range cannot be 0.");
-  const whole = isInteger(span.dtype);
-  const steps = whole ? np.floorDivide(span.neg(), delta).neg() : np.minimum(span.div(delta).ceil(), 2 ** 32);
+  const isIntegerRange = isInteger(span.dtype);
+  const steps = isIntegerRange ? np.floorDivide(span.neg(), delta).neg() : np.minimum(span.div(delta).ceil(), 2 ** 32);
   const count = np.where(delta.equal(0), 0, np.maximum(steps, 0)).astype("int64");
   return sizesFromData([toIndex(node.op, count)], "the length of a range")[0];
 }
 
 function lengthOfRange(node: OnnxNode, start: Tensor, limit: Tensor, delta: Tensor): Dim {
   const span = limit.sub(start);
-  const whole = isInteger(span.dtype);
-  const isKnown = (): boolean =>
-    typeof tryKnown(delta)?.[0] === "number" &&
-    (whole ? (tryKnown(span) ?? knownGap(start, limit)) : (tryKnown(span) ?? tryKnown(span.div(delta).ceil()))) !==
-      undefined;
-  if (!valuesAreVisible() && !isKnown()) return stepsFromData(node, span, delta);
-  return whole ? wholeSteps(start, limit, delta) : stepsOver(span, delta);
+  const isIntegerRange = isInteger(span.dtype);
+  const isKnown = (): boolean => {
+    if (typeof tryKnown(delta)?.[0] !== "number") return false;
+    if (tryKnown(span)) return true;
+    return (isIntegerRange ? knownDifference(start, limit) : tryKnown(span.div(delta).ceil())) !== undefined;
+  };
+  if (!valuesAreVisible() && !isKnown()) return rangeLengthFromData(node, span, delta);
+  return isIntegerRange ? integerRangeLength(start, limit, delta) : floatRangeLength(span, delta);
 }
 
 const range: OnnxOp = (inputs, node) => {
@@ -72,7 +73,8 @@ const eyeLike: OnnxOp = ([x], node) => {
 
 const trilu: OnnxOp = ([x, k], node) => {
   requireRank("input", x, 2, Infinity);
-  const [rows, columns] = [-2, -1].map((axis) => lax.iota("int32", x.shape.at(axis) as number));
+  const rows = lax.iota("int32", x.shape[x.ndim - 2]);
+  const columns = lax.iota("int32", x.shape[x.ndim - 1]);
   const diagonals = columns.sub(rows.get(":", null));
   const limit = k ? toIndex(node.op, scalar(k)) : 0;
   const kept = node.int("upper", 1) ? diagonals.greaterEqual(limit) : diagonals.lessEqual(limit);
@@ -80,7 +82,7 @@ const trilu: OnnxOp = ([x, k], node) => {
 };
 
 const oneHot: OnnxOp = ([indices, depth, values], node) => {
-  const classes = loneSize(depth.astype("int64"), "the depth");
+  const classes = scalarSizeOf(depth.astype("int64"), "the depth");
   const given = toIndex(node.op, indices.astype("int64"));
   const positions = node.opset < 11 ? given : wrapPositions(given, classes);
   const hot = nn.oneHot(positions, classes, { axis: node.int("axis", -1), dtype: "bool" });

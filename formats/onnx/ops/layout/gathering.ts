@@ -14,16 +14,17 @@ import { requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, choiceOf, ofOneType } from "../operands.ts";
 
-/** `indices` as numbers, where they are known. One that is out of range for an axis of `size` is refused. */
+/** `indices` as numbers, if they are known. Throws if one is out of range for an axis of `size`. */
 function knownIndices(indices: Tensor, size: Dim): number[] | undefined {
   const known = tryKnown(indices);
   if (!known?.every((index) => typeof index === "number")) return undefined;
-  const stray = typeof size === "number" ? known.find((index) => index < -size || index >= size) : undefined;
-  if (stray !== undefined) fail("invalid-index", `The index ${stray} is out of range for an axis of size ${size}.`);
+  const outOfRange = typeof size === "number" ? known.find((index) => index < -size || index >= size) : undefined;
+  if (outOfRange !== undefined)
+    fail("invalid-index", `The index ${outOfRange} is out of range for an axis of size ${size}.`);
   return known;
 }
 
-/** `indices` counted from the front of an axis. ONNX makes one out of range an error, so unknown ones get a check. */
+/** Makes `indices` non-negative. In ONNX an index out of range is an error, so unknown indices get a run-time check. */
 export function positionsOf(node: OnnxNode, indices: Tensor, size: Dim): Tensor {
   const known = knownIndices(indices, size);
   const given = toIndex(node.op, indices);
@@ -39,7 +40,7 @@ const gatherAlong: OnnxOp = ([x, indices], node) => {
   const axis = axisOf(node, x.ndim, 0);
   const size = x.type.shape[axis];
   const known = knownIndices(indices, size);
-  // Neighbours are a view.
+  // Consecutive indices become a slice, which is a view.
   if (known?.length && known.every((index, i) => index === known[0] + i && index < 0 === known[0] < 0)) {
     const run = narrow(x, axis, known[0] < 0 ? addDims(size, known[0]) : known[0], known.length);
     return reshape(run, x.shape.toSpliced(axis, 1, ...indices.shape));
@@ -47,28 +48,22 @@ const gatherAlong: OnnxOp = ([x, indices], node) => {
   return gather(node.op, x, [axis], [positionsOf(node, indices, size)], axis);
 };
 
-/** The place in `x` of each element of `indices`, which gives one coordinate and stands at the others. */
-function elementPlaces(node: OnnxNode, x: Tensor, indices: Tensor): Tensor[] {
+/** The index along every axis of `x` for an Elements op: `indices` along the op's axis, and an iota along the others. */
+function elementIndices(node: OnnxNode, x: Tensor, indices: Tensor): Tensor[] {
   const axis = axisOf(node, x.ndim, 0);
   if (indices.ndim !== x.ndim) {
     fail("shape-mismatch", `The indices ${formatShape(indices.shape)} must have the rank of ${formatShape(x.shape)}.`);
   }
-  // Slicing checks that the other coordinates are in range.
-  slice(
-    x,
-    x.shape.map(() => 0),
-    indices.shape.with(axis, x.shape[axis]),
-  );
+  // The slice is unused, but making it checks that the other coordinates are in range.
+  const origin = x.shape.map(() => 0);
+  slice(x, origin, indices.shape.with(axis, x.shape[axis]));
   return x.shape.map((size, i) => (i === axis ? positionsOf(node, indices, size) : iota(indices.shape, i)));
 }
 
-/** The positions along the axes of `x` from `first` on, from rows of coordinates. */
+/** Splits the last axis of `indices` into one index tensor for each axis of `x`, starting at the axis `first`. */
 function coordinates(node: OnnxNode, x: Tensor, indices: Tensor, first = 0): Tensor[] {
-  const depth = checkInteger(
-    node.op,
-    "number of coordinates",
-    requireRank("indices", indices, 1, Infinity).shape.at(-1),
-  );
+  requireRank("indices", indices, 1, Infinity);
+  const depth = checkInteger(node.op, "number of coordinates", indices.shape.at(-1));
   if (first + depth > x.ndim) fail("shape-mismatch", `It has ${depth} coordinates for ${x.ndim - first} axes.`);
   return range(0, depth).map((i) => positionsOf(node, indices.get("...", i), x.shape[first + i]));
 }
@@ -88,11 +83,11 @@ const gatherNd: OnnxOp = ([data, given], node) => {
 };
 
 const scatter =
-  (placesOf: (node: OnnxNode, x: Tensor, indices: Tensor) => Tensor[]): OnnxOp =>
+  (indicesOf: (node: OnnxNode, x: Tensor, indices: Tensor) => Tensor[]): OnnxOp =>
   ([x, indices, updates], node) => {
     ofOneType(node, [x, updates]);
     const reduction = choiceOf(node, "reduction", ["none", "add", "mul", "max", "min"]);
-    const places = x.at(...placesOf(node, x, indices));
+    const places = x.at(...indicesOf(node, x, indices));
     return places[reduction === "none" ? "set" : reduction](updates, { wrapNegativeIndices: false });
   };
 
@@ -103,7 +98,8 @@ const tensorScatter: OnnxOp = ([past, update, starts], node) => {
   const others = axesOf(past.shape).toSpliced(axis, 1);
   const [cache, given] = agree(past, others, update, others);
   const fresh = np.moveaxis(given, axis, 1);
-  const [rows, steps] = [0, 1].map((i) => iota(fresh.shape.slice(0, 2), i));
+  const rows = iota(fresh.shape.slice(0, 2), 0);
+  const steps = iota(fresh.shape.slice(0, 2), 1);
   const moved = starts ? steps.add(toIndex(node.op, starts).get(":", null)) : steps;
   const circular = choiceOf(node, "mode", ["linear", "circular"]) === "circular";
   const length = cache.shape[axis];
@@ -119,7 +115,7 @@ export const GATHERING: OnnxOps = {
     opsets: [11, 29],
     attributes: ["axis"],
     requiredInputs: [0, 1],
-    run: ([x, indices], node) => gather(node.op, x, axesOf(x.shape), elementPlaces(node, x, indices), 0),
+    run: ([x, indices], node) => gather(node.op, x, axesOf(x.shape), elementIndices(node, x, indices), 0),
   },
   GatherND: { opsets: [11, 28], attributes: ["batch_dims"], requiredInputs: [0, 1], run: gatherNd },
   ReverseSequence: {
@@ -133,13 +129,13 @@ export const GATHERING: OnnxOps = {
     opsets: [9, 29],
     attributes: ["axis", "reduction"],
     requiredInputs: [0, 1, 2],
-    run: scatter(elementPlaces),
+    run: scatter(elementIndices),
   },
   ScatterElements: {
     opsets: [11, 28],
     attributes: ["axis", "reduction"],
     requiredInputs: [0, 1, 2],
-    run: scatter(elementPlaces),
+    run: scatter(elementIndices),
   },
   ScatterND: { opsets: [11, 28], attributes: ["reduction"], requiredInputs: [0, 1, 2], run: scatter(coordinates) },
   TensorScatter: { opsets: [24, 29], attributes: ["axis", "mode"], requiredInputs: [0, 1], run: tensorScatter },

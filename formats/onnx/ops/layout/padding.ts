@@ -4,29 +4,27 @@ import { currentTrace } from "../../../../library/core/dispatch.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { np } from "../../../../library/namespaces.ts";
 import { slice } from "../../../../library/primitives/views.ts";
-import { settle, signedSizesOf, sizesOf } from "../../../imported/known.ts";
-import { most } from "../../../imported/size-algebra.ts";
+import { signedSizesOf, sizesOf, specializeOn } from "../../../imported/known.ts";
+import { maxSize } from "../../../imported/size-algebra.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
 import { axesIn, checkCounts, choiceOf, scalar } from "../operands.ts";
 
-/** The widths before and after each axis. A negative one cuts entries off. */
+/** The padding before and after each axis. A negative width crops. */
 type Widths = readonly (readonly Dim[])[];
 
-const added = (widths: Widths): Dim[][] => widths.map((pair) => pair.map((width) => most(width, 0)));
+const positiveWidths = (widths: Widths): Dim[][] => widths.map((pair) => pair.map((width) => maxSize(width, 0)));
 
 function cropped(x: Tensor, widths: Widths): Tensor {
-  const cuts = added(widths.map((pair) => pair.map((width) => subDims(0, width))));
-  return slice(
-    x,
-    cuts.map(([before]) => before),
-    cuts.map(([before, after], axis) => subDims(x.shape[axis], addDims(before, after))),
-  );
+  const cuts = positiveWidths(widths.map((pair) => pair.map((width) => subDims(0, width))));
+  const starts = cuts.map(([before]) => before);
+  const sizes = cuts.map(([before, after], axis) => subDims(x.shape[axis], addDims(before, after)));
+  return slice(x, starts, sizes);
 }
 
-/** The `widths` by which an axis of `size` is extended with its own entries. An empty axis allows only widths of 0. */
+/** The widths for a mode that pads with the axis's own elements. An empty axis has none, so its widths must be 0. */
 function borderOf(size: Dim, widths: Dim[]): Dim[] {
   const total = addDims(widths[0], widths[1]);
-  if (typeof total === "number" || settle({ left: size, relation: ">=", right: 1 }, true)) return widths;
+  if (typeof total === "number" || specializeOn({ left: size, relation: ">=", right: 1 }, true)) return widths;
   currentTrace()?.require({ left: total, relation: "==", right: 0 });
   return [0, 0];
 }
@@ -43,14 +41,11 @@ const pad: OnnxOp = ([x, given, value, axesInput], node) => {
   if (x.ndim === 0) return x;
   if (mode !== "constant") {
     const kept = cropped(x, widths);
-    return np.pad(
-      kept,
-      added(widths).map((pair, axis) => borderOf(kept.shape[axis], pair)),
-      { mode },
-    );
+    const borders = positiveWidths(widths).map((pair, axis) => borderOf(kept.shape[axis], pair));
+    return np.pad(kept, borders, { mode });
   }
   const constantValues = value && value.size !== 0 ? scalar(value) : node.float("value", 0);
-  return cropped(np.pad(x, added(widths), { constantValues }), widths);
+  return cropped(np.pad(x, positiveWidths(widths), { constantValues }), widths);
 };
 
 const centerCropPad: OnnxOp = ([x, shape], node) => {
@@ -58,7 +53,7 @@ const centerCropPad: OnnxOp = ([x, shape], node) => {
   const axes = axesIn(node, undefined, x.ndim) ?? axesOf(x.shape);
   checkCounts(axes, { sizes });
   const target = x.type.shape.map((size, axis) => sizes[axes.indexOf(axis)] ?? size);
-  const excess = (a: Dim, b: Dim): Dim => most(subDims(a, b), 0);
+  const excess = (a: Dim, b: Dim): Dim => maxSize(subDims(a, b), 0);
   const widths = target.map((size, axis) => {
     const missing = excess(size, x.shape[axis]);
     return [floorDivDims(missing, 2), ceilDivDims(missing, 2)];

@@ -14,19 +14,19 @@ import { axisOf } from "../operands.ts";
 
 // Ops whose shapes depend on data.
 
-/** Exporters write `x[mask]` as a NonZero for each `x`. With one length for all, their shapes are seen to agree. */
-const foundIn = memoized((_: Trace) => new WeakMap<Tensor, Tensor>());
+/** Exporters write a NonZero for each `x[mask]`. Sharing one result per mask gives them all the same data size. */
+const nonZeroCache = memoized((_: Trace) => new WeakMap<Tensor, Tensor>());
 
 function positionsOfNonzero(x: Tensor): Tensor {
   const known = valuesAreVisible() ? undefined : tryKnown(x);
-  // The length of a constant's is a number.
+  // For a constant, the result has a static length.
   const size = known?.every((value) => typeof value === "number") ? known.filter(Boolean).length : undefined;
   return np.argwhere(x, { size }).transpose([1, 0]).astype("int64");
 }
 
 const nonZero: OnnxOp = ([x]) => {
   const trace = currentTrace();
-  return trace ? obtain(foundIn(trace), x, positionsOfNonzero) : positionsOfNonzero(x);
+  return trace ? obtain(nonZeroCache(trace), x, positionsOfNonzero) : positionsOfNonzero(x);
 };
 
 const compress: OnnxOp = ([given, condition], node) => {
@@ -43,13 +43,13 @@ const compress: OnnxOp = ([given, condition], node) => {
 
 const unique: OnnxOp = ([given], node) => {
   const [x, axis] = node.has("axis") ? [given, axisOf(node, given.ndim)] : [given.ravel(), 0];
-  // The length of a constant's is a number.
+  // For a constant, the result has a static length.
   const known = valuesAreVisible() ? undefined : tryKnown(x);
   const size = known?.every((value) => typeof value === "number")
     ? within(undefined, () => np.unique(np.array(known, { dtype: x.dtype, shape: x.shape }), { axis }).shape[axis])
     : undefined;
-  const wanted = { axis, size, returnIndex: true, returnInverse: true, returnCounts: true } as const;
-  const [values, firsts, inverse, counts] = np.unique(x, wanted) as Tensor[];
+  const options = { axis, size, returnIndex: true, returnInverse: true, returnCounts: true } as const;
+  const [values, firsts, inverse, counts] = np.unique(x, options) as Tensor[];
   const order = node.int("sorted", 1) ? np.arange(firsts.size) : np.argsort(firsts);
   const places = [firsts.get(order), np.argsort(order).get(inverse.ravel()), counts.get(order)];
   return [gather(node.op, values, [axis], [order], axis), ...places.map((list) => list.astype("int64"))];

@@ -22,45 +22,45 @@ import type { Tensor } from "../../../../library/core/tensor.ts";
 import { np } from "../../../../library/namespaces.ts";
 import { reshape, transpose } from "../../../../library/primitives/views.ts";
 import { expand } from "../../../imported/broadcasting.ts";
-import { knownAt, needsBinding, settle, sizesOf, sizeTensor } from "../../../imported/known.ts";
-import { singleAxes, squeezed } from "../../../imported/rearranging.ts";
-import { isNatural, noteNatural } from "../../../imported/size-algebra.ts";
+import { knownAt, needsBinding, sizesOf, sizeTensor, specializeOn } from "../../../imported/known.ts";
+import { squeezed, unitAxes } from "../../../imported/rearranging.ts";
+import { isNonNegative, markNonNegative } from "../../../imported/size-algebra.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axesIn, axisOf, choiceOf, listedAxes, ofOneType } from "../operands.ts";
 
-/** `asked` with a literal -1 for a symbolic size that is negative at the call. */
+// Reshape gives two entries of its shape a special meaning: -1 is inferred, and 0 copies the input's size. A symbolic
+// entry may turn out to be either, and most of this file deals with that.
+
+/** Replaces a symbolic size by a literal -1 if it is negative in this variant. */
 function markInferred(asked: Dim): Dim {
-  if (typeof asked === "number" || isNatural(asked)) return asked;
-  if (settle({ left: asked, relation: ">=", right: 0 }, typicalValue(asked) >= 0)) return asked;
-  if (settle({ left: asked, relation: "==", right: -1 }, true)) return -1;
+  if (typeof asked === "number" || isNonNegative(asked)) return asked;
+  if (specializeOn({ left: asked, relation: ">=", right: 0 }, typicalValue(asked) >= 0)) return asked;
+  if (specializeOn({ left: asked, relation: "==", right: -1 }, true)) return -1;
   return fail("invalid-argument", `The size ${asked} in its shape is less than -1.`);
 }
 
-/** `copyIfZero` for a size that depends on data, in a form that is right whether it is 0 or not. */
+/** `copyIfZero` for a data size, which cannot have variants. The result is right whether the size is 0 or not. */
 function copyIfZeroAtRunTime(x: Tensor, shape: readonly Dim[], axis: number): Dim {
   const asked = shape[axis];
   const own = x.type.shape.at(axis);
   if (own === undefined) return asked;
   const isZero = (size: Dim): Dim => subDims(1, minDim(size, 1));
   if (shape.includes(-1) || exactQuotient(sizeOf(x.type), asked) === undefined) {
-    return noteNatural(addDims(asked, mulDims(isZero(asked), own)));
+    return markNonNegative(addDims(asked, mulDims(isZero(asked), own)));
   }
-  // A 0 means that `x` is empty. A copied size that is not 0 then fits only if another size is 0 too, and that call is refused.
-  const others = productOf(
-    omit(
-      shape.map((size, i) => (size === 0 ? (x.type.shape[i] ?? 0) : size)),
-      [axis],
-    ),
-  );
+  // `asked` divides the size of `x`, so if it is 0 then `x` is empty. Copying a nonzero size would then be valid only if
+  // another size is 0 too. Keep `asked`, and reject that rare call.
+  const copied = shape.map((size, i) => (size === 0 ? (x.type.shape[i] ?? 0) : size));
+  const others = productOf(omit(copied, [axis]));
   currentTrace()?.require({ left: [asked, others, isZero(own)].reduce(addDims), relation: ">=", right: 1 });
   return asked;
 }
 
-/** A 0 in `shape` stands for the size that `x` has along that axis. */
+/** The size of `axis` in the result, where a 0 in `shape` means the size of that axis of `x`. */
 function copyIfZero(x: Tensor, shape: readonly Dim[], axis: number): Dim {
   const asked = shape[axis];
   const own: Dim | undefined = x.type.shape[axis];
-  // Where the size that it would copy is 0 too, it makes no difference.
+  // If `asked` divides the input's size, then it is 0 only when that is 0 too, and copying changes nothing.
   const isSafe =
     asked !== 0 && (typeof asked === "number" || (own !== undefined && exactQuotient(own, asked) !== undefined));
   if (!isSafe && dependsOnData(asked)) return copyIfZeroAtRunTime(x, shape, axis);
@@ -69,8 +69,8 @@ function copyIfZero(x: Tensor, shape: readonly Dim[], axis: number): Dim {
 }
 
 /**
- * The size that a -1 stands for if one of the `others` is 0. ONNX leaves that open. Zeros on both sides cancel here as
- * any other sizes do, so `[0, 3, 4]` as `[0, -1]` has 12, and `[0, 0, 4]` has 0.
+ * The size that a -1 stands for if one of the `others` may be 0, which ONNX leaves undefined. Here zeros on both sides
+ * cancel like any other size: reshaping `[0, 3, 4]` to `[0, -1]` infers 12, and reshaping `[0, 0, 4]` infers 0.
  */
 function inferredBesideEmpty(x: Tensor, others: readonly Dim[]): Dim | undefined {
   const remaining: Dim[] = [...x.type.shape];
@@ -85,11 +85,11 @@ function inferredBesideEmpty(x: Tensor, others: readonly Dim[]): Dim | undefined
   if (decide(isFilled, !isDataCondition(isFilled))) return undefined;
   const zerosIn = (sizes: readonly Dim[]): Dim => sizes.map((size) => subDims(1, minDim(size, 1))).reduce(addDims, 0);
   const hasSpareZero = minDim(maxDim(subDims(zerosIn(x.shape), zerosIn(others)), 0), 1);
-  const counted = (sizes: readonly Dim[]): Dim => productOf(sizes.map((size) => maxDim(size, 1)));
-  return mulDims(subDims(1, hasSpareZero), floorDivDims(counted(x.shape), counted(others)));
+  const nonZeroProduct = (sizes: readonly Dim[]): Dim => productOf(sizes.map((size) => maxDim(size, 1)));
+  return mulDims(subDims(1, hasSpareZero), floorDivDims(nonZeroProduct(x.shape), nonZeroProduct(others)));
 }
 
-/** The shape `given`, of which some entries depend on data. The program replaces a 0 and a -1 before it binds them. */
+/** The result shape if entries of `given` depend on data. The program resolves 0 and -1 before it binds the sizes. */
 function shapeFromData(x: Tensor, given: Tensor, copiesZeros: boolean): Dim[] {
   const entries = toIndex("Reshape", given).ravel();
   const known = range(0, entries.size).map((axis) => knownAt(given, axis));
@@ -100,21 +100,23 @@ function shapeFromData(x: Tensor, given: Tensor, copiesZeros: boolean): Dim[] {
   // As in `inferredBesideEmpty`, zeros on both sides cancel.
   const zerosIn = (all: readonly Tensor[]) =>
     all.reduce((sum, size) => sum.add(size.equal(0).astype("int32")), sizeTensor(0));
-  const counted = (all: readonly Tensor[]) =>
+  const nonZeroProduct = (all: readonly Tensor[]) =>
     all.reduce((product, size) => product.mul(np.maximum(size, 1)), sizeTensor(1));
   const own = x.shape.map((size) => sizeTensor(size));
-  const inferred = np.where(zerosIn(own).greater(zerosIn(sizes)), 0, np.floorDivide(counted(own), counted(sizes)));
+  const inferred = np.where(
+    zerosIn(own).greater(zerosIn(sizes)),
+    0,
+    np.floorDivide(nonZeroProduct(own), nonZeroProduct(sizes)),
+  );
   const isFixed = (size: Dim | undefined, axis: number): size is Dim =>
     size !== undefined && (typeof size === "number" ? size > 0 : size === x.type.shape[axis]);
   const open = sizes.filter((_, axis) => !isFixed(known[axis], axis));
-  const bound = sizesFromData(
-    open.map((size) => np.where(size.equal(-1), inferred, size)),
-    "the shape",
-  );
+  const resolved = open.map((size) => np.where(size.equal(-1), inferred, size));
+  const bound = sizesFromData(resolved, "the shape");
   return known.map((size, axis) => (isFixed(size, axis) ? size : (bound.shift() as Dim)));
 }
 
-const reshaped: OnnxOp = ([x, given], node) => {
+const reshapeOp: OnnxOp = ([x, given], node) => {
   if (needsBinding(given)) return reshape(x, shapeFromData(x, given, !node.int("allowzero", 0)));
   const asked = sizesOf(given, "the shape").map(markInferred);
   const sizes = node.int("allowzero", 0) ? asked : asked.map((_, axis) => copyIfZero(x, asked, axis));
@@ -126,7 +128,7 @@ const reshaped: OnnxOp = ([x, given], node) => {
 
 const squeeze: OnnxOp = ([x, given], node) => {
   const listed = axesIn(node, given, x.ndim);
-  return squeezed(x, listed?.length ? listed : singleAxes(x));
+  return squeezed(x, listed?.length ? listed : unitAxes(x));
 };
 
 const unsqueeze: OnnxOp = ([x, given], node) =>
@@ -141,7 +143,8 @@ const concat: OnnxOp = (inputs, node) => {
   // Exporters write an empty vector where a part of any rank is missing.
   const joinsMatrices = inputs.some((x) => x?.ndim > 1) || ![0, -1].includes(node.int("axis", 0));
   const isMissing = ({ shape }: Tensor): boolean =>
-    shape.length === 1 && (joinsMatrices ? settle({ left: shape[0], relation: "==", right: 0 }, true) : shape[0] === 0);
+    shape.length === 1 &&
+    (joinsMatrices ? specializeOn({ left: shape[0], relation: "==", right: 0 }, true) : shape[0] === 0);
   const parts = ofOneType(node, inputs).filter((x) => !isMissing(x));
   return parts.length === 0 ? inputs[0] : np.concatenate(parts, { axis: axisOf(node, parts[0].ndim) });
 };
@@ -192,7 +195,7 @@ export const SHAPES: OnnxOps = {
     attributes: ["allowzero"],
     requiredInputs: ({ opset }) => (opset < 5 ? [0] : [0, 1]),
     shapeInputs: [1],
-    run: reshaped,
+    run: reshapeOp,
   },
   Shape: {
     opsets: [1, 29],

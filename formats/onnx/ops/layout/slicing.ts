@@ -9,34 +9,34 @@ import { wrapPositions } from "../../../../library/indexing/positions.ts";
 import { type Run, wrapPosition } from "../../../../library/indexing/slices.ts";
 import { debug, lax, np } from "../../../../library/namespaces.ts";
 import { reverse, slice } from "../../../../library/primitives/views.ts";
-import { knownGap } from "../../../imported/gaps.ts";
+import { knownDifference } from "../../../imported/differences.ts";
 import { knownAt, needsBinding, numbersOf, sizesOf, sizeTensor } from "../../../imported/known.ts";
 import { splitInto } from "../../../imported/rearranging.ts";
-import { isNatural, least, most } from "../../../imported/size-algebra.ts";
+import { isNonNegative, maxSize, minSize } from "../../../imported/size-algebra.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axesIn, axisOf, checkCounts } from "../operands.ts";
 
-/** No axis is longer, so a bound that is this far out means an end, also of a symbolic size. */
-const LONGEST = DTYPES.int32.highest as number;
+/** No axis is longer than this, so a bound of this magnitude means the end of the axis, even for a symbolic size. */
+const MAX_AXIS_SIZE = DTYPES.int32.highest as number;
 
-/** `bound` counted from the front, and not yet clamped. */
-function placeOf(bound: Dim, size: Dim): Dim {
-  if (typeof bound === "number" && Math.abs(bound) >= LONGEST) return bound > 0 ? size : -1;
-  return isNatural(bound) ? bound : wrapPosition(bound, size);
+/** Adds the size to a negative `bound`. The result is not clamped yet. */
+function wrapBound(bound: Dim, size: Dim): Dim {
+  if (typeof bound === "number" && Math.abs(bound) >= MAX_AXIS_SIZE) return bound > 0 ? size : -1;
+  return isNonNegative(bound) ? bound : wrapPosition(bound, size);
 }
 
-/** Unlike Python, ONNX clamps a start that lies before the axis to its first entry, also when it steps backwards. */
+/** The elements that a slice selects. Unlike Python, ONNX clamps a start before the axis to 0 even for a negative step. */
 function runOf(size: Dim, start: Dim, end: Dim, step: number): Run {
   if (step === 0) fail("invalid-argument", "The step of a slice cannot be zero.");
   const reversed = step < 0;
-  const stride = Math.min(Math.abs(step), LONGEST);
+  const stride = Math.min(Math.abs(step), MAX_AXIS_SIZE);
   const oriented = (place: Dim): Dim => (reversed ? subDims(subDims(size, 1), place) : place);
-  const from = most(oriented(most(placeOf(start, size), 0)), 0);
-  const to = least(oriented(placeOf(end, size)), size);
-  return { first: least(from, size), count: ceilDivDims(most(subDims(to, from), 0), stride), stride, reversed };
+  const from = maxSize(oriented(maxSize(wrapBound(start, size), 0)), 0);
+  const to = minSize(oriented(wrapBound(end, size)), size);
+  return { first: minSize(from, size), count: ceilDivDims(maxSize(subDims(to, from), 0), stride), stride, reversed };
 }
 
-/** `runOf`, for bounds that depend on data. The program clamps them. A start that is `known` stays so. */
+/** `runOf`, for bounds that depend on data and are clamped at run time. A `known` start stays static. */
 function runFromData(size: Dim, bounds: readonly Tensor[], known: Dim | undefined, step: number): Run {
   const { first, stride, reversed } = runOf(size, known ?? 0, 0, step);
   const length = sizeTensor(size);
@@ -54,16 +54,12 @@ function sliceRuns(x: Tensor, given: ReadonlyMap<number, Run>): Tensor {
   const backwards = axesOf(x.shape).filter((axis) => runs[axis].reversed);
   const firsts = runs.map(({ first }) => first);
   const counts = runs.map(({ count }) => count);
-  return slice(
-    reverse(x, backwards),
-    firsts,
-    counts,
-    runs.map(({ stride }) => stride),
-  );
+  const strides = runs.map(({ stride }) => stride);
+  return slice(reverse(x, backwards), firsts, counts, strides);
 }
 
-/** `count` entries from a `start` that depends on data. Clamping would change the shape, so they must all exist. */
-function windowAt(node: OnnxNode, x: Tensor, axis: number, given: Tensor, count: Dim): Tensor {
+/** Slices `count` elements from a start that depends on data. Clamping would change the shape, so it checks instead. */
+function dynamicSlice(node: OnnxNode, x: Tensor, axis: number, given: Tensor, count: Dim): Tensor {
   const start = toIndex(node.op, given);
   const size = x.shape[axis];
   const first = wrapPositions(start, size);
@@ -73,19 +69,23 @@ function windowAt(node: OnnxNode, x: Tensor, axis: number, given: Tensor, count:
   return lax.dynamicSliceInDim(x, first, count, { axis, allowNegativeIndices: false });
 }
 
-const sliced: OnnxOp = ([data, starts, ends, axesInput, stepsInput], node) => {
-  const bounds = [starts, ends].map((input, i) => input?.shape[0] ?? node.ints(i ? "ends" : "starts").length);
-  const axes = axesIn(node, axesInput, data.ndim) ?? axesOf(data.shape).slice(0, bounds[0]);
+const sliceOp: OnnxOp = ([data, starts, ends, axesInput, stepsInput], node) => {
+  const startCount = starts?.shape[0] ?? node.ints("starts").length;
+  const endCount = ends?.shape[0] ?? node.ints("ends").length;
+  const axes = axesIn(node, axesInput, data.ndim) ?? axesOf(data.shape).slice(0, startCount);
   const steps = stepsInput ? numbersOf(stepsInput, "the steps") : axes.map(() => 1);
-  checkCounts(axes, { starts: { length: bounds[0] }, ends: { length: bounds[1] }, steps });
+  checkCounts(axes, { starts: { length: startCount }, ends: { length: endCount }, steps });
   const boundAt = (input: Tensor | undefined, name: string, i: number): Dim =>
     input ? (knownAt(input, i) ?? sizesOf(input, `the ${name}`)[i]) : node.ints(name)[i];
   const runs = new Map<number, Run>();
   let x = data;
   for (const [i, axis] of axes.entries()) {
-    const gap = starts && steps[i] === 1 && knownAt(starts, i) === undefined ? knownGap(starts, ends, i) : undefined;
-    const fits = gap !== undefined && isNatural(gap) && !isNatural(subDims(subDims(gap, x.shape[axis]), 1));
-    if (fits) x = windowAt(node, x, axis, starts.get(i), gap);
+    // A slice such as `i:i + 1` has a static length, although its start depends on data.
+    const length =
+      starts && steps[i] === 1 && knownAt(starts, i) === undefined ? knownDifference(starts, ends, i) : undefined;
+    const fits =
+      length !== undefined && isNonNegative(length) && !isNonNegative(subDims(subDims(length, x.shape[axis]), 1));
+    if (fits) x = dynamicSlice(node, x, axis, starts.get(i), length);
     else if (starts && [starts, ends].some((bounds) => needsBinding(bounds) && knownAt(bounds, i) === undefined)) {
       runs.set(axis, runFromData(x.shape[axis], [starts.get(i), ends.get(i)], knownAt(starts, i), steps[i]));
     } else runs.set(axis, runOf(x.shape[axis], boundAt(starts, "starts", i), boundAt(ends, "ends", i), steps[i]));
@@ -101,16 +101,10 @@ const split: OnnxOp = ([x, given], node) => {
   if (count !== node.outputCount) fail("invalid-model", `It has ${node.outputCount} outputs for ${count} parts.`);
   if (node.opset < 18) return np.split(x, count, { axis });
   const size = x.shape[axis];
-  const ends = Array.from({ length: count + 1 }, (_, i) => least(mulDims(ceilDivDims(size, count), i), size));
-  return splitInto(
-    node.op,
-    x,
-    axis,
-    ends
-      .with(count, size)
-      .slice(1)
-      .map((end, i) => subDims(end, ends[i])),
-  );
+  // Every part has the same size, rounded up, until the axis runs out.
+  const starts = Array.from({ length: count }, (_, i) => minSize(mulDims(ceilDivDims(size, count), i), size));
+  const lengths = starts.map((start, i) => subDims(starts[i + 1] ?? size, start));
+  return splitInto(node.op, x, axis, lengths);
 };
 
 export const SLICING: OnnxOps = {
@@ -119,7 +113,7 @@ export const SLICING: OnnxOps = {
     attributes: ["axes", "ends", "starts"],
     requiredInputs: ({ opset }) => (opset < 10 ? [0] : [0, 1, 2]),
     shapeInputs: [1, 2, 3, 4],
-    run: sliced,
+    run: sliceOp,
   },
   Split: { opsets: [1, 29], attributes: ["axis", "num_outputs", "split"], shapeInputs: [1], run: split },
 };

@@ -15,10 +15,10 @@ import {
   type Parts,
 } from "../../../../library/primitives/fourier.ts";
 import { iota, narrow, reshape } from "../../../../library/primitives/views.ts";
-import { loneNumber, loneSize, sizeTensor, tryKnown } from "../../../imported/known.ts";
+import { scalarNumberOf, scalarSizeOf, sizeTensor, tryKnown } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 
-/** Unlike complex64, separate parts keep the precision of float64. */
+/** Splits a signal into its real and imaginary parts. Converting it to complex64 would lose the precision of float64. */
 function partsOf(x: Tensor): Parts {
   const count = x.shape[x.ndim - 1];
   if (x.ndim < 2 || (count !== 1 && count !== 2)) {
@@ -28,7 +28,7 @@ function partsOf(x: Tensor): Parts {
 }
 
 function positive(value: Tensor, what: string, node: OnnxNode): number {
-  const count = loneNumber(value, what);
+  const count = scalarNumberOf(value, what);
   return count >= 1 ? count : node.refuse(`It needs ${what} to be at least 1, but that is ${count}.`);
 }
 
@@ -40,7 +40,9 @@ function spectrum(parts: Parts, onesided: number, node: OnnxNode): Parts {
 
 const dft: OnnxOp = ([x, given, axisInput], node) => {
   const parts = partsOf(x);
-  const asked = node.opset < 20 ? node.int("axis", 1) : axisInput ? loneNumber(axisInput, "axis") : -2;
+  let asked = -2;
+  if (node.opset < 20) asked = node.int("axis", 1);
+  else if (axisInput) asked = scalarNumberOf(axisInput, "axis");
   const axis = checkAxis("DFT", asked, x.ndim);
   if (axis === x.ndim - 1)
     fail("invalid-axis", "The last axis holds the parts of each number, and is no axis of the signal.");
@@ -57,12 +59,12 @@ const dft: OnnxOp = ([x, given, axisInput], node) => {
 };
 
 /**
- * `bins` of frames, of which none is exactly 0 unless its frame is silent. Terms that cancel can leave an exact 0 here,
- * where a transform that rounds in another order leaves noise. Vocoders take the phase as `atan(im / re)`, and count on that
- * noise to avoid 0 / 0. What is added is far below the rounding error of the frame.
+ * Adds a tiny value, far below the frame's rounding error, to two kinds of bins. Vocoders need this for their phases.
  *
- * A bin on the negative real axis is lifted off it by as much. Its phase is π in PyTorch, but the exported `atan2` adds π only
- * if `im > 0`, and would give -π. The first bin is always real, and a voice that reads it so comes out a fifth too quiet.
+ * - A bin that is exactly 0 in a frame that is not silent. Terms can cancel exactly here, where another FFT would leave
+ *   rounding noise. A vocoder that computes `atan(im / re)` relies on that noise to avoid 0 / 0.
+ * - A bin on the negative real axis. PyTorch gives it the phase π, but the exported `atan2` adds π only if `im > 0`, and
+ *   would give -π. The first bin is always real, and with the wrong phase there a voice comes out a fifth too quiet.
  */
 function withoutExactZeros([re, im]: Parts): Parts {
   const loudest = lax.stopGradient(re.abs().max({ axis: -1, keepdims: true }));
@@ -88,11 +90,11 @@ const stft: OnnxOp = ([signal, frameStep, window, frameLength], node) => {
   return np.stack(withoutExactZeros(spectrum(frames, node.int("onesided", 1), node)), { axis: -1 });
 };
 
-/** The window whose `k`th weight multiplies the cosine of `k` turns over its length. */
+/** A cosine-sum window: the sum over `k` of `weights[k] * cos(2πki / length)`. */
 const cosineWindow =
   (...weights: number[]): OnnxOp =>
   ([given], node) => {
-    const size = loneSize(given, "the size of the window");
+    const size = scalarSizeOf(given, "the size of the window");
     const dtype = node.dtype("output_datatype", "float32");
     const shorter = node.int("periodic", 1) ? 0 : 1;
     if (typeof size === "number") {
@@ -103,30 +105,23 @@ const cosineWindow =
     }
     const wide = dtype === "float64" ? dtype : "float32";
     const turns = iota([size], 0).astype(wide).div(sizeTensor(size, wide).sub(shorter));
-    const waves = weights.map((weight, k) =>
-      turns
-        .mul(2 * Math.PI * k)
-        .cos()
-        .mul(weight),
-    );
+    const wave = (k: number): Tensor => turns.mul(2 * Math.PI * k).cos();
+    const waves = weights.map((weight, k) => wave(k).mul(weight));
     return waves.reduce((sum, wave) => sum.add(wave)).astype(dtype);
   };
 
 /** Mels are proportional to `log(1 + hertz / MEL_BREAK)`. */
 const MEL_BREAK = 700;
 
-/** The bins at which `count` points fall that are evenly spaced in mels. They are exact where `limits` are known. */
+/** The bins of `count` points that are evenly spaced in mels. They are computed in float64 if `limits` are known. */
 function melEdges(count: number, length: number, limits: readonly Tensor[], node: OnnxNode): Tensor {
   const known = limits.map((limit) => tryKnown(limit)?.[0]);
   if (!known.every((limit) => typeof limit === "number")) {
     const [rate, ...ends] = limits.map((limit) => limit.astype("float32"));
     const [low, high] = ends.map((hertz) => hertz.div(MEL_BREAK).log1p());
     const mels = np.arange(count, { dtype: "float32" }).mul(high.sub(low).div(count)).add(low);
-    return mels
-      .expm1()
-      .mul(MEL_BREAK * (length + 1))
-      .div(rate)
-      .floor();
+    const scaled = mels.expm1().mul(MEL_BREAK * (length + 1));
+    return scaled.div(rate).floor();
   }
   const [rate, ...ends] = known;
   const [low, high] = ends.map((hertz) => Math.log1p(hertz / MEL_BREAK));
@@ -139,17 +134,16 @@ function melEdges(count: number, length: number, limits: readonly Tensor[], node
 }
 
 const melWeightMatrix: OnnxOp = (inputs, node) => {
-  const [bands, length] = ["num_mel_bins", "dft_length"].map((name, i) => positive(inputs[i], name, node));
+  const bands = positive(inputs[0], "num_mel_bins", node);
+  const length = positive(inputs[1], "dft_length", node);
   const dtype = node.dtype("output_datatype", "float32");
   const edges = melEdges(bands + 2, length, inputs.slice(2), node).astype(dtype === "float64" ? dtype : "float32");
   const [left, centre, right] = [0, 1, 2].map((first) => narrow(edges, 0, first, bands));
   const bin = iota([binsOf(length), 1], 0).astype(edges.dtype);
   const foot = np.where(bin.less(centre), left, right);
   const width = np.maximum(centre.sub(foot).abs(), 1);
-  return np
-    .maximum(width.sub(bin.sub(centre).abs()), 0)
-    .div(width)
-    .astype(dtype);
+  const height = np.maximum(width.sub(bin.sub(centre).abs()), 0);
+  return height.div(width).astype(dtype);
 };
 
 export const AUDIO: OnnxOps = {

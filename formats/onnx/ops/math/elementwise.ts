@@ -14,8 +14,8 @@ import { widenPacked } from "../quantized/blocks.ts";
 
 type Binary = (x: Tensor, y: Tensor) => Tensor;
 
-/** Before opset 7, the second operand may line up with the axes of the first from `axis` on. */
-function linedUp(node: OnnxNode, x: Tensor, y: Tensor): Tensor {
+/** Broadcasting before opset 7: the axes of `y` line up with those of `x` from the attribute `axis` on. */
+function alignLegacyBroadcast(node: OnnxNode, x: Tensor, y: Tensor): Tensor {
   if (node.opset >= 7 || !node.int("broadcast", 0) || !node.has("axis") || y.size === 1) return y;
   const after = x.ndim - axisOf(node, x.ndim) - y.ndim;
   if (after < 0)
@@ -27,18 +27,18 @@ const binary =
   (f: Binary): OnnxOp =>
   (inputs, node) => {
     const [x, y] = ofOneType(node, inputs);
-    return broadcasting(f)(x, linedUp(node, x, y));
+    return broadcasting(f)(x, alignLegacyBroadcast(node, x, y));
   };
 
-const combining =
+const variadic =
   (f: Binary): OnnxOp =>
   (inputs, node) =>
     ofOneType(node, inputs).reduce(broadcasting(f));
 
-/** Up to here, multiplying is faster than a power and as accurate. */
-const MOST_FACTORS = 4;
+/** Up to this exponent, repeated multiplication is faster than `pow` and as accurate. */
+const MAX_MULTIPLIED_EXPONENT = 4;
 
-/** The result is truncated, and exact for a whole exponent. */
+/** A power of integers. The result is truncated, and is exact if the exponent is a whole number. */
 function integerPower(x: Tensor, y: Tensor): Tensor {
   const exact = np.power(x, y.abs().astype(x.dtype));
   const whole = np.where(np.logicalOr(y.greaterEqual(0), x.abs().equal(1)), exact, 0);
@@ -48,7 +48,7 @@ function integerPower(x: Tensor, y: Tensor): Tensor {
 
 function power(x: Tensor, y: Tensor): Tensor {
   const [known] = (y.size === 1 && y.ndim <= x.ndim && tryKnown(y)) || [];
-  if (typeof known === "number" && Number.isInteger(known) && known >= 0 && known <= MOST_FACTORS) {
+  if (typeof known === "number" && Number.isInteger(known) && known >= 0 && known <= MAX_MULTIPLIED_EXPONENT) {
     return np.power(x, known);
   }
   if (!isInexact(x.dtype)) return integerPower(x, y);
@@ -61,8 +61,10 @@ const average: OnnxOp = (inputs, node) =>
     : mean(np.stack(np.broadcastArrays(...broadcastOperands(inputs))), { axis: [0], keepdims: false });
 
 const clip: OnnxOp = ([x, low, high], node) => {
-  const bound = (name: string, input?: Tensor) =>
-    input ? scalar(input) : node.has(name) ? node.float(name) : undefined;
+  const bound = (name: string, input?: Tensor): Tensor | number | undefined => {
+    if (input) return scalar(input);
+    return node.has(name) ? node.float(name) : undefined;
+  };
   const min = bound("min", low);
   const max = bound("max", high);
   const raised = min === undefined ? x : np.maximum(x, min);
@@ -85,7 +87,7 @@ const bitCast: OnnxOp = ([x], node) => {
 
 const FLOAT_TYPES: readonly number[] = DTYPE_NAMES.filter(isFloat).map((dtype) => ONNX_TYPES[dtype]);
 
-/** The attributes that `linedUp` reads. */
+/** The attributes that `alignLegacyBroadcast` reads. */
 const LEGACY_BROADCAST = [
   { name: "axis", before: 7 },
   { name: "broadcast", before: 7 },
@@ -116,7 +118,7 @@ export const ELEMENTWISE: OnnxOps = {
   Cast: {
     opsets: [1, 27],
     attributes: ["to"],
-    // They concern only 8-bit floats, which are refused.
+    // These apply only to 8-bit floats, which are not supported.
     ignoredAttributes: ["round_mode", "saturate"],
     // A float that becomes an integer may be a size.
     settingInputs: (node) => (FLOAT_TYPES.includes(node.int("to")) ? [] : [0]),
@@ -126,7 +128,7 @@ export const ELEMENTWISE: OnnxOps = {
   },
   CastLike: {
     opsets: [15, 29],
-    // They concern only 8-bit floats, which are refused.
+    // These apply only to 8-bit floats, which are not supported.
     ignoredAttributes: ["round_mode", "saturate"],
     requiredInputs: [0, 1],
     unwidenedInputs: [1],
@@ -149,9 +151,9 @@ export const ELEMENTWISE: OnnxOps = {
   Less: { opsets: [1, 29], attributes: LEGACY_BROADCAST, requiredInputs: [0, 1], run: binary(np.less) },
   LessOrEqual: { opsets: [12, 29], requiredInputs: [0, 1], run: binary(np.lessEqual) },
   Log: { opsets: [1, 29], run: unary(np.log) },
-  Max: { opsets: [1, 29], requiredInputs: "all", run: combining(np.maximum) },
+  Max: { opsets: [1, 29], requiredInputs: "all", run: variadic(np.maximum) },
   Mean: { opsets: [1, 29], requiredInputs: "all", run: average },
-  Min: { opsets: [1, 29], requiredInputs: "all", run: combining(np.minimum) },
+  Min: { opsets: [1, 29], requiredInputs: "all", run: variadic(np.minimum) },
   Mod: {
     opsets: [10, 27],
     attributes: ["fmod"],
@@ -167,7 +169,7 @@ export const ELEMENTWISE: OnnxOps = {
     attributes: LEGACY_BROADCAST,
     requiredInputs: [0, 1],
     settingInputs: [1],
-    run: ([x, y], node) => broadcasting(power)(x, linedUp(node, x, y)),
+    run: ([x, y], node) => broadcasting(power)(x, alignLegacyBroadcast(node, x, y)),
   },
   Reciprocal: { opsets: [1, 29], run: unary(np.reciprocal) },
   Round: { opsets: [11, 29], run: unary(np.round) },
@@ -176,7 +178,7 @@ export const ELEMENTWISE: OnnxOps = {
   Sinh: { opsets: [9, 29], run: unary(np.sinh) },
   Sqrt: { opsets: [1, 29], run: unary(np.sqrt) },
   Sub: { opsets: [1, 29], attributes: LEGACY_BROADCAST, requiredInputs: [0, 1], run: binary(np.subtract) },
-  Sum: { opsets: [1, 29], requiredInputs: "all", run: combining(np.add) },
+  Sum: { opsets: [1, 29], requiredInputs: "all", run: variadic(np.add) },
   Tan: { opsets: [7, 29], run: unary(np.tan) },
   Tanh: { opsets: [1, 29], run: unary(np.tanh) },
   Where: {

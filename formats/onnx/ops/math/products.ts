@@ -8,9 +8,11 @@ import type { OnnxNode, OnnxOps } from "../node.ts";
 
 export const transposedIf = (x: Tensor, wanted: number): Tensor => (wanted && x.ndim > 1 ? np.swapaxes(x, -1, -2) : x);
 
-/** `x * factor`. An integer times a fraction is a float. */
-export const scaled = (x: Tensor, factor: number): Tensor =>
-  factor === 1 ? x : (isFloat(x.dtype) || Number.isInteger(factor) ? x : x.astype("float64")).mul(factor);
+/** `x * factor`. Integers are converted to float64 if the factor is fractional. */
+export function scaled(x: Tensor, factor: number): Tensor {
+  if (factor === 1) return x;
+  return isFloat(x.dtype) || Number.isInteger(factor) ? x.mul(factor) : x.astype("float64").mul(factor);
+}
 
 export function gemm([a, b, c]: readonly Tensor[], node: OnnxNode): Tensor {
   if (a.ndim !== 2 || b.ndim !== 2)

@@ -4,22 +4,22 @@ import { checkAxis } from "../../../../library/core/arguments.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { nn, np } from "../../../../library/namespaces.ts";
 import { narrow, reverse } from "../../../../library/primitives/views.ts";
-import { loneNumber, loneSize } from "../../../imported/known.ts";
+import { scalarNumberOf, scalarSizeOf } from "../../../imported/known.ts";
 import {
-  type Along,
+  cumulative,
   extreme,
   inFloats,
   logSum,
   mean,
   norm,
   product,
-  runningTotals,
+  type ReduceOptions,
   sum,
 } from "../../../imported/reductions.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, listedAxes } from "../operands.ts";
 
-type Reducer = (x: Tensor, along: Along) => Tensor;
+type Reducer = (x: Tensor, along: ReduceOptions) => Tensor;
 
 const reduction =
   (f: Reducer): OnnxOp =>
@@ -29,7 +29,7 @@ const reduction =
     return f(x, { axis, keepdims: node.int("keepdims", 1) !== 0 });
   };
 
-const position =
+const argExtreme =
   (kind: "argmax" | "argmin"): OnnxOp =>
   ([x], node) => {
     const axis = axisOf(node, x.ndim, 0);
@@ -38,11 +38,11 @@ const position =
     return np.subtract(subDims(x.shape[axis], 1), np[kind](reverse(x, [axis]), along)).astype("int64");
   };
 
-const running =
+const cumulativeOp =
   (kind: "cumsum" | "cumprod"): OnnxOp =>
   ([x, axis], node) =>
-    runningTotals(kind, x, {
-      axis: checkAxis(node.op, loneNumber(axis, "the axis"), x.ndim),
+    cumulative(kind, x, {
+      axis: checkAxis(node.op, scalarNumberOf(axis, "the axis"), x.ndim),
       reverse: node.int("reverse", 0) !== 0,
       exclusive: node.int("exclusive", 0) !== 0,
     });
@@ -50,7 +50,7 @@ const running =
 const topK: OnnxOp = ([x, k], node) => {
   const axis = axisOf(node, x.ndim, -1);
   const order = np.argsort(x, { axis, descending: node.int("largest", 1) !== 0, stable: true });
-  const positions = narrow(order, axis, 0, k ? loneSize(k, "k") : node.int("k"));
+  const positions = narrow(order, axis, 0, k ? scalarSizeOf(k, "k") : node.int("k"));
   return [
     np.takeAlongAxis(x, positions, { axis, mode: "clip", wrapNegativeIndices: false }),
     positions.astype("int64"),
@@ -60,21 +60,21 @@ const topK: OnnxOp = ([x, k], node) => {
 const REDUCTION_ATTRIBUTES = ["axes", "keepdims", "noop_with_empty_axes"];
 
 export const REDUCTIONS: OnnxOps = {
-  ArgMax: { opsets: [1, 29], attributes: ["axis", "keepdims", "select_last_index"], run: position("argmax") },
-  ArgMin: { opsets: [1, 29], attributes: ["axis", "keepdims", "select_last_index"], run: position("argmin") },
+  ArgMax: { opsets: [1, 29], attributes: ["axis", "keepdims", "select_last_index"], run: argExtreme("argmax") },
+  ArgMin: { opsets: [1, 29], attributes: ["axis", "keepdims", "select_last_index"], run: argExtreme("argmin") },
   CumProd: {
     opsets: [26, 29],
     attributes: ["exclusive", "reverse"],
     requiredInputs: [0, 1],
     settingInputs: [1],
-    run: running("cumprod"),
+    run: cumulativeOp("cumprod"),
   },
   CumSum: {
     opsets: [11, 29],
     attributes: ["exclusive", "reverse"],
     requiredInputs: [0, 1],
     settingInputs: [1],
-    run: running("cumsum"),
+    run: cumulativeOp("cumsum"),
   },
   ReduceL1: {
     opsets: [1, 29],

@@ -7,11 +7,11 @@ import { dequantize, type EncodingName } from "../../../../library/primitives/de
 import { broadcast, mayMatch, narrow, reshape } from "../../../../library/primitives/views.ts";
 import { biasOf, packingOf } from "../../packed.ts";
 
-// Integers of a few bits, and the scales and zero points that blocks of them share.
+// Block quantization: integers of a few bits, with one scale and zero point for each block along an axis.
 
 export const ENCODING_OF_BITS: Record<number, EncodingName | undefined> = { 2: "uint2", 4: "uint4", 8: "integer" };
 
-/** Unsigned integers of `shape`, several to each of `bytes` along the last axis. */
+/** Unsigned integers of `shape`, packed into `bytes` along the last axis. */
 export interface PackedIntegers {
   readonly bytes: Tensor;
   readonly bits: number;
@@ -22,13 +22,13 @@ export const byteScalar = (value: number): Tensor => np.full([], value, { dtype:
 
 const encodingOf = ({ bits }: PackedIntegers): EncodingName => ENCODING_OF_BITS[bits] as EncodingName;
 
-/** The integers as float32, less `bias`. */
+/** The integers as float32, minus `bias`. */
 export function unpack(x: PackedIntegers, bias = 0): Tensor {
   const padded = dequantize(x.bytes, encodingOf(x), byteScalar(bias));
   return reshape(narrow(padded, padded.ndim - 1, 0, x.shape.at(-1) ?? 1), x.shape);
 }
 
-/** `x` as int8 or uint8 if it is a constant of under 8 bits, and otherwise as it is. */
+/** Unpacks a constant of under 8 bits to int8 or uint8, and returns any other tensor unchanged. */
 export function widenPacked<T extends Tensor | undefined>(x: T): T | Tensor {
   const packing = packingOf(x);
   if (!x || !packing) return x;

@@ -14,7 +14,7 @@ import {
   unpack,
 } from "./blocks.ts";
 
-/** `x` is a constant of under 8 bits, or uint8 with several integers to a byte. */
+/** Describes `x`, which is either a constant of under 8 bits or a uint8 tensor with several integers in each byte. */
 function integersIn(node: OnnxNode, x: Tensor): PackedIntegers {
   const packing = packingOf(x);
   if (packing) return { bytes: x, ...packing };
@@ -37,12 +37,10 @@ const gatherBlockQuantized: OnnxOp = ([data, indices, scales, zeros], node) => {
   checkParameterShape(scales.shape, blocked, shape);
   const packing = packingOf(data);
   if (zeros) {
-    if (
-      zeros.dtype !== "uint8" ||
-      packingOf(zeros)?.signed !== packing?.signed ||
-      integersIn(node, zeros).bits !== bits
-    )
+    const hasSameSign = packingOf(zeros)?.signed === packing?.signed;
+    if (zeros.dtype !== "uint8" || !hasSameSign || integersIn(node, zeros).bits !== bits) {
       node.refuse("Its data and its zero points must have one type.");
+    }
     const inBytes = blocked.with(last, Math.ceil(((blocked[last] as number) * bits) / 8));
     checkParameterShape(zeros.shape, inBytes, shape);
   }
@@ -50,7 +48,7 @@ const gatherBlockQuantized: OnnxOp = ([data, indices, scales, zeros], node) => {
   const positions = positionsOf(node, indices, shape[gatherAxis]);
   const take = (x: Tensor): Tensor => gather(node.op, x, [gatherAxis], [positions], gatherAxis);
 
-  // Along these axes, neighbours share a scale or a byte. Compiled, the gather still decodes only what it reads.
+  // Along these axes, neighbours share a scale or a byte, so decode first. After fusion, only what is gathered is decoded.
   if (gatherAxis === blockAxis || gatherAxis === last) {
     const zero = zeros ? unpack({ bytes: zeros, bits, shape: blocked }) : defaultZero;
     return take(dequantizeBlocks(table, zero, scales, blockAxis, block));

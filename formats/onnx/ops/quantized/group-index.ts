@@ -4,13 +4,13 @@ import { dataOf, type Tensor, tensorOf } from "../../../../library/core/tensor.t
 import { copyField } from "../../packed.ts";
 import type { OnnxNode } from "../node.ts";
 
-// The input g_idx of MatMulNBits names the group, and so the scale, of each row of the weights. Sorting the rows by group,
-// and the activations with them, leaves an ordinary product with a scale for each block.
+// The input g_idx of MatMulNBits gives the group, and so the scale, of each row of the weights. Sorting the rows by group,
+// and permuting the activations to match, turns this into an ordinary block-quantized matmul.
 
 export interface SortedWeights {
   /** Bytes of the shape [columns, blocks, bytes in a block]. */
   readonly packed: Tensor;
-  /** The row that each sorted row was. K, which is past the last row, fills up the last block of a group. */
+  /** The original index of each sorted row. The index K, one past the last row, pads the last block of a group. */
   readonly rows: Tensor;
   /** The group of each block. */
   readonly groups: Tensor;

@@ -7,7 +7,7 @@ import { WINDOW_ATTRIBUTES } from "../operands.ts";
 import { convolve } from "../vision/convolutions.ts";
 import { alongAxis, centred, dynamicallyQuantized, type Quantized, quantizedAt, requantized } from "./quantization.ts";
 
-// Products of quantized operands are summed exactly, in int32. Floats are then rounded in the order of ONNX Runtime.
+// Products of quantized operands are summed exactly in int32, and then scaled in the same order as in ONNX Runtime.
 
 type Integers = Omit<Quantized, "scale">;
 
@@ -23,11 +23,11 @@ const productScale = (a: Quantized, b: Quantized): Tensor => byRow(a.scale).mul(
 export const floatProduct = (a: Quantized, b: Quantized): Tensor =>
   integerProduct(a, b).astype("float32").mul(productScale(a, b));
 
-/** The product of floats, which it first quantizes, with a quantized matrix. */
+/** Quantizes the floats `a`, and multiplies them by a quantized matrix. */
 export const dynamicProduct = (a: Tensor, b: Quantized): Tensor =>
   floatProduct(quantizedAt(dynamicallyQuantized(a), 0), b);
 
-/** `sums`, each unit of which is worth `unit`, in the quantization of the result. */
+/** Requantizes int32 `sums`, whose scale is `unit`, to the result's `scale` and `zero` point. */
 const rescaled = (sums: Tensor, unit: Tensor, scale: Tensor, zero: Tensor): Tensor =>
   requantized(sums.astype("float32").mul(unit.div(byColumn(scale))), byColumn(zero), zero.dtype);
 

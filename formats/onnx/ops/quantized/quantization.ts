@@ -25,17 +25,17 @@ export interface Quantized {
   readonly zero?: Tensor;
 }
 
-/** The operand that is three inputs of a node, from the `first` on. */
+/** Reads the values, scale and zero point of a quantized operand from three inputs, starting at `first`. */
 export function quantizedAt(inputs: readonly Tensor[], first: number): Quantized {
   const [values, scale, zero] = inputs.slice(first);
   return { values, scale, zero };
 }
 
-/** A zero point, unless it is known to change nothing. */
+/** The zero point, or `undefined` if it is known to be all zeros. */
 export const unlessZero = (zero: Tensor | undefined): Tensor | undefined =>
   zero && !tryKnown(zero)?.every((element) => element === 0) ? zero : undefined;
 
-/** A scale or zero point of one element as a scalar, and a vector as one that runs along `axis` of `rank`. */
+/** Reshapes a scale or zero point for broadcasting: to a scalar if it has one element, and else along `axis` of `rank`. */
 export function alongAxis(parameter: Tensor, axis: number, rank: number): Tensor {
   if (parameter.size === 1) return reshape(parameter, []);
   return parameter.ndim === 1 && axis < rank
@@ -55,13 +55,13 @@ export function centred(
   return x.astype(dtype).sub(checkBroadcastable("Quantization", "a zero point", place(offset), x.shape).astype(dtype));
 }
 
-/** The integers nearest to `steps`, with ties to even, moved by `zero`. The conversion saturates. */
+/** Rounds `steps` half to even, adds the zero point, and converts to `dtype` with saturation. */
 export function requantized(steps: Tensor, zero: Tensor | undefined, dtype: DType): Tensor {
   const whole = steps.round();
   return (zero ? whole.add(zero.astype(whole.dtype)) : whole).astype(dtype);
 }
 
-/** `x` as uint8 values that span it and 0, with their scale and zero point. */
+/** Quantizes `x` to uint8 over a range that includes 0. Returns the values, the scale and the zero point. */
 export function dynamicallyQuantized(x: Tensor): [Tensor, Tensor, Tensor] {
   const low = x.min({ initial: 0 });
   const high = x.max({ initial: 0 });
@@ -70,8 +70,8 @@ export function dynamicallyQuantized(x: Tensor): [Tensor, Tensor, Tensor] {
   return [requantized(x.div(scale), zero, "uint8"), scale, zero];
 }
 
-/** A scale or zero point, for the tensor, an axis or blocks along an axis, in a shape that broadcasts to that of `x`. */
-function spread(parameter: Tensor, x: Pick<Tensor, "shape">, node: OnnxNode): Tensor {
+/** Reshapes a per-tensor, per-axis or per-block scale or zero point so that it broadcasts against `x`. */
+function broadcastParameter(parameter: Tensor, x: Pick<Tensor, "shape">, node: OnnxNode): Tensor {
   if (parameter.size === 1) return reshape(parameter, []);
   const axis = axisOf(node, x.shape.length, 1);
   const block = node.int("block_size", 0);
@@ -79,21 +79,22 @@ function spread(parameter: Tensor, x: Pick<Tensor, "shape">, node: OnnxNode): Te
   return block > 0 ? repeatOverBlocks(parameter, x.shape, axis, block) : alongAxis(parameter, axis, x.shape.length);
 }
 
-/** The dtype that an attribute names, where 0 names none. */
-const chosen = (node: OnnxNode, name: string, fallback: DType): DType =>
+/** The dtype in an attribute, where 0 means the fallback. */
+const dtypeAttribute = (node: OnnxNode, name: string, fallback: DType): DType =>
   node.int(name, 0) ? node.dtype(name) : fallback;
 
-/** Integers of under 8 bits that a model computes are held as int8 or uint8. */
+/** A result of under 8 bits is clipped to its range and stored as int8 or uint8. */
 const quantizeLinear: OnnxOp = ([x, scale, givenZero], node) => {
   const zero = widenPacked(givenZero);
   const named = PACKED_TYPES[node.int("output_dtype", 0)];
-  const dtype = named ? (named.signed ? "int8" : "uint8") : chosen(node, "output_dtype", zero?.dtype ?? "uint8");
+  const packedDType = named?.signed ? "int8" : "uint8";
+  const dtype = named ? packedDType : dtypeAttribute(node, "output_dtype", zero?.dtype ?? "uint8");
   if (isFloat(dtype) || (zero && zero.dtype !== dtype))
     node.refuse(`It cannot quantize to ${dtype} with this zero point.`);
-  const precision = chosen(node, "precision", isFloat(scale.dtype) ? scale.dtype : "float64");
-  const steps = x.astype(precision).div(spread(scale, x, node).astype(precision));
+  const precision = dtypeAttribute(node, "precision", isFloat(scale.dtype) ? scale.dtype : "float64");
+  const steps = x.astype(precision).div(broadcastParameter(scale, x, node).astype(precision));
   const offset = unlessZero(zero);
-  const y = requantized(steps, offset && spread(offset, x, node), dtype);
+  const y = requantized(steps, offset && broadcastParameter(offset, x, node), dtype);
   const packed = named ?? packingOf(givenZero);
   return packed ? np.clip(y, 0 - biasOf(packed), 2 ** packed.bits - 1 - biasOf(packed)) : y;
 };
@@ -107,7 +108,8 @@ function dequantizeConstant(bytes: Tensor, packing: Packing, scale: Tensor, zero
   const zero = zeros && zeroPacking ? unpack({ bytes: zeros, ...zeroPacking }) : byteScalar(biasOf(packing));
   const x = { bytes, ...packing };
   const block = node.int("block_size", 0);
-  if (block <= 0 || scale.size === 1) return dequantizePacked(x, spread(zero, x, node), spread(scale, x, node));
+  if (block <= 0 || scale.size === 1)
+    return dequantizePacked(x, broadcastParameter(zero, x, node), broadcastParameter(scale, x, node));
   const axis = axisOf(node, x.shape.length, 1);
   for (const { shape } of zeros ? [zero, scale] : [scale])
     checkParameterShape(shape, blockedShape(x.shape, axis, block), x.shape);
@@ -115,11 +117,11 @@ function dequantizeConstant(bytes: Tensor, packing: Packing, scale: Tensor, zero
 }
 
 const dequantizeLinear: OnnxOp = ([x, scale, givenZero], node) => {
-  const dtype = chosen(node, "output_dtype", scale.dtype);
+  const dtype = dtypeAttribute(node, "output_dtype", scale.dtype);
   const packing = packingOf(x);
   if (packing) return dequantizeConstant(x, packing, scale, givenZero, node).astype(dtype);
   const zero = widenPacked(givenZero);
-  const place = (parameter: Tensor): Tensor => spread(parameter, x, node);
+  const place = (parameter: Tensor): Tensor => broadcastParameter(parameter, x, node);
   const offset = unlessZero(zero);
   // float32 holds every difference of narrower integers, but not of int32.
   const y = isNarrowInteger(x)
@@ -148,7 +150,7 @@ const QUANTIZE_LINEAR = {
 export const QUANTIZATION: OnnxOps = {
   DequantizeLinear: { ...DEQUANTIZE_LINEAR, opsets: [10, 27] },
   DynamicQuantizeLinear: { opsets: [11, 29], run: ([x]) => dynamicallyQuantized(x) },
-  // `saturate` concerns only 8-bit floats, which are refused.
+  // `saturate` applies only to 8-bit floats, which are not supported.
   QuantizeLinear: { ...QUANTIZE_LINEAR, opsets: [10, 27], ignoredAttributes: ["saturate"] },
   "com.microsoft.DequantizeLinear": { ...DEQUANTIZE_LINEAR, opsets: [1, 1] },
   "com.microsoft.QuantizeLinear": { ...QUANTIZE_LINEAR, opsets: [1, 1] },

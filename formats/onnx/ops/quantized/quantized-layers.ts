@@ -17,7 +17,7 @@ import { centred, requantized } from "./quantization.ts";
 
 // The ops that ONNX Runtime's quantizers write. Each is a float op between a dequantization and a quantization.
 
-/** The floats of the quantized operand that is three inputs, from the `first` on. */
+/** Dequantizes the operand whose values, scale and zero point are three inputs, starting at `first`. */
 const floatsAt = (inputs: readonly Tensor[], first: number): Tensor =>
   centred(inputs[first], inputs[first + 2], "float32").mul(reshape(inputs[first + 1], []));
 
@@ -73,7 +73,7 @@ const matMulNBits: OnnxOp = ([a, packed, scales, zeros, groups, bias], node) => 
     checkShapes(node, mayMatch(a.shape.slice(-1), [inner]), `an input whose last size is ${inner}`, a);
     const sorted = sortedByGroup(node, packed, groups);
     const ofBlocks = (x: Tensor): Tensor => (x.ndim === 0 ? x : np.take(x, sorted.groups, { axis: 1 }));
-    // Rows that only fill up a block are multiplied by 0.
+    // The rows that pad a block read an extra column of zeros.
     const zeroColumn = np.zeros(a.shape.with(-1, 1), { dtype: a.dtype });
     const activations = np.take(np.concatenate([a, zeroColumn], { axis: -1 }), sorted.rows, { axis: -1 });
     const weights = dequantize(sorted.packed, encoding, ofBlocks(zero), ofBlocks(byBlock(scales)), options);
@@ -84,7 +84,7 @@ const matMulNBits: OnnxOp = ([a, packed, scales, zeros, groups, bias], node) => 
   return biased(a.matmul(narrow(weights.reshape(columns, -1), 1, 0, inner).T), bias);
 };
 
-/** The product with the 4-bit floats of bitsandbytes, whose blocks run on from one row of the weights to the next. */
+/** A matmul with the 4-bit floats of bitsandbytes, whose blocks may cross from one row of the weights to the next. */
 const matMulBnb4: OnnxOp = ([a, packed, scales], node) => {
   const rows = node.int("N");
   const columns = node.int("K");

@@ -9,7 +9,7 @@ import { identityOf, reduce } from "../../../../library/primitives/reduce.ts";
 import { iota, keepAxes, mayMatch, reshape, transpose } from "../../../../library/primitives/views.ts";
 import { checkedIndices } from "../../../imported/indices.ts";
 import { sizesOf } from "../../../imported/known.ts";
-import { type Along, extreme, norm } from "../../../imported/reductions.ts";
+import { extreme, norm, type ReduceOptions } from "../../../imported/reductions.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { checkShapes, WINDOW_ATTRIBUTES } from "../operands.ts";
 import {
@@ -89,7 +89,7 @@ const maxPool: OnnxOp = ([x], node) => {
   const maxima = composite("window_max", [windows], {}, (taps) => reduce("max", taps, tapAxes(taps)));
   return [
     toChannelsFirst(maxima),
-    node.wants(1) ? placesOfMaxima(node, x, pool, windows, maxima).astype("int64") : undefined,
+    node.hasOutput(1) ? placesOfMaxima(node, x, pool, windows, maxima).astype("int64") : undefined,
   ];
 };
 
@@ -119,7 +119,7 @@ const lpPool: OnnxOp = ([x], node) => {
 
 /** Reduces the whole space of an image, and keeps its axes. */
 const globalPool =
-  (f: (x: Tensor, along: Along, node: OnnxNode) => Tensor): OnnxOp =>
+  (f: (x: Tensor, along: ReduceOptions, node: OnnxNode) => Tensor): OnnxOp =>
   ([x], node) => {
     const axis = range(1, spaceOf(node, x).length + 1);
     return toChannelsFirst(f(toChannelsLast(x), { axis, keepdims: true }, node));

@@ -4,9 +4,9 @@ import type { OpKind } from "../../compiler/ir/kinds.ts";
 import { combineFloats, type FloatSize, floatOf, inFloat32, isNonZero, truncated } from "./float-sizes.ts";
 import { combineSizes } from "./size-algebra.ts";
 
-// Scalar ops on elements of which some depend on named sizes.
+// Folds one element of an elementwise op whose operands depend on named sizes.
 
-/** What is known of one element. A `bigint` is too large to be a size. */
+/** What folding knows of one element: `undefined` if nothing, and a `bigint` if it is too large to be a size. */
 export type Element = Dim | FloatSize | bigint | undefined;
 
 const isWideFloat = (dtype: DType): boolean => dtype === "float32" || dtype === "float64";
@@ -18,8 +18,8 @@ function asFloat(x: Element): FloatSize | undefined {
   return typeof x === "object" ? x : undefined;
 }
 
-/** `x` as `to`, where `x` depends on sizes. */
-export function converted(x: Element, to: DType): Element {
+/** Converts an element that depends on sizes to the dtype `to`. */
+export function foldConversion(x: Element, to: DType): Element {
   const value = asFloat(x);
   if (!value) return undefined;
   if (isWideFloat(to)) return to === "float32" && !isDim(x) ? inFloat32(value) : x;
@@ -27,7 +27,7 @@ export function converted(x: Element, to: DType): Element {
   return isWideInteger(to) ? truncated(value) : undefined;
 }
 
-/** One of two floats, by a `condition` that is 0 or 1. */
+/** `condition ? a : b`, written as `condition * a + (1 - condition) * b`. */
 function selectFloat(condition: Dim, a: FloatSize, b: FloatSize): FloatSize {
   const weight = toSize(condition);
   return {
@@ -36,17 +36,24 @@ function selectFloat(condition: Dim, a: FloatSize, b: FloatSize): FloatSize {
   };
 }
 
-/** The result of the elementwise primitive `kind` on `operands` of `dtype`, some of which are no plain numbers. */
-export function combined(kind: OpKind, dtype: DType, operands: readonly Element[]): Element {
+function familyOf(dtype: DType): "bools" | "integers" | "floats" | undefined {
+  if (dtype === "bool") return "bools";
+  if (isWideInteger(dtype)) return "integers";
+  return isWideFloat(dtype) ? "floats" : undefined;
+}
+
+/** Applies the elementwise primitive `kind` to `operands` of `dtype`, of which some are symbolic or unknown. */
+export function foldScalarOp(kind: OpKind, dtype: DType, operands: readonly Element[]): Element {
   const [a, b] = operands;
   if (kind === "select" && typeof a === "number") return operands[a ? 1 : 2];
   if (kind === "and" && operands.includes(0)) return 0;
   if ((kind === "min" || kind === "max") && [a, b].some((x) => typeof x === "bigint")) {
+    // Exporters write the greatest int64 for "no bound", as in min(size, 2^63 - 1).
     const [huge, size] = (typeof a === "bigint" ? [a, b] : [b, a]) as [bigint, Element];
     return size !== undefined && huge > 0n === (kind === "max") ? huge : size;
   }
-  if (dtype !== "bool" && !isWideInteger(dtype) && !isWideFloat(dtype)) return undefined;
-  const family = dtype === "bool" ? "bools" : isWideInteger(dtype) ? "integers" : "floats";
+  const family = familyOf(dtype);
+  if (!family) return undefined;
   const whole = operands.every(isDim) ? combineSizes(kind, family, operands as Dim[]) : undefined;
   if (whole !== undefined || family !== "floats") return whole;
   const floats = operands.flatMap((operand) => asFloat(operand) ?? []);
