@@ -23,14 +23,14 @@ export interface NamedArrays {
 
 /** The name of a leaf that is the whole tree. */
 const LONE_NAME = "tensor";
-/** Suggesting a name takes time in the product of two lengths. */
-const LONGEST_SUGGESTION = 500;
+/** Edit distance is quadratic, so longer names are not suggested. */
+const MAX_SUGGESTION_LENGTH = 500;
 
 /** A tensor as `graph.weights` and an artefact give it. */
 const isTensorData = (node: unknown): node is TensorData =>
   isPlainObject(node) && typeof node.dtype === "string" && Array.isArray(node.shape) && isTypedArray(node.data);
 
-/** The leaves of `tree` by name, and for each of its arrays the name that one more item would have. */
+/** The leaves of `tree` by name. `pastEnds` has, for each array in the tree, the name that one more item would have. */
 function namedLeaves(caller: string, tree: unknown) {
   const leaves: unknown[] = [];
   const structure = flatten(tree, leaves, isTensorData);
@@ -66,8 +66,9 @@ function arrayOf(caller: string, name: string, leaf: unknown): FileArray {
     data[Symbol.toStringTag] === ARRAY_TYPES[dtype].name &&
     shape.every((size) => Number.isSafeInteger(size) && size >= 0) &&
     data.length === storedLength(dtype, shape);
-  if (!fits)
+  if (!fits) {
     fail("invalid-argument", `${caller} got "${name}", whose data is not that of ${dtype}[${shape.join(", ")}].`);
+  }
   return leaf;
 }
 
@@ -79,13 +80,13 @@ export function arraysOfTree(caller: string, tree: unknown): Map<string, FileArr
 
 const quote = (file: string, name: string): string => `${file}, under ${JSON.stringify(name)},`;
 
-/** Every tensor of a file, by name. `file` is what errors call it. */
+/** Every tensor of a file, by name. `file` names it in errors. */
 export const readAll = (arrays: NamedArrays, file: string): Record<string, Tensor> =>
   Object.fromEntries(
     [...arrays.entries.keys()].map((name) => [name, tensorFromFile(arrays.read(name) as FileArray, quote(file, name))]),
   );
 
-/** Checks `array` against the leaf `like`, and gives it as a tensor or, if `like` is one, as a JavaScript scalar. */
+/** Checks `array` against the leaf `like`. Returns a JavaScript scalar if `like` is one, and otherwise a tensor. */
 function restoreLeaf(array: FileArray, like: unknown, type: TensorType | FileArray, name: string): unknown {
   const { dtype, shape, data } = array;
   const fitsShape =
@@ -100,16 +101,16 @@ function restoreLeaf(array: FileArray, like: unknown, type: TensorType | FileArr
   return typeof like === "boolean" ? data[0] !== 0 : tensorFromFile(array, name);
 }
 
-/** A tree that nests as `like` does, with the file's tensors. Those that it has no place for are not read. */
+/** Reads the file into a tree with the structure of `like`. Tensors that `like` does not name are not read. */
 export function readLike(caller: string, arrays: NamedArrays, like: unknown, file: string): unknown {
   const { structure, leaves, names, pastEnds } = namedLeaves(caller, like);
   const unused = [...arrays.entries.keys()].filter((name) => !names.has(name));
   const missing = (name: string): never => {
-    const near = unused.filter((other) => other.length <= LONGEST_SUGGESTION);
+    const near = unused.filter((other) => other.length <= MAX_SUGGESTION_LENGTH);
     const hint = near.length > 0 ? ` The nearest is ${JSON.stringify(nearest(name, near))}.` : "";
     return fail("tree-mismatch", `${file} has no tensor ${JSON.stringify(name)}, which like asks for.${hint}`);
   };
-  // Half of a list of layers would run, and give wrong numbers.
+  // A model restored with only some of its layers would run and give wrong numbers, so a shorter array is an error.
   const surplus = unused.find((name) => pastEnds.some((path) => name === path || name.startsWith(`${path}.`)));
   if (surplus !== undefined) {
     fail("tree-mismatch", `${file} has the tensor ${JSON.stringify(surplus)}, but that array is shorter in like.`);
@@ -117,7 +118,8 @@ export function readLike(caller: string, arrays: NamedArrays, like: unknown, fil
   const restored: unknown[] = [];
   for (const [name, index] of names) {
     const leaf = leaves[index];
-    const type = leaf instanceof Spec ? leaf : leaf instanceof Tensor ? leaf.type : arrayOf(caller, name, leaf);
+    const given = leaf instanceof Tensor ? leaf.type : undefined;
+    const type = leaf instanceof Spec ? leaf : (given ?? arrayOf(caller, name, leaf));
     restored[index] = restoreLeaf(arrays.read(name) ?? missing(name), leaf, type, quote(file, name));
   }
   return unflatten(structure, restored);

@@ -16,7 +16,7 @@ const ZIP_MAGIC = [0x50, 0x4b];
 const LENGTH_OFFSET = MAGIC.length + 2;
 const ALIGNMENT = 64;
 const MAX_HEADER_BYTES = 2 ** 20;
-// Only a structured dtype makes a header longer than a few hundred bytes, and that shows at its start.
+// Only a structured dtype makes a header longer than a few hundred bytes, and the start is enough to detect one.
 const HEADER_BYTES_READ = 10_000;
 
 function parseDictionary(text: string, name: string): NpyHeader {
@@ -36,7 +36,7 @@ function parseDictionary(text: string, name: string): NpyHeader {
   return { descriptor, fortranOrder: order === "True", shape };
 }
 
-/** The first bytes of a .npy file, with all of its header among them. `head` gives up to as many as it is asked for. */
+/** A prefix of a .npy file that includes its whole header. `head(n)` returns up to `n` bytes from the start. */
 export function openingOf(head: (length: number) => Uint8Array): Uint8Array {
   const [low = 0, high = 0, ...wider] = head(LENGTH_OFFSET + 4).subarray(LENGTH_OFFSET);
   const isLong = head(LENGTH_OFFSET)[MAGIC.length] > 1 && wider.some(Boolean);

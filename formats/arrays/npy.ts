@@ -43,8 +43,8 @@ function dtypeOf(descriptor: string, name: string): NpyDType {
   return fail("unsupported-dtype", `${name} holds ${holds}. Save it as booleans, integers or floats.`);
 }
 
-/** A row-major, little-endian copy of elements that are `width` bytes each, reversed in runs of `swapped`. */
-function rearranged(body: Uint8Array, shape: readonly number[], width: number, fortran: boolean, swapped: number) {
+/** Copies elements of `width` bytes into row-major order, and reverses each group of `swapped` bytes for endianness. */
+function toRowMajor(body: Uint8Array, shape: readonly number[], width: number, fortran: boolean, swapped: number) {
   if (!fortran && swapped === 1) return new Uint8Array(body);
   const strides = shape.map((_, axis) => width * elementCount(fortran ? shape.slice(0, axis) : shape.slice(axis + 1)));
   const index = shape.map(() => 0);
@@ -61,34 +61,35 @@ function rearranged(body: Uint8Array, shape: readonly number[], width: number, f
   return copy;
 }
 
-/** The dtype that `header` states, if `held` bytes are what its elements take. */
-function checkedDType({ descriptor, shape }: NpyHeader, held: number, name: string): NpyDType {
+/** The dtype in `header`, after checking that its elements take exactly `actualBytes` bytes. */
+function checkedDType({ descriptor, shape }: NpyHeader, actualBytes: number, name: string): NpyDType {
   const dtype = dtypeOf(descriptor, name);
-  const promised = shape.includes(0) ? 0 : elementCount(shape) * widthOf(dtype);
-  if (promised !== held) {
-    const fault = promised > held ? "is cut off" : "is longer than it should be";
-    const header = `its header promises ${dtype}${formatShape(shape)}, which takes ${promised} bytes`;
-    fail("invalid-file", `${name} ${fault}: ${header}, but ${held} follow.`);
+  const expectedBytes = shape.includes(0) ? 0 : elementCount(shape) * widthOf(dtype);
+  if (expectedBytes !== actualBytes) {
+    const fault = expectedBytes > actualBytes ? "is cut off" : "is longer than it should be";
+    const header = `its header promises ${dtype}${formatShape(shape)}, which takes ${expectedBytes} bytes`;
+    fail("invalid-file", `${name} ${fault}: ${header}, but ${actualBytes} follow.`);
   }
   return dtype;
 }
 
-/** The dtype and shape of a .npy file of `length` bytes, from the first of them, which `head` gives. */
+/** Reads only the dtype and shape of a .npy file of `length` bytes. `head(n)` returns up to `n` bytes from the start. */
 export function describeNpy(head: (length: number) => Uint8Array, length: number, name: string) {
   const opening = openingOf(head);
   const header = parseHeader(opening, name);
   return { dtype: checkedDType(header, length - opening.length + header.body.length, name), shape: header.shape };
 }
 
-/** Reads a .npy file. `name` is what errors call it. Nothing is allocated until the header matches the length. */
+/** Reads a .npy file. `name` names it in errors. Nothing is allocated until the header matches the length. */
 export function parseNpy(bytes: Uint8Array, name: string): FileArray {
   const header = parseHeader(bytes, name);
   const { descriptor, fortranOrder, shape, body } = header;
   const dtype = checkedDType(header, body.length, name);
   const width = widthOf(dtype);
-  // The parts of a complex number are swapped one by one.
-  const swapped = descriptor[0] !== ">" ? 1 : dtype === "complex64" ? 4 : width;
-  const { buffer } = rearranged(body, shape, width, fortranOrder, swapped);
+  // The real and imaginary parts of a complex number are byte-swapped separately.
+  const partWidth = dtype === "complex64" ? 4 : width;
+  const swapped = descriptor[0] === ">" ? partWidth : 1;
+  const { buffer } = toRowMajor(body, shape, width, fortranOrder, swapped);
   return { dtype, shape, data: decodeElements(dtype, buffer) };
 }
 

@@ -8,7 +8,7 @@ import { openZip, type ZipEntry } from "./zip.ts";
 
 /** An .npz file whose directory has been checked. An array is unpacked only when it is read. */
 export interface Npz {
-  /** For each name, what reads its dtype and shape. */
+  /** For each name, a function that reads the array's dtype and shape. */
   readonly entries: ReadonlyMap<string, () => Omit<FileArray, "data">>;
   read(key: string): FileArray | undefined;
 }
@@ -20,7 +20,7 @@ const MAX_ENTRY_BYTES = LIMITS.tensorBytes + 2 ** 16;
 /** What can be written without Zip64. */
 const MAX_WRITTEN = { entries: 0xffff, bytes: 2 ** 32 - 2 ** 26, name: 0xffff };
 
-/** Opens a NumPy .npz file. `name` is what errors call it. */
+/** Opens a NumPy .npz file. `name` names it in errors. */
 export function parseNpz(file: RandomAccess, name: string): Npz {
   const members = new Map<string, ZipEntry>();
   for (const entry of openZip(file, name).filter(({ path }) => !IGNORED.test(path))) {
@@ -38,7 +38,7 @@ export function parseNpz(file: RandomAccess, name: string): Npz {
   const read = (key: string): FileArray | undefined => {
     const entry = members.get(key);
     if (!entry) return undefined;
-    // The array's own header must claim the same size before that is allocated.
+    // Check the size against the array's own header before allocating it.
     describe(key, entry);
     if (entry.size > MAX_ENTRY_BYTES) {
       fail("limit-exceeded", `${quote(key)} holds ${entry.size} bytes. The limit for a tensor is 2 GiB.`);

@@ -64,11 +64,11 @@ function headerBytes(bytes: RandomAccess, name: string): Uint8Array {
     fail("invalid-file", `${name} is cut off before its header, at ${bytes.length} bytes.`);
   }
   const claimed = new DataView(head.buffer, head.byteOffset).getBigUint64(0, true);
-  const held = bytes.length - PREFIX_BYTES;
+  const available = bytes.length - PREFIX_BYTES;
   const opensObject = String.fromCharCode(head[PREFIX_BYTES]) === "{";
-  if (claimed > held) {
+  if (claimed > available) {
     const fault = opensObject ? "is cut off" : "is not in the safetensors format";
-    fail("invalid-file", `${name} ${fault}: it claims a header of ${claimed} bytes, but ${held} follow.`);
+    fail("invalid-file", `${name} ${fault}: it claims a header of ${claimed} bytes, but ${available} follow.`);
   }
   checkLimit(Number(claimed), LIMITS.safetensorsHeaderBytes, () => `The header of ${name} takes ${claimed} bytes`);
   // A browser will not decode a view of shared memory, hence the copy.
@@ -123,24 +123,31 @@ function parseEntry(key: string, field: unknown, name: string): Entry {
   return { code, dtype, shape, begin, end };
 }
 
-function checkLayout(entries: SafetensorsHeader["entries"], held: number, name: string): void {
+function checkLayout(entries: SafetensorsHeader["entries"], available: number, name: string): void {
   let reached = 0;
   let previous = "";
   for (const [key, { begin, end }] of [...entries].sort(([, a], [, b]) => a.begin - b.begin || a.end - b.end)) {
     const tensor = `the tensor ${JSON.stringify(key)}`;
-    if (end > held) {
-      fail("invalid-file", `${name} is cut off: ${tensor} needs ${end} bytes after the header, but ${held} follow.`);
+    if (end > available) {
+      fail(
+        "invalid-file",
+        `${name} is cut off: ${tensor} needs ${end} bytes after the header, but ${available} follow.`,
+      );
     }
     if (begin < reached) damaged(name, `${tensor} overlaps ${previous}`);
     if (begin > reached) damaged(name, `the ${begin - reached} bytes before ${tensor} belong to none`);
-    [reached, previous] = [end, tensor];
+    reached = end;
+    previous = tensor;
   }
-  if (reached < held) {
-    fail("invalid-file", `${name} is longer than it should be: its tensors take ${reached} bytes, but ${held} follow.`);
+  if (reached < available) {
+    fail(
+      "invalid-file",
+      `${name} is longer than it should be: its tensors take ${reached} bytes, but ${available} follow.`,
+    );
   }
 }
 
-/** The header of a safetensors file, checked against the file's length. `name` is what errors call it. */
+/** The header of a safetensors file, checked against the file's length. `name` names it in errors. */
 export function parseHeader(bytes: RandomAccess, name: string): SafetensorsHeader {
   const json = headerBytes(bytes, name);
   const fields = parseFields(json, name);

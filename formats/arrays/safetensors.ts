@@ -11,7 +11,7 @@ export interface Safetensors {
   read(key: string): FileArray | undefined;
 }
 
-/** Opens a safetensors file. `name` is what errors call it. */
+/** Opens a safetensors file. `name` names it in errors. */
 export function parseSafetensors(bytes: RandomAccess, name: string): Safetensors {
   const { entries, metadata, length } = parseHeader(bytes, name);
   const read = (key: string): FileArray | undefined => {

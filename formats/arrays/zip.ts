@@ -3,12 +3,12 @@ import { fail } from "../../compiler/ir/location.ts";
 import { refuseImpostor } from "../bytes/impostors.ts";
 import type { RandomAccess } from "../bytes/random-access.ts";
 
-// fflate's own unzip needs the whole archive, allocates whatever size an entry claims, and skips checksums. So the
-// directory is read here, and fflate inflates and sums.
+// fflate's own unzip needs the whole archive in memory, allocates whatever size an entry claims, and skips checksums. So
+// this file reads the directory itself, and uses fflate only to inflate and to compute CRCs.
 
 export interface ZipEntry {
   readonly path: string;
-  /** The length of the contents. The archive is large enough to hold that much. */
+  /** The uncompressed size. It has been checked to be possible for an archive of this length. */
   readonly size: number;
   /** The first `length` bytes of the contents, unchecked. */
   head(length: number): Uint8Array;
@@ -24,7 +24,7 @@ const ZIP64_FIELD = 1;
 const IN_ZIP64_FIELD = 0xffffffff;
 /** No deflated stream grows by more than this. */
 const MAX_RATIO = 1032;
-/** What is inflated at a time, which bounds the work spent on a stream that runs past its size. */
+/** How much is inflated at a time. This bounds the work spent on a stream that runs past its stated size. */
 const CHUNK_BYTES = 16_384;
 
 const damaged = (name: string, fault: string): never => fail("invalid-file", `${name} is damaged: ${fault}.`);
@@ -61,8 +61,8 @@ function findDirectory(file: RandomAccess, name: string): { count: number; size:
   return { count: end.u64(32), size: end.u64(40), offset: end.u64(48) };
 }
 
-/** `numbers`, with those that did not fit 32 bits taken from the Zip64 field among an entry's `extra` fields. */
-function widened(numbers: readonly number[], extra: Uint8Array): number[] {
+/** Replaces each of `numbers` that did not fit 32 bits by its value in the Zip64 field of the entry's `extra` data. */
+function withZip64Values(numbers: readonly number[], extra: Uint8Array): number[] {
   const { u16, u64 } = fieldsOf(extra);
   let at = 0;
   while (at + 4 <= extra.length && u16(at) !== ZIP64_FIELD) at += 4 + u16(at + 2);
@@ -81,7 +81,7 @@ function checksum(bytes: Uint8Array): number {
   return stream.crc >>> 0;
 }
 
-interface Stated {
+interface DirectoryEntry {
   readonly path: string;
   readonly method: number;
   readonly crc: number;
@@ -90,7 +90,11 @@ interface Stated {
   readonly offset: number;
 }
 
-function openEntry(file: RandomAccess, { path, method, crc, size, packed, offset }: Stated, name: string): ZipEntry {
+function openEntry(
+  file: RandomAccess,
+  { path, method, crc, size, packed, offset }: DirectoryEntry,
+  name: string,
+): ZipEntry {
   const broken = (fault: string): never => damaged(name, `its entry ${JSON.stringify(path)} ${fault}`);
   if (method !== STORED && method !== DEFLATED) {
     fail("invalid-file", `${name} uses the compression method ${method}, but only stored and deflated can be read.`);
@@ -135,7 +139,7 @@ function openEntry(file: RandomAccess, { path, method, crc, size, packed, offset
 // A browser will not decode a view of shared memory, hence the copy.
 const decodePath = (bytes: Uint8Array): string => new TextDecoder().decode(new Uint8Array(bytes));
 
-/** The entries of a zip archive. `name` is what errors call it. */
+/** The entries of a zip archive. `name` names it in errors. */
 export function openZip(file: RandomAccess, name: string): ZipEntry[] {
   refuseImpostor(file.subarray(0, 64), name);
   const { count, size: length, offset: start } = findDirectory(file, name);
@@ -148,7 +152,10 @@ export function openZip(file: RandomAccess, name: string): ZipEntry[] {
     const extra = at + BYTES.entry + u16(28);
     const path = decodePath(directory.subarray(at + BYTES.entry, extra));
     if (u16(8) & 1) fail("invalid-file", `${name} is encrypted. Unpack it with its password first.`);
-    const [size, packed, offset] = widened([u32(24), u32(20), u32(42)], directory.subarray(extra, extra + u16(30)));
+    const [size, packed, offset] = withZip64Values(
+      [u32(24), u32(20), u32(42)],
+      directory.subarray(extra, extra + u16(30)),
+    );
     entries.push(openEntry(file, { path, method: u16(10), crc: u32(16), size, packed, offset }, name));
     packedInAll += packed;
     at = extra + u16(30) + u16(32);

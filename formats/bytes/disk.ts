@@ -14,7 +14,7 @@ export function causeOf(error: unknown): string {
   return util.getSystemErrorMap?.().get(errno ?? 0)?.[1] ?? message;
 }
 
-/** Runs `action`, and turns what the system throws into a coded error about `file`. */
+/** Runs `action`, and turns a system error into a `TracefuseError` about `file`. */
 export function reading<T>(file: string, action: () => T): T {
   try {
     return action();
@@ -28,7 +28,7 @@ export function reading<T>(file: string, action: () => T): T {
 
 export const readBytes = (file: string): Uint8Array => reading(file, () => readFileSync(file));
 
-/** Fills `bytes` with those of an open file from `offset` on. It gives false if the file ends first. */
+/** Fills `bytes` from an open file, starting at `offset`. Returns false if the file ends first. */
 export function fill(bytes: Uint8Array, descriptor: number, offset: number): boolean {
   for (let at = 0; at < bytes.length; ) {
     const count = readSync(descriptor, bytes, at, Math.min(bytes.length - at, LONGEST_TRANSFER), offset + at);
@@ -46,8 +46,8 @@ function readPart(descriptor: number, begin: number, end: number): Uint8Array {
 }
 
 /**
- * A file whose parts are read as they are asked for, each into a buffer of its own. A pipe can be read only once, so it
- * is read whole. The file is opened for each part, unless there is a list of `descriptors` that the caller will close.
+ * Opens a file for lazy reads, each into a new buffer. A pipe can be read only once, so it is read whole. With
+ * `descriptors`, the file stays open and the caller must close it. Without, it is opened again for each read.
  */
 export function openFile(file: string, descriptors?: number[]): RandomAccess {
   const stats = reading(file, () => statSync(file));

@@ -1,7 +1,7 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
 import { type HalfDType, halfBits, halfValue } from "../../runtime/half.ts";
 
-// Between the little-endian bytes of a file and the arrays that hold elements in memory.
+// Converts between the little-endian bytes of a file and typed arrays.
 
 export type Elements = TypedArray | BigInt64Array | BigUint64Array;
 
@@ -42,7 +42,7 @@ const CODECS = {
   complex64: { ...verbatim(Float32Array), width: 8 },
 } satisfies Record<string, Codec>;
 
-/** What a file may hold, which is more than a tensor can. */
+/** The dtypes that a file may hold. They include uint64, which a tensor cannot have. */
 export type FileDType = keyof typeof CODECS;
 
 /** An array in row-major order. The 16-bit floats are widened to a `Float32Array`, and complex pairs interleaved. */
@@ -54,7 +54,7 @@ export interface FileArray {
 
 export const widthOf = (dtype: FileDType): number => CODECS[dtype].width;
 
-/** The elements in `buffer`, which the caller gives up. */
+/** Decodes `buffer`. The result may reuse it, so the caller must not. */
 export const decodeElements = (dtype: FileDType, buffer: ArrayBuffer): Elements => CODECS[dtype].decode(buffer);
 
 /** The bytes of the elements, which may be a view of `data`. */

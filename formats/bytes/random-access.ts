@@ -1,4 +1,4 @@
-/** A file of which a reader takes only the parts that it needs. */
+/** A file that is read in parts. A `Uint8Array` is one too. */
 export interface RandomAccess {
   readonly length: number;
   /** The bytes from `begin` up to `end`, or up to the end of the file. They must not be changed. */

@@ -5,7 +5,7 @@ import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import type { TypedArray } from "../../runtime/arrays.ts";
 import type { FileArray } from "./elements.ts";
 
-/** A tensor that takes over the elements of `array`. `name` is what errors call it. */
+/** Wraps `array` in a tensor without a copy. `name` names it in errors. */
 export function tensorFromFile({ dtype, shape, data }: FileArray, name: string): Tensor {
   if (!isDType(dtype)) {
     const advice = 'Convert it before saving, with astype("int64").';

@@ -3,20 +3,20 @@ import { uncompress } from "snappyjs";
 import { crc32c, masked } from "./crc32c.ts";
 import { damaged, decoding, readInto, readRange } from "./files.ts";
 
-// A block of a table is its entries, the offsets of those whose keys are whole, and the count of these offsets.
-// After it come a byte that names its compression, and a checksum.
+// A block of a LevelDB table holds prefix-compressed entries, then the offsets of its restart points (the entries with a
+// whole key), then the number of those offsets. A trailer follows it: a compression byte and a checksum.
 
 export const TRAILER_BYTES = 5;
 const COMPRESSION = { none: 0, snappy: 1 };
-/** Snappy's densest element makes 64 bytes of 3. */
+/** Snappy's best case expands 3 bytes to 64. */
 const SNAPPY_RATIO = 22;
-/** Blocks are closed at 256 KiB, but their last value may be a tensor of any size. This much of one is held. */
-const HELD_BYTES = 2 ** 20;
+/** A block ends after 256 KiB, but its last value may be a tensor of any size. Only this much of it is kept in memory. */
+const BUFFERED_BYTES = 2 ** 20;
 /** Three varints of 32 bits. */
 const ENTRY_HEADER_BYTES = 15;
 
 /** Where a block lies in its file. */
-export interface Handle {
+export interface BlockHandle {
   readonly offset: number;
   readonly size: number;
 }
@@ -32,10 +32,10 @@ interface Contents {
   read(offset: number, length: number): Buffer;
 }
 
-function readContents(file: string, { offset, size }: Handle): Contents {
-  const head = readRange(file, offset, Math.min(size, HELD_BYTES));
+function readContents(file: string, { offset, size }: BlockHandle): Contents {
+  const head = readRange(file, offset, Math.min(size, BUFFERED_BYTES));
   const trailer = readRange(file, offset + size, TRAILER_BYTES);
-  const chunk = Buffer.alloc(Math.min(size - head.length, HELD_BYTES));
+  const chunk = Buffer.alloc(Math.min(size - head.length, BUFFERED_BYTES));
   let crc = crc32c(head);
   for (let at = head.length; at < size; at += chunk.length) {
     crc = crc32c(readInto(file, offset + at, chunk.subarray(0, size - at)), crc);
@@ -53,7 +53,7 @@ function readContents(file: string, { offset, size }: Handle): Contents {
 }
 
 /** The entries of a block, once its checksum is verified. */
-export function readBlock(file: string, handle: Handle): Entry[] {
+export function readBlock(file: string, handle: BlockHandle): Entry[] {
   const what = `the block at byte ${handle.offset}`;
   const overrun = (): never => damaged(file, `is corrupted: ${what} claims more than it holds`);
   return decoding(file, what, () => {

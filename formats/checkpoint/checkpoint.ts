@@ -22,7 +22,7 @@ export interface Checkpoint {
 
 /** What `tf.train.Checkpoint` adds to the path of a variable. */
 const VALUE_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE";
-/** Edit distance takes time in the product of two lengths, so it sees only so many names, and so much of each. */
+/** Edit distance is quadratic, so it is limited to this many names, and to this much of each. */
 const SUGGESTIONS = { candidates: 200, characters: 200 };
 
 /** How many characters two names have in common at their beginnings and ends. */

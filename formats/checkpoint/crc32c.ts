@@ -5,8 +5,9 @@ const POLYNOMIAL = 0x82f63b78;
 /** Row `n` holds the remainder of each byte when `n` zero bytes follow it. */
 const TABLE = new Int32Array(8 * 256).map((_, index) => {
   let remainder = index & 255;
-  for (let bits = 8 * ((index >> 8) + 1); bits > 0; bits--)
+  for (let bits = 8 * ((index >> 8) + 1); bits > 0; bits--) {
     remainder = (remainder >>> 1) ^ (remainder & 1 && POLYNOMIAL);
+  }
   return remainder;
 });
 
@@ -28,5 +29,5 @@ export function crc32c(bytes: Uint8Array, before = 0): number {
   return ~crc >>> 0;
 }
 
-/** A checksum as the files store it: rotated and shifted, so that data which holds checksums sums well. */
+/** LevelDB stores a checksum rotated and offset, because the CRC of data that contains its own CRCs is weak. */
 export const masked = (crc: number): number => (((crc >>> 15) | (crc << 17)) + 0xa282ead8) >>> 0;

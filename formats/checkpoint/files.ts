@@ -9,7 +9,7 @@ import { refuseImpostor } from "../bytes/impostors.ts";
 export const damaged = (file: string, cause: string): never =>
   fail("invalid-file", `${file} ${cause}. Copy or download it again.`);
 
-/** Runs `decode`, and blames `file` for what a decoding library throws. */
+/** Runs `decode`, and reports any error from a decoding library as damage to `file`. */
 export function decoding<T>(file: string, what: string, decode: () => T): T {
   try {
     return decode();
@@ -56,14 +56,12 @@ export function readInto(file: string, offset: number, bytes: Buffer): Buffer {
 }
 
 /** A range of `file`, in a buffer that holds nothing else. The caller has checked it against the file's size. */
-export const readRange = (file: string, offset: number, length: number): Buffer =>
-  readInto(
-    file,
-    offset,
-    accessing(file, () => Buffer.alloc(length)),
-  );
+export function readRange(file: string, offset: number, length: number): Buffer {
+  const bytes = accessing(file, () => Buffer.alloc(length));
+  return readInto(file, offset, bytes);
+}
 
-/** Throws if `file` is empty, or stands in for the one that was meant. */
+/** Throws if `file` is empty, a Git LFS pointer or a web page. */
 export const refuseImpostorFile = (file: string): void =>
   refuseImpostor(readRange(file, 0, Math.min(64, sizeOf(file))), file);
 

@@ -14,7 +14,7 @@ import {
   sizeOf,
 } from "./files.ts";
 
-// From any of the ways to name a checkpoint to its files.
+// Finds the files of a checkpoint from a prefix, one of its files, a pattern, a state file or a folder.
 
 /** `path` is the prefix of a V2 bundle, or the file or shard pattern of a V1 checkpoint. */
 export type Location =
@@ -23,9 +23,9 @@ export type Location =
 
 const STATE_FILE = "checkpoint";
 /** A state file has two lines for each checkpoint that is kept. */
-const LONGEST_STATE = 2 ** 24;
+const MAX_STATE_BYTES = 2 ** 24;
 /** No file system has longer names, and a far longer one is too large for a regular expression. */
-const LONGEST_NAME = 1024;
+const MAX_NAME_LENGTH = 1024;
 const V2_ENDING = /\.(?:index|data-[\d?*]+-of-[\d?*]+)$/;
 const V1_SHARD = /^(.*)-(?:\d{5}|\?{5})-of-(\d{5})$/s;
 
@@ -36,8 +36,8 @@ function checkpointsIn(folder: string, test: (name: string) => boolean): string[
   return [...new Set(names.map(stemOf))].map((stem) => join(folder, stem));
 }
 
-function onlyOne(path: string, candidates: readonly string[]): Location | undefined {
-  if (candidates.length <= 1) return candidates.length === 1 ? exactly(candidates[0]) : undefined;
+function findUnique(path: string, candidates: readonly string[]): Location | undefined {
+  if (candidates.length <= 1) return candidates.length === 1 ? findExact(candidates[0]) : undefined;
   const listed = candidates.slice(0, 10).map((candidate) => basename(candidate));
   return fail(
     "invalid-argument",
@@ -46,7 +46,7 @@ function onlyOne(path: string, candidates: readonly string[]): Location | undefi
 }
 
 /** The checkpoint that has `path` as its prefix or as one of its files. */
-function exactly(path: string): Location | undefined {
+function findExact(path: string): Location | undefined {
   for (const prefix of [path, path.replace(V2_ENDING, "")]) {
     if (isFile(`${prefix}.index`)) return { version: 2, path: prefix };
   }
@@ -63,42 +63,42 @@ function exactly(path: string): Location | undefined {
   return isFile(path) ? { version: 1, path, files: [path] } : undefined;
 }
 
-/** As `exactly`, but `path` may also be the prefix of V1 shards, or have `*` and `?` in its last part. */
-function named(path: string): Location | undefined {
-  const found = exactly(path);
-  if (found || basename(path).length > LONGEST_NAME) return found;
+/** As `findExact`, but `path` may also be the prefix of V1 shards, or have `*` and `?` in its last part. */
+function findByPattern(path: string): Location | undefined {
+  const found = findExact(path);
+  if (found || basename(path).length > MAX_NAME_LENGTH) return found;
   const wildcards = basename(path)
     .replace(/[.+^${}()|[\]\\]/g, "\\$&")
     .replaceAll("?", ".")
     .replace(/\*+/g, ".*");
   const pattern = new RegExp(`^${wildcards}(?:-\\d{5}-of-\\d{5})?$`);
-  return onlyOne(
-    path,
-    checkpointsIn(dirname(path), (name) => pattern.test(name)),
-  );
+  const candidates = checkpointsIn(dirname(path), (name) => pattern.test(name));
+  return findUnique(path, candidates);
 }
 
-function latest(state: string): Location {
+function findLatest(state: string): Location {
   refuseImpostorFile(state);
-  const text = readRange(state, 0, Math.min(sizeOf(state), LONGEST_STATE))
+  const text = readRange(state, 0, Math.min(sizeOf(state), MAX_STATE_BYTES))
     .toString()
     .trim();
   const saved = decoding(state, "its text", () => fromText(CheckpointStateSchema, text)).modelCheckpointPath;
   if (saved === "") damaged(state, "names no checkpoint");
-  // An absolute path tells where the folder was when it was saved. If it was copied since, the copy is what is meant.
+  // An absolute path says where the folder was when it was saved. It may have been copied since, so look here first.
   const places = [join(dirname(state), win32.basename(saved)), resolve(dirname(state), saved)];
   const [first, second] = win32.isAbsolute(saved) ? places : places.reverse();
   const missing = `${state} names the checkpoint ${JSON.stringify(saved)}, whose files are missing.`;
-  return named(first) ?? named(second) ?? fail("file-not-found", `${missing} Name another by its prefix.`);
+  return (
+    findByPattern(first) ?? findByPattern(second) ?? fail("file-not-found", `${missing} Name another by its prefix.`)
+  );
 }
 
-function inFolder(folder: string): Location | undefined {
+function findInFolder(folder: string): Location | undefined {
   const bundle = join(folder, "variables", "variables");
   const state = join(folder, STATE_FILE);
   const isSavedModel = namesIn(folder).some(isSavedModelFile);
-  if (isFile(state) && !isSavedModel) return isState(state) ? latest(state) : exactly(state);
+  if (isFile(state) && !isSavedModel) return isState(state) ? findLatest(state) : findExact(state);
   const isPart = (name: string) => V2_ENDING.test(name) || V1_SHARD.test(name) || /\.ckpt(?:-\d+)?$/.test(name);
-  return exactly(bundle) ?? onlyOne(folder, checkpointsIn(folder, isPart));
+  return findExact(bundle) ?? findUnique(folder, checkpointsIn(folder, isPart));
 }
 
 const isSavedModelFile = (name: string): boolean => /^saved_model\.pb(?:txt)?$/.test(name);
@@ -109,10 +109,10 @@ const isState = (path: string): boolean =>
 
 function find(path: string): Location | undefined {
   if (isFile(`${path}.index`)) return { version: 2, path };
-  if (isFolder(path)) return inFolder(path);
-  if (isState(path)) return latest(path);
-  if (isFile(path) && isSavedModelFile(basename(path))) return inFolder(dirname(path));
-  return (path.endsWith(".meta") && named(path.slice(0, -".meta".length))) || named(path);
+  if (isFolder(path)) return findInFolder(path);
+  if (isState(path)) return findLatest(path);
+  if (isFile(path) && isSavedModelFile(basename(path))) return findInFolder(dirname(path));
+  return (path.endsWith(".meta") && findByPattern(path.slice(0, -".meta".length))) || findByPattern(path);
 }
 
 export function locate(given: string): Location {

@@ -1,6 +1,6 @@
 import type { TensorSliceProto } from "../schemas/tensorflow/core/framework/tensor_slice_pb.ts";
 import { damaged } from "./files.ts";
-import { byteLengthOf, countOf, quote, type Stored, type VariableType } from "./variables.ts";
+import { byteLengthOf, countOf, quote, type VariableData, type VariableType } from "./variables.ts";
 
 // A partitioned variable is saved as slices: boxes that together fill it.
 
@@ -10,13 +10,13 @@ export interface Box {
 }
 
 export interface Slice extends Box {
-  load(): Stored;
+  load(): VariableData;
 }
 
-/** The length in a key of an axis that a slice takes whole. */
+/** The length that a key gives for an axis that the slice covers entirely. */
 const WHOLE_AXIS = -1n;
 
-/** An integer whose bytes sort as it does: one leading bit for each byte, and then its two's complement. */
+/** Encodes an integer so that its bytes sort in numeric order: one leading bit per byte, then its two's complement. */
 function orderedInteger(value: bigint): string {
   let length = 1;
   while (BigInt.asIntN(7 * length, value) !== value) length++;
@@ -48,10 +48,8 @@ const overlap = (a: Box, b: Box): boolean =>
 
 /** Visits each run of elements that is contiguous both in `box` and in the whole, with its offset in each. */
 function forEachRun(whole: readonly number[], box: Box, visit: (from: number, to: number, length: number) => void) {
-  const inner = Math.max(
-    0,
-    box.shape.findLastIndex((size, axis) => size !== whole[axis]),
-  );
+  const lastPartialAxis = box.shape.findLastIndex((size, axis) => size !== whole[axis]);
+  const inner = Math.max(0, lastPartialAxis);
   const strides = whole.map((_, axis) => countOf(whole.slice(axis + 1)));
   const origin = box.start.reduce((sum, start, axis) => sum + start * strides[axis], 0);
   const length = countOf(box.shape.slice(inner));
@@ -66,18 +64,18 @@ function forEachRun(whole: readonly number[], box: Box, visit: (from: number, to
 }
 
 /** The elements of a variable, from its slices. `file` is what errors call the checkpoint. */
-export function assemble(file: string, name: string, type: VariableType, slices: readonly Slice[]): Stored {
+export function assemble(file: string, name: string, type: VariableType, slices: readonly Slice[]): VariableData {
   const count = countOf(type.shape);
   const held = slices.reduce((sum, { shape }) => sum + countOf(shape), 0);
   if (held < count) damaged(file, `is incomplete: its slices of ${quote(name)} hold ${held} of ${count} elements`);
   if (slices.some((a, i) => slices.some((b, j) => j < i && overlap(a, b)))) {
     damaged(file, `is corrupted: its slices of ${quote(name)} overlap`);
   }
-  // The whole is allocated only once the files have shown that they hold it.
+  // Load the slices first, so that a damaged header cannot cause a larger allocation than the files hold.
   const parts = slices.map((slice) => slice.load());
   if (parts.length === 1) return parts[0];
   const bytes = byteLengthOf(type);
-  const whole: Stored = bytes === undefined ? new Array(count) : new Uint8Array(bytes);
+  const whole: VariableData = bytes === undefined ? new Array(count) : new Uint8Array(bytes);
   const width = whole.length / count;
   for (const [index, part] of parts.entries()) {
     forEachRun(type.shape, slices[index], (from, to, length) => {

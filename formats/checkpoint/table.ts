@@ -1,5 +1,5 @@
 import { BinaryReader } from "@bufbuild/protobuf/wire";
-import { type Entry, type Handle, readBlock, TRAILER_BYTES } from "./blocks.ts";
+import { type BlockHandle, type Entry, readBlock, TRAILER_BYTES } from "./blocks.ts";
 import { damaged, decoding, readRange, refuseImpostorFile, sizeOf } from "./files.ts";
 
 // LevelDB's table: blocks of sorted keys with their values, a block that indexes them, and a footer that points to it.
@@ -22,7 +22,7 @@ function readFooter(file: string, size: number): Buffer {
 
 export function openTable(file: string): Table {
   const fileSize = sizeOf(file);
-  const readHandle = (reader: BinaryReader, earliest = 0): Handle => {
+  const readHandle = (reader: BinaryReader, earliest = 0): BlockHandle => {
     const [offset, size] = decoding(file, "the place of a block", () => [reader.uint64(), reader.uint64()].map(Number));
     if (offset + size + TRAILER_BYTES > fileSize - FOOTER_BYTES) {
       damaged(file, `is corrupted: it claims a block of ${size} bytes at byte ${offset}, but holds ${fileSize} bytes`);
@@ -32,7 +32,7 @@ export function openTable(file: string): Table {
   };
 
   const footer = new BinaryReader(readFooter(file, fileSize));
-  readHandle(footer); // That of the meta blocks, of which TensorFlow writes none.
+  readHandle(footer); // Skip the handle of the meta blocks. TensorFlow writes none.
   let end = 0;
   const blocks = readBlock(file, readHandle(footer)).map(({ key, value }) => {
     const handle = readHandle(new BinaryReader(value()), end);
@@ -40,8 +40,8 @@ export function openTable(file: string): Table {
     return { limit: key, handle };
   });
 
-  let latest: { handle: Handle; entries: Entry[] } | undefined;
-  const entriesAt = (handle: Handle): Entry[] => {
+  let latest: { handle: BlockHandle; entries: Entry[] } | undefined;
+  const entriesAt = (handle: BlockHandle): Entry[] => {
     if (latest?.handle !== handle) latest = { handle, entries: readBlock(file, handle) };
     return latest.entries;
   };
@@ -51,12 +51,9 @@ export function openTable(file: string): Table {
     },
     get(key) {
       const block = blocks.find(({ limit }) => limit >= key);
-      return (
-        block &&
-        entriesAt(block.handle)
-          .find((entry) => entry.key === key)
-          ?.value()
-      );
+      if (!block) return undefined;
+      const entry = entriesAt(block.handle).find((candidate) => candidate.key === key);
+      return entry?.value();
     },
   };
 }

@@ -3,7 +3,7 @@ import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
 import { type FileDType, widthOf } from "../bytes/elements.ts";
 import { TensorProtoSchema } from "../schemas/tensorflow/core/framework/tensor_pb.ts";
 import { SavedSliceSchema, SavedTensorSlicesSchema } from "../schemas/tensorflow/core/util/saved_tensor_slice_pb.ts";
-import { countOf, type Stored, type VariableType } from "./variables.ts";
+import { countOf, type VariableData, type VariableType } from "./variables.ts";
 
 // V1 keeps elements in the repeated fields of a TensorProto. They are read from the wire, since decoding the message
 // would make a JavaScript array of each, and a large variable would exhaust the heap.
@@ -56,7 +56,7 @@ function unpack(packed: Uint8Array, count: number, width: number): Uint8Array {
 }
 
 /** The elements in a `SavedTensorSlices` message. Throws a plain error if they are not those of `type`. */
-export function sliceValues(message: Uint8Array, { element = "uint8", shape }: VariableType): Stored {
+export function sliceValues(message: Uint8Array, { element = "uint8", shape }: VariableType): VariableData {
   const tensor = merged(merged(message, SavedTensorSlicesSchema.field.data), SavedSliceSchema.field.data);
   const count = countOf(shape);
   const expectCount = (held: number): void => {

@@ -16,9 +16,9 @@ import {
   checkVersion,
   countOf,
   quote,
-  type Stored,
   typeOf,
   type Variable,
+  type VariableData,
   type VariableType,
 } from "./variables.ts";
 
@@ -29,7 +29,7 @@ function swap(bytes: Buffer, width: number): Buffer {
   return width === 1 ? bytes : bytes[`swap${(8 * width) as 16 | 32 | 64}`]();
 }
 
-/** Strings are their lengths as varints, a checksum of those, and their bytes. The lengths are summed as uint32. */
+/** A string tensor is its lengths as varints, a checksum of those, and its bytes. The checksum covers the lengths as uint32. */
 function splitStrings(bytes: Buffer, count: number, isBigEndian: boolean): { crc: number; strings: Uint8Array[] } {
   const reader = new BinaryReader(bytes);
   const lengths = Uint32Array.from({ length: count }, () => reader.uint32());
@@ -49,7 +49,7 @@ function readEntry(
   type: VariableType,
   entry: BundleEntryProto,
   isBigEndian: boolean,
-): Stored {
+): VariableData {
   const bytes = readRange(file, Number(entry.offset), Number(entry.size));
   const verify = (crc: number): void => {
     if (masked(crc) !== entry.crc32c) damaged(file, `is corrupted: ${quote(name)} does not match its checksum`);
@@ -64,7 +64,7 @@ function readEntry(
   return isBigEndian ? swap(bytes, widthOf(element === "complex64" ? "float32" : element)) : bytes;
 }
 
-/** The file of each shard that holds something, once it is seen to be long enough. */
+/** The file of each shard that holds a tensor. Throws if one is missing or too short. */
 function findShards(prefix: string, count: number, entries: Iterable<BundleEntryProto>): Map<number, string> {
   const ends = new Map<number, number>();
   for (const { shardId, offset, size, slices } of entries) {
@@ -97,15 +97,13 @@ export function openV2(prefix: string): Map<string, Variable> {
   const isBigEndian = header.endianness === BundleHeaderProto_Endianness.BIG;
   const entries = new Map<string, BundleEntryProto>();
   for (const { key, value } of table.entries()) {
-    if (key !== "")
-      entries.set(
-        key,
-        decoding(index, "an entry", () => fromBinary(BundleEntryProtoSchema, value())),
-      );
+    if (key === "") continue;
+    const entry = decoding(index, "an entry", () => fromBinary(BundleEntryProtoSchema, value()));
+    entries.set(key, entry);
   }
   const shards = findShards(prefix, header.numShards, entries.values());
 
-  const loader = (name: string, type: VariableType, entry: BundleEntryProto): (() => Stored) => {
+  const loader = (name: string, type: VariableType, entry: BundleEntryProto): (() => VariableData) => {
     const size = Number(entry.size);
     if (type.element === "string" ? size < countOf(type.shape) : size !== (byteLengthOf(type) ?? size)) {
       damaged(

@@ -7,18 +7,18 @@ import { COMMON_DTYPES } from "../tensorflow/dtypes.ts";
 import { damaged } from "./files.ts";
 
 /** A variable's elements in row-major order: little-endian bytes in a buffer of their own, or strings. */
-export type Stored = Uint8Array | Uint8Array[];
+export type VariableData = Uint8Array | Uint8Array[];
 
 export interface VariableType {
   /** TensorFlow's name for the dtype, as Python spells it. */
   readonly dtype: string;
-  /** What it is read as. Some dtypes can only be listed. */
+  /** The type that its elements are read as, or `undefined` if they cannot be read. */
   readonly element: FileDType | "string" | undefined;
   readonly shape: readonly number[];
 }
 
 export interface Variable extends VariableType {
-  load(): Stored;
+  load(): VariableData;
 }
 
 const ELEMENTS: Partial<Record<DataType, FileDType | "string">> = {
@@ -43,7 +43,7 @@ export const quote = (name: string): string => JSON.stringify(name);
 export const countOf = (shape: readonly number[]): number =>
   shape.includes(0) ? 0 : shape.reduce((count, size) => count * size, 1);
 
-/** The bytes that the elements take, where their type decides it. */
+/** The size of the elements in bytes, or `undefined` for strings and unreadable dtypes. */
 export const byteLengthOf = ({ element, shape }: VariableType): number | undefined =>
   element && element !== "string" ? countOf(shape) * widthOf(element) : undefined;
 

@@ -145,8 +145,9 @@ function withCommonSizes(regions: readonly Region[]): Region[] {
 /** Picks the branch for an `index` that depends only on sizes, and records that choice as a guard. */
 function decidePosition(index: Dim, count: number): number {
   for (let position = count - 1; position > 0; position--) {
-    if (specializeOn({ left: index, relation: "==", right: position }, typicalValue(index) === position))
+    if (specializeOn({ left: index, relation: "==", right: position }, typicalValue(index) === position)) {
       return position;
+    }
   }
   return 0;
 }

@@ -97,8 +97,9 @@ export function importedModel({ inputs, outputs, weights, defaults, needsFreshSe
     checkNames("weight", replaced, Object.keys(weights));
     const fed = new Map(defaults);
     for (const [name, { dtype }] of defaults ?? []) {
-      if (Object.hasOwn(given, name))
+      if (Object.hasOwn(given, name)) {
         fed.set(name, checkTensor("input", { name, dtype, shape: undefined }, given[name]));
+      }
     }
     for (const port of inputs) {
       if (!Object.hasOwn(given, port.name)) fail("invalid-argument", `The model needs the input "${port.name}".`);

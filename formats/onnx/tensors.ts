@@ -117,8 +117,9 @@ export const isStoredAsUint64 = (x: Tensor): boolean => storedAsUint64.has(x);
 
 function uint64In(proto: TensorProto, shape: number[], subject: string, files: ExternalFiles): Tensor {
   const data = elementsIn(proto, "int64", shape, subject, files);
-  if (bigElements(data).some((value) => value < 0n))
+  if (bigElements(data).some((value) => value < 0n)) {
     fail("unsupported-dtype", `${subject} has a uint64 of 2^63 or more, which is not supported.`);
+  }
   const tensor = tensorOf({ dtype: "int64", shape, data });
   storedAsUint64.add(tensor);
   return tensor;

@@ -67,8 +67,9 @@ export function markUint64(main: Body, constants: ReadonlyMap<Slot, Tensor>): vo
   }
   const graphs = [main, ...nodes.flatMap(({ graphs }) => [...graphs.values()])];
   const output = graphs.flatMap(({ outputs }) => outputs).find(({ isUint64 }) => isUint64);
-  if (output)
+  if (output) {
     fail("unsupported-dtype", `"${output.name}" is uint64, so it cannot be the output of a graph. Cast it to int64.`);
+  }
 }
 
 /** Emits a check that the uint64 `result` of `node` is below 2^63. `operand` is the node's first input. */

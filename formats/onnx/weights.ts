@@ -51,8 +51,9 @@ export function constantsOf(main: Body): Constants {
   function add(slot: Slot, value: Tensor, mayBeWeight: boolean): void {
     values.set(slot, value);
     const size = value.size as number;
-    if (!mayBeWeight || !isFloat(value.dtype) || size === 0 || (settings.has(slot) && size <= MAX_SETTING_ELEMENTS))
+    if (!mayBeWeight || !isFloat(value.dtype) || size === 0 || (settings.has(slot) && size <= MAX_SETTING_ELEMENTS)) {
       return;
+    }
     // Sibling subgraphs may use the same names.
     let { name } = slot;
     for (let copy = 2; weights.has(name); copy++) name = `${slot.name}#${copy}`;

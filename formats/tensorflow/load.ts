@@ -51,8 +51,9 @@ function chooseSignature(file: string, all: Record<string, SignatureDef>, reques
     .sort();
   const name = requested ?? (names.length === 1 ? names[0] : "serving_default");
   if (names.includes(name)) return all[name];
-  if (names.length === 0)
+  if (names.length === 0) {
     fail("invalid-model", `${file} has no signature. Save it again with signatures=, or with Keras's model.export.`);
+  }
   const advice = `Choose one of ${names.join(", ")} with the option signature (--function).`;
   return fail("invalid-option", `${file} has no signature "${name}". ${advice}`);
 }
@@ -75,26 +76,30 @@ function loadSavedModel(file: string, { signature, outputs }: TensorFlowOptions)
 function loadGraph(file: string, { signature, outputs }: TensorFlowOptions): ImportedModel {
   const graph = readMessage(file, GraphDefSchema);
   if (graph.node.length === 0) fail("invalid-file", `${file} holds no nodes, so it is no TensorFlow GraphDef.`);
-  if (signature !== undefined)
+  if (signature !== undefined) {
     fail("invalid-option", `${file} is a GraphDef, which has no signatures. Name its outputs instead.`);
+  }
   return modelOf(file, graph, graphEndpoints(graph, outputs), () => undefined);
 }
 
 /** Reads a frozen GraphDef, or a SavedModel by its folder or its `saved_model.pb`, as a function that can be traced. */
 export function loadTensorFlow(path: string, options?: TensorFlowOptions): ImportedModel {
   const { signature, outputs } = checkOptions("loadTensorFlow", options, ["signature", "outputs"]);
-  if (typeof path !== "string")
+  if (typeof path !== "string") {
     fail("invalid-argument", "loadTensorFlow needs the path of a file or folder, as a string.");
+  }
   checkOutputs("loadTensorFlow", outputs);
   const isFolder = existsSync(path) && statSync(path).isDirectory();
   const file = isFolder ? join(path, SAVED_MODEL) : path;
-  if (isFolder && !existsSync(file))
+  if (isFolder && !existsSync(file)) {
     fail("invalid-model", `${path} is a folder without a ${SAVED_MODEL}, so it is no SavedModel.`);
+  }
   try {
     return (basename(file) === SAVED_MODEL ? loadSavedModel : loadGraph)(file, { signature, outputs });
   } catch (error) {
-    if (!(error instanceof TracefuseError) || error.reason.includes(dirname(file) === "." ? file : dirname(file)))
+    if (!(error instanceof TracefuseError) || error.reason.includes(dirname(file) === "." ? file : dirname(file))) {
       throw error;
+    }
     return fail(error.code, `${file}: ${error.reason}`);
   }
 }

@@ -158,8 +158,9 @@ export class Builder {
   /** A list of sizes or axes as an int64 vector. */
   sizes(list: Shape): Wire {
     return this.#once(`sizes ${list.join()}`, () => {
-      if (isStatic(list))
+      if (isStatic(list)) {
         return this.constant({ dtype: "int64", shape: [list.length], data: elementsOf("int64", list) });
+      }
       if (list.length === 1) return this.op("Unsqueeze", [this.size(list[0]), this.sizes([0])]);
       const entries = list.map((size) => this.sizes([size]));
       return this.op("Concat", entries, { axis: 0 });

@@ -33,8 +33,9 @@ function writeOperation(b: Builder, op: Operation, inputs: Wire[]): Wire[] {
   const hasChecks = regions.some((region) => hasOperation(region, isCheck));
   const isEmptyResult = results.every(isEmpty) && !hasChecks;
   // Runtimes are least reliable on empty tensors, so emit zeros wherever an empty shape decides the result.
-  if (isEmptyResult || (traits.product && types.some(isEmpty)))
+  if (isEmptyResult || (traits.product && types.some(isEmpty))) {
     return results.map(({ dtype, shape }) => b.expand(b.scalar(0, carrierOf(dtype)), shape));
+  }
   const inline = (region: Graph, operands: readonly Wire[]): Wire[] => writeBody(b, region, operands);
   return [rule(b, inputs, { ...results[0], attributes, types, results, regions, hasChecks, inline })].flat();
 }
@@ -71,8 +72,9 @@ export function writeOnnx(graph: Graph): Uint8Array {
   for (const [i, input] of inputs.entries()) b.input(input, parameters[i].type.shape);
   checkSizes(b, graph, inputs);
   const carried = inputs.map((input, i) => b.cast(input, carrierOf(parameters[i].type.dtype)));
-  for (const [i, wire] of afterChecks(b, writeBody(b, graph, carried)).entries())
+  for (const [i, wire] of afterChecks(b, writeBody(b, graph, carried)).entries()) {
     b.node("Identity", [b.cast(wire, outputs[i].dtype)], [outputs[i]]);
+  }
 
   const bytes = b.initializers.reduce((sum, { rawData }) => sum + (rawData?.length ?? 0), 0);
   if (bytes > MAX_WEIGHT_BYTES) {

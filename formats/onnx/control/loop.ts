@@ -227,8 +227,9 @@ const loop: ValueOp = ([count, condition, ...initial], node, graph) => {
         condition instanceof Tensor ? yes.reshape(condition.type.shape) : yes,
         ...withInvariants(state),
       ]);
-      if (results.length < Math.max(initial.length, node.outputCount))
+      if (results.length < Math.max(initial.length, node.outputCount)) {
         fail("invalid-model", "Its body has too few outputs.");
+      }
       return {
         // A loop that has a count and no initial condition ignores the condition that its body returns.
         continues: count && !condition ? yes : scalarOf(continues, "The condition of its body"),

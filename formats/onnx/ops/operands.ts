@@ -13,11 +13,12 @@ export const unary =
     f(x);
 
 /** Checks that `operands` have one dtype, since ONNX never promotes, and returns them. */
-export function ofOneType(node: OnnxNode, operands: readonly Tensor[]): readonly Tensor[] {
+export function checkSameDType(node: OnnxNode, operands: readonly Tensor[]): readonly Tensor[] {
   requireInputs(operands, range(0, operands.length));
   const odd = operands.find(({ dtype }) => dtype !== operands[0].dtype);
-  if (odd)
+  if (odd) {
     fail("dtype-mismatch", `${node.op} needs operands of one dtype, but got ${operands[0].dtype} and ${odd.dtype}.`);
+  }
   return operands;
 }
 

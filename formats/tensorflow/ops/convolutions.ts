@@ -11,7 +11,7 @@ import { requireRank } from "../../imported/required-inputs.ts";
 import { paddingOf, spatial, steps, toChannelsLast, toDataFormat } from "./layout.ts";
 import type { TfNode, TfOp, TfOps } from "./node.ts";
 
-/** How many groups `channels` fall into, if each filter reads as many as `filter` says. */
+/** The number of groups: the input's `channels` divided by the input channels of `filter`. */
 function groupCount(node: TfNode, channels: Dim, filter: Tensor): number {
   const each = filter.shape[filter.ndim - 2];
   if (typeof channels !== "number" || typeof each !== "number") return 1;
@@ -36,8 +36,9 @@ const convolveTransposed: TfOp = ([sizes, filter, given], node) => {
   requireRank("filter", filter, rank);
   const shape = sizesOf(sizes);
   const whole = shape.length === rank;
-  if (!whole && shape.length !== rank - 2)
+  if (!whole && shape.length !== rank - 2) {
     fail("shape-mismatch", `It has ${shape.length} input sizes for ${rank} axes.`);
+  }
   const space = whole ? spatial(node, shape) : shape;
   const strides = steps(node, "strides", rank);
   const dilations = steps(node, "dilations", rank);
@@ -53,18 +54,13 @@ const convolveTransposed: TfOp = ([sizes, filter, given], node) => {
   const groups = groupCount(node, channels, filter);
   const grouped = lax.rev(filter, range(0, rank - 2)).reshape([...taps, reads, groups, -1]);
   const kernel = np.swapaxes(grouped, -1, -3).reshape([...taps, -1, mulDims(groups, reads)]);
-  const x = lax.convGeneralDilated(
-    y,
-    kernel,
-    strides.map(() => 1),
-    widths,
-    {
-      lhsDilation: strides,
-      rhsDilation: dilations,
-      dimensionNumbers: channelsLast(rank),
-      featureGroupCount: groups,
-    },
-  );
+  const unitStrides = strides.map(() => 1);
+  const x = lax.convGeneralDilated(y, kernel, unitStrides, widths, {
+    lhsDilation: strides,
+    rhsDilation: dilations,
+    dimensionNumbers: channelsLast(rank),
+    featureGroupCount: groups,
+  });
   return toDataFormat(node, x);
 };
 
@@ -72,9 +68,8 @@ const pooling =
   (kind: "max" | "mean"): TfOp =>
   ([input, ...given], node) => {
     const x = toChannelsLast(node, input);
-    const [window, strides] = ["ksize", "strides"].map((name, i) =>
-      steps(node, name, x.ndim, given[i] && numbersOf(given[i])),
-    );
+    const window = steps(node, "ksize", x.ndim, given[0] && numbersOf(given[0]));
+    const strides = steps(node, "strides", x.ndim, given[1] && numbersOf(given[1]));
     const options = { strides, padding: paddingOf(node, x.ndim) };
     const y =
       kind === "max"

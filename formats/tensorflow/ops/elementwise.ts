@@ -67,7 +67,7 @@ export const ELEMENTWISE: TfOps = {
   Exp: unary(np.exp),
   Expm1: unary(np.expm1),
   Floor: unary(np.floor),
-  // Of floats it is the floor of the rounded quotient: 1 over 0.1 gives 10, where NumPy gives 9.
+  // For floats this is the floor of the rounded quotient: 1 / 0.1 gives 10, where NumPy gives 9.
   FloorDiv: binary((x, y) => (isInexact(x.dtype) ? x.div(y).floor() : np.floorDivide(x, y))),
   FloorMod: binary(np.remainder),
   Greater: binary(np.greater),

@@ -22,7 +22,7 @@ const DROP_BAD_INDICES = { mode: "drop", wrapNegativeIndices: false } as const;
 const positionsOf = (node: TfNode, indices: Tensor, size: Dim): Tensor =>
   ignoresBadIndices(node) ? toIndex(node.op, indices) : checkedIndices(node, indices, size);
 
-/** The entries of `x` at `positions` along `axes`. Their shape follows `place` of the other axes. */
+/** Gathers from `x` at `positions` along `axes`. In the result, the index axes come after `place` of the other axes. */
 function read(node: TfNode, x: Tensor, axes: number[], positions: Tensor[], place: number): Tensor {
   const taken = gather(node.op, x, axes, positions, place);
   if (!ignoresBadIndices(node)) return taken;
@@ -56,11 +56,8 @@ function coordinates(node: TfNode, x: Tensor, indices: Tensor): Tensor[] {
 }
 
 const gatherNd: TfOp = ([x, indices], node) => {
-  const depth = checkInteger(
-    node.op,
-    "number of coordinates",
-    requireRank("indices", indices, 1, Infinity).shape.at(-1),
-  );
+  requireRank("indices", indices, 1, Infinity);
+  const depth = checkInteger(node.op, "number of coordinates", indices.shape.at(-1));
   if (depth === 0) return np.broadcastTo(x, [...indices.shape.slice(0, -1), ...x.shape]);
   return read(node, x, range(0, depth), coordinates(node, x, indices), 0);
 };
@@ -91,12 +88,10 @@ export const GATHERING: TfOps = {
   GatherNd: gatherNd,
   GatherV2: gatherAlong,
   InvertPermutation: invertPermutation,
-  OneHot: ([indices, depth, on, off], node) =>
-    np.where(
-      nn.oneHot(indices, scalarSizeOf(depth, "the depth"), { axis: node.int("axis", -1), dtype: "bool" }),
-      on,
-      off,
-    ),
+  OneHot: ([indices, depth, on, off], node) => {
+    const hot = nn.oneHot(indices, scalarSizeOf(depth, "the depth"), { axis: node.int("axis", -1), dtype: "bool" });
+    return np.where(hot, on, off);
+  },
   ResourceGather: gatherAlong,
   ResourceGatherNd: gatherNd,
   ReverseSequence: ([x, lengths], node) =>

@@ -2,7 +2,7 @@ import { checkNumerics } from "../../../library/check-numerics.ts";
 import { lax, tf } from "../../../library/namespaces.ts";
 import type { TfOp, TfOps } from "./node.ts";
 
-// Ops that give back their input: as it is, checked, or in another dtype.
+// Ops that return their input: unchanged, checked, or in another dtype.
 
 export const identity: TfOp = ([x]) => x;
 const checked: TfOp = ([x], node) => checkNumerics(x, node.string("message", ""));

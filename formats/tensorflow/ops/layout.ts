@@ -5,7 +5,7 @@ import type { WindowPadding } from "../../../library/lax/window-padding.ts";
 import { np } from "../../../library/namespaces.ts";
 import type { TfNode } from "./node.ts";
 
-// The attrs that ops on images share. They are all worked out with the channels last, which costs only views.
+// The attributes that ops on images share. Every such op computes channels-last, which costs only views.
 
 const FORMATS = ["NHWC", "NCHW", "NDHWC", "NCDHW"];
 
@@ -18,7 +18,7 @@ export const toChannelsLast = (node: TfNode, x: Tensor): Tensor => (hasChannelsF
 /** Undoes `toChannelsLast`. */
 export const toDataFormat = (node: TfNode, x: Tensor): Tensor => (hasChannelsFirst(node) ? np.moveaxis(x, -1, 1) : x);
 
-/** Of one entry for each axis, those of the spatial axes. */
+/** Picks the entries of the spatial axes from a list with one entry per axis. */
 export const spatial = <T>(node: TfNode, list: readonly T[]): T[] =>
   hasChannelsFirst(node) ? list.slice(2) : list.slice(1, -1);
 
@@ -44,8 +44,6 @@ export function paddingOf(node: TfNode, rank: number): WindowPadding {
   if (kind !== "EXPLICIT") return kind;
   const widths = node.ints("explicit_paddings");
   checkList(node.op, "explicit_paddings", widths, 2 * rank);
-  return spatial(
-    node,
-    Array.from({ length: rank }, (_, axis) => widths.slice(2 * axis, 2 * axis + 2)),
-  );
+  const pairs = Array.from({ length: rank }, (_, axis) => widths.slice(2 * axis, 2 * axis + 2));
+  return spatial(node, pairs);
 }

@@ -9,9 +9,9 @@ import { checkedIndices } from "../../imported/indices.ts";
 import { sizesOf, sizeTensor } from "../../imported/known.ts";
 import type { TfOp, TfOps } from "./node.ts";
 
-// A TensorList, which recurrent layers fill, is its items stacked along a first axis. Those not yet set are zeros.
+// A TensorList, as recurrent layers use, is stored as its items stacked along axis 0. Items that are not set are zeros.
 
-/** Lists that wait for their first item to give the shape of all. Until then they are vectors. */
+/** Lists whose item shape is not known until the first item is set. Until then, each is a placeholder vector. */
 const unshaped = new WeakSet<Tensor>();
 
 /** An `element_shape`, unless it leaves the rank or a size open. */
@@ -26,7 +26,7 @@ function shaped(list: Tensor, shape: () => Shape | undefined): Tensor {
   return np.zeros([list.shape[0], ...item], { dtype: list.dtype });
 }
 
-/** The first `state` of a loop, in which each list has the shape that `body` gives it. */
+/** The initial `state` of a loop, in which each list has the item shape that `body` gives it. */
 export function withShapedLists(state: readonly Tensor[], body: (state: readonly Tensor[]) => Tensor[]): Tensor[] {
   if (!state.some((x) => unshaped.has(x))) return [...state];
   const { results } = traceRegion("body", [], () => body(state)).graph;

@@ -9,8 +9,9 @@ import type { TfNode, TfOp, TfOps } from "./node.ts";
 /** Refuses all diagonals but the main one. */
 function checkMain(node: TfNode, offsets: Tensor | undefined): void {
   const given = offsets ? numbersOf(offsets) : [];
-  if (given.some((k) => k !== 0))
+  if (given.some((k) => k !== 0)) {
     fail("unsupported", `${node.op} is imported only for k = 0, but got ${given.join(", ")}.`);
+  }
 }
 
 const diag: TfOp = ([diagonal, k, ...given], node) => {

@@ -4,7 +4,7 @@ import { lax, np } from "../../../library/namespaces.ts";
 import { toChannelsLast, toDataFormat } from "./layout.ts";
 import type { TfOp, TfOps } from "./node.ts";
 
-/** Gives the result, the next running mean and variance, and the statistics that were used. */
+/** Returns the result, the next running mean and variance, and the mean and variance that were used. */
 const batchNorm: TfOp = ([input, scale, offset, runningMean, runningVariance], node) => {
   const x = toChannelsLast(node, input);
   const axis = range(0, x.ndim - 1);

@@ -22,12 +22,12 @@ const reduction =
     return f(x, { axis: [...new Set(axis)], keepdims: node.bool("keep_dims", false) });
   };
 
-const position =
+const argExtreme =
   (kind: "argmax" | "argmin"): TfOp =>
   ([x, axis], node) =>
     np[kind](x, { axis: scalarNumberOf(axis, "the axis") }).astype(node.dtype("output_type", "int64"));
 
-const running =
+const cumulativeOp =
   (kind: "cumsum" | "cumprod"): TfOp =>
   ([x, axis], node) =>
     cumulative(kind, x, {
@@ -52,10 +52,10 @@ const sparseCrossEntropy: TfOp = ([logits, given], node) => {
 export const REDUCTIONS: TfOps = {
   All: reduction(np.all),
   Any: reduction(np.any),
-  ArgMax: position("argmax"),
-  ArgMin: position("argmin"),
-  Cumprod: running("cumprod"),
-  Cumsum: running("cumsum"),
+  ArgMax: argExtreme("argmax"),
+  ArgMin: argExtreme("argmin"),
+  Cumprod: cumulativeOp("cumprod"),
+  Cumsum: cumulativeOp("cumsum"),
   EditDistance: ([indices, values, shape, trueIndices, trueValues, trueShape], node) =>
     tf.EditDistance(indices, values, sizesOf(shape), trueIndices, trueValues, sizesOf(trueShape), {
       normalize: node.bool("normalize", true),

@@ -9,7 +9,7 @@ import type { TfNode, TfOp, TfOps } from "./node.ts";
 const alignsCorners = (node: TfNode): boolean => node.bool("align_corners", false);
 const centreOf = (node: TfNode): number => (node.bool("half_pixel_centers", false) ? 0.5 : 0);
 
-/** Where each of `to` pixels lies among `from`. It is float32 in TensorFlow too, whose rounding decides the ties. */
+/** The source coordinate of each of `to` pixels. It is computed in float32, as in TensorFlow, since rounding decides ties. */
 function places(node: TfNode, from: Dim, to: Dim): Tensor {
   const [span, count] = alignsCorners(node) ? [subDims(from, 1), maxDim(subDims(to, 1), 1)] : [from, to];
   return lax

@@ -19,15 +19,11 @@ function pairsOf(matrix: Tensor): Dim[][] {
 
 const range: TfOp = ([start, limit, delta]) => {
   const { dtype } = start;
-  if (isInteger(dtype))
-    return np.arange(
-      signedSizesOf(start, "the start")[0],
-      signedSizesOf(limit, "the limit")[0],
-      scalarNumberOf(delta, "the step"),
-      {
-        dtype,
-      },
-    );
+  if (isInteger(dtype)) {
+    const [first] = signedSizesOf(start, "the start");
+    const [end] = signedSizesOf(limit, "the limit");
+    return np.arange(first, end, scalarNumberOf(delta, "the step"), { dtype });
+  }
   const count = scalarNumberOf(limit.sub(start).div(delta).ceil());
   return lax.iota(dtype, count).mul(delta).add(start);
 };

@@ -48,11 +48,8 @@ const slice: TfOp = ([x, begin, size], node) => {
     );
     return lax.dynamicSlice(x, checked, counts);
   }
-  return lax.slice(
-    x,
-    first,
-    first.map((start, axis) => addDims(start, counts[axis])),
-  );
+  const limits = first.map((start, axis) => addDims(start, counts[axis]));
+  return lax.slice(x, first, limits);
 };
 
 const padding = (x: Tensor, widths: Tensor): Dim[][] => {
@@ -60,12 +57,11 @@ const padding = (x: Tensor, widths: Tensor): Dim[][] => {
   return x.shape.map((_, axis) => flat.slice(2 * axis, 2 * axis + 2));
 };
 
-const pad: TfOp = ([x, widths, fill]) =>
-  lax.pad(
-    x,
-    fill ?? np.zeros([], { dtype: x.dtype }),
-    padding(x, widths).map((pair) => [...pair, 0]),
-  );
+const pad: TfOp = ([x, widths, fill]) => {
+  const value = fill ?? np.zeros([], { dtype: x.dtype });
+  const config = padding(x, widths).map((pair) => [...pair, 0]);
+  return lax.pad(x, value, config);
+};
 
 export const SLICING: TfOps = {
   MirrorPad: ([x, widths], node) =>

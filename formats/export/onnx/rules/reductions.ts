@@ -63,10 +63,12 @@ const reduction =
   (b, [x], { dtype, types: [{ shape }], attributes: { axes, allow_empty } }) => {
     if (axes.length === 0) return x;
     const combine = dtype === "bool" ? ofBools : given;
-    if (isFloating(x) && (combine === "Add" || combine === "Mul"))
+    if (isFloating(x) && (combine === "Add" || combine === "Mul")) {
       return reduce(b, combine === "Add" ? "ReduceSum" : "ReduceProd", x, axes);
-    if ((combine !== "Min" && combine !== "Max") || x.dtype === "int64")
+    }
+    if ((combine !== "Min" && combine !== "Max") || x.dtype === "int64") {
       return reduceByScan(b, combine, x, shape, axes, dtype);
+    }
     const empty = allow_empty || combine !== given ? axes.filter((axis) => mayBeZero(shape[axis])) : [];
     const filled = empty.reduce((rest, axis) => padded(b, rest, axis, 0, 1, identityOf(b, combine, dtype)), x);
     return extremeOf(b, combine, filled, axes);

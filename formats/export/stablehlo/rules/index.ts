@@ -25,8 +25,9 @@ export const RULES: Rules = {
 
 /** Why an op with these traits has no rule. */
 export function refusalOf(traits: OpTraits): string | undefined {
-  if (traits.lowered)
+  if (traits.lowered) {
     return "a pass made it for tracefuse's own kernels. Export the function, or its traced or optimized IR";
+  }
   if (!isCheck({ traits })) return undefined;
   return "a module cannot fail, so it would give a result where the check throws. To export it without its checks, pass --remove-checks";
 }

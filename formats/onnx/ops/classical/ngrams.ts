@@ -67,7 +67,7 @@ export const NGRAMS: OnnxOps = {
       "pool_int64s",
       "weights",
     ],
-    // Strings are refused.
+    // Strings are not supported.
     ignoredAttributes: ["pool_strings"],
     run: tfIdf,
   },

@@ -54,8 +54,9 @@ const oneHotEncoder: OnnxOp = ([x], node) => {
 /** Joins the features of its inputs, each cut or padded with zeros to its stated width. */
 const featureVectorizer: OnnxOp = (inputs, node) => {
   const widths = node.ints("inputdimensions");
-  if (widths.length !== inputs.length)
+  if (widths.length !== inputs.length) {
     fail("invalid-model", `It has ${widths.length} inputdimensions for ${inputs.length} inputs.`);
+  }
   const parts = inputs.flatMap((input, i) => {
     const [rows, ...rest]: readonly Dim[] = np.atleast2d(input).shape;
     const x = input.astype("float32").reshape([rows, rest.reduce((a, b) => mulDims(a, b))]);
@@ -107,7 +108,7 @@ export const TABULAR: OnnxOps = {
       "values_int64s",
       "values_tensor",
     ],
-    // Strings are refused.
+    // Strings are not supported.
     ignoredAttributes: ["classes_strings", "default_string", "keys_strings", "values_strings"],
     run: labelEncoder,
   },
@@ -115,7 +116,7 @@ export const TABULAR: OnnxOps = {
   "ai.onnx.ml.OneHotEncoder": {
     opsets: [1, 5],
     attributes: ["cats_int64s", "zeros"],
-    // Strings are refused.
+    // Strings are not supported.
     ignoredAttributes: ["cats_strings"],
     run: oneHotEncoder,
   },

@@ -17,8 +17,9 @@ const MODE_NAMES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANC
 
 /** Checks that `lists` have the same length, and returns them. */
 function sameLength<Lists extends (readonly unknown[])[]>(what: string, ...lists: Lists): Lists {
-  if (lists.some(({ length }) => length !== lists[0].length))
+  if (lists.some(({ length }) => length !== lists[0].length)) {
     fail("invalid-model", `Its lists of ${what} differ in length.`);
+  }
   return lists;
 }
 
@@ -162,8 +163,9 @@ const treeClassifier: OnnxOp = ([x], node) => {
   const { count, labelsAt } = classesOf(node, "classlabels_int64s");
   const voted = new Set(node.ints("class_ids"));
   const hasOneScore = count === 2 && voted.size === 1;
-  if (hasOneScore && !voted.has(0))
+  if (hasOneScore && !voted.has(0)) {
     node.refuse("Runtimes disagree on two classes of which only the second has weights.");
+  }
   const forest = forestOfNodes(node, "class", hasOneScore ? 1 : count);
   const scores = withBaseValues(forestScores(featuresOf(x), forest, "SUM"), node);
   if (!hasOneScore) {

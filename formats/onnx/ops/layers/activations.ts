@@ -8,7 +8,7 @@ import { tryKnown } from "../../../imported/known.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, choiceOf, scalar, unary } from "../operands.ts";
 
-/** Before opset 13 these ops take all the axes from `axis` on as one. */
+/** Before opset 13, Softmax and its relatives flatten all the axes from `axis` on into one. */
 const normalizing =
   (f: (x: Tensor, axis: number) => Tensor): OnnxOp =>
   ([x], node) => {
@@ -20,7 +20,7 @@ const normalizing =
   };
 
 function hardmax(x: Tensor, axis: number): Tensor {
-  // With one more entry, which never wins, an axis that is empty at the call still has a greatest.
+  // A symbolic axis may be empty at run time, where argmax would fail. Pad it with an element that never wins.
   const padded = pad("Hardmax", x, filled([], -Infinity, x.dtype), {
     low: x.shape.map(() => 0),
     high: x.shape.map((size, i) => +(i === axis && typeof size !== "number")),
@@ -58,7 +58,7 @@ export const ACTIVATIONS: OnnxOps = {
   Celu: { opsets: [12, 27], attributes: ["alpha"], run: ([x], node) => nn.celu(x, { alpha: node.float("alpha", 1) }) },
   Dropout: {
     opsets: [1, 29],
-    // They concern only training, which is refused.
+    // These apply only to training mode, which is not supported.
     ignoredAttributes: ["is_test", "ratio", "seed"],
     settingInputs: [1],
     run: dropout,

@@ -10,10 +10,10 @@ import { broadcastInto } from "../../../imported/broadcasting.ts";
 import { checkedBetween, lookUp } from "../../../imported/indices.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { afterPast, byExample, defaultScale, joinHeads, shareOf, splitHeads } from "./heads.ts";
-import { type Rotation, rotated } from "./rotary.ts";
+import { appendToPast, defaultScale, divideEvenly, joinHeads, perExample, splitHeads } from "./heads.ts";
+import { applyRotary, type Rotation } from "./rotary.ts";
 
-/** A mask of bools or of terms to add, fit to be broadcast to `scores`. Keys past the end of the mask are left out. */
+/** Pads a boolean or additive mask so that it broadcasts to `scores`. Keys past the end of the mask are masked out. */
 function paddedMask(mask: Tensor, scores: Shape): Tensor {
   const missing = mask.ndim === 0 ? 0 : subDims(scores[3], mask.shape[mask.ndim - 1]);
   if (typeof missing === "number" && missing < 0) checkBroadcastable("Attention", "attn_mask", mask, scores);
@@ -33,8 +33,8 @@ const attention: OnnxOp = ([query, key, value, givenMask, pastKey, pastValue, gi
   if (Boolean(pastKey) !== Boolean(pastValue)) node.refuse("It needs both of past_key and past_value, or neither.");
   const split = (x: Tensor, heads: string): Tensor => (x.ndim === 4 ? x : splitHeads(x, node.int(heads), node));
   const q = split(query, "q_num_heads");
-  const k = afterPast(pastKey, split(key, "kv_num_heads"));
-  const v = afterPast(pastValue, split(value, "kv_num_heads"));
+  const k = appendToPast(pastKey, split(key, "kv_num_heads"));
+  const v = appendToPast(pastValue, split(value, "kv_num_heads"));
   const [batch, heads, queries] = q.shape;
   const keys = k.shape[2];
   const dtype = node.dtype("softmax_precision", q.dtype) === "float64" ? "float64" : workingDType(q.dtype);
@@ -53,13 +53,13 @@ const attention: OnnxOp = ([query, key, value, givenMask, pastKey, pastValue, gi
   const mask =
     givenMask &&
     paddedMask(givenMask.dtype === "bool" ? givenMask : givenMask.astype(dtype), [batch, heads, queries, keys]);
-  const lengths = givenLengths && byExample(checkedBetween(node, "nonpad_kv_seqlen", givenLengths, 0, keys));
+  const lengths = givenLengths && perExample(checkedBetween(node, "nonpad_kv_seqlen", givenLengths, 0, keys));
   const window_left = windowSize(node, "left");
   const masked: Attention<Tensor> = {
     ...capped,
     ...(mask && (mask.dtype === "bool" ? { mask } : { biases: [mask] })),
     key_lengths: lengths,
-    // The queries follow the past keys. In a cache that is padded, they are the last of the keys that count.
+    // The queries come after the past keys. In a padded cache, they line up with the last valid keys.
     offset: pastKey ? toTensor("Attention", pastKey.shape[2], "int32") : lengths?.sub(queries),
     settings: {
       ...capped.settings,
@@ -88,22 +88,22 @@ const rotationOf = (x: Tensor, cos: Tensor, sin: Tensor, node: OnnxNode): Rotati
 const rotaryEmbedding: OnnxOp = ([input, cosCache, sinCache, positions], node) => {
   const x = input.ndim === 4 ? input : splitHeads(input, node.int("num_heads"), node);
   const [cos, sin] = [cosCache, sinCache].map((cache) => (positions ? lookUp(node, cache, positions) : cache));
-  const y = rotated(x, rotationOf(x, cos, sin, node), node);
+  const y = applyRotary(x, rotationOf(x, cos, sin, node), node);
   return input.ndim === 4 ? y : joinHeads(y);
 };
 
-/** ONNX Runtime's form, in which one position alone is that of the first token. */
+/** ONNX Runtime's RotaryEmbedding. If it is given a single position, that is the position of the first token. */
 const contribRotaryEmbedding: OnnxOp = ([input, given, cosCache, sinCache], node) => {
   if (node.int("is_packed_batching", 0)) node.refuse("Packed batches are not supported.");
   if (node.float("scale", 1) !== 1) node.refuse("A scale other than 1 is not supported.");
   requireRank("input", input, 3, 4);
   requireRank("cos_cache", cosCache, 2);
   const width = addDims(cosCache.shape[1], cosCache.shape[1]);
-  const heads = (): number => node.int("num_heads", 0) || (shareOf(input.shape[2], width, node) as number);
+  const heads = (): number => node.int("num_heads", 0) || (divideEvenly(input.shape[2], width, node) as number);
   const x = input.ndim === 4 ? input : splitHeads(input, heads(), node);
   const positions = given.ndim < 2 ? iota([1, x.shape[2]], 1).add(reshape(given.astype("int32"), [])) : given;
   const [cos, sin] = [cosCache, sinCache].map((cache) => lookUp(node, cache, positions));
-  const y = rotated(x, rotationOf(x, cos, sin, node), node);
+  const y = applyRotary(x, rotationOf(x, cos, sin, node), node);
   return input.ndim === 4 ? y : joinHeads(y);
 };
 

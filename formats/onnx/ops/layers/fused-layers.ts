@@ -5,7 +5,7 @@ import { narrow } from "../../../../library/primitives/views.ts";
 import { add, matmul } from "../../../imported/broadcasting.ts";
 import { lookUp } from "../../../imported/indices.ts";
 import { requireInputs, requireRank } from "../../../imported/required-inputs.ts";
-import { biased, gemm, scaled, transposedIf } from "../math/products.ts";
+import { addBias, gemm, scaled, transposedIf } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, WINDOW_ATTRIBUTES } from "../operands.ts";
 import { convolve } from "../vision/convolutions.ts";
@@ -13,7 +13,7 @@ import { activationsOf } from "./gate-activations.ts";
 
 // The ops into which ONNX Runtime's optimizers fuse several of the standard ones.
 
-/** `x` through the activation that the node names, if any, with the `parameters` that it gives. */
+/** Applies the node's fused activation, if it has one. */
 function activated(x: Tensor, parameters: readonly number[], node: OnnxNode): Tensor {
   const name = node.string("activation", "");
   if (name === "Clip") return x.clip(parameters[0], parameters[1]);
@@ -33,18 +33,18 @@ const fusedMatMul: OnnxOp = (inputs, node) => {
   return scaled(matmul(a, b), node.float("alpha", 1));
 };
 
-/** `x` over its root mean square from the axis `first` on, and the factor that this took. */
-function overRootMeanSquare(x: Tensor, first: number, epsilon: number): [Tensor, Tensor] {
+/** Divides `x` by its root mean square over the axes from `first` on. Returns the result and the inverse RMS. */
+function rmsNormalize(x: Tensor, first: number, epsilon: number): [Tensor, Tensor] {
   const meanSquare = x.square().mean({ axis: range(first, x.ndim), keepdims: true });
   const factor = lax.rsqrt(meanSquare.add(epsilon));
   return [x.mul(factor), factor];
 }
 
-/** The layer normalization of `x` along its last axis, the mean that it took away, and the factor that it applied. */
+/** Layer normalization along the last axis. Returns the result, the mean and the inverse standard deviation. */
 function normalized(x: Tensor, scale: Tensor, bias: Tensor | undefined, node: OnnxNode, centres = true) {
   const mean = centres ? x.mean({ axis: -1, keepdims: true }) : undefined;
-  const [unit, factor] = overRootMeanSquare(mean ? x.sub(mean) : x, x.ndim - 1, node.float("epsilon", 1e-12));
-  return [biased(unit.mul(scale), bias), mean ?? np.zerosLike(factor), factor];
+  const [unit, factor] = rmsNormalize(mean ? x.sub(mean) : x, x.ndim - 1, node.float("epsilon", 1e-12));
+  return [addBias(unit.mul(scale), bias), mean ?? np.zerosLike(factor), factor];
 }
 
 const embedLayerNormalization: OnnxOp = (inputs, node) => {
@@ -72,7 +72,7 @@ export const FUSED_LAYERS: OnnxOps = {
     dtypesFrom: [1],
     run([x, scale], node) {
       const first = axisOf(node, x.ndim, -1);
-      const [unit, factor] = overRootMeanSquare(x, first, node.float("epsilon", 1e-5));
+      const [unit, factor] = rmsNormalize(x, first, node.float("epsilon", 1e-5));
       return [unit.mul(scale).astype(scale.dtype), factor];
     },
   },
@@ -89,18 +89,18 @@ export const FUSED_LAYERS: OnnxOps = {
     requiredInputs: [0, 2, 3, 5, 6],
     run: embedLayerNormalization,
   },
-  "com.microsoft.FastGelu": { opsets: [1, 1], run: ([x, bias]) => nn.gelu(biased(x, bias), { approximate: true }) },
+  "com.microsoft.FastGelu": { opsets: [1, 1], run: ([x, bias]) => nn.gelu(addBias(x, bias), { approximate: true }) },
   "com.microsoft.FusedConv": {
     opsets: [1, 1],
     attributes: [...WINDOW_ATTRIBUTES, "group", "activation", "activation_params"],
     requiredInputs: [0, 1],
     run: ([x, w, bias, residual], node) =>
-      activated(biased(convolve(node, x, w, bias), residual), node.floats("activation_params", []), node),
+      activated(addBias(convolve(node, x, w, bias), residual), node.floats("activation_params", []), node),
   },
   "com.microsoft.FusedGemm": {
     opsets: [1, 1],
     attributes: ["alpha", "beta", "transA", "transB", "activation", "activation_alpha", "activation_beta"],
-    // It concerns only a fused Selu, which is refused.
+    // This applies only to a fused Selu, which is not supported.
     ignoredAttributes: ["activation_gamma"],
     requiredInputs: [0, 1],
     run: fusedGemm,
@@ -123,7 +123,7 @@ export const FUSED_LAYERS: OnnxOps = {
     requiredInputs: [0, 1, 2],
     dtypesFrom: [0, undefined, undefined, 0],
     run([x, skip, scale, shift, bias], node) {
-      const sum = biased(x.add(skip), bias);
+      const sum = addBias(x.add(skip), bias);
       return [...normalized(sum, scale, shift, node), sum];
     },
   },
@@ -133,7 +133,7 @@ export const FUSED_LAYERS: OnnxOps = {
     requiredInputs: [0, 1, 2],
     dtypesFrom: [0, undefined, undefined, 0],
     run([x, skip, scale, bias], node) {
-      const sum = biased(x.add(skip), bias);
+      const sum = addBias(x.add(skip), bias);
       return [...normalized(sum, scale, undefined, node, false), sum];
     },
   },

@@ -4,14 +4,14 @@ import type { OnnxNode } from "../node.ts";
 
 export type Activation = (x: Tensor) => Tensor;
 
-interface Kind {
+interface ActivationKind {
   /** The default of each parameter that it takes. */
   readonly alpha?: number;
   readonly beta?: number;
   readonly apply: (x: Tensor, alpha: number, beta: number) => Tensor;
 }
 
-const KINDS = new Map<string, Kind>([
+const ACTIVATION_KINDS = new Map<string, ActivationKind>([
   ["affine", { alpha: 1, beta: 0, apply: (x, alpha, beta) => x.mul(alpha).add(beta) }],
   ["elu", { alpha: 1, apply: (x, alpha) => nn.elu(x, { alpha }) }],
   ["hardsigmoid", { alpha: 0.2, beta: 0.5, apply: (x, alpha, beta) => x.mul(alpha).add(beta).clip(0, 1) }],
@@ -35,7 +35,7 @@ export function activationsOf(
   const nextAlpha = alphas.values();
   const nextBeta = betas.values();
   return names.map((name) => {
-    const kind = KINDS.get(name.toLowerCase()) ?? node.refuse(`The activation "${name}" is not known.`);
+    const kind = ACTIVATION_KINDS.get(name.toLowerCase()) ?? node.refuse(`The activation "${name}" is not known.`);
     const alpha = kind.alpha === undefined ? 0 : (nextAlpha.next().value ?? kind.alpha);
     const beta = kind.beta === undefined ? 0 : (nextBeta.next().value ?? kind.beta);
     return (x) => kind.apply(x, alpha, beta);

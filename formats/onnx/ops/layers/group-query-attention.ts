@@ -14,8 +14,8 @@ import { checkedBetween, lookUp } from "../../../imported/indices.ts";
 import { scalarSizeOf } from "../../../imported/known.ts";
 import { requireInputs, requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { byExample, defaultScale, joinHeads, splitHeads } from "./heads.ts";
-import { type Rotation, rotated } from "./rotary.ts";
+import { defaultScale, joinHeads, perExample, splitHeads } from "./heads.ts";
+import { applyRotary, type Rotation } from "./rotary.ts";
 
 // ONNX Runtime's attention for decoders. Each example fills its cache from the start, and `seqlens_k` says how far:
 //
@@ -68,7 +68,7 @@ function rotationAt(positions: Tensor, cosCache: Tensor, sinCache: Tensor, node:
   };
 }
 
-/** The length of the present cache. Usually it grows by the new tokens, and saying so lets an artefact carry it with `grow`. */
+/** The length of the present cache. Where possible it is written as `past + tokens`, which `grow` needs to see. */
 function cacheLength(tokens: Dim, past: Dim, total: Dim): Dim {
   const grown = addDims(past, tokens);
   return decide({ left: total, relation: "==", right: grown }, !dependsOnData(total)) ? grown : maxDim(total, past);
@@ -81,7 +81,7 @@ function updatedCache(past: Tensor | undefined, fresh: Tensor, start: Tensor, le
     const shapes = `${formatShape(past.shape)} and ${formatShape(fresh.shape)}`;
     fail("shape-mismatch", `Its past and new entries may differ only in length, but have the shapes ${shapes}.`);
   }
-  // Under that name the compiler can write only the new entries, where the cache grows by just those.
+  // If the cache grows by just the new tokens, wrap the update in a composite, which a pass turns into an in-place write.
   if (length !== addDims(past.shape[2], fresh.shape[2])) return rebuiltCache(past, fresh, start, length);
   return composite("update_cache", [past, fresh, start], {}, (...own) => rebuiltCache(own[0], own[1], own[2], length));
 }
@@ -140,9 +140,9 @@ function refuseOtherForms(laterInputs: readonly Tensor[], node: OnnxNode): void 
 /** How many keys each example has, new ones included. Only in a prompt may that be fewer than the new `tokens`. */
 function keyCounts(lastKeys: Tensor, tokens: Dim, past: Dim, total: Dim, node: OnnxNode): Tensor {
   const followsPrompt = minDim(distanceBetween(total, tokens), 1);
-  const least = mulDims(followsPrompt, subDims(tokens, 1));
-  const most = subDims(minDim(total, addDims(past, tokens)), 1);
-  return byExample(checkedBetween(node, "seqlens_k", lastKeys, least, most)).add(1);
+  const lowest = mulDims(followsPrompt, subDims(tokens, 1));
+  const highest = subDims(minDim(total, addDims(past, tokens)), 1);
+  return perExample(checkedBetween(node, "seqlens_k", lastKeys, lowest, highest)).add(1);
 }
 
 const groupQueryAttention: OnnxOp = (inputs, node) => {
@@ -161,8 +161,9 @@ const groupQueryAttention: OnnxOp = (inputs, node) => {
   const start = np.maximum(counts.sub(tokens), 0);
 
   const [queryNorm, keyNorm] = inputs.slice(14);
-  if (Boolean(queryNorm) !== Boolean(keyNorm))
+  if (Boolean(queryNorm) !== Boolean(keyNorm)) {
     node.refuse("It needs both of q_norm_weight and k_norm_weight, or neither.");
+  }
   if (queryNorm) {
     query = normalizedHeads(query, queryNorm, node);
     key = normalizedHeads(key, keyNorm, node);
@@ -170,8 +171,8 @@ const groupQueryAttention: OnnxOp = (inputs, node) => {
   if (node.int("do_rotary", 0) === 1) {
     requireInputs(inputs, [7, 8]);
     const rotation = rotationAt(positionsOf(positionIds, start, tokens, total), cosCache, sinCache, node);
-    query = rotated(query, rotation, node);
-    key = rotated(key, rotation, node);
+    query = applyRotary(query, rotation, node);
+    key = applyRotary(key, rotation, node);
   }
   const length = cacheLength(tokens, past, total);
   key = updatedCache(pastKey, key, start, length);
@@ -218,7 +219,7 @@ export const GROUP_QUERY_ATTENTION: OnnxOps = {
       "softcap",
       "v_quant_type",
     ],
-    // They concern only inputs and outputs that are refused.
+    // These apply only to inputs and outputs that are not supported.
     ignoredAttributes: ["kv_cache_bit_width", "qk_output"],
     requiredInputs: [0, 5, 6],
     shapeInputs: [6],

@@ -9,7 +9,7 @@ import { broadcastInto } from "../../../imported/broadcasting.ts";
 import { unitVectors } from "../../../imported/reductions.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, checkShapes } from "../operands.ts";
-import { spaceOf, toChannelsFirst, toChannelsLast } from "../vision/spatial.ts";
+import { spatialShape, toChannelsFirst, toChannelsLast } from "../vision/spatial.ts";
 
 const epsilonOf = (node: OnnxNode): number => node.float("epsilon", 1e-5);
 
@@ -24,21 +24,16 @@ function isTraining(node: OnnxNode): boolean {
   return node.opset >= 7 ? range(1, 5).some((output) => node.hasOutput(output)) : node.int("is_test", 0) === 0;
 }
 
-/** In training it also gives the next running mean and variance, and those of this batch. */
+/** In training mode it also returns the next running mean and variance, and the mean and variance of this batch. */
 const batchNormalization: OnnxOp = ([input, ...given], node) => {
-  // Without `spatial`, each place has parameters of its own.
+  // If `spatial` is 0, each spatial position has its own parameters.
   const channels = node.int("spatial", 1) === 0 ? input.type.shape.slice(1) : [input.shape[1] ?? 1];
   const isSpatial = channels.length === 1 && input.ndim > 2;
   const flat = () => reshape(input, [input.shape[0], productOf(channels)]);
   const x = isSpatial ? toChannelsLast(input) : flat();
   const [scale, bias, runningMean, runningVariance] = given.map((values) => {
-    checkShapes(
-      node,
-      mayEqual(values.size, productOf(channels)),
-      "parameters with an entry for each channel",
-      input,
-      values,
-    );
+    const fits = mayEqual(values.size, productOf(channels));
+    checkShapes(node, fits, "parameters with an entry for each channel", input, values);
     return cast(values, x.dtype).ravel();
   });
   const axis = range(0, x.ndim - 1);
@@ -57,7 +52,7 @@ const batchNormalization: OnnxOp = ([input, ...given], node) => {
 
 const instanceNormalization: OnnxOp = ([x, scale, bias], node) =>
   nn.layerNorm(x, {
-    axis: range(2, 2 + spaceOf(node, x).length),
+    axis: range(2, 2 + spatialShape(node, x).length),
     epsilon: epsilonOf(node),
     scale: alongChannels(node, x, scale),
     bias: alongChannels(node, x, bias),
@@ -112,7 +107,7 @@ const meanVarianceNormalization: OnnxOp = ([x], node) => {
 
 const localResponseNormalization: OnnxOp = ([input], node) => {
   const size = node.int("size");
-  const others = [1, ...spaceOf(node, input).map(() => 1)];
+  const others = [1, ...spatialShape(node, input).map(() => 1)];
   const x = toChannelsLast(input);
   const padding = [...others.map(() => [0, 0]), [Math.floor((size - 1) / 2), Math.ceil((size - 1) / 2)]];
   const sums = lax.reduceWindow(x.square(), 0, np.add, [...others, size], { padding });

@@ -8,9 +8,9 @@ import type { Activation } from "./gate-activations.ts";
 export interface Layer {
   readonly node: OnnxNode;
   readonly hidden: number;
-  /** The product of a state with the recurrent weights: all of them, or those of `count` gates from the `first` on. */
+  /** Multiplies a state by the recurrent weights: all of them, or those of `count` gates starting at `first`. */
   readonly recur: (state: Tensor, first?: number, count?: number) => Tensor;
-  /** That of the input, and that of the recurrence. */
+  /** The input bias and the recurrent bias. */
   readonly biases?: readonly [Tensor, Tensor];
   readonly peepholes?: Tensor;
   readonly activations: readonly Activation[];
@@ -21,7 +21,7 @@ export interface Cell {
   readonly gates: number;
   readonly states: number;
   readonly activations: readonly string[];
-  /** What is added to the projected inputs before the loop, and the next states from one row of that sum. */
+  /** Returns the bias to add to the projected inputs before the loop, and the function for one time step. */
   make(layer: Layer): { bias?: Tensor; step(projected: Tensor, states: Tensor[]): Tensor[] };
 }
 
@@ -47,10 +47,11 @@ export const GRU: Cell = {
     const gate = (x: Tensor, i: number): Tensor => gatesOf(x, hidden, i);
     const resetsLast = node.int("linear_before_reset", 0) !== 0;
     const step = (x: Tensor, [h]: Tensor[]): Tensor[] => {
-      // Where the state is reset before its product, that product has to wait for the other.
+      // If the reset gate is applied before the matmul, the candidate needs a second matmul after the gates'.
       const product = resetsLast ? recur(h) : recur(h, 0, 2);
       const fed = resetsLast && biases ? product.add(biases[1]) : product;
-      const [update, reset] = [0, 1].map((i) => f(clip(gate(x, i).add(gate(fed, i)))));
+      const update = f(clip(gate(x, 0).add(gate(fed, 0))));
+      const reset = f(clip(gate(x, 1).add(gate(fed, 1))));
       const kept = resetsLast ? reset.mul(gate(fed, 2)) : recur(reset.mul(h), 2, 1);
       const candidate = g(clip(gate(x, 2).add(kept)));
       return [np.subtract(1, update).mul(candidate).add(update.mul(h))];

@@ -34,8 +34,11 @@ function activationsFor(node: OnnxNode, cell: Cell, directions: number): Activat
   return activationsOf(node, names, node.floats("activation_alpha", []), node.floats("activation_beta", []));
 }
 
-/** The last states, and the first state after each step. An example stands still where it is not `live`. */
-function unrolled(
+/**
+ * Runs `step` over time. `rows` holds the projected inputs, and optionally a mask that is false after the end of each
+ * example's sequence. Returns the final states, and the hidden state at each step.
+ */
+function scanOverTime(
   step: (x: Tensor, states: Tensor[]) => Tensor[],
   initial: Tensor[],
   rows: Tensor[],
@@ -47,14 +50,12 @@ function unrolled(
     return [next.map((state, i) => np.where(live, state, states[i])), np.where(live, next[0], 0)];
   };
   if (rows[0].shape[0] !== 1) return lax.scan(body, initial, { xs: rows, reverse });
-  const [last, y] = body(
-    initial,
-    rows.map((row) => entry(row, 0)),
-  );
+  const onlyStep = rows.map((row) => entry(row, 0));
+  const [last, y] = body(initial, onlyStep);
   return [last, np.expandDims(y, 0)];
 }
 
-/** The product of `x` with a matrix of the input's or the recurrent weights, in the direction `d`. */
+/** Multiplies `x` by the input weights or the recurrent weights of the direction `d`. */
 type Product = (x: Tensor, matrix: Tensor, of: "input" | "state", d: number) => Tensor;
 
 const recurrent =
@@ -88,7 +89,7 @@ const recurrent =
       const { bias, step } = cell.make({
         node,
         hidden,
-        // The views are taken inside the loop. Outside it they would be a copy made at each call, and no constant to pack once.
+        // Take these views inside the loop. Outside it, they would be copied at each call instead of being packed once.
         recur: (h, first = 0, gates = cell.gates) =>
           product(h, gatesOf(entry(r, d).T, hidden, first, gates), "state", d),
         biases: biases && [entry(biases, 0), entry(biases, 1)],
@@ -100,22 +101,14 @@ const recurrent =
       const initial = given.map((state) =>
         broadcast(state ? entry(state, d) : np.zeros([], { dtype: x.dtype }), [batch, hidden]),
       );
-      const [last, y] = unrolled(step, initial, [bias ? projected.add(bias) : projected, ...live], reverse);
-      // As in ONNX Runtime, an empty sequence ends in zeros, whatever it began with.
+      const [last, y] = scanOverTime(step, initial, [bias ? projected.add(bias) : projected, ...live], reverse);
+      // As in ONNX Runtime, the final state of an empty sequence is zero, whatever its initial state.
       return { y, last: ends ? last.map((state) => np.where(ends.greater(0), state, 0)) : last };
     });
-    const y = node.hasOutput(0)
-      ? stacked(
-          runs.map((run) => run.y),
-          1,
-        )
-      : undefined;
-    const last = given.map((_, i) =>
-      stacked(
-        runs.map((run) => run.last[i]),
-        layout,
-      ),
-    );
+    const outputs = runs.map((run) => run.y);
+    const y = node.hasOutput(0) ? stacked(outputs, 1) : undefined;
+    const finalStates = (i: number): Tensor[] => runs.map((run) => run.last[i]);
+    const last = given.map((_, i) => stacked(finalStates(i), layout));
     return [y && layout ? y.transpose(2, 0, 1, 3) : y, ...last];
   };
 

@@ -3,7 +3,7 @@ import type { Tensor } from "../../../../library/core/tensor.ts";
 import { np } from "../../../../library/namespaces.ts";
 import { narrow, reshape } from "../../../../library/primitives/views.ts";
 import type { OnnxNode } from "../node.ts";
-import { shareOf } from "./heads.ts";
+import { divideEvenly } from "./heads.ts";
 
 /** A rotary embedding, which turns pairs of features by angles that depend on the token's position. */
 export interface Rotation {
@@ -17,12 +17,13 @@ export interface Rotation {
 }
 
 /** `x`, `[batch, heads, length, size]`, with a rotary embedding. */
-export function rotated(x: Tensor, { cos, sin, width, interleaved }: Rotation, node: OnnxNode): Tensor {
+export function applyRotary(x: Tensor, { cos, sin, width, interleaved }: Rotation, node: OnnxNode): Tensor {
   const outer = x.shape.slice(0, 3);
-  const pairs = shareOf(width, 2, node);
+  const pairs = divideEvenly(width, 2, node);
   const rest = subDims(x.shape[3], width);
-  if (typeof rest === "number" && rest < 0)
+  if (typeof rest === "number" && rest < 0) {
     node.refuse(`It cannot rotate ${width} features of a head of ${x.shape[3]}.`);
+  }
   if (cos.shape[2] !== pairs || sin.shape[2] !== pairs) {
     node.refuse(`Its caches must have ${pairs} angles for each position.`);
   }

@@ -12,15 +12,16 @@ import { tryKnown } from "../../../imported/known.ts";
 import { reversePrefixes } from "../../../imported/rearranging.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { axisOf, choiceOf, ofOneType } from "../operands.ts";
+import { axisOf, checkSameDType, choiceOf } from "../operands.ts";
 
 /** `indices` as numbers, if they are known. Throws if one is out of range for an axis of `size`. */
 function knownIndices(indices: Tensor, size: Dim): number[] | undefined {
   const known = tryKnown(indices);
   if (!known?.every((index) => typeof index === "number")) return undefined;
   const outOfRange = typeof size === "number" ? known.find((index) => index < -size || index >= size) : undefined;
-  if (outOfRange !== undefined)
+  if (outOfRange !== undefined) {
     fail("invalid-index", `The index ${outOfRange} is out of range for an axis of size ${size}.`);
+  }
   return known;
 }
 
@@ -85,7 +86,7 @@ const gatherNd: OnnxOp = ([data, given], node) => {
 const scatter =
   (indicesOf: (node: OnnxNode, x: Tensor, indices: Tensor) => Tensor[]): OnnxOp =>
   ([x, indices, updates], node) => {
-    ofOneType(node, [x, updates]);
+    checkSameDType(node, [x, updates]);
     const reduction = choiceOf(node, "reduction", ["none", "add", "mul", "max", "min"]);
     const places = x.at(...indicesOf(node, x, indices));
     return places[reduction === "none" ? "set" : reduction](updates, { wrapNegativeIndices: false });

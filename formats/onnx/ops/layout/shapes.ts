@@ -26,7 +26,7 @@ import { knownAt, needsBinding, sizesOf, sizeTensor, specializeOn } from "../../
 import { squeezed, unitAxes } from "../../../imported/rearranging.ts";
 import { isNonNegative, markNonNegative } from "../../../imported/size-algebra.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { axesIn, axisOf, choiceOf, listedAxes, ofOneType } from "../operands.ts";
+import { axesIn, axisOf, checkSameDType, choiceOf, listedAxes } from "../operands.ts";
 
 // Reshape gives two entries of its shape a special meaning: -1 is inferred, and 0 copies the input's size. A symbolic
 // entry may turn out to be either, and most of this file deals with that.
@@ -145,7 +145,7 @@ const concat: OnnxOp = (inputs, node) => {
   const isMissing = ({ shape }: Tensor): boolean =>
     shape.length === 1 &&
     (joinsMatrices ? specializeOn({ left: shape[0], relation: "==", right: 0 }, true) : shape[0] === 0);
-  const parts = ofOneType(node, inputs).filter((x) => !isMissing(x));
+  const parts = checkSameDType(node, inputs).filter((x) => !isMissing(x));
   return parts.length === 0 ? inputs[0] : np.concatenate(parts, { axis: axisOf(node, parts[0].ndim) });
 };
 

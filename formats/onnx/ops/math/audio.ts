@@ -44,8 +44,9 @@ const dft: OnnxOp = ([x, given, axisInput], node) => {
   if (node.opset < 20) asked = node.int("axis", 1);
   else if (axisInput) asked = scalarNumberOf(axisInput, "axis");
   const axis = checkAxis("DFT", asked, x.ndim);
-  if (axis === x.ndim - 1)
+  if (axis === x.ndim - 1) {
     fail("invalid-axis", "The last axis holds the parts of each number, and is no axis of the signal.");
+  }
   const inverse = node.int("inverse", 0);
   const onesided = node.int("onesided", 0);
   const size = positive(given ?? sizeTensor(x.shape[axis]), "the length of the transform", node);
@@ -77,8 +78,9 @@ function withoutExactZeros([re, im]: Parts): Parts {
 const stft: OnnxOp = ([signal, frameStep, window, frameLength], node) => {
   // PyTorch's exporter leaves out the last axis of a real signal.
   const parts = signal.ndim === 2 ? [signal] : partsOf(signal);
-  if (parts[0].ndim !== 2)
+  if (parts[0].ndim !== 2) {
     fail("shape-mismatch", `The signal must have 3 axes, but it has ${formatShape(signal.shape)}.`);
+  }
   const step = positive(frameStep, "frame_step", node);
   const length = positive(frameLength ?? sizeTensor(window ? window.size : signal.shape[1]), "frame_length", node);
   if (window && window.size !== length) node.refuse(`Its window has ${window.size} points, but a frame has ${length}.`);

@@ -9,7 +9,7 @@ import { mean } from "../../../imported/reductions.ts";
 import { TensorProto_DataType as DataType } from "../../../schemas/onnx/onnx_pb.ts";
 import { ONNX_TYPES } from "../../dtypes.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { axisOf, choiceOf, ofOneType, scalar, unary } from "../operands.ts";
+import { axisOf, checkSameDType, choiceOf, scalar, unary } from "../operands.ts";
 import { widenPacked } from "../quantized/blocks.ts";
 
 type Binary = (x: Tensor, y: Tensor) => Tensor;
@@ -18,22 +18,23 @@ type Binary = (x: Tensor, y: Tensor) => Tensor;
 function alignLegacyBroadcast(node: OnnxNode, x: Tensor, y: Tensor): Tensor {
   if (node.opset >= 7 || !node.int("broadcast", 0) || !node.has("axis") || y.size === 1) return y;
   const after = x.ndim - axisOf(node, x.ndim) - y.ndim;
-  if (after < 0)
+  if (after < 0) {
     fail("shape-mismatch", `An operand of rank ${y.ndim} does not fit one of rank ${x.ndim} from that axis on.`);
+  }
   return reshape(y, [...y.shape, ...Array(after).fill(1)]);
 }
 
 const binary =
   (f: Binary): OnnxOp =>
   (inputs, node) => {
-    const [x, y] = ofOneType(node, inputs);
+    const [x, y] = checkSameDType(node, inputs);
     return broadcasting(f)(x, alignLegacyBroadcast(node, x, y));
   };
 
 const variadic =
   (f: Binary): OnnxOp =>
   (inputs, node) =>
-    ofOneType(node, inputs).reduce(broadcasting(f));
+    checkSameDType(node, inputs).reduce(broadcasting(f));
 
 /** Up to this exponent, repeated multiplication is faster than `pow` and as accurate. */
 const MAX_MULTIPLIED_EXPONENT = 4;
@@ -56,7 +57,7 @@ function power(x: Tensor, y: Tensor): Tensor {
 }
 
 const average: OnnxOp = (inputs, node) =>
-  isInexact(ofOneType(node, inputs)[0].dtype)
+  isInexact(checkSameDType(node, inputs)[0].dtype)
     ? inputs.reduce(add).div(inputs.length)
     : mean(np.stack(np.broadcastArrays(...broadcastOperands(inputs))), { axis: [0], keepdims: false });
 
@@ -185,7 +186,7 @@ export const ELEMENTWISE: OnnxOps = {
     opsets: [9, 29],
     requiredInputs: [0, 1, 2],
     run: ([condition, ...choices], node) => {
-      const [x, y] = ofOneType(node, choices);
+      const [x, y] = checkSameDType(node, choices);
       return where(condition, x, y);
     },
   },

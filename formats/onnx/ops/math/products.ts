@@ -15,8 +15,9 @@ export function scaled(x: Tensor, factor: number): Tensor {
 }
 
 export function gemm([a, b, c]: readonly Tensor[], node: OnnxNode): Tensor {
-  if (a.ndim !== 2 || b.ndim !== 2)
+  if (a.ndim !== 2 || b.ndim !== 2) {
     fail("shape-mismatch", `It multiplies matrices, but got ${a.ndim} and ${b.ndim} axes.`);
+  }
   const product = transposedIf(a, node.int("transA", 0)).matmul(transposedIf(b, node.int("transB", 0)));
   const y = scaled(product, node.float("alpha", 1));
   const beta = node.float("beta", 1);
@@ -25,7 +26,7 @@ export function gemm([a, b, c]: readonly Tensor[], node: OnnxNode): Tensor {
 }
 
 /** `x` with a bias added, if there is one. */
-export const biased = (x: Tensor, bias: Tensor | undefined): Tensor => (bias ? add(x, bias) : x);
+export const addBias = (x: Tensor, bias: Tensor | undefined): Tensor => (bias ? add(x, bias) : x);
 
 export const PRODUCTS: OnnxOps = {
   Det: { opsets: [11, 29], run: ([x]) => linalg.det(x) },

@@ -26,8 +26,9 @@ function sortRows(node: OnnxNode, packed: Tensor, groupIndex: Tensor): SortedWei
   const block = node.int("block_size");
   const members = range(0, Math.ceil(inner / block)).map((): number[] => []);
   const groupOfRow = dataOf(groupIndex).data;
-  if (groupIndex.dtype !== "int32" || groupOfRow.length < inner)
+  if (groupIndex.dtype !== "int32" || groupOfRow.length < inner) {
     fail("shape-mismatch", `Its g_idx must have an int32 for each of ${inner} rows.`);
+  }
   for (let row = 0; row < inner; row++) {
     const group = groupOfRow[row];
     if (!members[group]) fail("invalid-index", `Its g_idx names the group ${group}, but there are ${members.length}.`);
@@ -39,8 +40,9 @@ function sortRows(node: OnnxNode, packed: Tensor, groupIndex: Tensor): SortedWei
 
   const source = dataOf(packed).data as Uint8Array;
   const sourceRows = members.length * block;
-  if (packed.dtype !== "uint8" || source.length * 8 !== columns * sourceRows * bits)
+  if (packed.dtype !== "uint8" || source.length * 8 !== columns * sourceRows * bits) {
     fail("shape-mismatch", `Its weights must be ${(columns * sourceRows * bits) / 8} elements of uint8.`);
+  }
   const data = new Uint8Array((columns * rows.length * bits) / 8);
   for (let column = 0; column < columns; column++) {
     for (let i = 0; i < rows.length; i++) {

@@ -1,7 +1,7 @@
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { matmul } from "../../../imported/broadcasting.ts";
 import { requireInputs } from "../../../imported/required-inputs.ts";
-import { biased, scaled, transposedIf } from "../math/products.ts";
+import { addBias, scaled, transposedIf } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { WINDOW_ATTRIBUTES } from "../operands.ts";
 import { convolve } from "../vision/convolutions.ts";
@@ -41,8 +41,9 @@ const qLinearConv: OnnxOp = (inputs, node) => {
   const x = quantizedAt(inputs, 0);
   const w = quantizedAt(inputs, 3);
   const [scale, zero, bias] = inputs.slice(6);
-  if ([x.scale, scale, zero].some(({ size }) => size !== 1))
+  if ([x.scale, scale, zero].some(({ size }) => size !== 1)) {
     node.refuse("Its input and its result must each have one scale.");
+  }
   const sums = integerConvolution(node, x, w, bias);
   return rescaled(sums, byColumn(x.scale).mul(alongAxis(w.scale, 1, sums.ndim)), scale, zero);
 };
@@ -60,7 +61,7 @@ const qGemm: OnnxOp = (inputs, node) => {
   }));
   const [bias, scale, zero] = inputs.slice(6);
   if (scale) requireInputs(inputs, [8]);
-  const sums = biased(integerProduct(a, b), bias);
+  const sums = addBias(integerProduct(a, b), bias);
   const unit = productScale({ ...a, scale: scaled(a.scale, node.float("alpha", 1)) }, b);
   return scale ? rescaled(sums, unit, scale, zero) : sums.astype("float32").mul(unit);
 };
@@ -88,14 +89,14 @@ export const INTEGER_PRODUCTS: OnnxOps = {
   "com.microsoft.DynamicQuantizeMatMul": {
     opsets: [1, 1],
     requiredInputs: [0, 1, 2],
-    run: (inputs) => biased(dynamicProduct(inputs[0], quantizedAt(inputs, 1)), inputs[4]),
+    run: (inputs) => addBias(dynamicProduct(inputs[0], quantizedAt(inputs, 1)), inputs[4]),
   },
   "com.microsoft.MatMulIntegerToFloat": {
     opsets: [1, 1],
     requiredInputs: [0, 1, 2, 3],
     run([a, b, aScale, bScale, aZero, bZero, bias]) {
       const y = floatProduct({ values: a, scale: aScale, zero: aZero }, { values: b, scale: bScale, zero: bZero });
-      return biased(y, bias);
+      return addBias(y, bias);
     },
   },
   "com.microsoft.QGemm": {

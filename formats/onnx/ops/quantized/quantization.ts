@@ -32,7 +32,7 @@ export function quantizedAt(inputs: readonly Tensor[], first: number): Quantized
 }
 
 /** The zero point, or `undefined` if it is known to be all zeros. */
-export const unlessZero = (zero: Tensor | undefined): Tensor | undefined =>
+export const nonZeroOffset = (zero: Tensor | undefined): Tensor | undefined =>
   zero && !tryKnown(zero)?.every((element) => element === 0) ? zero : undefined;
 
 /** Reshapes a scale or zero point for broadcasting: to a scalar if it has one element, and else along `axis` of `rank`. */
@@ -50,7 +50,7 @@ export function centred(
   dtype: DType,
   place = (p: Tensor) => alongAxis(p, 0, 1),
 ): Tensor {
-  const offset = unlessZero(zero);
+  const offset = nonZeroOffset(zero);
   if (!offset) return x.astype(dtype);
   return x.astype(dtype).sub(checkBroadcastable("Quantization", "a zero point", place(offset), x.shape).astype(dtype));
 }
@@ -89,11 +89,12 @@ const quantizeLinear: OnnxOp = ([x, scale, givenZero], node) => {
   const named = PACKED_TYPES[node.int("output_dtype", 0)];
   const packedDType = named?.signed ? "int8" : "uint8";
   const dtype = named ? packedDType : dtypeAttribute(node, "output_dtype", zero?.dtype ?? "uint8");
-  if (isFloat(dtype) || (zero && zero.dtype !== dtype))
+  if (isFloat(dtype) || (zero && zero.dtype !== dtype)) {
     node.refuse(`It cannot quantize to ${dtype} with this zero point.`);
+  }
   const precision = dtypeAttribute(node, "precision", isFloat(scale.dtype) ? scale.dtype : "float64");
   const steps = x.astype(precision).div(broadcastParameter(scale, x, node).astype(precision));
-  const offset = unlessZero(zero);
+  const offset = nonZeroOffset(zero);
   const y = requantized(steps, offset && broadcastParameter(offset, x, node), dtype);
   const packed = named ?? packingOf(givenZero);
   return packed ? np.clip(y, 0 - biasOf(packed), 2 ** packed.bits - 1 - biasOf(packed)) : y;
@@ -102,17 +103,20 @@ const quantizeLinear: OnnxOp = ([x, scale, givenZero], node) => {
 /** DequantizeLinear of a constant of under 8 bits. */
 function dequantizeConstant(bytes: Tensor, packing: Packing, scale: Tensor, zeros: Tensor | undefined, node: OnnxNode) {
   const zeroPacking = packingOf(zeros);
-  if (zeros && (zeroPacking?.bits !== packing.bits || zeroPacking.signed !== packing.signed))
+  if (zeros && (zeroPacking?.bits !== packing.bits || zeroPacking.signed !== packing.signed)) {
     node.refuse("Its input and its zero point must have one type.");
+  }
   // The integers and their zero points are stored with the same bias, which cancels.
   const zero = zeros && zeroPacking ? unpack({ bytes: zeros, ...zeroPacking }) : byteScalar(biasOf(packing));
   const x = { bytes, ...packing };
   const block = node.int("block_size", 0);
-  if (block <= 0 || scale.size === 1)
+  if (block <= 0 || scale.size === 1) {
     return dequantizePacked(x, broadcastParameter(zero, x, node), broadcastParameter(scale, x, node));
+  }
   const axis = axisOf(node, x.shape.length, 1);
-  for (const { shape } of zeros ? [zero, scale] : [scale])
+  for (const { shape } of zeros ? [zero, scale] : [scale]) {
     checkParameterShape(shape, blockedShape(x.shape, axis, block), x.shape);
+  }
   return dequantizeBlocks(x, zero, scale, axis, block);
 }
 
@@ -122,7 +126,7 @@ const dequantizeLinear: OnnxOp = ([x, scale, givenZero], node) => {
   if (packing) return dequantizeConstant(x, packing, scale, givenZero, node).astype(dtype);
   const zero = widenPacked(givenZero);
   const place = (parameter: Tensor): Tensor => broadcastParameter(parameter, x, node);
-  const offset = unlessZero(zero);
+  const offset = nonZeroOffset(zero);
   // float32 holds every difference of narrower integers, but not of int32.
   const y = isNarrowInteger(x)
     ? dequantize(x, "integer", offset && place(offset), place(scale))

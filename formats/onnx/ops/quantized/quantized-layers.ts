@@ -6,7 +6,7 @@ import { dequantize } from "../../../../library/primitives/dequantize.ts";
 import { mayMatch, narrow, reshape } from "../../../../library/primitives/views.ts";
 import { broadcasting, where } from "../../../imported/broadcasting.ts";
 import { requireInputs } from "../../../imported/required-inputs.ts";
-import { biased } from "../math/products.ts";
+import { addBias } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, checkShapes, WINDOW_ATTRIBUTES } from "../operands.ts";
 import { POOLS } from "../vision/pools.ts";
@@ -77,11 +77,11 @@ const matMulNBits: OnnxOp = ([a, packed, scales, zeros, groups, bias], node) => 
     const zeroColumn = np.zeros(a.shape.with(-1, 1), { dtype: a.dtype });
     const activations = np.take(np.concatenate([a, zeroColumn], { axis: -1 }), sorted.rows, { axis: -1 });
     const weights = dequantize(sorted.packed, encoding, ofBlocks(zero), ofBlocks(byBlock(scales)), options);
-    return biased(activations.matmul(weights.reshape(columns, -1).T), bias);
+    return addBias(activations.matmul(weights.reshape(columns, -1).T), bias);
   }
   const values = packed.reshape(columns, blocks, (block * bits) / 8);
   const weights = dequantize(values, encoding, zero, byBlock(scales), options);
-  return biased(a.matmul(narrow(weights.reshape(columns, -1), 1, 0, inner).T), bias);
+  return addBias(a.matmul(narrow(weights.reshape(columns, -1), 1, 0, inner).T), bias);
 };
 
 /** A matmul with the 4-bit floats of bitsandbytes, whose blocks may cross from one row of the weights to the next. */

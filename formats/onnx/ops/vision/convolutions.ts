@@ -14,16 +14,16 @@ import {
   checkRoom,
   listOf,
   padsOf,
-  slidingOf,
-  spaceOf,
+  spatialShape,
   toChannelsFirst,
   toChannelsLast,
+  windowGeometry,
 } from "./spatial.ts";
 
-/** The window of the weights `w`, which `kernel_shape` may repeat. */
+/** The spatial shape of the weights `w`, which must agree with `kernel_shape` if the node has that. */
 export function windowOf(node: OnnxNode, x: Tensor, w: Tensor): Shape {
   checkShapes(node, x.ndim === w.ndim, "an input and weights of one rank", x, w);
-  const window = spaceOf(node, w);
+  const window = spatialShape(node, w);
   const stated = node.ints("kernel_shape", []);
   checkShapes(node, stated.length === 0 || mayMatch(stated, window), `weights with its kernel_shape, [${stated}]`, w);
   return window;
@@ -38,7 +38,7 @@ export function withBias(node: OnnxNode, y: Tensor, bias?: Tensor): Tensor {
 
 /** The convolution that the attributes of `node` describe, with everything in ONNX's layout. */
 export function convolve(node: OnnxNode, x: Tensor, w: Tensor, bias?: Tensor): Tensor {
-  const sliding = slidingOf(node, spaceOf(node, x), windowOf(node, x, w));
+  const sliding = windowGeometry(node, spatialShape(node, x), windowOf(node, x, w));
   const { strides, dilations, padding } = sliding;
   checkRoom(node, x, sliding, padding);
   const y = lax.convGeneralDilated(toChannelsLast(x), transpose(w, [...range(2, w.ndim), 1, 0]), strides, padding, {
@@ -49,20 +49,22 @@ export function convolve(node: OnnxNode, x: Tensor, w: Tensor, bias?: Tensor): T
   return toChannelsFirst(withBias(node, y, bias));
 }
 
-/** Moves the phases among the channels of `phases`, which are `[groups, ...strides, features]`, into its space. */
+/** Depth to space: takes channels laid out as `[groups, ...strides, features]`, and interleaves the strides into space. */
 function interleave(phases: Tensor, groups: number, strides: readonly number[], features: Dim): Tensor {
   const rank = strides.length;
   const [batch, ...space] = phases.type.shape.slice(0, -1);
   const order = [0, ...alternate(range(1, rank + 1), range(rank + 2, 2 * rank + 2)), rank + 1, 2 * rank + 2];
-  const woven = transpose(reshape(phases, [batch, ...space, groups, ...strides, features]), order);
-  return reshape(woven, [batch, ...space.map((size, i) => mulDims(size, strides[i])), mulDims(groups, features)]);
+  const interleaved = transpose(reshape(phases, [batch, ...space, groups, ...strides, features]), order);
+  return reshape(interleaved, [batch, ...space.map((size, i) => mulDims(size, strides[i])), mulDims(groups, features)]);
 }
 
 /**
- * A transposed convolution, uncut and channels-last. The places of the result that are a stride apart take the same
- * taps, so each such phase is a plain convolution. They are worked out as features, and then interleaved.
+ * A channels-last transposed convolution, before cropping. Output positions that are a stride apart (a phase) use the
+ * same taps, so each phase is an ordinary convolution. This computes all the phases as extra output channels of one
+ * convolution, and then interleaves them. With stride 2 in one dimension, the even outputs use the taps 0, 2, … and the
+ * odd outputs the taps 1, 3, …
  */
-function spread(
+function transposedConv(
   x: Tensor,
   w: Tensor,
   groups: number,
@@ -71,35 +73,36 @@ function spread(
 ): Tensor {
   const rank = strides.length;
   const [channels, features, ...window] = w.type.shape;
-  // Along a strided axis, the gaps of a dilated window are written out.
+  // Along a strided axis, the dilation is written into the weights as zeros.
   const gaps = dilations.map((dilation, i) => (strides[i] > 1 ? dilation : 1));
   const rhsDilation = dilations.map((dilation, i) => dilation / gaps[i]);
   const spans = window.map((size, i) => dilatedSize(size, gaps[i]));
   const taps = spans.map((span, i) => ceilDivDims(span, strides[i]));
   const filling = taps.map((count, i) => [0, subDims(mulDims(count, strides[i]), spans[i]), gaps[i] - 1]);
-  const each = floorDivDims(channels, groups);
-  const split = reshape(lax.pad(w, 0, [[0, 0, 0], [0, 0, 0], ...filling]), [
-    groups,
-    each,
-    features,
-    ...alternate(taps, strides),
+  const groupChannels = floorDivDims(channels, groups);
+  const paddedWeights = lax.pad(w, 0, [[0, 0, 0], [0, 0, 0], ...filling]);
+  const split = reshape(paddedWeights, [groups, groupChannels, features, ...alternate(taps, strides)]);
+  const tapAxes = range(0, rank).map((i) => 3 + 2 * i);
+  const phaseAxes = tapAxes.map((axis) => axis + 1);
+  const kernel = transpose(reverse(split, tapAxes), [...tapAxes, 1, 0, ...phaseAxes, 2]).reshape([
+    ...taps,
+    groupChannels,
+    -1,
   ]);
-  const [tapAxes, phaseAxes] = [3, 4].map((first) => range(0, rank).map((i) => first + 2 * i));
-  const kernel = transpose(reverse(split, tapAxes), [...tapAxes, 1, 0, ...phaseAxes, 2]).reshape([...taps, each, -1]);
 
   const padding = taps.map((count, i) => Array(2).fill(mulDims(subDims(count, 1), rhsDilation[i])));
   const options = { rhsDilation, dimensionNumbers: channelsLast(x.ndim), featureGroupCount: groups };
   const phases =
     groups === 1 && taps.every((count) => count === 1)
-      ? x.matmul(kernel.reshape([each, -1]))
+      ? x.matmul(kernel.reshape([groupChannels, -1]))
       : lax.convGeneralDilated(x, kernel, Array(rank).fill(1), padding, options);
   return interleave(phases, groups, strides, features);
 }
 
-// Each phase that is a convolution of its own is a kernel too, and its features should fill the columns of a tile.
-const SEPARATE_PHASES = { most: 9, leastFeatures: 8, leastSaving: 1.5 };
+// A separate convolution per phase costs a kernel each, and needs enough features to fill the columns of a tile.
+const SEPARATE_PHASES = { maxPhases: 9, minFeatures: 8, minSaving: 1.5 };
 
-/** Whether `spread` would fill so much of the window with zeros that `spreadByPhases` is faster. 3 taps in strides of 2 are. */
+/** Whether `transposedConv` would pad the window with so many zeros that `transposedConvByPhase` is faster, as for 3×3 with stride 2. */
 function hasUnevenPhases(w: Tensor, groups: number, strides: readonly number[], dilations: readonly number[]): boolean {
   const { shape } = w.type;
   if (!isStatic(shape) || dilations.some((dilation) => dilation !== 1)) return false;
@@ -107,14 +110,14 @@ function hasUnevenPhases(w: Tensor, groups: number, strides: readonly number[], 
   const filled = window.map((size, i) => Math.ceil(size / strides[i]) * strides[i]);
   return (
     window.every((size, i) => size >= strides[i]) &&
-    elementCount(strides) <= SEPARATE_PHASES.most &&
-    groups * features >= SEPARATE_PHASES.leastFeatures &&
-    elementCount(filled) >= SEPARATE_PHASES.leastSaving * elementCount(window)
+    elementCount(strides) <= SEPARATE_PHASES.maxPhases &&
+    groups * features >= SEPARATE_PHASES.minFeatures &&
+    elementCount(filled) >= SEPARATE_PHASES.minSaving * elementCount(window)
   );
 }
 
-/** What `spread` gives for an undilated window, with a convolution for each phase that has only the taps of that phase. */
-function spreadByPhases(x: Tensor, w: Tensor, groups: number, strides: readonly number[]): Tensor {
+/** The same result as `transposedConv` for an undilated window, from one convolution per phase with only that phase's taps. */
+function transposedConvByPhase(x: Tensor, w: Tensor, groups: number, strides: readonly number[]): Tensor {
   const rank = strides.length;
   const [channels, features, ...window] = w.shape as number[];
   const split = reshape(w, [groups, channels / groups, features, ...window]);
@@ -133,20 +136,17 @@ function spreadByPhases(x: Tensor, w: Tensor, groups: number, strides: readonly 
   return interleave(joined, 1, strides, groups * features);
 }
 
-/** The `[start, size]` of the part of each axis that is kept, where the whole result has the sizes `whole`. */
-function keptPart(node: OnnxNode, whole: Shape, same: Shape): Dim[][] {
+/** The `[start, size]` to keep of each axis. `whole` is the shape before cropping, and `same` the shape for SAME padding. */
+function cropOf(node: OnnxNode, whole: Shape, same: Shape): Dim[][] {
   const mode = autoPadOf(node);
   const stated = node.ints("output_shape", []);
   if (stated.length === 0 && !mode.startsWith("SAME")) {
     return padsOf(node, whole.length).map(([before, after], i) => [before, subDims(whole[i], before + after)]);
   }
-  // Some exporters put the batch and the channels first.
-  const sizes =
-    stated.length === 0
-      ? same
-      : stated.length === whole.length + 2
-        ? stated.slice(2)
-        : listOf(node, "output_shape", whole.length, 0);
+  let sizes = same;
+  // Some exporters include the batch and the channels in output_shape.
+  if (stated.length === whole.length + 2) sizes = stated.slice(2);
+  else if (stated.length > 0) sizes = listOf(node, "output_shape", whole.length, 0);
   return sizes.map((size, i) => {
     const total = maxDim(subDims(whole[i], size), 0);
     return [mode === "SAME_UPPER" ? floorDivDims(total, 2) : ceilDivDims(total, 2), size];
@@ -154,9 +154,10 @@ function keptPart(node: OnnxNode, whole: Shape, same: Shape): Dim[][] {
 }
 
 const convTranspose: OnnxOp = ([x, w, bias], node) => {
-  const space = spaceOf(node, x);
+  const space = spatialShape(node, x);
   const window = windowOf(node, x, w);
-  const [strides, dilations] = ["strides", "dilations"].map((name) => listOf(node, name, space.length, 1));
+  const strides = listOf(node, "strides", space.length, 1);
+  const dilations = listOf(node, "dilations", space.length, 1);
   const extra = listOf(node, "output_padding", space.length, 0);
   const groups = node.int("group", 1);
   const fits =
@@ -166,13 +167,13 @@ const convTranspose: OnnxOp = ([x, w, bias], node) => {
   checkShapes(node, fits, `weights for each channel of its input, in ${groups} equal groups`, x, w);
 
   const y = hasUnevenPhases(w, groups, strides, dilations)
-    ? spreadByPhases(toChannelsLast(x), w, groups, strides)
-    : spread(toChannelsLast(x), w, groups, strides, dilations);
+    ? transposedConvByPhase(toChannelsLast(x), w, groups, strides)
+    : transposedConv(toChannelsLast(x), w, groups, strides, dilations);
   const whole = space.map((size, i) =>
     addDims(mulDims(subDims(size, 1), strides[i]), addDims(dilatedSize(window[i], dilations[i]), extra[i])),
   );
   const same = space.map((size, i) => mulDims(size, strides[i]));
-  const cuts = keptPart(node, whole, same).map(([start, size], i) => [
+  const cuts = cropOf(node, whole, same).map(([start, size], i) => [
     subDims(0, start),
     subDims(addDims(start, size), y.shape[i + 1]),
     0,

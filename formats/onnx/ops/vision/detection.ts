@@ -13,7 +13,7 @@ import { clamped, sumOf, tapsAround, weightedPixels } from "./interpolation.ts";
 import { toChannelsFirst, toChannelsLast } from "./spatial.ts";
 import { suppress } from "./suppression.ts";
 
-/** Each trip of the loop takes one sample in every bin. Without a `sampling_ratio`, the largest region decides how many. */
+/** Each iteration takes one sample in every bin. Without a `sampling_ratio`, the largest region sets their number. */
 const roiAlign: OnnxOp = ([x, rois, indices], node) => {
   const [count] = rois.shape;
   const fits = x.ndim === 4 && mayMatch(rois.shape, [count, 4]) && mayMatch(indices.shape, [count]);
@@ -48,12 +48,8 @@ const roiAlign: OnnxOp = ([x, rois, indices], node) => {
     return np.where(counts, averages ? total.add(sumOf(terms)) : greatest(), total);
   };
   const trips = rows.most.mul(columns.most);
-  const total = lax.foriLoop(
-    0,
-    (tryKnown(trips)?.[0] as number) ?? trips,
-    step,
-    filled([count, ...bins, x.shape[1]], 0, x.dtype),
-  );
+  const zeros = filled([count, ...bins, x.shape[1]], 0, x.dtype);
+  const total = lax.foriLoop(0, (tryKnown(trips)?.[0] as number) ?? trips, step, zeros);
   return toChannelsFirst(
     averages ? total.div(np.maximum(rows.samples.mul(columns.samples), 1).get("...", null)) : total,
   );
@@ -65,23 +61,24 @@ type Box = readonly (readonly number[])[];
 const f32 = Math.fround;
 const areaOf = (box: Box): number => box.reduce((area, [low, high]) => f32(area * Math.max(f32(high - low), 0)), 1);
 
-/** The area that two boxes share, over that which they cover. It is rounded as float32 is, like the threshold. */
+/** Intersection over union, rounded to float32 as the threshold is. */
 function overlapOf(a: Box, b: Box): number {
   const shared = areaOf(a.map(([low, high], axis) => [Math.max(low, b[axis][0]), Math.min(high, b[axis][1])]));
   return shared > 0 ? f32(shared / f32(f32(areaOf(a) + areaOf(b)) - shared)) : 0;
 }
 
-/** Where its operands can be read, it runs on the host, and has nothing to compile. */
+/** Runs in JavaScript if the operands' values can be read, so that nothing is compiled. Otherwise see `suppression.ts`. */
 const nonMaxSuppression: OnnxOp = ([boxes, scores, ...limits], node) => {
   const fits = scores.ndim === 3 && mayMatch(boxes.shape, [scores.shape[0], scores.shape[2], 4]);
   checkShapes(node, fits, "boxes of [batch, count, 4] and scores of [batch, classes, count]", boxes, scores);
   const byCentre = node.int("center_point_box", 0) !== 0;
   const isConstant = (x: Tensor | undefined) => !x || tryKnown(x)?.every((value) => typeof value === "number");
-  if (!valuesAreVisible() && ![boxes, scores, ...limits].every(isConstant))
+  if (!valuesAreVisible() && ![boxes, scores, ...limits].every(isConstant)) {
     return suppress(boxes, scores, limits, byCentre);
+  }
   const coordinates = numbersOf(boxes, "boxes");
   const points = numbersOf(scores, "scores");
-  const [most = 0, mostOverlap = 0, leastScore] = range(0, 3).map(
+  const [most = 0, iouThreshold = 0, scoreThreshold] = range(0, 3).map(
     (i) => limits[i] && numbersOf(limits[i], "a threshold")[0],
   );
   const [images, classes, count] = scores.shape;
@@ -97,12 +94,12 @@ const nonMaxSuppression: OnnxOp = ([boxes, scores, ...limits], node) => {
     const image = Math.floor(row / classes);
     const kind = row % classes;
     const scoreOf = (i: number): number => points[row * count + i];
-    const candidates = range(0, count).filter((i) => leastScore === undefined || scoreOf(i) > leastScore);
+    const candidates = range(0, count).filter((i) => scoreThreshold === undefined || scoreOf(i) > scoreThreshold);
     const kept: Box[] = [];
     for (const i of candidates.sort((a, b) => scoreOf(b) - scoreOf(a))) {
       if (kept.length >= most) break;
       const box = boxAt(image * count + i);
-      if (kept.some((other) => overlapOf(box, other) > mostOverlap)) continue;
+      if (kept.some((other) => overlapOf(box, other) > iouThreshold)) continue;
       kept.push(box);
       selected.push(image, kind, i);
     }

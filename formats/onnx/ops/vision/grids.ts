@@ -6,10 +6,11 @@ import { iota, mayEqual, mayMatch, reshape } from "../../../../library/primitive
 import { sizesOf } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { checkShapes, choiceOf } from "../operands.ts";
-import { amidZeros, clamped, sumOf, type Tap, tapsAround, weightedPixels } from "./interpolation.ts";
-import { spaceOf, toChannelsFirst, toChannelsLast } from "./spatial.ts";
+import { clamped, sumOf, type Tap, tapsAround, weightedPixels, zeroPadded } from "./interpolation.ts";
+import { spatialShape, toChannelsFirst, toChannelsLast } from "./spatial.ts";
 
-// A grid names places from -1 to 1, last axis first. Those ends are the centres of the corner pixels, or their edges.
+// A grid holds coordinates from -1 to 1, last axis first. With align_corners, -1 and 1 are the centres of the corner
+// pixels, and otherwise their outer edges.
 
 const alignsCorners = (node: OnnxNode): boolean => node.int("align_corners", 0) !== 0;
 
@@ -19,11 +20,11 @@ function reflected(tap: Tap, size: Dim, node: OnnxNode): Tap {
   return { ...tap, at: np.minimum(at, np.subtract(subDims(period, alignsCorners(node) ? 0 : 1), at)) };
 }
 
-const PADDINGS = { zeros: amidZeros, border: clamped, reflection: reflected };
+const PADDINGS = { zeros: zeroPadded, border: clamped, reflection: reflected };
 const MODES = { linear: "linear", bilinear: "linear", nearest: "nearest", cubic: "cubic", bicubic: "cubic" } as const;
 
 const gridSample: OnnxOp = ([x, grid], node) => {
-  const space = spaceOf(node, x);
+  const space = spatialShape(node, x);
   const fits = grid.ndim === x.ndim && grid.shape[x.ndim - 1] === space.length && mayEqual(grid.shape[0], x.shape[0]);
   checkShapes(node, fits, `a grid of [batch, ...space, ${space.length}]`, x, grid);
   const mode = MODES[choiceOf(node, "mode", ["linear", "bilinear", "nearest", "cubic", "bicubic"])];
@@ -42,12 +43,8 @@ const affineGrid: OnnxOp = ([theta, size], node) => {
   const [batch, , ...space] = sizesOf(size, "size");
   const rank = space.length;
   if (rank === 0) node.refuse("Its size must list a batch, channels and at least one more axis.");
-  checkShapes(
-    node,
-    mayMatch(theta.shape, [batch, rank, rank + 1]),
-    `a theta of [${batch}, ${rank}, ${rank + 1}]`,
-    theta,
-  );
+  const fits = mayMatch(theta.shape, [batch, rank, rank + 1]);
+  checkShapes(node, fits, `a theta of [${batch}, ${rank}, ${rank + 1}]`, theta);
   const ones = space.map(() => 1);
   const column = (i: number) => reshape(theta.get("...", i), [theta.shape[0], ...ones, rank]);
   const terms = space.map((count, axis) => {

@@ -3,7 +3,7 @@ import type { Tensor } from "../../../../library/core/tensor.ts";
 import { cubicWeight } from "../../../../library/image/filters.ts";
 import { np } from "../../../../library/namespaces.ts";
 
-/** One of the pixels along an axis that a sample is made of. */
+/** One of the pixels along an axis that an interpolated sample reads. */
 export interface Tap {
   readonly at: Tensor;
   readonly weight?: Tensor;
@@ -16,19 +16,20 @@ export function tapsAround(places: Tensor, mode: "nearest" | "linear" | "cubic")
   if (mode === "nearest") return [{ at: places.round().astype("int32") }];
   const pixel = places.floor().astype("int32");
   const share = places.sub(places.floor());
-  if (mode === "cubic")
+  if (mode === "cubic") {
     return [-1, 0, 1, 2].map((step) => ({ at: pixel.add(step), weight: cubicWeight(share.sub(step), -0.75) }));
+  }
   return [
     { at: pixel, weight: np.subtract(1, share) },
     { at: pixel.add(1), weight: share },
   ];
 }
 
-/** `tap` in an axis of `size` that repeats its ends. */
+/** Edge padding: clamps `tap` to an axis of `size`. */
 export const clamped = (tap: Tap, size: Dim): Tap => ({ ...tap, at: np.clip(tap.at, 0, subDims(size, 1)) });
 
-/** `tap` in an axis of `size` with zeros around it. */
-export const amidZeros = (tap: Tap, size: Dim): Tap => ({
+/** Zero padding: a `tap` outside an axis of `size` reads 0. */
+export const zeroPadded = (tap: Tap, size: Dim): Tap => ({
   ...clamped(tap, size),
   inside: np.logicalAnd(tap.at.greaterEqual(0), tap.at.less(size)),
 });
@@ -37,7 +38,7 @@ export const sumOf = (terms: readonly Tensor[]): Tensor => terms.reduce((sum, te
 const productOf = (factors: readonly Tensor[]): Tensor => factors.reduce((product, factor) => product.mul(factor));
 const allOf = (masks: readonly Tensor[]): Tensor => masks.reduce((all, mask) => np.logicalAnd(all, mask));
 
-/** The weighted pixels of the channels-last `images`, for each way to choose a tap on every axis after the `leading` ones. */
+/** The terms of an interpolation in channels-last `images`: one for each combination of a tap from every one of `axes`. */
 export function weightedPixels(
   images: Tensor,
   leading: readonly Tensor[],

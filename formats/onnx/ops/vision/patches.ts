@@ -10,12 +10,12 @@ import { sizesOf } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { checkShapes, WINDOW_ATTRIBUTES } from "../operands.ts";
 import { windowOf, withBias } from "./convolutions.ts";
-import { amidZeros, sumOf, tapsAround, weightedPixels } from "./interpolation.ts";
-import { slidingOf, spaceOf, toChannelsFirst } from "./spatial.ts";
+import { sumOf, tapsAround, weightedPixels, zeroPadded } from "./interpolation.ts";
+import { spatialShape, toChannelsFirst, windowGeometry } from "./spatial.ts";
 
-/** The windows that `node` slides over `space`. For each axis, `places` has where each tap of each lies in the padded image. */
+/** The windows that `node` slides over `space`. `places[axis][tap, window]` is a coordinate in the padded image. */
 function patchesOf(node: OnnxNode, space: Shape, window: Shape) {
-  const { strides, dilations, padding } = slidingOf(node, space, window);
+  const { strides, dilations, padding } = windowGeometry(node, space, window);
   const padded = padding.map(([before, after], i) => addDims(space[i], addDims(before, after)));
   const counts = windowCounts(node.op, padded, { window, strides, dilation: dilations }, new Conditions());
   const shape = [...window, ...counts];
@@ -46,7 +46,7 @@ const col2Im: OnnxOp = ([columns, imageShape, blockShape], node) => {
 
 /** Samples the input at each shifted tap, and multiplies those patches by the weights. */
 const deformConv: OnnxOp = ([x, w, offsets, bias, mask], node) => {
-  const space = spaceOf(node, x);
+  const space = spatialShape(node, x);
   const [batch, channels] = x.type.shape;
   const { counts, places, starts } = patchesOf(node, space, windowOf(node, x, w));
   const [taps, windows] = places[0].shape;
@@ -64,7 +64,7 @@ const deformConv: OnnxOp = ([x, w, offsets, bias, mask], node) => {
 
   const moves = perTap("offsets", offsets, space.length);
   const around = space.map((size, i) =>
-    tapsAround(moves.get("...", i, ":").add(places[i].sub(starts[i])), "linear").map((tap) => amidZeros(tap, size)),
+    tapsAround(moves.get("...", i, ":").add(places[i].sub(starts[i])), "linear").map((tap) => zeroPadded(tap, size)),
   );
   const split = reshape(x, [batch, shifts, floorDivDims(channels, shifts), ...space]);
   const images = transpose(split, [0, 1, ...range(3, split.ndim), 2]);

@@ -16,24 +16,24 @@ import {
   autoPadOf,
   checkRoom,
   listOf,
-  type Sliding,
-  slidingOf,
-  spaceOf,
+  spatialShape,
   toChannelsFirst,
   toChannelsLast,
+  type WindowGeometry,
+  windowGeometry,
 } from "./spatial.ts";
 
-type Padding = Sliding["padding"];
+type Padding = WindowGeometry["padding"];
 
-/** `reach` is the padding with what `ceil_mode` adds to it. */
-interface Pool extends Sliding {
+interface Pool extends WindowGeometry {
+  /** The padding, plus what `ceil_mode` adds to it. */
   readonly reach: Padding;
 }
 
 function geometryOf(node: OnnxNode, x: Tensor): Pool {
-  const space = spaceOf(node, x);
+  const space = spatialShape(node, x);
   if (node.ints("kernel_shape").length === 0) node.refuse("Its kernel_shape is empty.");
-  const sliding = slidingOf(node, space, listOf(node, "kernel_shape", space.length, 1));
+  const sliding = windowGeometry(node, space, listOf(node, "kernel_shape", space.length, 1));
   const { padding, strides, spans } = sliding;
   if (node.int("ceil_mode", 0) === 0 || autoPadOf(node) !== "NOTSET") return { ...sliding, reach: padding };
   // Room for a last, partial window, unless that would start beyond the input.
@@ -50,14 +50,12 @@ function poolOf(node: OnnxNode, x: Tensor): Pool {
   return pool;
 }
 
-const padded = (x: Tensor, fill: number, padding: Padding): Tensor =>
-  lax.pad(
-    x,
-    filled([], fill, x.dtype),
-    [[0, 0], ...padding, [0, 0]].map((pair) => [...pair, 0]),
-  );
+function padded(x: Tensor, fill: number, padding: Padding): Tensor {
+  const widths = [[0, 0], ...padding, [0, 0]].map((pair) => [...pair, 0]);
+  return lax.pad(x, filled([], fill, x.dtype), widths);
+}
 
-/** The windows of a channels-last `x`. The first half of the axes says which window, and the rest where in it. */
+/** The windows of a channels-last `x`. The first half of the result's axes pick a window, and the second half a tap. */
 const windowsOf = (x: Tensor, fill: number, { window, strides, dilations, reach }: Pool): Tensor =>
   apply("windows", [padded(x, fill, reach)], {
     window: [1, ...window, 1],
@@ -71,8 +69,8 @@ const isPadded = (padding: Padding): boolean => padding.flat().some((width) => w
 
 const positionsIn = (shape: Shape): Tensor => reshape(iota([productOf(shape)], 0), shape);
 
-/** Where in all of `x` the first greatest element of each window lies. */
-function placesOfMaxima(node: OnnxNode, x: Tensor, pool: Pool, windows: Tensor, maxima: Tensor): Tensor {
+/** The flat index into `x` of the first maximum of each window. */
+function indicesOfMaxima(node: OnnxNode, x: Tensor, pool: Pool, windows: Tensor, maxima: Tensor): Tensor {
   const none = identityOf("min", "int32");
   const positions = windowsOf(toChannelsLast(positionsIn(x.type.shape)), none, pool);
   const wins = np.logicalOr(windows.equal(keepAxes(maxima, windows.type.shape, tapAxes(windows))), np.isnan(windows));
@@ -89,7 +87,7 @@ const maxPool: OnnxOp = ([x], node) => {
   const maxima = composite("window_max", [windows], {}, (taps) => reduce("max", taps, tapAxes(taps)));
   return [
     toChannelsFirst(maxima),
-    node.hasOutput(1) ? placesOfMaxima(node, x, pool, windows, maxima).astype("int64") : undefined,
+    node.hasOutput(1) ? indicesOfMaxima(node, x, pool, windows, maxima).astype("int64") : undefined,
   ];
 };
 
@@ -121,11 +119,11 @@ const lpPool: OnnxOp = ([x], node) => {
 const globalPool =
   (f: (x: Tensor, along: ReduceOptions, node: OnnxNode) => Tensor): OnnxOp =>
   ([x], node) => {
-    const axis = range(1, spaceOf(node, x).length + 1);
+    const axis = range(1, spatialShape(node, x).length + 1);
     return toChannelsFirst(f(toChannelsLast(x), { axis, keepdims: true }, node));
   };
 
-/** The indices count in the stated shape, as they do in the input of the MaxPool that gave them. */
+/** The indices are flat indices into the output shape, as they were into the input of the MaxPool that produced them. */
 const maxUnpool: OnnxOp = ([x, indices, stated], node) => {
   checkShapes(node, mayMatch(x.shape, indices.shape), "an index for each element", x, indices);
   const { window, strides, padding } = geometryOf(node, x);
@@ -133,12 +131,9 @@ const maxUnpool: OnnxOp = ([x, indices, stated], node) => {
     subDims(addDims(mulDims(subDims(x.shape[i + 2], 1), strides[i]), size), addDims(padding[i][0], padding[i][1])),
   );
   const shape = stated ? sizesOf(stated, "output_shape") : [...x.shape.slice(0, 2), ...space];
-  return reshape(
-    filled([productOf(shape)], 0, x.dtype)
-      .at(checkedIndices(node, indices.ravel(), productOf(shape)))
-      .set(x.ravel()),
-    shape,
-  );
+  const zeros = filled([productOf(shape)], 0, x.dtype);
+  const positions = checkedIndices(node, indices.ravel(), productOf(shape));
+  return reshape(zeros.at(positions).set(x.ravel()), shape);
 };
 
 export const POOLS: OnnxOps = {

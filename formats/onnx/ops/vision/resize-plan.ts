@@ -27,11 +27,12 @@ const needsFixedSize = (node: OnnxNode, cause: string, size: Dim): never =>
   );
 
 function byScale(node: OnnxNode, axis: number, from: Dim, scale: number): Stretch {
-  if (!(scale > 2 ** -31 && scale < 2 ** 31))
+  if (!(scale > 2 ** -31 && scale < 2 ** 31)) {
     node.refuse(`Its scales must be positive and finite, but one is ${scale}.`);
+  }
   const [over, under] = fractionOf(scale);
   if (typeof from === "number") return { axis, from, to: Math.floor(Math.fround(from * scale)), over, under };
-  // The product is rounded to float32. Where it should be whole, that makes up for a scale that is a little short.
+  // ONNX rounds the product to float32. That can make it a whole number although the scale is slightly below the fraction.
   const isFraction = scale >= (over / under) * (1 - 2 ** -25);
   const to = isFraction
     ? floorDivDims(mulDims(from, over), under)
@@ -39,7 +40,7 @@ function byScale(node: OnnxNode, axis: number, from: Dim, scale: number): Stretc
   return { axis, from, to, over, under };
 }
 
-/** Gives all the axes the least or the greatest of their scales. */
+/** Applies keep_aspect_ratio_policy, which gives every axis the smallest or the largest of the scales. */
 function keepingAspect(node: OnnxNode, stretches: Stretch[]): Stretch[] {
   const policy = choiceOf(node, "keep_aspect_ratio_policy", ["stretch", "not_larger", "not_smaller"]);
   if (policy === "stretch") return stretches;
@@ -52,11 +53,12 @@ function keepingAspect(node: OnnxNode, stretches: Stretch[]): Stretch[] {
 
 /** The width of an antialiasing filter depends on the scale, which must then be a number. */
 export function checkFixedScale(node: OnnxNode, { over, under }: Stretch): void {
-  if (typeof over !== "number" || typeof under !== "number")
+  if (typeof over !== "number" || typeof under !== "number") {
     needsFixedSize(node, "with antialias", typeof under === "number" ? over : under);
+  }
 }
 
-/** Whether `size` can be 0. If it is symbolic, a call must then make it so. */
+/** Whether `size` can be 0. For a symbolic size, this adds the condition that it is. */
 const isEmpty = (size: Dim): boolean => currentTrace()?.require({ left: size, relation: "==", right: 0 }) ?? size === 0;
 
 interface Request {
@@ -75,21 +77,16 @@ export function stretchesOf(node: OnnxNode, x: Tensor, { scales, sizes, region }
       `It needs either ${axes.length} scales or ${axes.length} sizes, but has ${factors.length} and ${targets.length}.`,
     );
   }
-  if (targets.some((size) => typeof size === "number" && size < 0))
+  if (targets.some((size) => typeof size === "number" && size < 0)) {
     fail("invalid-argument", `Its sizes are [${targets.join(", ")}], but none can be negative.`);
+  }
+  const bySizes = () => axes.map((axis, i) => bySize(axis, x.shape[axis], targets[i]));
   const stretches =
     factors.length > 0
       ? axes.map((axis, i) => byScale(node, axis, x.shape[axis], factors[i]))
-      : keepingAspect(
-          node,
-          axes.map((axis, i) => bySize(axis, x.shape[axis], targets[i])),
-        );
-  checkShapes(
-    node,
-    stretches.every(({ from, to }) => from !== 0 || isEmpty(to)),
-    "an input with elements",
-    x,
-  );
+      : keepingAspect(node, bySizes());
+  const hasSource = stretches.every(({ from, to }) => from !== 0 || isEmpty(to));
+  checkShapes(node, hasSource, "an input with elements", x);
   if (!region) return stretches;
   checkShapes(node, region.size === 2 * axes.length, `a roi of ${2 * axes.length} numbers`, region);
   return stretches.map((stretch, i) => {

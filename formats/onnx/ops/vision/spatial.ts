@@ -7,23 +7,24 @@ import { transpose } from "../../../../library/primitives/views.ts";
 import type { OnnxNode } from "../node.ts";
 import { checkShapes, choiceOf } from "../operands.ts";
 
-// What the ops on `[batch, channels, ...space]` share. They work channels-last, and the transposes between them cancel.
+// Helpers for ops on `[batch, channels, ...space]`. Each op transposes to channels-last and back, and the transposes
+// between neighbouring ops cancel.
 
 export const toChannelsLast = (x: Tensor): Tensor => transpose(x, [0, ...range(2, x.ndim), 1]);
 export const toChannelsFirst = (x: Tensor): Tensor => transpose(x, [0, x.ndim - 1, ...range(1, x.ndim - 1)]);
 
 /** The sizes of `x` after its batch and channels. */
-export function spaceOf(node: OnnxNode, x: Tensor): Shape {
+export function spatialShape(node: OnnxNode, x: Tensor): Shape {
   checkShapes(node, x.ndim >= 3, "an input of [batch, channels, ...space]", x);
   return x.type.shape.slice(2);
 }
 
-/** An attribute of `count` numbers, none below `least`, which is also their default. */
-export function listOf(node: OnnxNode, name: string, count: number, least: number): readonly number[] {
+/** An attribute of `count` integers that are at least `minimum`, which is also their default. */
+export function listOf(node: OnnxNode, name: string, count: number, minimum: number): readonly number[] {
   const given = node.ints(name, []);
-  if (given.length === 0) return Array(count).fill(least);
-  if (given.length === count && given.every((value) => value >= least)) return given;
-  return node.refuse(`Its ${name} must be ${count} numbers of ${least} or more, but are [${given.join(", ")}].`);
+  if (given.length === 0) return Array(count).fill(minimum);
+  if (given.length === count && given.every((value) => value >= minimum)) return given;
+  return node.refuse(`Its ${name} must be ${count} numbers of ${minimum} or more, but are [${given.join(", ")}].`);
 }
 
 export const autoPadOf = (node: OnnxNode) =>
@@ -38,7 +39,7 @@ export function padsOf(node: OnnxNode, rank: number): number[][] {
 }
 
 /** How a window slides, by spatial axis. */
-export interface Sliding {
+export interface WindowGeometry {
   readonly window: Shape;
   readonly strides: readonly number[];
   readonly dilations: readonly number[];
@@ -48,23 +49,30 @@ export interface Sliding {
 }
 
 /** How the attributes of `node` slide `window` over `space`. */
-export function slidingOf(node: OnnxNode, space: Shape, window: Shape): Sliding {
-  const [strides, dilations] = ["strides", "dilations"].map((name) => listOf(node, name, space.length, 1));
+export function windowGeometry(node: OnnxNode, space: Shape, window: Shape): WindowGeometry {
+  const strides = listOf(node, "strides", space.length, 1);
+  const dilations = listOf(node, "dilations", space.length, 1);
   const spans = window.map((size, axis) => dilatedSize(size, dilations[axis]));
   const mode = autoPadOf(node);
-  const asked = mode === "NOTSET" ? padsOf(node, space.length) : mode === "SAME_UPPER" ? "SAME" : mode;
+  const named = mode === "SAME_UPPER" ? "SAME" : mode;
+  const asked = named === "NOTSET" ? padsOf(node, space.length) : named;
   return { window, strides, dilations, spans, padding: resolvePadding(node.op, asked, space, spans, strides) };
 }
 
 /** Refuses an input so much shorter than the window that ONNX's formula gives the result a negative size. */
-export function checkRoom(node: OnnxNode, x: Tensor, { spans, strides }: Sliding, padding: Sliding["padding"]): void {
-  const hasRoom = spaceOf(node, x).every((size, axis) => {
+export function checkRoom(
+  node: OnnxNode,
+  x: Tensor,
+  { spans, strides }: WindowGeometry,
+  padding: WindowGeometry["padding"],
+): void {
+  const hasRoom = spatialShape(node, x).every((size, axis) => {
     const spare = subDims(padding[axis].reduce(addDims, size), spans[axis]);
     return typeof spare !== "number" || spare >= -strides[axis];
   });
   checkShapes(node, hasRoom, `an input with room for its window of [${spans.join(", ")}]`, x);
 }
 
-/** Each entry of `first`, followed by that of `second`. */
+/** `[first[0], second[0], first[1], second[1], …]`. */
 export const alternate = <T>(first: readonly T[], second: readonly T[]): T[] =>
   first.flatMap((entry, i) => [entry, second[i]]);

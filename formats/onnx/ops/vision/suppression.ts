@@ -11,13 +11,13 @@ import { sizeTensor } from "../../../imported/known.ts";
 import { scalar } from "../operands.ts";
 
 // NonMaxSuppression as traced loops. For each image and class, the boxes that pass the score threshold are compacted and
-// sorted, both in linear time. Each in turn is then compared with those that have been kept, until there are enough.
-// What a loop reads is `neverEmpty`, or else the host would have to check its size at each trip.
+// sorted, both in linear time. Each is then compared with the boxes kept so far, until enough are kept. The arrays that a
+// loop reads go through `neverEmpty`, because otherwise the host would have to check their sizes in every iteration.
 
-// A box is five numbers: its least coordinate along each of two axes, its greatest along each, and its area.
+// A box is five numbers: its minimum along each of two axes, its maximum along each, and its area.
 const FIELDS = 5;
 
-// A candidate meets this many kept boxes at once, in vectors, and no more once one of them suppresses it.
+// A candidate is compared with this many kept boxes at a time, with SIMD, until one of them suppresses it.
 const BOXES_AT_ONCE = 32;
 
 /** A row of `FIELDS` for each of `rows`, which hold two corners, or a centre and two sides. */
@@ -29,7 +29,7 @@ function boxesOf(rows: Tensor, byCentre: boolean): Tensor {
   return np.stack([...low, ...high, height.mul(width)], { axis: 1 });
 }
 
-/** For each column of `others`, the area that it shares with `box`, over that which the two cover. */
+/** The intersection over union of `box` with each column of `others`. */
 function overlaps(box: Tensor, others: Tensor): Tensor {
   // These are cheaper than `maximum` and `minimum`. They may drop a NaN, but the box's area still has it.
   const greater = (a: Tensor, b: Tensor): Tensor => np.where(a.greater(b), a, b);
@@ -41,14 +41,14 @@ function overlaps(box: Tensor, others: Tensor): Tensor {
   return np.where(shared.greater(0), shared.div(others.get(4).add(box.get(4)).sub(shared)), 0);
 }
 
-/** Whether any of the first `total` columns of `kept` overlaps `box` by more than `mostOverlap`. The others are zeros. */
-function isSuppressed(box: Tensor, kept: Tensor, total: Tensor, mostOverlap: Tensor): Tensor {
+/** Whether any of the first `total` columns of `kept` overlaps `box` by more than `iouThreshold`. The others are zeros. */
+function isSuppressed(box: Tensor, kept: Tensor, total: Tensor, iouThreshold: Tensor): Tensor {
   const zero = sizeTensor(0);
   const { found } = lax.whileLoop(
     ({ first, found }) => np.logicalAnd(first.less(total), np.logicalNot(found)),
     ({ first }) => {
       const others = lax.dynamicSlice(kept, [zero, first], [FIELDS, BOXES_AT_ONCE]);
-      return { first: first.add(BOXES_AT_ONCE), found: overlaps(box, others).greater(mostOverlap).any() };
+      return { first: first.add(BOXES_AT_ONCE), found: overlaps(box, others).greater(iouThreshold).any() };
     },
     { first: zero, found: filled([], 0, "bool") },
   );
@@ -61,7 +61,7 @@ function candidatesOf(scores: Tensor, count: Tensor, threshold: Tensor | undefin
   const [size] = sizesFromData([count], "the number of boxes");
   const zero = sizeTensor(0);
   const readable = neverEmpty(scores);
-  // One pass that ends at the last of them, where `flatnonzero` takes several over all.
+  // This makes one pass and stops at the last match, whereas `flatnonzero` makes several passes over all the scores.
   const { passing } = lax.whileLoop(
     ({ total }) => total.less(count),
     ({ next, total, passing }) => {
@@ -77,23 +77,23 @@ function candidatesOf(scores: Tensor, count: Tensor, threshold: Tensor | undefin
   return entriesAt(passing, np.argsort(entriesAt(scores, passing), { descending: true, stable: true }));
 }
 
-/** The `candidates` that no better one suppresses, `most` at most, and then -1 up to the length `capacity`. */
+/** Up to `maxBoxes` of the `candidates` that no better one suppresses, padded with -1 to the length `capacity`. */
 function survivors(
   boxAt: (position: Tensor) => Tensor,
   candidates: Tensor,
-  most: Tensor,
-  mostOverlap: Tensor,
+  maxBoxes: Tensor,
+  iouThreshold: Tensor,
   capacity: Dim,
 ): Tensor {
   const readable = neverEmpty(candidates);
   const end = sizeTensor(candidates.shape[0]);
   const zero = sizeTensor(0);
   const { positions } = lax.whileLoop(
-    ({ next, total }) => np.logicalAnd(next.less(end), total.less(most)),
+    ({ next, total }) => np.logicalAnd(next.less(end), total.less(maxBoxes)),
     ({ next, total, kept, positions }) => {
       const position = entriesAt(readable, next);
       const box = boxAt(position);
-      const survives = np.logicalNot(isSuppressed(box, kept, total, mostOverlap));
+      const survives = np.logicalNot(isSuppressed(box, kept, total, iouThreshold));
       return {
         next: next.add(1),
         total: total.add(survives.astype("int32")),
@@ -119,15 +119,15 @@ export function suppress(
   byCentre: boolean,
 ): Tensor {
   const [images, classes, count] = scores.shape;
-  const [limit, mostOverlap = np.zeros([]), leastScore] = limits.map((given) => given && scalar(given));
+  const [limit, iouThreshold = np.zeros([]), scoreThreshold] = limits.map((given) => given && scalar(given));
   if (!limit || scores.shape.includes(0)) return np.zeros([0, 3], { dtype: "int64" });
-  const most = toIndex("NonMaxSuppression", limit);
-  const passing = leastScore
-    ? scores.greater(leastScore).astype("int32").sum({ axis: 2 })
+  const maxBoxes = toIndex("NonMaxSuppression", limit);
+  const passing = scoreThreshold
+    ? scores.greater(scoreThreshold).astype("int32").sum({ axis: 2 })
     : broadcast(sizeTensor(count), [images, classes]);
-  // Few boxes pass the threshold, so room for as many as the fullest class has is far less than room for all.
+  // Few boxes pass the threshold, so size the buffers for the class with the most, and not for all the boxes.
   const fullest = passing.max({ initial: 0 });
-  const [capacity] = sizesFromData([np.maximum(np.minimum(fullest, most), 0)], "the number of boxes");
+  const [capacity] = sizesFromData([np.maximum(np.minimum(fullest, maxBoxes), 0)], "the number of boxes");
   if (capacity === 0) return np.zeros([0, 3], { dtype: "int64" });
 
   const rows = mulDims(images, classes);
@@ -135,7 +135,7 @@ export function suppress(
   const allBoxes = neverEmpty(boxesOf(corners, byCentre));
   const keptOfRow = ([own, ownPassing, image]: Tensor[]): Tensor => {
     const boxAt = (position: Tensor): Tensor => entriesAt(allBoxes, position.add(image.mul(count)));
-    return survivors(boxAt, candidatesOf(own, ownPassing, leastScore), most, mostOverlap, capacity);
+    return survivors(boxAt, candidatesOf(own, ownPassing, scoreThreshold), maxBoxes, iouThreshold, capacity);
   };
   const kept = lax.map(keptOfRow, [
     reshape(lax.stopGradient(scores), [rows, count]),
