@@ -29,7 +29,7 @@ function swap(bytes: Buffer, width: number): Buffer {
   return width === 1 ? bytes : bytes[`swap${(8 * width) as 16 | 32 | 64}`]();
 }
 
-/** A string tensor is its lengths as varints, a checksum of those, and its bytes. The checksum covers the lengths as uint32. */
+/** Strings are stored as varint lengths, a checksum of those, and the bytes. The CRC reads each length as a uint32. */
 function splitStrings(bytes: Buffer, count: number, isBigEndian: boolean): { crc: number; strings: Uint8Array[] } {
   const reader = new BinaryReader(bytes);
   const lengths = Uint32Array.from({ length: count }, () => reader.uint32());

@@ -2,7 +2,7 @@ import type { DType } from "../../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import type { TensorOpRecord } from "./record.ts";
 
-/** A node as an op sees it. Each getter takes the attribute's default, and throws if there is neither attribute nor default. */
+/** A node as an op sees it. Each getter takes a default. Without one, a missing attribute is an error. */
 export interface OnnxNode {
   readonly name: string;
   readonly op: string;

@@ -81,7 +81,7 @@ function updatedCache(past: Tensor | undefined, fresh: Tensor, start: Tensor, le
     const shapes = `${formatShape(past.shape)} and ${formatShape(fresh.shape)}`;
     fail("shape-mismatch", `Its past and new entries may differ only in length, but have the shapes ${shapes}.`);
   }
-  // If the cache grows by just the new tokens, wrap the update in a composite, which a pass turns into an in-place write.
+  // If the cache grows by just the new tokens, name the update as a composite so that it can be done in place.
   if (length !== addDims(past.shape[2], fresh.shape[2])) return rebuiltCache(past, fresh, start, length);
   return composite("update_cache", [past, fresh, start], {}, (...own) => rebuiltCache(own[0], own[1], own[2], length));
 }

@@ -102,7 +102,10 @@ function transposedConv(
 // A separate convolution per phase costs a kernel each, and needs enough features to fill the columns of a tile.
 const SEPARATE_PHASES = { maxPhases: 9, minFeatures: 8, minSaving: 1.5 };
 
-/** Whether `transposedConv` would pad the window with so many zeros that `transposedConvByPhase` is faster, as for 3×3 with stride 2. */
+/**
+ * Whether `transposedConv` would pad the window with so many zeros that one convolution per phase is faster.
+ * That is so for a 3×3 window with stride 2.
+ */
 function hasUnevenPhases(w: Tensor, groups: number, strides: readonly number[], dilations: readonly number[]): boolean {
   const { shape } = w.type;
   if (!isStatic(shape) || dilations.some((dilation) => dilation !== 1)) return false;
@@ -116,7 +119,7 @@ function hasUnevenPhases(w: Tensor, groups: number, strides: readonly number[], 
   );
 }
 
-/** The same result as `transposedConv` for an undilated window, from one convolution per phase with only that phase's taps. */
+/** Like `transposedConv` for an undilated window, but with one convolution per phase, on only that phase's taps. */
 function transposedConvByPhase(x: Tensor, w: Tensor, groups: number, strides: readonly number[]): Tensor {
   const rank = strides.length;
   const [channels, features, ...window] = w.shape as number[];
