@@ -16,7 +16,7 @@ import { tensorFromFile } from "../bytes/tensors.ts";
 // A file holds arrays by name. A leaf of a tree is named by its dotted path, such as `layers.0.w`.
 
 /** The arrays of a file. */
-export interface NamedArrays {
+interface NamedArrays {
   readonly entries: ReadonlyMap<string, unknown>;
   read(key: string): FileArray | undefined;
 }

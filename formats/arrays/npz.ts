@@ -7,7 +7,7 @@ import { describeNpy, formatNpy, parseNpy } from "./npy.ts";
 import { openZip, type ZipEntry } from "./zip.ts";
 
 /** An .npz file whose directory has been checked. An array is unpacked only when it is read. */
-export interface Npz {
+interface Npz {
   /** For each name, a function that reads the array's dtype and shape. */
   readonly entries: ReadonlyMap<string, () => Omit<FileArray, "data">>;
   read(key: string): FileArray | undefined;

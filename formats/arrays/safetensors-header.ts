@@ -22,7 +22,7 @@ export interface Entry {
 
 export type Metadata = Readonly<Record<string, string>>;
 
-export interface SafetensorsHeader {
+interface SafetensorsHeader {
   readonly entries: ReadonlyMap<string, Entry>;
   readonly metadata: Metadata;
   /** Where in the file the elements begin. */

@@ -32,7 +32,7 @@ export interface ImportedModel {
 }
 
 /** What a format's loader passes to `importedModel`. */
-export interface ModelParts extends Omit<ImportedModel, "call"> {
+interface ModelParts extends Omit<ImportedModel, "call"> {
   /** The default values of the optional inputs. */
   readonly defaults?: ReadonlyMap<string, Tensor>;
   /** Whether a call that is not given `SEED_INPUT` must draw a new seed. */

@@ -25,7 +25,7 @@ interface Endpoint {
   readonly shape: readonly (number | null)[] | undefined;
 }
 
-export interface Endpoints {
+interface Endpoints {
   readonly inputs: readonly Endpoint[];
   readonly outputs: readonly Endpoint[];
   /** Whether the inputs that no output needs are left out. */

@@ -6,7 +6,7 @@ import { argumentNames, originOf } from "./graph.ts";
 import { parseReference } from "./references.ts";
 
 /** Where a checkpoint stores a variable. */
-export interface SavedAs {
+interface SavedAs {
   readonly key: string;
   /** For a part of a partitioned variable: the whole shape, then each axis, as in `6 4 0,3:-`. */
   readonly slice: string;

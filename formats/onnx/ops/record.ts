@@ -13,7 +13,7 @@ export const positionsAt = (node: OnnxNode, positions: Positions): readonly numb
   typeof positions === "function" ? positions(node) : positions;
 
 /** Returns the slots that the output or input at `position` takes its dtype from. The first that holds floats is used. */
-export type DTypeSources = (node: GraphNode, position: number) => readonly (Slot | undefined)[];
+type DTypeSources = (node: GraphNode, position: number) => readonly (Slot | undefined)[];
 
 interface OpSchema {
   /** The opset that introduced the op, and the latest opset whose definition this code implements. */

@@ -37,7 +37,7 @@ export interface Forest {
 
 /** In the order of TreeEnsemble's aggregate_function. */
 export const AGGREGATES = ["AVERAGE", "SUM", "MIN", "MAX"] as const;
-export type Aggregate = (typeof AGGREGATES)[number];
+type Aggregate = (typeof AGGREGATES)[number];
 
 const integers = (list: readonly number[]): Tensor => np.array(Int32Array.from(list));
 const floatsLike = (x: Tensor, list: ArrayLike<number>): Tensor =>

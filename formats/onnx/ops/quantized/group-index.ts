@@ -7,7 +7,7 @@ import type { OnnxNode } from "../node.ts";
 // The input g_idx of MatMulNBits gives the group, and so the scale, of each row of the weights. Sorting the rows by group,
 // and permuting the activations to match, turns this into an ordinary block-quantized matmul.
 
-export interface SortedWeights {
+interface SortedWeights {
   /** Bytes of the shape [columns, blocks, bytes in a block]. */
   readonly packed: Tensor;
   /** The original index of each sorted row. The index K, one past the last row, pads the last block of a group. */

@@ -32,7 +32,7 @@ export function quantizedAt(inputs: readonly Tensor[], first: number): Quantized
 }
 
 /** The zero point, or `undefined` if it is known to be all zeros. */
-export const nonZeroOffset = (zero: Tensor | undefined): Tensor | undefined =>
+const nonZeroOffset = (zero: Tensor | undefined): Tensor | undefined =>
   zero && !tryKnown(zero)?.every((element) => element === 0) ? zero : undefined;
 
 /** Reshapes a scale or zero point for broadcasting: to a scalar if it has one element, and else along `axis` of `rank`. */
