@@ -14,36 +14,48 @@ import type { LinalgName } from "../ops/primitives/composite/linalg.ts";
 import type { EncodingName } from "../ops/primitives/encodings.ts";
 import type { TargetInfo } from "../target.ts";
 
-/** What every kernel has. The order of its loops, and their tiling, is for a schedule to choose. */
+// The compiler's second IR, which fusion makes from a graph. A `Program` is a list of steps: kernels, and the loops and
+// branches around them. A `Kernel` is a loop nest over flat buffers, with scalar expressions in its body:
+//
+//   for i0 < 32, along r0 < 64              `outer` loops, and then `inner` (reduced) loops
+//     t0 = reduce add of b0[64*i0 + r0]     expressions, from `builder`
+//     b1[i0] = t0                           `stores`
+//
+// A "point" is one iteration of the outer loops.
+
+/** The fields of every kernel. A kernel fixes no loop order and no tiling: its schedule chooses those. */
 interface KernelBase {
-  /** The ops that it holds, in program order. */
+  /** The ops that were fused into it, in program order. */
   readonly ops: readonly Operation[];
   readonly builder: ExprBuilder;
-  /** The loops whose points are independent of each other. */
+  /** The parallel loops: their iterations are independent of each other. */
   readonly outer: readonly Variable[];
   /** The loops that are reduced. Only a reduction, a product and an attention have any. */
   readonly inner: readonly Variable[];
   readonly stores: readonly Store[];
-  /** The buffers that it reads from kernels which fusion left apart from it, each with the reason. */
+  /** For each buffer that it reads from another kernel, why the two were not fused. Only dumps use this. */
   readonly blockers?: ReadonlyMap<Buffer, string>;
 }
 
-/** Each point stores to a place of its own. */
+/** An elementwise kernel: no two points store to the same element. */
 export interface MapKernel extends KernelBase {
   readonly kind: "map";
 }
 
-/** Two points may store to one place. Without a `combine`, the last in row-major order must win. */
+/** Two points may store to the same element. Unless the store has a `combine`, the last in row-major order must win. */
 export interface ScatterKernel extends KernelBase {
   readonly kind: "scatter";
 }
 
-/** Each point works out the `reduce` expressions of its stores over the inner loops. */
+/** Each point evaluates the `reduce` expressions of its stores over the inner loops. */
 export interface ReductionKernel extends KernelBase {
   readonly kind: "reduction";
 }
 
-/** A number for each block of each column: the same for all, or one of the values that `buffer` holds, perhaps in an `encoding`. */
+/**
+ * The scales or the zero points of a quantized matrix: one number for all of it, or a buffer with an entry for each
+ * block of each column. That buffer may itself have an `encoding`.
+ */
 export type BlockTable =
   | number
   | {
@@ -61,7 +73,7 @@ export interface QuantizedFactor {
   /** The column that a point of the kernel reads. */
   readonly column: Index;
   readonly codes: Buffer;
-  /** How many codes apart neighbours lie in a column, and in a row. One of the two is 1. */
+  /** The strides of `codes` down a column and along a row. One of the two is 1. */
   readonly termStride: number;
   readonly columnStride: number;
   readonly encoding: EncodingName;
@@ -71,18 +83,21 @@ export interface QuantizedFactor {
   readonly allowsInt8: boolean;
 }
 
-/** Each point sums the product of two `factors` over the inner loops. The stores see that sum as `result`. */
+/**
+ * A matmul or a convolution. Each point sums the product of the two `factors` over the inner loops. The stores are the
+ * epilogue, and refer to that sum as `result`.
+ */
 export interface ProductKernel extends KernelBase {
   readonly kind: "product";
   readonly factors: readonly [Expr, Expr];
   /** Set when both factors are integers that fit int16. */
   readonly shortFactors: boolean;
-  /** Set when the second factor is such a matrix. */
+  /** Set when the second factor is a quantized matrix. */
   readonly quantizedFactor?: QuantizedFactor;
   readonly result: Expr;
 }
 
-/** The counters of an attention. Each is there even if its extent is 1. */
+/** The loop variables of an attention. Each is present even if its extent is 1. */
 export interface AttentionAxes {
   readonly batch: Variable;
   readonly keyHead: Variable;
@@ -104,15 +119,18 @@ export interface AttentionKernel extends KernelBase {
   readonly unknowns: AttentionUnknowns;
 }
 
-/** A routine runs `count` times, in any order. `position` tells it which time this is. */
+/** Makes a routine run as `count` independent instances, in any order. `position` is the number of the instance. */
 export interface Spread {
   readonly count: Dim;
   readonly position: Expr;
 }
 
 /**
- * Scalar code that runs before the stores. With `outer` loops, it runs at each of their points. A loop among its statements may then
- * make more trips than its test asks for, if that test differs between points: such trips change nothing.
+ * Scalar code with its own loops and branches, such as a small `while` or a radix sort. The `statements` run first, and
+ * then the stores.
+ *
+ * If there are `outer` loops, the code runs once for each point. Points may then share a vector, so a loop among the
+ * statements may make more trips than one point's test asks for. The extra trips must change nothing.
  */
 export interface RoutineKernel extends KernelBase {
   readonly kind: "routine";
@@ -127,14 +145,14 @@ export interface LinalgKernel extends KernelBase {
   readonly name: LinalgName;
   readonly operands: readonly Buffer[];
   readonly results: readonly Buffer[];
-  /** Whether anything reads each result. One that is not wanted may be left unwritten. */
+  /** Whether anything reads each result. An unused result may be left unwritten. */
   readonly wanted: readonly boolean[];
 }
 
 /** A kernel that is a nest of loops. */
 export type LoopKernel = MapKernel | ScatterKernel | ReductionKernel | ProductKernel;
 
-/** A map or a reduction that fills `rows`, which every part of its bundle sums along. */
+/** A map or a reduction that computes `rows`, the input of all the products in its bundle. See `fusion/prologue.ts`. */
 export interface Prologue {
   readonly kernel: Kernel;
   readonly rows: Buffer;
@@ -142,7 +160,9 @@ export interface Prologue {
   readonly storesRows: boolean;
 }
 
-/** Kernels that do not depend on each other, and so can share a dispatch. Its own loops are those of the first part. */
+/**
+ * Independent kernels that share one launch (horizontal fusion). Its `outer` and `inner` are those of the first part.
+ */
 export interface BundleKernel extends KernelBase {
   readonly kind: "bundle";
   readonly prologue?: Prologue;
@@ -152,13 +172,16 @@ export interface BundleKernel extends KernelBase {
 /** What runs as one function on wasm, or one dispatch on a GPU. */
 export type Kernel = LoopKernel | AttentionKernel | RoutineKernel | LinalgKernel | BundleKernel;
 
-/** The kernels of a bundle in the order in which they may run, or else `kernel` itself. */
+/** Returns the kernels of a bundle, prologue first. For any other kernel it returns just that kernel. */
 export function membersOf(kernel: Kernel): readonly Kernel[] {
   if (kernel.kind !== "bundle") return [kernel];
   return kernel.prologue ? [kernel.prologue.kernel, ...kernel.parts] : kernel.parts;
 }
 
-/** Steps that leave in `flag` whether a loop goes on. It also ends once a check has failed, if it is `checked`. */
+/**
+ * The condition of a `while`: `steps` write to `flag` whether to go on. If `checked`, a failed check also ends the
+ * loop.
+ */
 export interface LoopCondition {
   readonly steps: readonly ProgramStep[];
   readonly flag: Buffer;
@@ -168,13 +191,14 @@ export interface LoopCondition {
 export interface LoopStep {
   readonly control: "loop";
   readonly location?: Location;
-  /** What each trip leaves for the next. */
+  /** The loop-carried buffers. */
   readonly state: readonly Buffer[];
+  /** A trip count, or a condition that is tested before each trip. */
   readonly repeats: Dim | LoopCondition;
   readonly body: readonly ProgramStep[];
 }
 
-/** Runs the branch at `index`, or the nearest that there is. */
+/** Runs the branch at `index`, which is clamped to the valid range. */
 export interface BranchStep {
   readonly control: "branch";
   readonly index: Buffer;
@@ -182,8 +206,8 @@ export interface BranchStep {
 }
 
 /**
- * Begins a stage: the part of a program from where some data sizes are known to the end of the block. Here the host checks
- * the conditions on them, and allocates the buffers whose sizes depend on them. A loop does so on each trip.
+ * Begins a stage (see `stages.ts`). Here the host learns some sizes that depend on data, checks the conditions on them,
+ * and allocates the buffers of those sizes. Inside a loop that happens on each trip.
  */
 export interface StageStep {
   readonly control: "stage";
@@ -208,33 +232,60 @@ export const isKernel = (step: ProgramStep): step is Kernel => !("control" in st
 export const isCondition = (repeats: LoopStep["repeats"]): repeats is LoopCondition =>
   typeof repeats === "object" && "flag" in repeats;
 
-/** What one trip of `loop` runs. */
+/** Returns the steps of one trip of `loop`: its condition, and then its body. */
 export const stepsInside = ({ repeats, body }: LoopStep): ProgramStep[] => [
   ...(isCondition(repeats) ? repeats.steps : []),
   ...body,
 ];
 
-/** The kernels of `steps`, in the order of their text. */
-export const kernelsOf = (steps: readonly ProgramStep[]): Kernel[] =>
-  steps.flatMap((step) => {
-    if (isKernel(step)) return step;
-    if (step.control === "stage") return [];
-    if (step.control === "branch") return step.branches.flatMap(kernelsOf);
-    return kernelsOf(stepsInside(step));
-  });
+/** Returns the lists of steps that are nested directly in `step`. */
+export function blocksOf(step: ProgramStep): readonly (readonly ProgramStep[])[] {
+  if (isKernel(step) || step.control === "stage") return [];
+  if (step.control === "branch") return step.branches;
+  return isCondition(step.repeats) ? [step.repeats.steps, step.body] : [step.body];
+}
 
-/** Where a buffer is. Temporaries whose lives do not overlap share a slot. */
+/** Returns `step` with `rewrite` applied to each of its nested lists of steps. */
+export function mapBlocks(step: ProgramStep, rewrite: (block: readonly ProgramStep[]) => ProgramStep[]): ProgramStep {
+  if (isKernel(step) || step.control === "stage") return step;
+  if (step.control === "branch") return { ...step, branches: step.branches.map((branch) => rewrite(branch)) };
+  const repeats = isCondition(step.repeats) ? { ...step.repeats, steps: rewrite(step.repeats.steps) } : step.repeats;
+  return { ...step, repeats, body: rewrite(step.body) };
+}
+
+/** Returns the kernels of `steps`, including those in loops and branches, in program order. */
+export const kernelsOf = (steps: readonly ProgramStep[]): Kernel[] =>
+  steps.flatMap((step) => (isKernel(step) ? step : blocksOf(step).flatMap(kernelsOf)));
+
+/** Returns a map that no op corresponds to, such as a copy of loop state. */
+export const auxiliaryMap = (
+  builder: ExprBuilder,
+  outer: readonly Variable[],
+  stores: readonly Store[],
+): MapKernel => ({
+  kind: "map",
+  ops: [],
+  builder,
+  outer,
+  inner: [],
+  stores,
+});
+
+/**
+ * Where a buffer is in memory. A slot is a piece of scratch memory, shared by temporaries whose live ranges do not
+ * overlap.
+ */
 export type BufferLocation =
   | { readonly kind: "input" | "output" | "slot"; readonly index: number }
   | { readonly kind: "constant"; readonly data: TypedArray }
   | { readonly kind: "status" };
 
-/** A function as steps that run in order, with a place for every buffer. */
+/** A function after fusion and buffer planning: steps that run in order, and a location for every buffer. */
 export interface Program {
   readonly target: TargetInfo;
   readonly manifest: FunctionManifest;
   readonly steps: readonly ProgramStep[];
-  /** Those of all the steps. */
+  /** The kernels of all the steps. */
   readonly kernels: readonly Kernel[];
   readonly locations: ReadonlyMap<Buffer, BufferLocation>;
   /** The value that a buffer holds, which gives it a shape and a source line. */
@@ -249,18 +300,18 @@ export interface Program {
   readonly fastMath?: boolean;
 }
 
-/** The scalar code of `kernel`, which only a routine has. */
+/** Returns the statements of a routine, and none for any other kernel. */
 export const statementsOf = (kernel: Kernel): readonly Statement[] =>
   kernel.kind === "routine" ? kernel.statements : [];
 
-/** What `kernel` multiplies and sums, which only a product does. */
+/** Returns the two factors of a product, and none for any other kernel. */
 export const factorsOf = (kernel: Kernel): readonly Expr[] => (kernel.kind === "product" ? kernel.factors : []);
 
-/** The formulas of `kernel` by name, which only an attention has. */
+/** Returns the formulas of an attention by name, and none for any other kernel. */
 export const formulasOf = (kernel: Kernel): [name: string, formula: Expr][] =>
   kernel.kind === "attention" ? Object.entries(kernel.formulas).filter(([, formula]) => formula) : [];
 
-/** Every store of `kernel`, those among its statements too. */
+/** Returns every store of `kernel`, including those among its statements. */
 export const storesOf = (kernel: Kernel): readonly Store[] => [
   ...allStatements(statementsOf(kernel)).flatMap((statement) => (statement.kind === "store" ? statement.store : [])),
   ...kernel.stores,
@@ -278,7 +329,7 @@ export const expressionsOf = memoized((kernel: Kernel): readonly Expr[] =>
       ]),
 );
 
-/** Every position that `expressions` and `stores` work out. */
+/** Returns every index expression in `expressions` and `stores`, including nested ones. */
 export const indicesOf = (expressions: readonly Expr[], stores: readonly Store[] = []): Index[] =>
   [...expressions, ...stores].flatMap((item) => ("index" in item ? nestedIndices(item.index) : []));
 
@@ -307,7 +358,7 @@ export interface Reduction {
   readonly body: Expr;
 }
 
-/** What `kernel` works out over its inner loops, in an order in which each needs only those before it. */
+/** Returns the reductions of `kernel`. Each depends only on those before it, as a softmax's sum does on its maximum. */
 export function reductionsOf(kernel: Kernel): Reduction[] {
   if (kernel.kind === "product") {
     return [{ result: kernel.result, reducer: "add", body: kernel.builder.mul(...kernel.factors) }];

@@ -12,24 +12,25 @@ import { boundsOf } from "../loops/index-math.ts";
 import { extentOf } from "../loops/loops.ts";
 import { expressionsOf, indicesOf, type Kernel, membersOf, type Program, storesOf } from "./kernel.ts";
 
-// Kernels count in int32, and a value that is never stored can pass that at no cost in memory. Addresses may wrap, but
-// whatever is compared or divided must not.
+// Checks that a program fits its target: in memory, and in the int32 that kernels count in. A value that is never
+// stored, such as a large broadcast, can exceed int32 without taking any memory. Address arithmetic may wrap, but a
+// number that is compared or divided must not.
 
-/** Takes note of a number that kernels must hold. `what` names it in an error. */
-type Note = (count: Dim, what: () => string, location?: Location) => void;
+/** Records a number that must fit int32. `describe` names it in an error. */
+type RecordCount = (count: Dim, describe: () => string, location?: Location) => void;
 
-function noteOperation({ kind, inputs, attributes, results, location }: Operation, note: Note): void {
+function recordOperationCounts({ kind, inputs, attributes, results, location }: Operation, record: RecordCount): void {
   const of = (shape: Shape) => `${kind} ${formatShape(shape)}`;
   for (const { type } of results) {
-    for (const size of type.shape) note(size, () => `an axis of ${of(type.shape)}`, location);
+    for (const size of type.shape) record(size, () => `an axis of ${of(type.shape)}`, location);
   }
-  for (const size of dimsIn(attributes)) note(size, () => `the size ${size} of ${kind}`, location);
-  if (kind === "repeat") note(attributes.trips as Dim, () => "the trips of a loop", location);
+  for (const size of dimsIn(attributes)) record(size, () => `the size ${size} of ${kind}`, location);
+  if (kind === "repeat") record(attributes.trips as Dim, () => "the trips of a loop", location);
   if (kind === "reshape") {
     const from = inputs[0].type.shape;
     const to = results[0].type.shape;
     for (const group of regroupings(from, to)) {
-      note(productOf(from.slice(...group.from)), () => `the axes that are regrouped in ${of(to)}`, location);
+      record(productOf(from.slice(...group.from)), () => `the axes that are regrouped in ${of(to)}`, location);
     }
   }
   if (kind === "pad") {
@@ -37,24 +38,26 @@ function noteOperation({ kind, inputs, attributes, results, location }: Operatio
     for (const [axis, size] of results[0].type.shape.entries()) {
       for (const edge of [attributes.low, attributes.high].map((edges) => (edges as Shape)[axis])) {
         if (typeof edge !== "number" || edge >= 0) continue;
-        note(addDims(size, -edge), () => `an axis of ${of(results[0].type.shape)} before it is cropped`, location);
+        record(addDims(size, -edge), () => `an axis of ${of(results[0].type.shape)} before it is cropped`, location);
       }
     }
   }
 }
 
-/** A `flat` target numbers all the points of a kernel's outer loops with one counter, and likewise those of its inner. */
-function noteKernel(kernel: Kernel, flat: boolean, note: Note): void {
+/**
+ * On a `flat` target (a GPU), one counter runs over all of a kernel's outer loops, and one over all of its inner loops.
+ */
+function recordKernelCounts(kernel: Kernel, flat: boolean, record: RecordCount): void {
   const op = kernel.ops.at(-1);
-  const what = (): string => `the elements of one kernel${op ? ` (${op.kind})` : ""}`;
+  const describe = (): string => `the elements of one kernel${op ? ` (${op.kind})` : ""}`;
   const stores = storesOf(kernel);
-  if (kernel.kind === "routine" && kernel.spread) note(kernel.spread.count, what, op?.location);
-  if (flat) note(extentOf(kernel.outer), what, op?.location);
-  if (flat || kernel.kind === "product") note(extentOf(kernel.inner), what, op?.location);
+  if (kernel.kind === "routine" && kernel.spread) record(kernel.spread.count, describe, op?.location);
+  if (flat) record(extentOf(kernel.outer), describe, op?.location);
+  if (flat || kernel.kind === "product") record(extentOf(kernel.inner), describe, op?.location);
   for (const { terms } of indicesOf(expressionsOf(kernel), stores)) {
     for (const { atom } of terms) {
       const bounds = atom.kind === "quotient" ? boundsOf(atom.numerator) : undefined;
-      if (bounds) note(bounds.high, what, op?.location);
+      if (bounds) record(bounds.high, describe, op?.location);
     }
   }
 }
@@ -84,7 +87,7 @@ function checkLinearMemory({ locations, slots, manifest, target }: Program): voi
   if (bytes > LIMITS.memoryBytes) fail("out-of-memory", memoryShortage(bytes).reason);
 }
 
-/** Throws if a buffer of `program` is sure to be larger than any GPU binds. Those of one device are checked by each call. */
+/** Throws if a buffer of `program` is too large for any GPU. Each call checks the limits of the actual device. */
 function checkBindings({ locations, target }: Program): void {
   const { elementBytes } = target.limits;
   for (const { size, dtype } of locations.keys()) {
@@ -104,35 +107,36 @@ export const checkMemory = (program: Program): void =>
   program.target.memory === "linear" ? checkLinearMemory(program) : checkBindings(program);
 
 /**
- * Throws if `program`, which was made of `graph`, has a count beyond int32. Gives those that named sizes leave to the
- * call, but for any that could be too large only if a buffer were.
+ * Throws if a static count of `program` exceeds int32. Returns the symbolic counts, which each call must check. A count
+ * is left out if it could be too large only if some buffer were. `graph` is the graph that `program` was built from.
  */
 export function countLimits(graph: Graph, program: Program): CountLimit[] {
   const { limits, execution } = program.target;
-  const counts = new Map<Dim, { what: () => string; location?: Location }>();
-  const note: Note = (count, what, location) => {
+  const counts = new Map<Dim, { describe: () => string; location?: Location }>();
+  const record: RecordCount = (count, describe, location) => {
     if (!(typeof count === "number" && count <= LIMITS.count) && !counts.has(count))
-      counts.set(count, { what, location });
+      counts.set(count, { describe, location });
   };
   for (const { type } of graph.parameters) {
-    for (const size of type.shape) note(size, () => `an axis of the input ${formatShape(type.shape)}`);
+    for (const size of type.shape) record(size, () => `an axis of the input ${formatShape(type.shape)}`);
   }
-  for (const op of allOperations(graph)) noteOperation(op, note);
-  for (const { size } of program.locations.keys()) note(size, () => "the elements of a stored tensor");
+  for (const op of allOperations(graph)) recordOperationCounts(op, record);
+  for (const { size } of program.locations.keys()) record(size, () => "the elements of a stored tensor");
   // Only a value that is too large as a whole gives a kernel too many points.
   const risky = hasOperation(graph, ({ results }) => results.some(({ type }) => !isCountable(type.shape)));
-  if (risky) for (const kernel of program.kernels.flatMap(membersOf)) noteKernel(kernel, execution === "grid", note);
+  if (risky)
+    for (const kernel of program.kernels.flatMap(membersOf)) recordKernelCounts(kernel, execution === "grid", record);
 
   const bytes = new Set(
     [...program.locations.keys()]
       .filter((buffer) => !program.allocatedBy.has(buffer))
       .map(({ size, dtype }) => mulDims(size, limits.elementBytes(dtype))),
   );
-  return [...counts].flatMap(([count, { what, location }]) => {
+  return [...counts].flatMap(([count, { describe, location }]) => {
     // No buffer has 2³² bytes.
     if ([...bytes].some((own) => provablyAtMost(mulDims(count, 2), own))) return [];
-    if (typeof count !== "number") return { size: toSize(count), text: what() };
-    return fail("limit-exceeded", tooManyToCount(graph.name, what(), count), location);
+    if (typeof count !== "number") return { size: toSize(count), text: describe() };
+    return fail("limit-exceeded", tooManyToCount(graph.name, describe(), count), location);
   });
 }
 

@@ -18,7 +18,12 @@ import { allOperations } from "../ir/operations.ts";
 import { inputNames, outputNames, signatureOf } from "../ir/signature.ts";
 import { loggedValues, usesLog } from "./routines/log.ts";
 
-/** What the host must supply: each parameter, and for a number, each conversion of it. */
+// Builds the manifest: the plain data that tells the runtime how to call a compiled function.
+
+/**
+ * Returns the inputs that the host must supply. A tensor parameter is one input. The host converts JavaScript numbers,
+ * so a number is one input for each `convert` that reads it.
+ */
 export function inputsOf(graph: Graph): { value: Value | undefined; slot: InputSlot }[] {
   const names = inputNames(signatureOf(graph));
   const results = new Set(graph.results);
@@ -43,21 +48,21 @@ export function inputsOf(graph: Graph): { value: Value | undefined; slot: InputS
 }
 
 /**
- * The sizes that the kernels of `graph` are passed: the named ones, and its formulas in floats. Each name must be an axis
- * of some input, or no call could settle it.
+ * Returns the sizes that are passed to the kernels of `graph`: named sizes, and size formulas in floats. Each name must
+ * be an axis of some input, or a call could not determine it.
  */
 export function symbolsIn(graph: Graph): Size[] {
   const axes = graph.parameters.flatMap((parameter) => parameter.type.shape);
-  const settled = new Set(axes.map(toSize).filter((size) => typeof size === "string"));
+  const inputSizes = new Set(axes.map(toSize).filter((size) => typeof size === "string"));
   const mentioned = new Set<Dim>([...axes, ...graph.conditions.flatMap(({ left, right }) => [left, right])]);
   for (const op of allOperations(graph)) for (const dim of dimsIn(op.attributes)) mentioned.add(dim);
   const bound = bindsSizes(graph) ? allBoundSizes(graph) : [];
-  const loose = [...mentioned].flatMap(symbolsOf).find((name) => !settled.has(name) && !bound.includes(name));
-  if (loose !== undefined)
-    fail("shape-mismatch", `The size ${loose} of ${graph.name} is not an axis of any of its inputs.`);
+  const undetermined = [...mentioned].flatMap(symbolsOf).find((name) => !inputSizes.has(name) && !bound.includes(name));
+  if (undetermined !== undefined)
+    fail("shape-mismatch", `The size ${undetermined} of ${graph.name} is not an axis of any of its inputs.`);
   const onEntry = [...mentioned].flatMap(formulasOf).filter((formula) => !isDataFormula(formula));
   const formulas = new Map(onEntry.map((formula) => [String(formula), formula]));
-  return [...settled, ...formulas.values()];
+  return [...inputSizes, ...formulas.values()];
 }
 
 export const toSizeCondition = (condition: Condition): SizeCondition => ({
@@ -93,7 +98,7 @@ export function manifestOf(graph: Graph, checks: readonly Operation[], log?: Log
   };
 }
 
-/** Kernels see a complex argument or result of `graph` as pairs of float32. This gives the caller its true type. */
+/** Kernels see a complex argument or result as pairs of float32. This restores the complex type in the manifest. */
 export function withComplexSlots<M extends FunctionManifest>(manifest: M, { parameters, results }: Graph): M {
   const restore = <Slot extends TensorSlot>(slot: Slot, { type: { dtype } }: Value): Slot =>
     dtype === "complex64" ? { ...slot, dtype, shape: slot.shape.slice(0, -1) } : slot;
@@ -104,7 +109,7 @@ export function withComplexSlots<M extends FunctionManifest>(manifest: M, { para
   };
 }
 
-/** `manifest` fit to be shipped: it says nothing of where the source was on the machine that compiled it. */
+/** Returns `manifest` without the folders in its source positions, so that an artefact reveals no local paths. */
 export const portable = <M extends FunctionManifest>(manifest: M): M => ({
   ...manifest,
   timeLimit: manifest.timeLimit && {

@@ -26,6 +26,9 @@ import {
   statementsOf,
 } from "./kernel.ts";
 
+// Prints a program as text, for `tracefuse ir --stage kernels`. The same text identifies kernels that can share their
+// code.
+
 /** The source lines of `ops`, as `model.ts:7`. */
 export function sourceLines(ops: readonly Operation[]): string[] {
   const positions = ops.flatMap((op) => (op.location?.position ? withoutFolders(op.location.position) : []));
@@ -40,7 +43,7 @@ export const bufferType = ({ values }: Program, buffer: Buffer): TensorType =>
 const bufferNames = ({ kernels }: Program): Map<Buffer, string> =>
   new Map([...new Set(kernels.flatMap(buffersOf))].map((buffer, i) => [buffer, `b${i}`]));
 
-/** A line for each run of ops that share a source line. */
+/** Returns a line for each run of consecutive ops that share a source line. */
 function opLines({ ops }: Kernel): string[] {
   const runs: { place: string | undefined; ops: string[] }[] = [];
   for (const op of ops) {
@@ -59,12 +62,123 @@ export function describeKernel({ kind, ops }: Kernel): string {
   return lines.length > 0 ? `${labels} at ${lines.join(", ")}` : labels;
 }
 
-/** The loops, values and stores of `kernel`. Two kernels that print alike do the same. */
-function kernelLines(
-  kernel: Kernel,
-  nameOf: (buffer: Buffer) => string,
-  format: typeof formatElement = formatElement,
-): string[] {
+type BufferNamer = (buffer: Buffer) => string;
+
+const parenthesized = (text: string): string => (text.includes(" ") ? `(${text})` : text);
+
+/** Prints the loops, expressions and stores of one kernel, and names its values in the order in which it meets them. */
+class KernelPrinter {
+  readonly #lines: string[] = [];
+  readonly #names = new Map<Expr | Variable, string>();
+  readonly #kernel: Kernel;
+  readonly #nameOf: BufferNamer;
+  readonly #format: typeof formatElement;
+  #nextNumber = 0;
+
+  constructor(kernel: Kernel, nameOf: BufferNamer, format: typeof formatElement) {
+    this.#kernel = kernel;
+    this.#nameOf = nameOf;
+    this.#format = format;
+    for (const [i, variable] of kernel.outer.entries()) this.#names.set(variable, `i${i}`);
+    for (const [i, variable] of kernel.inner.entries()) this.#names.set(variable, `r${i}`);
+  }
+
+  print(): string[] {
+    const kernel = this.#kernel;
+    const { outer, inner, stores } = kernel;
+    this.#lines.push(`for ${this.#loops(outer) || "once"}${inner.length > 0 ? `, along ${this.#loops(inner)}` : ""}`);
+    for (const statement of statementsOf(kernel)) this.#statement(statement, "  ");
+    for (const [name, formula] of formulasOf(kernel)) this.#lines.push(`  ${name} is ${this.#define([formula], "  ")}`);
+    this.#define([...factorsOf(kernel), ...stores.flatMap(storeRoots)], "  ");
+    return [...this.#lines, ...stores.map((store) => `  ${this.#store(store)}`)];
+  }
+
+  #loops(variables: readonly Variable[]): string {
+    return variables.map((variable) => `${this.#names.get(variable)} < ${variable.extent}`).join(", ");
+  }
+
+  #atom(atom: Atom): string {
+    if (atom.kind !== "quotient") return this.#names.get(atom.kind === "variable" ? atom : atom.value) as string;
+    return `(${parenthesized(this.#index(atom.numerator))}/${parenthesized(`${atom.divisor}`)})`;
+  }
+
+  #index({ terms, offset }: Index): string {
+    const parts = terms
+      .map(({ atom, scale }) => ({ atom: this.#atom(atom), scale }))
+      .sort((a, b) => (a.atom < b.atom ? -1 : 1))
+      .map(({ atom, scale }) => (scale === 1 ? atom : `${parenthesized(`${scale}`)}*${atom}`));
+    if (offset !== 0 || terms.length === 0) parts.push(`${offset}`);
+    return parts.join(" + ").replaceAll("+ -", "- ");
+  }
+
+  #expression(expr: Expr): string {
+    const kernel = this.#kernel;
+    const operands = expr.operands.map((operand) => this.#names.get(operand)).join(", ");
+    if (expr.op === "index") return this.#index(expr.index);
+    if (expr.op === "load") {
+      return `${this.#nameOf(expr.buffer)}[${this.#index(expr.index)}]${operands && ` if ${operands}`}`;
+    }
+    if (expr.op === "reduce") return `reduce ${expr.reducer} of ${operands}`;
+    if (kernel.kind === "product" && expr === kernel.result) {
+      return `reduce add of ${kernel.factors.map((factor) => this.#names.get(factor)).join(" * ")}`;
+    }
+    return `${"name" in expr ? expr.name : expr.op} ${operands}`.trimEnd();
+  }
+
+  #store({ buffer, index, value, condition, combine, inner }: Store): string {
+    const assignment = `${this.#nameOf(buffer)}[${this.#index(index)}] ${combine ?? ""}= ${this.#names.get(value)}`;
+    return `${inner ? "each: " : ""}${assignment}${condition ? ` if ${this.#names.get(condition)}` : ""}`;
+  }
+
+  /** Gives each of `exprs` a new name, and returns the names. */
+  #declare(exprs: readonly Expr[], prefix: string): string {
+    for (const expr of exprs) this.#names.set(expr, `${prefix}${this.#nextNumber++}`);
+    return exprs.map((expr) => this.#names.get(expr)).join(", ");
+  }
+
+  /** Prints the expressions that `roots` need and that have no name yet. Returns the names of `roots`. */
+  #define(roots: readonly Expr[], indent: string): string {
+    for (const expr of reachable(roots, (known) => this.#names.has(known))) {
+      if (this.#names.has(expr)) continue;
+      if (expr.op === "constant") {
+        const suffix = expr.type === "bool" ? "" : expr.type[0];
+        this.#names.set(expr, this.#format(expr.value, DTYPE_OF[expr.type]) + suffix);
+      } else {
+        this.#lines.push(`${indent}${this.#declare([expr], "t")}: ${expr.type} = ${this.#expression(expr)}`);
+      }
+    }
+    return roots.map((root) => this.#names.get(root)).join(", ");
+  }
+
+  #block({ statements, values }: Block, terminator: string, indent: string): void {
+    for (const statement of statements) this.#statement(statement, indent);
+    const yielded = this.#define(values, indent);
+    this.#lines.push(`${indent}${terminator} ${yielded}`);
+  }
+
+  #statement(statement: Statement, indent: string): void {
+    const deeper = `${indent}  `;
+    if (statement.kind === "loop") {
+      const initial = this.#define(statement.initial, indent);
+      const results = this.#declare(statement.results, "s");
+      this.#lines.push(`${indent}${results} = loop ${this.#declare(statement.variables, "s")} from ${initial}`);
+      this.#block(statement.test, "while", deeper);
+      this.#block(statement.body, "next", deeper);
+    } else if (statement.kind === "branch") {
+      const condition = this.#define([statement.condition], indent);
+      this.#lines.push(`${indent}${this.#declare(statement.results, "s")} = if ${condition}`);
+      this.#block(statement.arms[0], "give", deeper);
+      this.#lines.push(`${indent}else`);
+      this.#block(statement.arms[1], "give", deeper);
+    } else {
+      this.#define(statementRoots(statement), indent);
+      if (statement.kind === "store") this.#lines.push(indent + this.#store(statement.store));
+    }
+  }
+}
+
+/** Returns the body of `kernel` as lines of text. Two kernels that print alike compute the same. */
+function kernelLines(kernel: Kernel, nameOf: BufferNamer, format: typeof formatElement = formatElement): string[] {
   if (kernel.kind === "bundle") {
     return membersOf(kernel).flatMap((member) => [
       `${member === kernel.prologue?.kernel ? "prologue" : "part"}:`,
@@ -79,84 +193,7 @@ function kernelLines(
     );
     return [`${targets.join(", ")} = call ${operands.join(", ")} ${formatAttributes(attributes)}`];
   }
-  const { outer, inner, stores } = kernel;
-  const names = new Map<Expr | Variable, string>([
-    ...outer.map((variable, i) => [variable, `i${i}`] as const),
-    ...inner.map((variable, i) => [variable, `r${i}`] as const),
-  ]);
-  const grouped = (text: string): string => (text.includes(" ") ? `(${text})` : text);
-  const atomText = (atom: Atom): string =>
-    atom.kind === "quotient"
-      ? `(${grouped(indexText(atom.numerator))}/${grouped(`${atom.divisor}`)})`
-      : (names.get(atom.kind === "variable" ? atom : atom.value) as string);
-  const indexText = ({ terms, offset }: Index): string => {
-    const parts = terms.map(({ atom, scale }) => ({
-      atom: atomText(atom),
-      scale: scale === 1 ? "" : `${grouped(`${scale}`)}*`,
-    }));
-    const texts = parts.sort((a, b) => (a.atom < b.atom ? -1 : 1)).map(({ atom, scale }) => scale + atom);
-    return [...texts, ...(offset !== 0 || terms.length === 0 ? [`${offset}`] : [])].join(" + ").replaceAll("+ -", "- ");
-  };
-  const loops = (variables: readonly Variable[]): string =>
-    variables.map((variable) => `${names.get(variable)} < ${variable.extent}`).join(", ");
-  const definition = (expr: Expr): string => {
-    const operands = expr.operands.map((operand) => names.get(operand)).join(", ");
-    if (expr.op === "index") return indexText(expr.index);
-    if (expr.op === "load") return `${nameOf(expr.buffer)}[${indexText(expr.index)}]${operands && ` if ${operands}`}`;
-    if (expr.op === "reduce") return `reduce ${expr.reducer} of ${operands}`;
-    if (kernel.kind === "product" && expr === kernel.result)
-      return `reduce add of ${kernel.factors.map((factor) => names.get(factor)).join(" * ")}`;
-    return `${"name" in expr ? expr.name : expr.op} ${operands}`.trimEnd();
-  };
-  const storeText = ({ buffer, index, value, condition, combine, inner: inside }: Store): string => {
-    const target = `${nameOf(buffer)}[${indexText(index)}] ${combine ?? ""}= ${names.get(value)}`;
-    return `${inside ? "each: " : ""}${target}${condition ? ` if ${names.get(condition)}` : ""}`;
-  };
-
-  const lines = [`for ${loops(outer) || "once"}${inner.length > 0 ? `, along ${loops(inner)}` : ""}`];
-  let count = 0;
-  const declare = (exprs: readonly Expr[], stem: string): string =>
-    exprs.map((expr) => names.set(expr, `${stem}${count++}`).get(expr)).join(", ");
-  /** Defines what `roots` need, and gives their names. */
-  const define = (roots: readonly Expr[], indent: string): string => {
-    for (const expr of reachable(roots, (known) => names.has(known))) {
-      if (names.has(expr)) continue;
-      if (expr.op === "constant")
-        names.set(expr, `${format(expr.value, DTYPE_OF[expr.type])}${expr.type === "bool" ? "" : expr.type[0]}`);
-      else lines.push(`${indent}${declare([expr], "t")}: ${expr.type} = ${definition(expr)}`);
-    }
-    return roots.map((root) => names.get(root)).join(", ");
-  };
-  const print = (statements: readonly Statement[], indent: string): void => {
-    const block = (heading: string, { statements: inside, values }: Block, ending: string): void => {
-      if (heading) lines.push(indent + heading);
-      print(inside, `${indent}  `);
-      const yielded = define(values, `${indent}  `);
-      lines.push(`${indent}  ${ending} ${yielded}`);
-    };
-    for (const statement of statements) {
-      if (statement.kind === "loop") {
-        const initial = define(statement.initial, indent);
-        block(
-          `${declare(statement.results, "s")} = loop ${declare(statement.variables, "s")} from ${initial}`,
-          statement.test,
-          "while",
-        );
-        block("", statement.body, "next");
-      } else if (statement.kind === "branch") {
-        const condition = define([statement.condition], indent);
-        block(`${declare(statement.results, "s")} = if ${condition}`, statement.arms[0], "give");
-        block("else", statement.arms[1], "give");
-      } else {
-        define(statementRoots(statement), indent);
-        if (statement.kind === "store") lines.push(indent + storeText(statement.store));
-      }
-    }
-  };
-  print(statementsOf(kernel), "  ");
-  for (const [name, formula] of formulasOf(kernel)) lines.push(`  ${name} is ${define([formula], "  ")}`);
-  define([...factorsOf(kernel), ...stores.flatMap(storeRoots)], "  ");
-  return [...lines, ...stores.map((store) => `  ${storeText(store)}`)];
+  return new KernelPrinter(kernel, nameOf, format).print();
 }
 
 /** Text that is equal for two kernels that can share their code, given their buffers in the order of `buffersOf`. */
@@ -169,12 +206,11 @@ export function kernelKey(kernel: Kernel, locations: Program["locations"]): stri
     member.kind === "product" ? `product ${member.shortFactors} ${member.quantizedFactor?.allowsInt8}` : member.kind,
   );
   if (kernel.kind === "bundle") kinds.push(`bundle ${kernel.prologue?.storesRows}`);
-  return [...kinds, ...traits, ...kernelLines(kernel, (buffer) => `b${buffers.indexOf(buffer)}`, formatNumber)].join(
-    "\n",
-  );
+  const lines = kernelLines(kernel, (buffer) => `b${buffers.indexOf(buffer)}`, formatNumber);
+  return [...kinds, ...traits, ...lines].join("\n");
 }
 
-/** The `kernels` stage. `scheduleOf` says how the target runs a kernel. */
+/** Returns the text of the `kernels` stage. `scheduleOf` describes how the target runs a kernel. */
 export function printProgram(program: Program, scheduleOf: (kernel: Kernel) => string): string {
   const { manifest, steps, kernels, locations, slots } = program;
   const locationText = (location: BufferLocation | undefined): string => {
@@ -189,7 +225,7 @@ export function printProgram(program: Program, scheduleOf: (kernel: Kernel) => s
   const typed = (buffer: Buffer): string => `${nameOf(buffer)}: ${formatType(bufferType(program, buffer))}`;
   /** The latest kernel so far that writes each buffer. */
   const writers = new Map<Buffer, Kernel>();
-  const traffic = (kernel: Kernel): string[] => {
+  const accessLines = (kernel: Kernel): string[] => {
     const read = buffersRead(kernel);
     const written = buffersWritten(kernel);
     const blockers = read.flatMap((buffer) => {
@@ -212,7 +248,12 @@ export function printProgram(program: Program, scheduleOf: (kernel: Kernel) => s
   ];
   const stepLines = (step: ProgramStep): string[] => {
     if (isKernel(step)) {
-      const body = [...opLines(step), ...traffic(step), `schedule: ${scheduleOf(step)}`, ...kernelLines(step, nameOf)];
+      const body = [
+        ...opLines(step),
+        ...accessLines(step),
+        `schedule: ${scheduleOf(step)}`,
+        ...kernelLines(step, nameOf),
+      ];
       return ["", `kernel ${numbers.get(step)}: ${describeKernel(step)}`, ...body.map((line) => `  ${line}`)];
     }
     if (step.control === "stage") {

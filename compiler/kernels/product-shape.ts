@@ -4,17 +4,21 @@ import { byStride, type Loop, mergeLoops, tripCount } from "../loops/loops.ts";
 import { expressionsOf, indicesOf, type ProductKernel } from "./kernel.ts";
 
 /**
- * A product as `rows × depth` times `depth × columns`, for each point of `batch`. The column factor is the one that varies
- * where the result is contiguous, so either factor may play either part: a channels-first convolution has its pixels there.
+ * A product kernel seen as a batched matmul: `rows × depth` times `depth × columns`, for each point of `batch`.
+ *
+ * The column factor is the one that varies along the contiguous axis of the result, and it may be either operand. In a
+ * channels-first convolution, for example, the pixels are the columns.
  */
 export interface ProductShape {
   /** All the outer loops, merged where they can be, in the order in which the result lies in memory. */
   readonly outer: readonly Loop[];
-  /** Those that only the row factor varies with, those that only the column factor does, and the rest. */
+  /**
+   * The outer loops that only the row factor depends on, those that only the column factor depends on, and the rest.
+   */
   readonly rows: readonly Loop[];
   readonly columns: readonly Loop[];
   readonly batch: readonly Loop[];
-  /** The counters of the sum, in the order in which the row factor lies in memory. */
+  /** The variables of the inner loops, in the memory order of the row factor. */
   readonly depth: readonly Variable[];
   readonly rowFactor: Expr;
   readonly columnFactor: Expr;
@@ -34,7 +38,9 @@ export function shapeOfProduct(kernel: ProductKernel): ProductShape {
   return { outer, rows, columns, batch, depth: byStride(kernel.inner, rowLoad?.index), rowFactor, columnFactor };
 }
 
-/** As `12 products of 128 × 64 × 128`, given the loops of the rows, the depth and the columns. */
+/**
+ * Returns text such as `12 products of 128 × 64 × 128`. `sides` are the loops of the rows, the depth and the columns.
+ */
 export function describeShape(batch: readonly Loop[], ...sides: (readonly Loop[])[]): string {
   return `${batch.length > 0 ? `${tripCount(batch)} products` : "product"} of ${sides.map(tripCount).join(" × ")}`;
 }

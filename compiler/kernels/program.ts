@@ -11,14 +11,14 @@ import { type BufferLocation, kernelsOf, type Program } from "./kernel.ts";
 import { inputsOf, manifestOf } from "./manifest.ts";
 import { logLayoutOf } from "./routines/log.ts";
 import { type ProgramContext, stepsOf } from "./steps.ts";
-import { checksKernels, type Watch, watchesKernels, watchSteps } from "./watch.ts";
+import { checksKernels, type WatchOptions, watchesKernels, watchSteps } from "./watch.ts";
 
 export interface ProgramOptions {
-  /** The parameters whose memory a result may take, each with the one result that may, or `"any"`. */
+  /** Maps each donated parameter to the result that may reuse its memory, or to `"any"`. */
   readonly donated?: ReadonlyMap<number, number | "any">;
   /** Whether a run that fails a check must leave the donated parameters as they were. */
   readonly rollsBack?: boolean;
-  readonly watch?: Watch;
+  readonly watch?: WatchOptions;
   /** Whether to verify the buffer plan. */
   readonly verify?: boolean;
 }
@@ -40,44 +40,49 @@ export function buildProgram(graph: Graph, target: TargetInfo, options: ProgramO
     values: new Map(),
   };
   const locations = new Map<Buffer, BufferLocation>([[context.status, { kind: "status" }]]);
-  const placed = ({ type }: Value, location: BufferLocation): Buffer => {
+  const newBufferAt = ({ type }: Value, location: BufferLocation): Buffer => {
     const buffer = newBuffer(type.dtype, sizeOf(type));
     locations.set(buffer, location);
     return buffer;
   };
   const inputs = inputsOf(graph).flatMap(({ value, slot }, index) =>
-    value ? { value, slot, index, buffer: placed(value, { kind: "input", index }) } : [],
+    value ? { value, slot, index, buffer: newBufferAt(value, { kind: "input", index }) } : [],
   );
-  const outputs = graph.results.map((value, index) => placed(value, { kind: "output", index }));
-  const all = stepsOf(context, graph, new Map(inputs.map(({ value, buffer }) => [value, buffer])), outputs);
+  const outputs = graph.results.map((value, index) => newBufferAt(value, { kind: "output", index }));
+  const steps = stepsOf(context, graph, new Map(inputs.map(({ value, buffer }) => [value, buffer])), outputs);
   for (const [buffer, data] of context.constants) locations.set(buffer, { kind: "constant", data });
 
   const inputOf = new Map<Buffer | undefined, (typeof inputs)[number]>(inputs.map((input) => [input.buffer, input]));
-  const copied = new Set<Buffer>();
+  const notInPlace = new Set<Buffer>();
   const allows = (input: Buffer, output: Buffer): boolean => {
     const slot = inputOf.get(input)?.slot;
-    const taker = slot && !slot.number && !copied.has(output) ? donated?.get(slot.leaf) : undefined;
-    return taker === "any" || (taker !== undefined && outputs[taker] === output);
+    if (!slot || slot.number || notInPlace.has(output)) return false;
+    const recipient = donated?.get(slot.leaf);
+    return recipient === "any" || (recipient !== undefined && outputs[recipient] === output);
   };
-  const offers = { outputs, allows };
-  let planned = planBuffers(all, locations, limits, offers);
-  const mayFail = checksKernels(watch) || context.checks.some(isCheck);
-  const undoLogs = (output: Buffer) => (options.rollsBack && mayFail ? undoLogsOf(output, planned, limits) : []);
-  // An output whose updates cannot be undone is made apart from its input.
-  for (const output of planned.reused.keys()) if (!undoLogs(output)) copied.add(output);
-  if (copied.size > 0) planned = planBuffers(all, locations, limits, offers);
-  if (options.verify)
-    verifyPlan(all, [...inputs.map(({ buffer }) => buffer), ...context.constants.keys()], limits, offers, planned);
+  const donations = { outputs, allows };
+  let planned = planBuffers(steps, locations, limits, donations);
+
+  // If a failed check must leave the inputs unchanged, an output may reuse an input only if its updates can be undone.
+  const needsRollback = options.rollsBack && (checksKernels(watch) || context.checks.some(isCheck));
+  const undoLogs = (output: Buffer) => (needsRollback ? undoLogsOf(output, planned, limits) : []);
+  for (const output of planned.reused.keys()) if (!undoLogs(output)) notInPlace.add(output);
+  if (notInPlace.size > 0) planned = planBuffers(steps, locations, limits, donations);
+
+  if (options.verify) {
+    const initialized = [...inputs.map(({ buffer }) => buffer), ...context.constants.keys()];
+    verifyPlan(steps, initialized, limits, donations, planned);
+  }
 
   const logs = [...planned.reused.keys()].flatMap((output) => undoLogs(output) ?? []);
   const watched = watchesKernels(watch) ? { ...planned, steps: watchSteps(context, planned.steps, watch) } : planned;
   const { reused, ...plan } = withRollback(watched, logs, context.status, limits);
-  // Those that watch or roll back come last, so that the others keep their numbers.
+  // Kernels that were added for debugging or rollback come last, so that the others keep their numbers.
   const kernels = [...new Set([...kernelsOf(planned.steps), ...kernelsOf(plan.steps)])];
   const manifest = manifestOf(graph, context.checks, log);
-  const slots = manifest.outputs.map((slot, i) => {
+  const outputSlots = manifest.outputs.map((slot, i) => {
     const input = inputOf.get(reused.get(outputs[i]));
     return input ? { ...slot, reuses: input.index } : slot;
   });
-  return { ...plan, target, values: context.values, kernels, manifest: { ...manifest, outputs: slots } };
+  return { ...plan, target, values: context.values, kernels, manifest: { ...manifest, outputs: outputSlots } };
 }

@@ -4,7 +4,7 @@ import type { Kernel, Program } from "./kernel.ts";
 // A kernel says what is computed, and a schedule says how: the order of the loops, their tiles, what goes in vectors.
 // Each target has a list of families of schedules. Every family offers its candidates, and the cheapest is taken.
 
-/** The number that a cost model takes a size to be. */
+/** Returns the number that a cost model should assume for a size, which may be symbolic. */
 export type SizeEstimate = (size: Dim) => number;
 
 /** Below `least`, `size` is too small for a schedule to pay for its set-up. The result would still be right. */
@@ -13,12 +13,14 @@ export interface Threshold {
   readonly least: number;
 }
 
-/** Schedules of type `S` for kernels of type `K`. A target adds `emit`, in the terms of its own code generator. */
+/** A family of schedules of type `S`, for kernels of type `K`. Each target extends this with its own `emit`. */
 export interface ScheduleFamily<K extends Kernel = Kernel, S = unknown> {
   readonly name: string;
   /** The kinds of kernel that `candidates` is asked about. */
   readonly kinds: readonly K["kind"][];
-  /** Plain data for each way in which the family can run `kernel` on the target of `program`. Each must be right at any size. */
+  /**
+   * Returns the schedules that the family offers for `kernel`, as plain data. Each must give right results at any size.
+   */
   candidates(kernel: K, program: Program): S[];
   /** A rough time, in a unit that all the families of a target share. */
   cost(schedule: S, sizeOf: SizeEstimate): number;
@@ -36,7 +38,7 @@ export interface Choice<F extends ScheduleFamily> extends Candidate<F> {
   readonly fallback?: Candidate<F> & Threshold;
 }
 
-/** A switch for the test suite: `pick` takes the place of the cost models, unless it gives nothing. */
+/** For tests: `pick` overrides the cost models, unless it returns `undefined`. */
 export const scheduleSettings: {
   pick?: <F extends ScheduleFamily>(candidates: readonly Candidate<F>[]) => Candidate<F> | undefined;
 } = {};
@@ -59,7 +61,7 @@ export function costsAt(candidates: readonly Candidate<ScheduleFamily>[], sizeOf
   });
 }
 
-/** The first of those that cost least. */
+/** Returns the candidate of least cost. The first one wins a tie. */
 function cheapest<F extends ScheduleFamily>(candidates: readonly Candidate<F>[], sizeOf: SizeEstimate): Candidate<F> {
   const costs = costsAt(candidates, sizeOf);
   return candidates[costs.reduce((best, cost, i) => (cost < costs[best] ? i : best), 0)];
@@ -68,21 +70,22 @@ function cheapest<F extends ScheduleFamily>(candidates: readonly Candidate<F>[],
 /** A symbolic size is never taken to be empty, which would make all candidates cost the same. */
 const estimateTypical: SizeEstimate = (size) => (typeof size === "number" ? size : Math.max(estimateDim(size), 1));
 
-/** Takes each named size to be what `valueFor` gives, or else to be typical. */
+/** Returns an estimate that uses `valueFor` for named sizes, and a typical size where that returns `undefined`. */
 export const estimateWith =
   (valueFor: (name: string) => number | undefined): SizeEstimate =>
   (size) =>
     typeof size === "number" ? size : Math.max(estimateDim(substituteDim(size, valueFor)), 1);
 
-/** Takes each named size in `small` to be 1, and any other to be typical. */
+/** Returns an estimate in which the named sizes in `small` are 1, and all others are typical. */
 function estimateWithSmall(small: Dim): SizeEstimate {
   const names = symbolsOf(small);
   return (size) => estimateTypical(substituteDim(size, (name) => (names.includes(name) ? 1 : undefined)));
 }
 
 /**
- * The cheapest schedule of `kernel` at typical sizes. If a call can fall below its threshold, as one token does where five
- * hundred do not, the cheapest at that small size is kept too.
+ * Returns the cheapest schedule of `kernel` at typical sizes. If a call can fall below that schedule's threshold, the
+ * cheapest schedule for the small size is kept as a fallback. A language model needs both: a prompt has hundreds of
+ * rows, and a token has one.
  */
 export function chooseSchedule<F extends ScheduleFamily>(
   families: readonly F[],

@@ -10,53 +10,52 @@ import {
 import { type Dim, formulasOf } from "../ir/dim.ts";
 import { fail } from "../ir/location.ts";
 import {
+  blocksOf,
   buffersOf,
-  isCondition,
   isKernel,
   type Kernel,
   type Program,
   type ProgramStep,
   type StageStep,
-  stepsInside,
 } from "./kernel.ts";
 import { toSizeCondition } from "./manifest.ts";
 
-// Questions about the stages of a program whose sizes depend on data.
+// Some sizes, such as the length of `nonzero(x)`, are known only once the program has computed them. The op `bind_size`
+// names such a data size, and begins a stage, which lasts to the end of its block:
+//
+//   kernel 0: count the true elements into b1
+//   stage:
+//     bind #0 = b1                  the host reads b1, and allocates the buffers whose sizes mention #0
+//   kernel 1: fill b2: i32[#0]
 
 export const isStage = (step: ProgramStep): step is StageStep => !isKernel(step) && step.control === "stage";
 
 /** The stages whose buffers exist at some point of a program, the earliest first. */
 export type OpenStages = readonly StageStep[];
 
-/** The stages that have their buffers once `stage` has begun: those that it is the exit of a branch to, and itself. */
+/** Returns the stages whose buffers are allocated when `stage` begins: its chain of `exit` stages, and then itself. */
 export const openedBy = (stage: StageStep): OpenStages => [...(stage.exit ? openedBy(stage.exit) : []), stage];
 
-/** The stages of `steps`, in the order of their text. */
+/** Returns the stages of `steps`, including those in loops and branches, in program order. */
 export const stagesOf = (steps: readonly ProgramStep[]): StageStep[] =>
-  steps.flatMap((step) => {
-    if (isKernel(step)) return [];
-    if (step.control === "stage") return step;
-    return stagesOf(step.control === "branch" ? step.branches.flat() : stepsInside(step));
-  });
+  steps.flatMap((step) => (isStage(step) ? step : blocksOf(step).flatMap(stagesOf)));
 
-/** The latest stage that has begun where each kernel of `steps` runs. */
+/** Maps each kernel of `steps` to the latest stage that has begun when it runs. */
 export function stagesOfKernels(steps: readonly ProgramStep[]): Map<Kernel, StageStep> {
   const found = new Map<Kernel, StageStep>();
   const visit = (block: readonly ProgramStep[], outer?: StageStep): void => {
     let stage = outer;
     for (const step of block) {
-      if (isKernel(step)) {
-        if (stage) found.set(step, stage);
-      } else if (step.control === "stage") stage = step;
-      else if (step.control === "branch") for (const branch of step.branches) visit(branch, stage);
-      else for (const part of [isCondition(step.repeats) ? step.repeats.steps : [], step.body]) visit(part, stage);
+      if (isStage(step)) stage = step;
+      else if (isKernel(step) && stage) found.set(step, stage);
+      for (const inner of blocksOf(step)) visit(inner, stage);
     }
   };
   visit(steps);
   return found;
 }
 
-/** Whether `size` could not be worked out before `stage`, and can be from there on. */
+/** Whether `stage` is the point at which `size` can first be computed. */
 export function isSettledAt({ sizes, known }: StageStep, size: Size): boolean {
   const names = dataSizesInFormula(size);
   return names.some((name) => sizes.includes(name)) && names.every((name) => known.has(name));
@@ -72,13 +71,18 @@ export const dataDimsOf = (kernel: Kernel): Dim[] =>
     ]),
   ].filter(dependsOnData);
 
-/** The data sizes among `dims`, and the formulas in floats that are made of them. Code is given both as it is named sizes. */
+/**
+ * Returns the data sizes in `dims`, and the float formulas over them. Both are passed to kernels as named sizes are.
+ */
 export function dataSymbolsOf(dims: readonly Dim[]): Size[] {
   const symbols = [...dims.flatMap(dataSizesOf), ...dims.flatMap(formulasOf).filter(isDataFormula)];
   return [...new Map(symbols.map((symbol) => [String(symbol), symbol])).values()];
 }
 
-/** The log is read after the call, by when a size that a loop binds has only its last value. */
+/**
+ * Throws if a printed value has a size that a loop binds. The log is read after the call, when only the last value of
+ * that size is known.
+ */
 export function checkLoggedSizes({ steps, manifest }: Program): void {
   const inLoops = (block: Program["steps"]): StageStep[] =>
     block.flatMap((step) => {
@@ -95,7 +99,9 @@ export function checkLoggedSizes({ steps, manifest }: Program): void {
   }
 }
 
-/** What the host checks at the start of `stage`, on any target. `wordOf` says where it finds the value of a size. */
+/**
+ * Returns the part of a stage's manifest that all targets share. `wordOf` returns where the host finds a size's value.
+ */
 export function stageChecks(
   { manifest }: Program,
   stage: StageStep,

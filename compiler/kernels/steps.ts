@@ -13,21 +13,24 @@ import type { TargetLimits } from "../target.ts";
 import { bundleKernels } from "./fusion/bundles.ts";
 import { formKernels } from "./fusion/form-kernels.ts";
 import { Fusion } from "./fusion/groups.ts";
-import { chooseNodes, isGiven } from "./fusion/nodes.ts";
-import { buffersOf, type Kernel, type ProgramStep, type StageStep } from "./kernel.ts";
+import { chooseNodes, isAvailableOnEntry } from "./fusion/nodes.ts";
+import { auxiliaryMap, buffersOf, type Kernel, type ProgramStep, type StageStep } from "./kernel.ts";
 import { linalgKernel } from "./linalg.ts";
 import { handwrittenKernel } from "./routines/handwritten.ts";
 import { isSmall, scalarize, scalarizeExamples } from "./routines/scalarize.ts";
 
-// From a graph to kernels, loops and branches. The ops between two ops with regions are fused on their own.
+// Turns a graph into the steps of a program. Ordinary ops are collected until an op comes that fusion cannot cross: a
+// loop, a branch, a handwritten routine, a factorisation or a `bind_size`. The collected ops are then fused into
+// kernels, and that op becomes a step of its own.
 
-/** What the blocks of one program share. */
+/** State that all blocks of one program share. */
 export interface ProgramContext {
   readonly limits: TargetLimits;
   /** Whether kernels that do not depend on each other are made into bundles. */
   readonly bundles: boolean;
+  /** The status word that checks write, followed by the log if there is one. */
   readonly status: Buffer;
-  /** The ops that check, in order. */
+  /** The checks, assertions and prints so far. The position of one in this list is its site number. */
   readonly checks: Operation[];
   readonly constants: Map<Buffer, TypedArray>;
   readonly values: Map<Buffer, Value>;
@@ -38,25 +41,21 @@ const bufferFor = ({ type }: Value): Buffer => newBuffer(type.dtype, sizeOf(type
 function copyKernel(from: Buffer, to: Buffer): Kernel {
   const { variables, index } = loopsOver([to.size]);
   const k = new ExprBuilder(variables);
-  return {
-    kind: "map",
-    ops: [],
-    builder: k,
-    outer: variables,
-    inner: [],
-    stores: [{ buffer: to, index: index[0], value: k.load(from, index[0]) }],
-  };
+  return auxiliaryMap(k, variables, [{ buffer: to, index: index[0], value: k.load(from, index[0]) }]);
 }
 
-/** The ops that make `value`, if it is one number everywhere: those are repeated after a loop, not stored across it. */
-function fillingOps(value: Value): Operation[] | undefined {
+/**
+ * If `value` is a splat (one number everywhere), returns the ops that make it. They are repeated for each user, so a
+ * splat is never stored across a loop.
+ */
+function splatOps(value: Value): Operation[] | undefined {
   if (fillOf(value) === undefined) return undefined;
   const producer = value.producer as Operation;
   return producer.traits.literal ? [producer] : [producer.inputs[0].producer as Operation, producer];
 }
 
-/** Where a block stands among the stages of its program. */
-interface Surroundings {
+/** The context of a block, as far as it concerns sizes that depend on data. */
+interface BlockScope {
   /** The loop or branch that it is a region of. */
   readonly owner?: Operation;
   /** The data sizes that are in scope. */
@@ -65,29 +64,29 @@ interface Surroundings {
   readonly exit?: StageStep;
 }
 
-/** The steps of one graph or region. */
+/** Builds the steps of one graph or region. */
 class BlockBuilder {
   readonly steps: ProgramStep[] = [];
   readonly #context: ProgramContext;
   readonly #buffers: Map<Value, Buffer>;
-  /** The place of the last op that reads each value. */
+  /** The position of the last op that reads each value. */
   readonly #lastUse = new Map<Value, number>();
-  /** The ops that have no kernel yet, and their values that must be stored even if no later op reads them. */
-  #pending = new Set<Operation>();
-  #wanted = new Set<Value>();
+  /** The ops that have been collected and not yet fused. */
+  readonly #pending = new Set<Operation>();
+  /** The results of pending copies, which must be stored even though no later op reads them. */
+  readonly #mustStore = new Set<Value>();
   /** The data sizes that are in scope. */
   #known: ReadonlySet<string>;
   readonly #due: DueConditions;
-  /** The stage after the branch that this block is, until the op that binds the last of its sizes. */
+  /** If this block is a branch, the stage after its `cond`. It is cleared once all of that stage's sizes are bound. */
   #exit: StageStep | undefined;
 
-  /** `given` has the buffers of the parameters. The results go to `targets`. */
   constructor(
     context: ProgramContext,
     graph: Graph,
     given: ReadonlyMap<Value, Buffer>,
     targets: readonly Buffer[],
-    { owner, known, exit }: Surroundings,
+    { owner, known, exit }: BlockScope,
   ) {
     this.#context = context;
     this.#buffers = new Map(given);
@@ -97,45 +96,49 @@ class BlockBuilder {
     // A branch that is not taken must neither check its conditions nor take memory.
     const isStaged = owner?.kind === "cond" && known.size > 0 && graph.operations.some(usesDataSizes);
     if (owner && (isStaged || this.#due.onEntry.length > 0)) {
-      this.steps.push(this.#stage(owner, [], this.#due.onEntry));
+      this.steps.push(this.#newStage(owner, [], this.#due.onEntry));
     }
     const { operations, results } = graph;
     for (const [position, op] of operations.entries())
       for (const input of op.inputs) this.#lastUse.set(input, position);
-    // A result that no kernel would write, or that is given twice, is copied.
+    // A result is computed straight into its target. It needs a copy if no kernel computes it, or if it is returned
+    // twice.
     const copied = results.flatMap((result, i) => {
       this.#lastUse.set(result, operations.length);
-      if (isGiven(result) || fillingOps(result) || this.#buffers.has(result)) return i;
+      if (isAvailableOnEntry(result) || splatOps(result) || this.#buffers.has(result)) return i;
       this.#buffers.set(result, targets[i]);
       return [];
     });
     for (const [position, op] of operations.entries()) {
-      if (op.traits.control) this.#control(op, position);
-      else if (!isStandalone(op)) this.#add(op);
-      else if (op.traits.handwritten) this.#handwritten(op, position);
-      else if (op.kind === "composite") this.#linalg(op, position);
-      else this.#bind(op, position);
+      if (op.traits.control) this.#addControl(op, position);
+      else if (!isStandalone(op)) this.#addPending(op);
+      else if (op.traits.handwritten) this.#addHandwritten(op, position);
+      else if (op.kind === "composite") this.#addLinalg(op, position);
+      else this.#addBindSize(op, position);
     }
-    for (const i of copied) this.#copy(results[i], targets[i]);
-    this.#flush(operations.length);
+    for (const i of copied) this.#addCopy(results[i], targets[i]);
+    this.#fusePending(operations.length);
   }
 
   readonly #bufferOf = (value: Value): Buffer => {
     const buffer = this.#buffers.get(value) ?? bufferFor(value);
     this.#buffers.set(value, buffer);
     if (!this.#context.values.has(buffer)) this.#context.values.set(buffer, value);
-    const literal = isGiven(value) && literalOf(value);
+    const literal = isAvailableOnEntry(value) && literalOf(value);
     if (literal) this.#context.constants.set(buffer, literal.data);
     return buffer;
   };
 
-  #add(op: Operation): void {
-    if (fillingOps(op.results[0])) return;
-    for (const input of op.inputs) for (const fill of fillingOps(input) ?? []) this.#pending.add(fill);
+  #addPending(op: Operation): void {
+    if (splatOps(op.results[0])) return;
+    for (const input of op.inputs) for (const fill of splatOps(input) ?? []) this.#pending.add(fill);
     this.#pending.add(op);
   }
 
-  #copy(value: Value, target: Buffer): void {
+  /**
+   * Copies `value` to `target`. The copy is a reshape to the same shape, so it can fuse with the producer of `value`.
+   */
+  #addCopy(value: Value, target: Buffer): void {
     const results: Value[] = [];
     const producer: Operation = {
       kind: "reshape",
@@ -147,18 +150,18 @@ class BlockBuilder {
     };
     results.push({ type: value.type, producer });
     this.#buffers.set(results[0], target);
-    this.#wanted.add(results[0]);
-    this.#add(producer);
+    this.#mustStore.add(results[0]);
+    this.#addPending(producer);
   }
 
-  /** Makes kernels of the pending ops, storing what the ops from `position` on will read. */
-  #flush(position: number): void {
+  /** Fuses the pending ops into kernels, which store every value that an op from `position` on reads. */
+  #fusePending(position: number): void {
     const { limits, status, checks } = this.#context;
     const operations = [...this.#pending];
-    const outlives = (value: Value): boolean => !fillingOps(value) && (this.#lastUse.get(value) ?? -1) >= position;
+    const outlives = (value: Value): boolean => !splatOps(value) && (this.#lastUse.get(value) ?? -1) >= position;
     const results: Value[] = [];
     for (const op of operations)
-      for (const value of op.results) if (this.#wanted.has(value) || outlives(value)) results.push(value);
+      for (const value of op.results) if (this.#mustStore.has(value) || outlives(value)) results.push(value);
     const inlining = chooseNodes({ operations, results }, limits);
     const fusion = new Fusion({ results }, inlining, limits);
     const order = new Map(operations.map((op, i) => [op, i]));
@@ -175,36 +178,37 @@ class BlockBuilder {
       const blockers = new Map([...fusion.blockersOf(group)].map(([value, why]) => [this.#bufferOf(value), why]));
       for (const kernel of formKernels(context, group)) kernels.push(Object.assign(kernel, { blockers }));
     }
-    const launches = this.#context.bundles
+    const launched = this.#context.bundles
       ? bundleKernels(kernels, new Set(results.map(this.#bufferOf)), limits)
       : kernels;
-    for (const kernel of launches) this.steps.push(kernel);
-    [this.#pending, this.#wanted] = [new Set(), new Set()];
+    for (const kernel of launched) this.steps.push(kernel);
+    this.#pending.clear();
+    this.#mustStore.clear();
   }
 
-  /** The buffer of an operand of a loop or a branch, which the pending ops will have filled. */
-  #operand(value: Value): Buffer {
-    if (!fillingOps(value)) return this.#bufferOf(value);
+  /** Returns a buffer that will hold `value` once the pending ops are fused. */
+  #operandBuffer(value: Value): Buffer {
+    if (!splatOps(value)) return this.#bufferOf(value);
     const buffer = bufferFor(value);
-    this.#copy(value, buffer);
+    this.#addCopy(value, buffer);
     return buffer;
   }
 
-  #handwritten(op: Operation, position: number): void {
-    const operands = op.inputs.map((input) => this.#operand(input));
-    this.#flush(position);
+  #addHandwritten(op: Operation, position: number): void {
+    const operands = op.inputs.map((input) => this.#operandBuffer(input));
+    this.#fusePending(position);
     this.steps.push(handwrittenKernel(op, operands, this.#bufferOf(op.results[0])));
   }
 
-  #linalg(op: Operation, position: number): void {
-    const operands = op.inputs.map((input) => this.#operand(input));
-    this.#flush(position);
+  #addLinalg(op: Operation, position: number): void {
+    const operands = op.inputs.map((input) => this.#operandBuffer(input));
+    this.#fusePending(position);
     const wanted = op.results.map((result) => this.#lastUse.has(result));
     this.steps.push(linalgKernel(op, operands, op.results.map(this.#bufferOf), wanted));
   }
 
-  /** A stage at this point, in which `sizes` become known. */
-  #stage(op: Operation, sizes: readonly string[], conditions = this.#due.after.get(op) ?? []): StageStep {
+  /** Returns a stage that begins here, and in which `sizes` become known. */
+  #newStage(op: Operation, sizes: readonly string[], conditions = this.#due.after.get(op) ?? []): StageStep {
     const known = new Set([...this.#known, ...sizes]);
     const repeated = op.kind === "bind_size" ? sizes.filter((name) => this.#known.has(name)) : [];
     const closes = this.#exit?.sizes.every((name) => known.has(name));
@@ -213,20 +217,20 @@ class BlockBuilder {
     return { control: "stage", op, sizes, values: [], repeated, known, conditions, exit };
   }
 
-  #begin(stage: StageStep): void {
+  #beginStage(stage: StageStep): void {
     this.steps.push(stage);
     this.#known = stage.known;
   }
 
-  #bind(op: Operation, position: number): void {
-    const values = op.inputs.map((input) => this.#operand(input));
-    if (this.#lastUse.has(op.results[0])) this.#copy(op.inputs[0], this.#bufferOf(op.results[0]));
-    this.#flush(position);
-    this.#begin({ ...this.#stage(op, sizesBoundBy(op)), values });
+  #addBindSize(op: Operation, position: number): void {
+    const values = op.inputs.map((input) => this.#operandBuffer(input));
+    if (this.#lastUse.has(op.results[0])) this.#addCopy(op.inputs[0], this.#bufferOf(op.results[0]));
+    this.#fusePending(position);
+    this.#beginStage({ ...this.#newStage(op, sizesBoundBy(op)), values });
   }
 
-  /** `op` as one kernel of scalar code, if it suits that and the target. */
-  #routine(op: Operation): Kernel | undefined {
+  /** Returns the loop or branch `op` as one kernel of scalar code, if it is small enough and fits the target. */
+  #tryAsRoutine(op: Operation): Kernel | undefined {
     const { limits, status, checks } = this.#context;
     const earlier = checks.length;
     const context = { status, checks, bufferOf: this.#bufferOf };
@@ -238,31 +242,36 @@ class BlockBuilder {
     return undefined;
   }
 
-  #control(op: Operation, position: number): void {
+  #addControl(op: Operation, position: number): void {
     const firstState = op.kind === "cond" ? op.inputs.length : (op.attributes.constants as number);
-    const routine = this.#routine(op);
-    const fixed = routine ? [] : op.inputs.slice(0, firstState).map((input) => this.#operand(input));
+    const routine = this.#tryAsRoutine(op);
+    const fixed = routine ? [] : op.inputs.slice(0, firstState).map((input) => this.#operandBuffer(input));
     const results = op.results.map(this.#bufferOf);
     for (const [i, initial] of op.inputs.slice(firstState).entries()) {
       const isInLocals = routine && (isSmall(initial) || routine.outer.length > 0);
-      if (!isInLocals) this.#copy(initial, results[i]);
+      if (!isInLocals) this.#addCopy(initial, results[i]);
     }
-    this.#flush(position);
+    this.#fusePending(position);
     const bound = sizesBoundBy(op).filter((name) => !this.#known.has(name));
-    const exit = bound.length > 0 ? this.#stage(op, bound) : undefined;
-    this.steps.push(routine ?? this.#regions(op, fixed, results, exit));
-    if (exit) this.#begin(exit);
+    const exit = bound.length > 0 ? this.#newStage(op, bound) : undefined;
+    this.steps.push(routine ?? this.#loopOrBranchStep(op, fixed, results, exit));
+    if (exit) this.#beginStage(exit);
   }
 
-  #regions(op: Operation, fixed: readonly Buffer[], results: readonly Buffer[], exit?: StageStep): ProgramStep {
-    const surroundings = { owner: op, known: this.#known, exit };
+  #loopOrBranchStep(
+    op: Operation,
+    fixed: readonly Buffer[],
+    results: readonly Buffer[],
+    exit?: StageStep,
+  ): ProgramStep {
+    const scope = { owner: op, known: this.#known, exit };
     const build = (region: Graph, inputs: readonly Buffer[], targets: readonly Buffer[]): ProgramStep[] =>
       stepsOf(
         this.#context,
         region,
         new Map(region.parameters.map((parameter, i) => [parameter, inputs[i]])),
         targets,
-        surroundings,
+        scope,
       );
     if (op.kind === "cond") {
       return {
@@ -275,7 +284,8 @@ class BlockBuilder {
     const flag = newBuffer("bool", 1);
     const condition =
       op.kind === "while" ? { steps: build(op.regions[0], inputs, [flag]), flag, checked: hasEffect(op) } : undefined;
-    // The next state is made apart, since the body may still need the old. The buffer plan drops the copies that it can.
+    // The body writes the next state to fresh buffers, since it may still read the old state, and then copies it back.
+    // The buffer plan drops each copy that is not needed.
     const next = op.results.map(bufferFor);
     const copies = next.flatMap((buffer, i) => (buffer.size === 0 ? [] : copyKernel(buffer, results[i])));
     const body = [...build(op.regions[op.regions.length - 1], inputs, next), ...copies];
@@ -289,10 +299,13 @@ class BlockBuilder {
   }
 }
 
+/**
+ * Returns the steps that compute `graph`. `given` has the buffers of its parameters, and its results go to `targets`.
+ */
 export const stepsOf = (
   context: ProgramContext,
   graph: Graph,
   given: ReadonlyMap<Value, Buffer>,
   targets: readonly Buffer[],
-  surroundings: Surroundings = { known: new Set() },
-): ProgramStep[] => new BlockBuilder(context, graph, given, targets, surroundings).steps;
+  scope: BlockScope = { known: new Set() },
+): ProgramStep[] => new BlockBuilder(context, graph, given, targets, scope).steps;

@@ -1,5 +1,6 @@
 import { allStatements, type Statement } from "../loops/routine.ts";
 import {
+  blocksOf,
   isKernel,
   type Kernel,
   type LoopStep,
@@ -9,7 +10,8 @@ import {
   stepsInside,
 } from "./kernel.ts";
 
-// Under a timeout, loops look at the clock between trips. These say which loops there are, and what a trip costs.
+// Under the option `timeout`, loops check the clock between trips. This file numbers the loops of a program, and
+// estimates the work of a trip, which decides how often to check.
 
 export type RoutineLoop = Extract<Statement, { kind: "loop" }>;
 
@@ -25,11 +27,11 @@ export const routineLoops = (statements: readonly Statement[]): RoutineLoop[] =>
 const loopsOf = (steps: readonly ProgramStep[]): (LoopStep | RoutineLoop)[] =>
   steps.flatMap((step) => {
     if (isKernel(step)) return routineLoops(statementsOf(step));
-    if (step.control === "stage") return [];
-    return step.control === "branch" ? step.branches.flatMap(loopsOf) : [step, ...loopsOf(stepsInside(step))];
+    const nested = blocksOf(step).flatMap(loopsOf);
+    return step.control === "loop" ? [step, ...nested] : nested;
   });
 
-/** `program`, to be stopped after `milliseconds`. One without loops ends by itself, and is left as it is. */
+/** Returns `program` with a time limit in its manifest. A program without loops always ends, and gets no limit. */
 export function withTimeLimit(program: Program, milliseconds: number | undefined): Program {
   const loops = milliseconds === undefined ? [] : loopsOf(program.steps);
   if (milliseconds === undefined || loops.length === 0) return program;
@@ -40,7 +42,7 @@ export function withTimeLimit(program: Program, milliseconds: number | undefined
 export const loopNumbers = ({ manifest, steps }: Program): LoopNumbers | undefined =>
   manifest.timeLimit && new Map(loopsOf(steps).map((loop, i) => [loop, i]));
 
-/** Roughly how many elements one trip works out. */
+/** Estimates how many elements one trip of a loop in a routine computes. */
 export const routineTripWork = (loop: RoutineLoop): number => allStatements([loop]).length;
 
 const kernelWork = (kernel: Kernel): number =>
@@ -49,7 +51,9 @@ const kernelWork = (kernel: Kernel): number =>
     1 + allStatements(statementsOf(kernel)).length,
   );
 
-/** The same for a loop over kernels; `Infinity` where only the call can tell. */
+/**
+ * Estimates how many elements one trip of a loop over kernels computes. Returns `Infinity` if that depends on the call.
+ */
 export function steppedTripWork(loop: LoopStep): number {
   const workOf = (steps: readonly ProgramStep[]): number =>
     steps.reduce((sum, step) => {

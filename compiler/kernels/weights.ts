@@ -4,13 +4,13 @@ import { addTo, memoized } from "../ir/maps.ts";
 
 export const bytesIn = (data: TypedArray): Uint8Array => new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
 
-/** A constant as it is. */
+/** Returns a reference to a constant in its plain layout, without packing. */
 export const plainWeight = memoized((data: TypedArray): WeightRef => {
   const source = bytesIn(data);
   return { sources: [source], layout: PLAIN, bytes: source.length, write: (target) => target.set(source) };
 });
 
-/** The weights that the code of one module refers to. Those that are the same have one position. */
+/** Numbers the weights that one module refers to. Equal weights get the same position. */
 export class WeightTable {
   readonly weights: WeightRef[] = [];
   readonly #positions = new Map<WeightRef, number>();

@@ -3,6 +3,8 @@ import type { Expr } from "../loops/expr.ts";
 import { extentOf } from "../loops/loops.ts";
 import { type AttentionKernel, expressionsOf, type Kernel, membersOf } from "./kernel.ts";
 
+// Counts the arithmetic of a kernel, for cost models and for reports of FLOP/s.
+
 const ARITHMETIC = new Set<Expr["op"]>([
   "add",
   "sub",
@@ -17,15 +19,16 @@ const ARITHMETIC = new Set<Expr["op"]>([
   "reduce",
 ]);
 
-/** The terms of both products of an attention, those of hidden keys included. */
+/** Returns the number of multiply-adds in both products of an attention, including those of masked keys. */
 export function attentionTerms({ axes }: Pick<AttentionKernel, "axes">): Dim {
   const { batch, keyHead, member, query, key, depth, column } = axes;
   return mulDims(extentOf([batch, keyHead, member, query, key]), addDims(depth.extent, column.extent));
 }
 
 /**
- * The floating-point operations in one run of `kernel`: two for each term of a product, and one for any other arithmetic,
- * `exp` and its like included. Of an attention only the products count. The work of a routine or a factorisation depends on its data, and is `undefined`.
+ * Returns the floating-point operations in one run of `kernel`: two for each term of a product, and one for any other
+ * arithmetic, even `exp`. In an attention only the products count. Returns `undefined` for a routine or a
+ * factorisation, whose work depends on the data.
  */
 export function flopsOf(kernel: Kernel): Dim | undefined {
   const { outer, inner, stores } = kernel;

@@ -1,6 +1,8 @@
 import { type Pass, passOf } from "./pass.ts";
 import { allPasses } from "./pipeline.ts";
 
+// The passes and patterns that `tracefuse opt` can run by name, each with the summary that it lists.
+
 /** A pass, or one pattern of a pass, that can be run by name. */
 export interface CatalogEntry {
   readonly pass: Pass;

@@ -1,35 +1,35 @@
 import { elementCount, type TensorData } from "../../runtime/arrays.ts";
 import { type Graph, type Operation, typesOf, type Value } from "../ir/graph.ts";
 import { isStatic } from "../ir/types.ts";
-import { primitiveOf } from "../ops/index.ts";
+
 import { evaluate } from "../ops/interpreter.ts";
 import type { StaticType } from "../ops/primitive.ts";
 import { literalOf } from "../ops/primitives/constants.ts";
-import { hasSymbols, MAX_WORK } from "./simplify/fold-constants.ts";
+import { evaluationWork, hasSymbols, MAX_WORK } from "./simplify/fold-constants.ts";
 
-type Known = TensorData | undefined;
+// Constant propagation as an analysis: it finds the values that follow from constants alone, and rewrites nothing.
 
-type Enter = (region: Graph, parameters: readonly Known[]) => Known[];
+type KnownValue = TensorData | undefined;
+
+type VisitRegion = (region: Graph, parameters: readonly KnownValue[]) => KnownValue[];
 
 interface KnownOperation {
   readonly op: Operation;
-  readonly inputs: readonly Known[];
-  outputs: readonly Known[];
+  readonly inputs: readonly KnownValue[];
+  outputs: readonly KnownValue[];
 }
 
-// A larger result is not worked out, since every one is kept.
+// All results stay in memory, so a larger one is not computed.
 const MAX_ELEMENTS = 2 ** 20;
 
-function isAffordable({ kind, traits, inputs, attributes, results }: Operation): boolean {
-  const output = results[0].type as StaticType;
-  const size = elementCount(output.shape);
-  if (traits.literal && literalOf(results[0])?.data.length === size) return true;
-  const lowering = primitiveOf(kind).lower?.({ inputs: typesOf(inputs), output, attributes });
-  const steps = lowering && "over" in lowering ? elementCount(lowering.over as number[]) : 1;
-  return size <= MAX_ELEMENTS && size * steps <= MAX_WORK;
+function isAffordable(op: Operation): boolean {
+  const [result] = op.results;
+  const size = elementCount((result.type as StaticType).shape);
+  if (op.traits.literal && literalOf(result)?.data.length === size) return true;
+  return size <= MAX_ELEMENTS && evaluationWork(op) <= MAX_WORK;
 }
 
-function plainResults(op: Operation, inputs: readonly Known[]): readonly Known[] {
+function plainResults(op: Operation, inputs: readonly KnownValue[]): readonly KnownValue[] {
   if (op.kind === "check_numerics") return inputs;
   if (op.kind === "empty" || op.results.length === 0 || op.traits.effect || hasSymbols(op)) return [];
   const outputs = typesOf(op.results);
@@ -37,34 +37,34 @@ function plainResults(op: Operation, inputs: readonly Known[]): readonly Known[]
   return evaluate(op, inputs as TensorData[], outputs as StaticType[]);
 }
 
-function regionResults(op: Operation, inputs: readonly Known[], enter: Enter): readonly Known[] {
-  if (op.traits.call) return enter(op.regions[0], inputs);
+function regionResults(op: Operation, inputs: readonly KnownValue[], visit: VisitRegion): readonly KnownValue[] {
+  if (op.traits.call) return visit(op.regions[0], inputs);
   if (op.kind === "cond") {
     const [index, ...operands] = inputs;
-    const branches = op.regions.map((branch) => enter(branch, operands));
+    const branches = op.regions.map((branch) => visit(branch, operands));
     return index ? branches[Math.min(Math.max(index.data[0], 0), branches.length - 1)] : [];
   }
   const { constants = 0 } = op.attributes as { constants?: number };
-  for (const region of op.regions) enter(region, inputs.slice(0, constants));
+  for (const region of op.regions) visit(region, inputs.slice(0, constants));
   return [];
 }
 
 /**
- * Each op of `graph` and its regions, in the order of the text, with those of its values that follow from constants
- * alone. No loop is run, and no effect happens. A region that two ops share is listed for each.
+ * Returns each op of `graph` and its regions in program order, with those operands and results that follow from
+ * constants alone. It runs no loop and no effect. A region that two ops share is listed for each.
  */
 export function knownValues(graph: Graph): KnownOperation[] {
   const listed: KnownOperation[] = [];
-  const enter: Enter = (body, given) => {
-    const known = new Map<Value, Known>(body.parameters.map((parameter, i) => [parameter, given[i]]));
+  const visit: VisitRegion = (body, given) => {
+    const known = new Map<Value, KnownValue>(body.parameters.map((parameter, i) => [parameter, given[i]]));
     for (const op of body.operations) {
       const entry: KnownOperation = { op, inputs: op.inputs.map((input) => known.get(input)), outputs: [] };
       listed.push(entry);
-      entry.outputs = op.regions.length > 0 ? regionResults(op, entry.inputs, enter) : plainResults(op, entry.inputs);
+      entry.outputs = op.regions.length > 0 ? regionResults(op, entry.inputs, visit) : plainResults(op, entry.inputs);
       for (const [i, result] of op.results.entries()) known.set(result, entry.outputs[i]);
     }
     return body.results.map((result) => known.get(result));
   };
-  enter(graph, []);
+  visit(graph, []);
   return listed;
 }

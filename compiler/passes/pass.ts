@@ -5,15 +5,19 @@ import { dialect } from "../ops/index.ts";
 import type { WeightChannels } from "./encodings/channels.ts";
 import type { Quantization, QuantizationReport } from "./encodings/quantize.ts";
 import type { Pattern } from "./pattern.ts";
-import { applyPatterns, type Firings } from "./rewriter.ts";
+import { applyPatterns, type PatternCounts } from "./rewriter.ts";
 
+/** A named function from a graph to a new graph. Graphs are immutable. */
 export interface Pass {
   readonly name: string;
   /** The patterns that it applies, if that is all that it does. */
   readonly patterns?: readonly Pattern[];
-  /** Whether the result has the same derivative. Any other pass marks it optimized, so that `grad` refuses it. */
+  /**
+   * Whether the result has the same derivative. Any other pass marks the graph as optimized, and `grad` refuses such a
+   * graph.
+   */
   readonly keepsDerivative?: boolean;
-  run(graph: Graph, fired: Firings): Graph;
+  run(graph: Graph, fired: PatternCounts): Graph;
 }
 
 /** The graph as a pass has left it, for the option `dump`. */
@@ -39,7 +43,9 @@ export interface PassOptions {
   readonly debug?: { readonly disableConstantFolding?: boolean; readonly findNaN?: boolean };
 }
 
-/** Switches for the test suite: verifying each pass and the buffer plan, and compiling with no optimisation to compare against. */
+/**
+ * For tests. `verify` checks the graph after each pass, and the buffer plan. Turning `optimize` off gives a baseline.
+ */
 export const passSettings = { verify: false, optimize: true };
 
 export const patternPass = (name: string, patterns: readonly Pattern[]): Pass => ({
@@ -48,6 +54,7 @@ export const patternPass = (name: string, patterns: readonly Pattern[]): Pass =>
   run: (graph, fired) => applyPatterns(graph, patterns, fired),
 });
 
+/** Returns a pass that applies one pattern, and has its name. */
 export const passOf = (pattern: Pattern): Pass => patternPass(pattern.name, [pattern]);
 
 export const keepingDerivative = (pass: Pass): Pass => ({ ...pass, keepsDerivative: true });
@@ -57,10 +64,11 @@ export function dumpTraced(graph: Graph, { dump }: PassOptions): void {
   dump?.({ pass: "traced", text: String(graph), graph, patterns: {} });
 }
 
+/** Runs `passes` in order. It yields after each, so that the caller can cancel a long compilation. */
 export function* passPhases(graph: Graph, passes: readonly Pass[], { dump }: PassOptions = {}): Phases<Graph> {
   let before = graph;
   for (const pass of passes) {
-    const patterns: Firings = {};
+    const patterns: PatternCounts = {};
     const made = pass.run(before, patterns);
     const after = before.optimized || !pass.keepsDerivative ? new Graph({ ...made, optimized: true }) : made;
     if (passSettings.verify) verify(after, dialect);

@@ -4,32 +4,37 @@ import type { OpTraits } from "../ir/traits.ts";
 import type { Emitter } from "../ops/emitter.ts";
 import { fillOf } from "../ops/primitives/constants.ts";
 
+// The language of rewrite patterns. A pattern has a name, a tree of matchers, and a function that emits the
+// replacement:
+//
+//   pattern("CancelNeg", op("neg", op("neg", any("x"))), ({ x }) => x)
+
 /** An op that a pattern is tried on. Its inputs have been rewritten already; it has not been emitted yet. */
-export type Candidate = Pick<Operation, "kind" | "inputs" | "attributes" | "regions" | "results"> & {
+export type CandidateOp = Pick<Operation, "kind" | "inputs" | "attributes" | "regions" | "results"> & {
   readonly traits: OpTraits;
 };
 
-/** Recognises a value, and names the parts of it that the replacement needs. */
+/** Matches a value, and records in `found` the named parts that the replacement needs. */
 export interface ValueMatcher<Name extends string> {
   matchValue(value: Value, found: Map<Name, Value>): boolean;
 }
 
 export interface OpMatcher<Name extends string> extends ValueMatcher<Name> {
   readonly kind: OpKind;
-  matchOp(op: Candidate, found: Map<Name, Value>): boolean;
+  matchOp(op: CandidateOp, found: Map<Name, Value>): boolean;
 }
 
-/** Any value. A name that is used twice must be the same value both times. */
+/** Matches any value. If a name is used twice, it must match the same value both times. */
 export const any = <Name extends string>(name: Name): ValueMatcher<Name> => ({
   matchValue: (value, found) => (found.get(name) ?? value) === value && Boolean(found.set(name, value)),
 });
 
-/** A constant whose every element is `wanted`. 0 and -0 differ. */
-export const filledWith = (wanted: number): ValueMatcher<never> => ({
-  matchValue: (value) => Object.is(fillOf(value), wanted),
+/** Matches a constant whose every element is `fill`. 0 and -0 are different. */
+export const filledWith = (fill: number): ValueMatcher<never> => ({
+  matchValue: (value) => Object.is(fillOf(value), fill),
 });
 
-/** What `inner` matches, under a name. */
+/** Matches what `inner` matches, and gives that value a name. */
 export const named = <Name extends string, Inner extends string>(
   name: Name,
   inner: ValueMatcher<Inner>,
@@ -42,12 +47,12 @@ type NamesOf<Matchers extends readonly unknown[]> = {
   [I in keyof Matchers]: Matchers[I] extends ValueMatcher<infer Name> ? Name : never;
 }[number];
 
-/** An op of `kind`. Inputs beyond those that are given may be anything. */
+/** Matches an op of `kind` whose first operands match `inputs`. Any further operands may be anything. */
 export function op<const Inputs extends readonly unknown[]>(
   kind: OpKind,
   ...inputs: Inputs
 ): OpMatcher<NamesOf<Inputs>> {
-  const matchOp = (candidate: Candidate, found: Map<string, Value>): boolean =>
+  const matchOp = (candidate: CandidateOp, found: Map<string, Value>): boolean =>
     candidate.kind === kind &&
     inputs.every((input, i) => (input as ValueMatcher<string>).matchValue(candidate.inputs[i], found));
   return { kind, matchOp, matchValue: ({ producer }, found) => producer !== undefined && matchOp(producer, found) };
@@ -60,15 +65,21 @@ export interface Pattern {
   readonly kinds?: readonly OpKind[];
   /** Marks a rewrite that can change a result, which only the option of this name applies. */
   readonly fastMath?: boolean;
-  /** The values that replace the op's results, or `undefined`, with nothing emitted, if it does not apply. */
-  rewrite(b: Emitter, candidate: Candidate): readonly Value[] | undefined;
+  /**
+   * Emits a replacement and returns its values. If the pattern does not apply, it must emit nothing and return
+   * `undefined`.
+   */
+  rewrite(b: Emitter, candidate: CandidateOp): readonly Value[] | undefined;
 }
 
-/** Replaces an op of one result that matches `source`, or one of several, by what `result` gives, if it gives anything. */
+/**
+ * Returns a pattern for an op with one result. Where `source`, or one of a list, matches, `result` emits the
+ * replacement. It may return `undefined` to decline.
+ */
 export function pattern<Name extends string>(
   name: string,
   source: OpMatcher<Name> | readonly OpMatcher<Name>[],
-  result: (found: Record<Name, Value>, b: Emitter, root: Candidate) => Value | undefined,
+  result: (found: Record<Name, Value>, b: Emitter, root: CandidateOp) => Value | undefined,
 ): Pattern {
   const sources = [source].flat() as OpMatcher<Name>[];
   return {

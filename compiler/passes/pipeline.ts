@@ -1,12 +1,12 @@
 import { refuseDataSizes } from "../ir/data-sizes.ts";
-import type { Graph } from "../ir/graph.ts";
+import type { Graph, Operation } from "../ir/graph.ts";
 import type { OpKind } from "../ir/kinds.ts";
 import { hasOperation } from "../ir/operations.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import { type TargetInfo, WASM, WEBGPU } from "../target.ts";
 import { blockAttention, FOR_CACHE, FOR_GRID } from "./attention/block.ts";
 import { findAttention } from "./attention/find.ts";
-import { lowerAttention, lowerAttentionFor, staysWhole } from "./attention/lower.ts";
+import { lowerAttention, lowerAttentionFor, runsAsOneKernel } from "./attention/lower.ts";
 import { inlineDequantize } from "./encodings/expand.ts";
 import {
   encodeHalfMatrices,
@@ -58,237 +58,273 @@ import { selectInsteadOfSorting } from "./wasm/partial-sort.ts";
 import { lowerSortToRadix } from "./wasm/radix-sort.ts";
 import { isTransposedConv, splitTransposedConv } from "./wasm/split-transposed-conv.ts";
 
-const checks = keepingDerivative(passOf(removeCheckNumerics));
-const deadCode = keepingDerivative({ name: "EliminateDeadCode", run: pruneRegions });
-const regions = keepingDerivative({ name: "SimplifyRegions", run: simplifyRegions });
-const literals = keepingDerivative(passOf(convertArithConstToConst));
-const barriers = passOf(removeStopGradient);
-const duplicates = keepingDerivative({ name: "MergeDuplicates", run: mergeDuplicates });
-const longRows = patternPass("SplitLongRows", LONG_ROW_PATTERNS);
-const overwrittenUpdates: Pass = { name: "DropOverwrittenUpdates", run: dropOverwrittenUpdates };
-const repeatedAssertions: Pass = { name: "DropRepeatedAssertions", run: dropRepeatedAssertions };
-const complexParts: Pass = { name: "LowerComplex", run: lowerComplex };
-const layouts: Pass = { name: "KeepLayout", run: keepLayout };
-const attentionSearch: Pass = { name: "FindAttention", run: findAttention };
-const attentionBlocks = (target: TargetInfo): Pass => ({
-  name: "BlockAttention",
-  run: (graph) =>
-    blockAttention(graph, {
-      ...(target.execution === "loops" ? FOR_CACHE : FOR_GRID),
-      exempt: (op) => staysWhole(op, target),
-    }),
-});
-const selections: Pass = { name: "SelectInsteadOfSorting", run: selectInsteadOfSorting };
-const loops: Pass = { name: "LowerControl", run: lowerControl };
-const sinking: Pass = { name: "SinkDequantize", run: sinkDequantize };
-const packing = (buffers: number): Pass => ({ name: "PackLoops", run: (graph) => packLoops(graph, buffers) });
+// The order of all passes. They come in groups. Each group looks at the graph once, and picks the passes that it needs,
+// since even a pass that changes nothing may cost a copy of the graph.
 
-const nanSearch = (everywhere: boolean): Pass => ({ name: "FindNaN", run: (graph) => findNaN(graph, everywhere) });
+const PASSES = {
+  removeChecks: keepingDerivative(passOf(removeCheckNumerics)),
+  deadCode: keepingDerivative({ name: "EliminateDeadCode", run: pruneRegions }),
+  simplifyRegions: keepingDerivative({ name: "SimplifyRegions", run: simplifyRegions }),
+  convertLiterals: keepingDerivative(passOf(convertArithConstToConst)),
+  removeStopGradient: passOf(removeStopGradient),
+  mergeDuplicates: keepingDerivative({ name: "MergeDuplicates", run: mergeDuplicates }),
+  selectInsteadOfSorting: { name: "SelectInsteadOfSorting", run: selectInsteadOfSorting },
+  findAttention: { name: "FindAttention", run: findAttention },
+  lowerComplex: { name: "LowerComplex", run: lowerComplex },
+  keepLayout: { name: "KeepLayout", run: keepLayout },
+  dropRepeatedAssertions: { name: "DropRepeatedAssertions", run: dropRepeatedAssertions },
+  splitLongRows: patternPass("SplitLongRows", LONG_ROW_PATTERNS),
+  dropOverwrittenUpdates: { name: "DropOverwrittenUpdates", run: dropOverwrittenUpdates },
+  lowerControl: { name: "LowerControl", run: lowerControl },
+  sinkDequantize: { name: "SinkDequantize", run: sinkDequantize },
+} satisfies Record<string, Pass>;
 
-function simplify({ debug }: PassOptions): Pass {
+function simplifyPass({ debug }: PassOptions): Pass {
   const folding = debug?.disableConstantFolding ? [] : [foldConstants];
   return keepingDerivative(patternPass("Simplify", [...folding, ...SIMPLIFICATIONS, convertArithConstToConst]));
 }
 
-/** What the passes of a stage are chosen by. */
-interface StageContext {
+function blockAttentionPass(target: TargetInfo): Pass {
+  const sizes = target.execution === "loops" ? FOR_CACHE : FOR_GRID;
+  return {
+    name: "BlockAttention",
+    run: (graph) => blockAttention(graph, { ...sizes, exempt: (op) => runsAsOneKernel(op, target) }),
+  };
+}
+
+type GraphTest = (graph: Graph) => boolean | undefined;
+
+/** What a group chooses its passes by. */
+interface GroupContext {
   readonly options: PassOptions;
   readonly target: TargetInfo;
-  /** Gives `passes` if `condition` holds of the graph as the stage finds it, and otherwise none. */
-  when(condition: (graph: Graph) => boolean | undefined, ...passes: Pass[]): Pass[];
+  /** Returns `passes` if `condition` holds for the graph at the start of the group, and otherwise none. */
+  when(condition: GraphTest, ...passes: Pass[]): Pass[];
 }
 
-type Stage = (context: StageContext) => Pass[];
+type PassGroup = (context: GroupContext) => Pass[];
 
-const optimizing = (): boolean => passSettings.optimize;
+const optimizing: GraphTest = () => passSettings.optimize;
 
-const inexact: Stage = ({ options, when }) => when(() => options.fastMath, fastMath(simplify(options)), deadCode);
-
-const cleanUp: Stage = ({ options, when }) => when(optimizing, simplify(options), duplicates, regions, deadCode);
-
-const matches = (graph: Graph, { kinds }: Pattern): boolean =>
-  hasOperation(graph, ({ kind }) => !!kinds?.includes(kind));
-
-/** Whether `graph` has the op attention, or the ops that it takes to spell one out. */
-function mayAttend(graph: Graph): boolean {
-  const has = (wanted: OpKind): boolean => hasOperation(graph, ({ kind }) => kind === wanted);
-  return has("attention") || (has("reduce_max") && has("exp") && has("matmul"));
+function has(test: (op: Operation) => boolean): GraphTest {
+  return (graph) => hasOperation(graph, test);
 }
 
-/** The stages that make the `optimized` graph, which is the same for every target. */
-const OPTIMIZE: readonly Stage[] = [
-  ({ options, when }) => when(() => options.removeChecks, checks),
-  ({ options, when }) => {
-    const everywhere = options.debug?.findNaN ?? false;
-    return when((graph) => everywhere || hasWatchedOps(graph), nanSearch(everywhere));
-  },
-  (context) =>
-    context.when(optimizing, deadCode, regions, literals, barriers, ...cleanUp(context), ...inexact(context)),
-];
+const hasKind = (wanted: OpKind): GraphTest => has(({ kind }) => kind === wanted);
 
-/** The stages that leave nothing but primitives that can be lowered. */
-const LEGALIZE: readonly Stage[] = [
-  ({ target, when }) => {
-    const mayCompact = (graph: Graph): boolean =>
-      matches(graph, findCompaction) && hasOperation(graph, ({ kind }) => kind === "cumsum");
-    const searches = (graph: Graph): boolean => hasOperation(graph, isSearch);
-    const passes = [
-      ...when(mayCompact, passOf(findCompaction), deadCode),
-      ...when(searches, passOf(searchEvenEntries)),
-    ];
-    return when(() => optimizing() && target.execution === "loops", ...passes);
-  },
-  (context) => {
-    const { target, when } = context;
-    const radix = when(() => target.execution === "loops", ...when(optimizing, selections), passOf(lowerSortToRadix));
-    return when(
-      (graph) => hasOperation(graph, ({ kind }) => kind === "sort"),
-      ...radix,
-      passOf(lowerSort),
-      ...cleanUp(context),
-    );
-  },
-  (context) => {
-    const { target, when } = context;
-    const ifUsed = (pattern: Pattern): Pass[] => when((graph) => matches(graph, pattern), passOf(pattern));
-    const inlining = [
-      ...ifUsed(lowerCumulative(target)),
-      ...when(() => target.execution === "loops", ...ifUsed(blockFourier)),
-      ...[lowerFourier, inlineCompositeFor(target), inlineCustom].flatMap(ifUsed),
-      ...when(
-        mayAttend,
-        ...when(optimizing, attentionSearch, attentionBlocks(target)),
-        passOf(lowerAttentionFor(target)),
-      ),
-    ];
-    const last = when((graph) => matches(graph, inlineRecomputation), passOf(inlineRecomputation), deadCode);
-    return when(() => inlining.length > 0, ...inlining, ...cleanUp(context), ...last);
-  },
-];
+/** Holds if the graph has an op of a kind that `pattern` applies to. */
+const mayMatch = (pattern: Pattern): GraphTest => has(({ kind }) => pattern.kinds?.includes(kind) ?? false);
 
-/** The last passes before fusion. None may merge duplicates, which would undo a checkpoint. */
-const PREPARE: Stage = (context) => {
-  const { options, target, when } = context;
-  const convolves = (graph: Graph): boolean => optimizing() && hasOperation(graph, ({ kind }) => kind === "conv");
-  const hasQuantizedProduct = (graph: Graph): boolean =>
-    optimizing() && target.execution === "loops" && hasOperation(graph, isQuantizedProduct);
-  const integers = when(hasQuantizedProduct, passOf(multiplyInIntegers), deadCode);
-  const spreads = (graph: Graph): boolean =>
-    optimizing() && target.execution === "loops" && hasOperation(graph, isTransposedConv);
-  const phases = when(spreads, passOf(splitTransposedConv(options.fastMath)));
-  const reshaping = [...when(hasComplex, complexParts), ...integers, ...phases, ...when(convolves, layouts)];
-  return [
-    ...when(() => reshaping.length > 0, ...reshaping, deadCode),
-    // Inlining and layouts have brought more scales next to their products.
-    ...inexact(context),
-    ...when(() => target.memory === "bindings", packing(target.limits.buffers)),
+function allOf(...conditions: GraphTest[]): GraphTest {
+  return (graph) => conditions.every((condition) => condition(graph));
+}
+
+function onCpu(target: TargetInfo): GraphTest {
+  return () => target.execution === "loops";
+}
+
+/** Holds if the graph has the op `attention`, or the ops that it takes to spell one out. */
+const mayHaveAttention: GraphTest = (graph) =>
+  hasKind("attention")(graph) || allOf(hasKind("reduce_max"), hasKind("exp"), hasKind("matmul"))(graph);
+
+const cleanUp: PassGroup = ({ options, when }) =>
+  when(optimizing, simplifyPass(options), PASSES.mergeDuplicates, PASSES.simplifyRegions, PASSES.deadCode);
+
+const applyFastMath: PassGroup = ({ options, when }) =>
+  when(() => options.fastMath, fastMath(simplifyPass(options)), PASSES.deadCode);
+
+const removeChecks: PassGroup = ({ options, when }) => when(() => options.removeChecks, PASSES.removeChecks);
+
+/** This comes before any simplification, so that it blames the ops that the user wrote. */
+const instrumentNaNs: PassGroup = ({ options, when }) => {
+  const everywhere = options.debug?.findNaN ?? false;
+  const pass: Pass = { name: "FindNaN", run: (graph) => findNaN(graph, everywhere) };
+  return when((graph) => everywhere || hasWatchedOps(graph), pass);
+};
+
+const simplify: PassGroup = (context) =>
+  context.when(
+    optimizing,
+    PASSES.deadCode,
+    PASSES.simplifyRegions,
+    PASSES.convertLiterals,
+    PASSES.removeStopGradient,
+    ...cleanUp(context),
+    ...applyFastMath(context),
+  );
+
+/** The library writes masks and searches in parallel forms. On a CPU, sequential forms are faster. */
+const useSequentialForms: PassGroup = ({ target, when }) =>
+  when(
+    allOf(optimizing, onCpu(target)),
+    ...when(allOf(mayMatch(findCompaction), hasKind("cumsum")), passOf(findCompaction), PASSES.deadCode),
+    ...when(has(isSearch), passOf(searchEvenEntries)),
+  );
+
+const lowerSorts: PassGroup = (context) => {
+  const { target, when } = context;
+  return when(
+    hasKind("sort"),
+    ...when(allOf(optimizing, onCpu(target)), PASSES.selectInsteadOfSorting),
+    ...when(onCpu(target), passOf(lowerSortToRadix)),
+    passOf(lowerSort),
+    ...cleanUp(context),
+  );
+};
+
+const lowerToPrimitives: PassGroup = (context) => {
+  const { target, when } = context;
+  const ifUsed = (pattern: Pattern): Pass[] => when(mayMatch(pattern), passOf(pattern));
+  const lowering = [
+    ...ifUsed(lowerCumulative(target)),
+    ...when(onCpu(target), ...ifUsed(blockFourier)),
+    ...ifUsed(lowerFourier),
+    ...ifUsed(inlineCompositeFor(target)),
+    ...ifUsed(inlineCustom),
     ...when(
-      (graph) => target.limits.costlyLaunches && hasOperation(graph, ({ kind }) => kind === "assert"),
-      repeatedAssertions,
+      mayHaveAttention,
+      ...when(optimizing, PASSES.findAttention, blockAttentionPass(target)),
+      passOf(lowerAttentionFor(target)),
     ),
-    ...when(() => target.execution === "grid", longRows, overwrittenUpdates, deadCode),
-    loops,
+  ];
+  return when(
+    () => lowering.length > 0,
+    ...lowering,
+    ...cleanUp(context),
+    // No pass may merge duplicates after this one: that would undo the recomputation that a checkpoint asks for.
+    ...when(mayMatch(inlineRecomputation), passOf(inlineRecomputation), PASSES.deadCode),
+  );
+};
+
+const adaptToTarget: PassGroup = (context) => {
+  const { options, target, when } = context;
+  const optimizingForCpu = allOf(optimizing, onCpu(target));
+  const restructuring = [
+    ...when(hasComplex, PASSES.lowerComplex),
+    ...when(allOf(optimizingForCpu, has(isQuantizedProduct)), passOf(multiplyInIntegers), PASSES.deadCode),
+    ...when(allOf(optimizingForCpu, has(isTransposedConv)), passOf(splitTransposedConv(options.fastMath))),
+    ...when(allOf(optimizing, hasKind("conv")), PASSES.keepLayout),
+  ];
+  const packing: Pass = { name: "PackLoops", run: (graph) => packLoops(graph, target.limits.buffers) };
+  return [
+    ...when(() => restructuring.length > 0, ...restructuring, PASSES.deadCode),
+    // Run again, since inlining and layout changes have brought more scales next to their products.
+    ...applyFastMath(context),
+    ...when(() => target.memory === "bindings", packing),
+    ...when((graph) => target.limits.costlyLaunches && hasKind("assert")(graph), PASSES.dropRepeatedAssertions),
+    ...when(() => target.execution === "grid", PASSES.splitLongRows, PASSES.dropOverwrittenUpdates, PASSES.deadCode),
+    PASSES.lowerControl,
   ];
 };
 
-/** Quantized factors and 16-bit constants in the form that kernels read. */
-const DECODE: Stage = ({ when }) => [
-  ...when((graph) => hasOperation(graph, isIntegerProduct), passOf(encodeIntegerFactors), deadCode),
-  ...when((graph) => hasOperation(graph, isLargeHalfConstant), passOf(widenHalfConstants), deadCode),
+/** Puts quantized factors and 16-bit constants in the form that kernels read. */
+const normalizeEncodings: PassGroup = ({ when }) => [
+  ...when(has(isIntegerProduct), passOf(encodeIntegerFactors), PASSES.deadCode),
+  ...when(has(isLargeHalfConstant), passOf(widenHalfConstants), PASSES.deadCode),
 ];
 
-/** What makes weights small. It sees them as they are after folding. These cannot be run by name. */
-const COMPRESS: Stage = ({ options: { quantize, onQuantized, compactWeights, weightChannels = new Map() }, when }) => [
-  ...(quantize
-    ? [
-        {
-          name: "QuantizeWeights",
-          run: (graph: Graph) => quantizeWeights(graph, quantize, weightChannels, onQuantized),
-        },
-      ]
-    : []),
-  ...when((graph) => compactWeights && hasOperation(graph, holdsHalves), {
+/** Stores weights in fewer bits. It comes after constant folding, so that it rounds the final weights. */
+const compressWeights: PassGroup = ({ options, when }) => {
+  const { quantize, onQuantized, compactWeights, weightChannels = new Map() } = options;
+  const halves = when(has(holdsHalves), {
     name: "EncodeHalves",
-    run: (graph) => encodeHalves(graph, weightChannels),
-  }),
-  ...when((graph) => !compactWeights && hasOperation(graph, holdsHalves), {
-    name: "EncodeHalves",
-    run: encodeHalfMatrices,
-  }),
-];
-
-const SINK: Stage = ({ when }) => when((graph) => hasOperation(graph, isDecoding), sinking);
-
-/** It sees weights as they are stored, and so cannot be run by name either. */
-const SPLIT: Stage = ({ target, when }) => {
-  const limit = target.limits.bindingBytes;
-  if (limit === undefined) return [];
-  const hasLargeWeight = (graph: Graph): boolean => hasOperation(graph, (op) => isLargeWeight(op, limit));
-  return when(hasLargeWeight, passOf(splitLargeWeights(limit)), deadCode);
+    run: (graph) => (compactWeights ? encodeHalves(graph, weightChannels) : encodeHalfMatrices(graph)),
+  });
+  if (!quantize) return halves;
+  const run = (graph: Graph): Graph => quantizeWeights(graph, quantize, weightChannels, onQuantized);
+  return [{ name: "QuantizeWeights", run }, ...halves];
 };
 
-const contextFor = (graph: Graph, target: TargetInfo, options: PassOptions): StageContext => ({
+const sinkDecoding: PassGroup = ({ when }) => when(has(isDecoding), PASSES.sinkDequantize);
+
+/** This comes last, since it needs the size of each weight as it is stored. */
+const splitWeights: PassGroup = ({ target, when }) => {
+  const limit = target.limits.bindingBytes;
+  if (limit === undefined) return [];
+  const hasLargeWeight = has((op) => isLargeWeight(op, limit));
+  return when(hasLargeWeight, passOf(splitLargeWeights(limit)), PASSES.deadCode);
+};
+
+/** Makes the `optimized` graph, which is the same for every target. */
+const OPTIMIZE = [removeChecks, instrumentNaNs, simplify];
+
+/** Leaves only ops that the target has kernels for. */
+const LEGALIZE = [useSequentialForms, lowerSorts, lowerToPrimitives];
+
+const PREPARE_FOR_FUSION = [adaptToTarget, normalizeEncodings, compressWeights, sinkDecoding, splitWeights];
+
+const contextFor = (graph: Graph, target: TargetInfo, options: PassOptions): GroupContext => ({
   options,
   target,
   when: (condition, ...passes) => (condition(graph) ? passes : []),
 });
 
-function* runStages(stages: readonly Stage[], given: Graph, target: TargetInfo, options: PassOptions): Phases<Graph> {
-  let graph = given;
-  for (const stage of stages) graph = yield* passPhases(graph, stage(contextFor(graph, target, options)), options);
+function* runGroups(
+  groups: readonly PassGroup[],
+  input: Graph,
+  target: TargetInfo,
+  options: PassOptions,
+): Phases<Graph> {
+  let graph = input;
+  for (const group of groups) graph = yield* passPhases(graph, group(contextFor(graph, target, options)), options);
   return graph;
 }
 
-/** Every pass, in the order in which each first runs. Those that take a limit take WebGPU's, blocks are sized for a cache, and no attention stays whole. */
+/**
+ * Returns every pass that can be run by name, in the order in which each first runs. Passes that depend on the target get
+ * WebGPU's limits and a CPU's block sizes, and `LowerAttention` lowers every attention.
+ */
 export function allPasses(): Pass[] {
-  const context: StageContext = {
-    options: { debug: { findNaN: true } },
-    target: { ...WEBGPU, execution: "loops" },
-    when: (_, ...passes) => passes,
-  };
-  const unfused = { ...context, target: { ...context.target, limits: { ...WEBGPU.limits, buffers: 0 } } };
-  const passes = [...OPTIMIZE, ...LEGALIZE, PREPARE, DECODE, SINK].flatMap((stage) =>
-    stage(LEGALIZE.includes(stage) ? unfused : context),
-  );
+  const target: TargetInfo = { ...WEBGPU, execution: "loops" };
+  const context: GroupContext = { options: { debug: { findNaN: true } }, target, when: (_, ...passes) => passes };
+  // With no buffers to bind, no attention fits one kernel.
+  const withoutBuffers = { ...context, target: { ...target, limits: { ...target.limits, buffers: 0 } } };
+  const passes = [
+    ...OPTIMIZE.flatMap((group) => group(context)),
+    ...LEGALIZE.flatMap((group) => group(withoutBuffers)),
+    ...[adaptToTarget, normalizeEncodings, sinkDecoding].flatMap((group) => group(context)),
+  ];
   return passes.filter((pass, i) => passes.findIndex(({ name }) => name === pass.name) === i);
 }
 
-export const withoutChecks = (graph: Graph, options?: PassOptions): Graph => runPasses(graph, [checks], options);
+export const withoutChecks = (graph: Graph, options?: PassOptions): Graph =>
+  runPasses(graph, [PASSES.removeChecks], options);
 
-/** The `optimized` stage. It is a copy: `graph` stays fit for further transformations. */
+/** Returns the `optimized` graph. It is a copy, so `graph` can still be differentiated or batched. */
 export function optimizePhases(graph: Graph, options: PassOptions): Phases<Graph> {
   dumpTraced(graph, options);
-  return runStages(OPTIMIZE, graph, WASM, options);
+  return runGroups(OPTIMIZE, graph, WASM, options);
 }
 
 export const optimize = (graph: Graph, options: PassOptions): Graph => finish(optimizePhases(graph, options));
 
 export const legalize = (graph: Graph, target: TargetInfo, options: PassOptions): Phases<Graph> =>
-  runStages(LEGALIZE, graph, target, options);
+  runGroups(LEGALIZE, graph, target, options);
 
 export const prepareForFusion = (graph: Graph, target: TargetInfo, options: PassOptions): Phases<Graph> =>
-  runStages([PREPARE, DECODE, COMPRESS, SINK, SPLIT], graph, target, options);
+  runGroups(PREPARE_FOR_FUSION, graph, target, options);
 
-/** What another engine has no op for, and so must be spelled out. */
+/** What an export format has no op for, and so must be lowered to other ops. */
 export interface UnsupportedFeatures {
   readonly complex?: boolean;
   readonly fourier?: boolean;
-  /** False where a barrier can hold what a `checkpoint` recomputes apart from the forward pass. That op then stays. */
+  /** False if the format has an optimization barrier. A `checkpoint` then stays, so that the writer can emit one. */
   readonly barrier?: boolean;
 }
 
-/** `graph` for another engine: optimized, without composites or custom rules. Loops stay as they are. */
+/** Returns `graph` ready for export: optimized, and without composites or custom derivatives. Loops stay as they are. */
 export function prepareForExport(graph: Graph, unsupported: UnsupportedFeatures, options: PassOptions = {}): Graph {
   refuseDataSizes(graph, "That cannot be exported. In np, fix it with the option { size } or { length }.");
   const optimized = optimize(graph, options);
-  const inlining = [
-    inlineComposite,
-    inlineCustom,
-    inlineDequantize,
-    lowerAttention,
-    ...(unsupported.fourier ? [lowerFourier] : []),
-  ].map(passOf);
-  const last = [...(unsupported.barrier === false ? [] : [passOf(inlineRecomputation)]), barriers, deadCode];
-  const plain = runPasses(optimized, [...inlining, ...cleanUp(contextFor(optimized, WASM, options)), ...last], options);
-  return unsupported.complex && hasComplex(plain) ? runPasses(plain, [complexParts, deadCode], options) : plain;
+  const passes = [
+    ...[inlineComposite, inlineCustom, inlineDequantize, lowerAttention].map(passOf),
+    ...(unsupported.fourier ? [passOf(lowerFourier)] : []),
+    ...cleanUp(contextFor(optimized, WASM, options)),
+    ...(unsupported.barrier === false ? [] : [passOf(inlineRecomputation)]),
+    PASSES.removeStopGradient,
+    PASSES.deadCode,
+  ];
+  const lowered = runPasses(optimized, passes, options);
+  if (!unsupported.complex || !hasComplex(lowered)) return lowered;
+  return runPasses(lowered, [PASSES.lowerComplex, PASSES.deadCode], options);
 }

@@ -6,10 +6,10 @@ import type { TensorType } from "../ir/types.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder } from "../ops/index.ts";
 import { rebuild } from "../ops/walk.ts";
-import type { Candidate, Pattern } from "./pattern.ts";
+import type { CandidateOp, Pattern } from "./pattern.ts";
 
 /** How often each pattern has fired, by name. */
-export type Firings = Record<string, number>;
+export type PatternCounts = Record<string, number>;
 
 type PatternsByKind = (kind: OpKind) => readonly Pattern[];
 
@@ -19,12 +19,15 @@ function byKind(patterns: readonly Pattern[]): PatternsByKind {
   return (kind) => obtain(known, kind, matching);
 }
 
-/** Tries the patterns on every op that is emitted, those of a replacement included, so one sweep reaches a fixed point. */
+/**
+ * An emitter that tries the patterns on each op before it emits it. Replacements go through the same emitter, so
+ * copying a graph through it once reaches a fixed point, with no worklist.
+ */
 class Rewriter extends Emitter {
   readonly #patterns: PatternsByKind;
-  readonly #fired: Firings;
+  readonly #fired: PatternCounts;
 
-  constructor(name: string, patterns: PatternsByKind, fired: Firings) {
+  constructor(name: string, patterns: PatternsByKind, fired: PatternCounts) {
     super(newBuilder(name));
     this.#patterns = patterns;
     this.#fired = fired;
@@ -37,11 +40,11 @@ class Rewriter extends Emitter {
     regions = NO_REGIONS,
     inferred?: readonly TensorType[],
   ): Value[] {
-    const candidates = this.#patterns(kind);
-    if (candidates.length === 0) return super.emit(kind, inputs, attributes, regions, inferred);
+    const patterns = this.#patterns(kind);
+    if (patterns.length === 0) return super.emit(kind, inputs, attributes, regions, inferred);
     const types = inferred ?? this.builder.inferTypes(kind, inputs, { attributes, regions });
     const traits = this.builder.signatureOf(kind);
-    const candidate: Candidate = {
+    const candidate: CandidateOp = {
       kind,
       traits,
       inputs,
@@ -49,7 +52,7 @@ class Rewriter extends Emitter {
       regions,
       results: types.map((type) => ({ type })),
     };
-    for (const pattern of candidates) {
+    for (const pattern of patterns) {
       const replacement = pattern.rewrite(this, candidate);
       if (!replacement) continue;
       this.#fired[pattern.name] = (this.#fired[pattern.name] ?? 0) + 1;
@@ -59,8 +62,8 @@ class Rewriter extends Emitter {
   }
 }
 
-/** `graph` with `patterns` applied wherever they match, in regions too. Each use is counted in `fired`. */
-export function applyPatterns(graph: Graph, patterns: readonly Pattern[], fired: Firings = {}): Graph {
+/** Returns `graph` with `patterns` applied wherever they match, in regions too. Each rewrite is counted in `fired`. */
+export function applyPatterns(graph: Graph, patterns: readonly Pattern[], fired: PatternCounts = {}): Graph {
   const patternsFor = byKind(patterns);
   const mayMatch = (block: Graph): boolean => hasOperation(block, ({ kind }) => patternsFor(kind).length > 0);
   const rewrite = (b: Emitter, op: Operation, inputs: Value[]): Value[] => b.repeat(op, inputs, apply);

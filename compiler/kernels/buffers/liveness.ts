@@ -3,23 +3,25 @@ import { denseOrder } from "../fusion/alignment.ts";
 import { type BufferLocation, buffersOf, isCondition, isKernel, type Kernel, type ProgramStep } from "../kernel.ts";
 import { type OpenStages, openedBy } from "../stages.ts";
 
+// Liveness analysis for the buffer plan. It numbers the steps of a program in order, and lists the uses of each buffer.
+
 /** The first and last position of a loop, and the loop around it. */
-interface Span {
+interface LoopSpan {
   readonly start: number;
   end: number;
-  readonly outer: Span | undefined;
+  readonly outer: LoopSpan | undefined;
 }
 
-/** Something that uses buffers, at its place in the text of a program. */
+/** A kernel or another step that uses buffers, with its position in the program. */
 export interface Use {
   readonly position: number;
-  /** Where the block that it stands in begins. */
+  /** The position at which its block begins. */
   readonly blockStart: number;
   /** How many loops are around it. */
   readonly depth: number;
   /** The innermost of them. */
-  readonly loop: Span | undefined;
-  /** For each choice around it, the branch that it stands in. */
+  readonly loop: LoopSpan | undefined;
+  /** For each branch step around it, the number of the arm that it is in. */
   readonly branches: ReadonlyMap<ProgramStep, number>;
   readonly stages: OpenStages;
   readonly kernel?: Kernel;
@@ -27,15 +29,15 @@ export interface Use {
   readonly copy?: { readonly from: Buffer; readonly to: Buffer };
 }
 
-/** Buffers that have been made one, and their uses in order. */
-export interface Life {
+/** Buffers that have been coalesced to share their memory, and all of their uses in order. */
+export interface LiveRange {
   readonly buffers: Buffer[];
   readonly uses: Use[];
-  /** Where they must lie, unless they are temporaries. */
+  /** Their fixed location. Temporaries have none. */
   location: BufferLocation | undefined;
 }
 
-/** The buffers of a kernel that does nothing but copy one to the other. */
+/** If `kernel` only copies one whole buffer to another, returns the two. */
 export function copiedBy({ stores, inner, kind }: Kernel): Use["copy"] {
   if (kind === "routine" || stores.length !== 1 || inner.length > 0) return undefined;
   const [{ buffer, index, value, condition, combine }] = stores;
@@ -45,16 +47,20 @@ export function copiedBy({ stores, inner, kind }: Kernel): Use["copy"] {
   return whole ? { from: value.buffer, to: buffer } : undefined;
 }
 
-/** Whether at most one of two uses is reached. */
-const exclude = (a: Use, b: Use): boolean => [...a.branches].some(([step, i]) => (b.branches.get(step) ?? i) !== i);
+/** Whether two uses are in different arms of one branch, so that at most one of them runs. */
+const areExclusive = (a: Use, b: Use): boolean =>
+  [...a.branches].some(([step, i]) => (b.branches.get(step) ?? i) !== i);
 
-/** Where each buffer of a program is used, and which copies can be left out by making two buffers one. */
+/** The live range of each buffer of a program, and the copies that coalescing has made unnecessary. */
 export class Liveness {
-  readonly lives = new Map<Buffer, Life>();
+  readonly ranges = new Map<Buffer, LiveRange>();
   readonly uses: Use[] = [];
   readonly dropped = new Set<Kernel | undefined>();
   readonly #fixed: ReadonlyMap<Buffer, BufferLocation>;
-  /** The stages that are open where the walk has got to, and in the end those that the caller finds open. */
+  /**
+   * The stages that are open at the current point of the walk. Afterwards, those that are open when the function
+   * returns.
+   */
   stages: OpenStages = [];
 
   constructor(steps: readonly ProgramStep[], fixed: ReadonlyMap<Buffer, BufferLocation>) {
@@ -62,13 +68,13 @@ export class Liveness {
     this.#visit(steps, 0, new Map());
   }
 
-  lifeOf(buffer: Buffer): Life {
-    const life = this.lives.get(buffer) ?? { buffers: [buffer], uses: [], location: this.#fixed.get(buffer) };
-    this.lives.set(buffer, life);
-    return life;
+  rangeOf(buffer: Buffer): LiveRange {
+    const range = this.ranges.get(buffer) ?? { buffers: [buffer], uses: [], location: this.#fixed.get(buffer) };
+    this.ranges.set(buffer, range);
+    return range;
   }
 
-  #visit(steps: readonly ProgramStep[], depth: number, branches: Use["branches"], loop?: Span): void {
+  #visit(steps: readonly ProgramStep[], depth: number, branches: Use["branches"], loop?: LoopSpan): void {
     const blockStart = this.uses.length;
     const record = (buffers: readonly Buffer[], kernel?: Kernel, around = loop): number => {
       const use = {
@@ -81,7 +87,7 @@ export class Liveness {
         kernel,
         copy: kernel && copiedBy(kernel),
       };
-      for (const buffer of buffers) this.lifeOf(buffer).uses.push(use);
+      for (const buffer of buffers) this.rangeOf(buffer).uses.push(use);
       return this.uses.push(use) - 1;
     };
     for (const step of steps) {
@@ -112,27 +118,32 @@ export class Liveness {
   }
 
   /**
-   * Whether `value` can be made where `old` is, until `end`: once it is begun, nothing needs `old` but copies of it into
-   * `value`, each made once, and before anything else has written there. Gives those copies.
+   * Tests whether `value` can be computed in the memory of `old`, up to `end`. If so, returns the copies from `old` to
+   * `value`, which are then unnecessary.
+   *
+   * From the first use of `value` on, such copies must be the only uses of `old`. Each must run only once, so not in an
+   * inner loop, and before anything else writes to `value`.
    */
-  copiesIfInPlace(value: Life, old: Life, end: Pick<Use, "position" | "depth">): Use[] | undefined {
-    const since = old.uses.filter(({ position }) => position >= value.uses[0].position && position < end.position);
-    const opens = ({ copy, depth }: Use): boolean =>
-      copy !== undefined && depth === end.depth && this.lifeOf(copy.from) === old && this.lifeOf(copy.to) === value;
+  copiesIfInPlace(value: LiveRange, old: LiveRange, end: Pick<Use, "position" | "depth">): Use[] | undefined {
+    const overlapping = old.uses.filter(
+      ({ position }) => position >= value.uses[0].position && position < end.position,
+    );
+    const isInitialCopy = ({ copy, depth }: Use): boolean =>
+      copy !== undefined && depth === end.depth && this.rangeOf(copy.from) === old && this.rangeOf(copy.to) === value;
     const comesFirst = (copy: Use): boolean =>
-      value.uses.every((use) => use.position >= copy.position || since.includes(use) || exclude(use, copy));
-    return since.every(opens) && since.every(comesFirst) ? since : undefined;
+      value.uses.every((use) => use.position >= copy.position || overlapping.includes(use) || areExclusive(use, copy));
+    return overlapping.every(isInitialCopy) && overlapping.every(comesFirst) ? overlapping : undefined;
   }
 
   drop(copies: readonly Use[]): void {
     for (const { kernel } of copies) this.dropped.add(kernel);
   }
 
-  /** The shorter life joins the longer, so that a chain of updates takes linear time. */
-  merge(a: Life, b: Life): void {
+  /** Coalesces two live ranges. The shorter joins the longer, so that a chain of updates takes linear time. */
+  merge(a: LiveRange, b: LiveRange): void {
     const [from, into] = a.uses.length < b.uses.length ? [a, b] : [b, a];
     for (const buffer of from.buffers) {
-      this.lives.set(buffer, into);
+      this.ranges.set(buffer, into);
       into.buffers.push(buffer);
     }
     into.location ??= from.location;
@@ -142,8 +153,11 @@ export class Liveness {
   }
 }
 
-/** The last position at which `life` is needed. What a loop reads from outside, it reads again on its next trip. */
-export function endOf({ uses }: Life): number {
+/**
+ * Returns the last position at which a range is live. A buffer that a loop reads from outside is live until the loop
+ * ends.
+ */
+export function endOf({ uses }: LiveRange): number {
   let { position, loop } = uses[uses.length - 1];
   for (; loop && loop.start > uses[0].position; loop = loop.outer) position = loop.end;
   return position;

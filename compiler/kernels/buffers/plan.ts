@@ -4,28 +4,31 @@ import { fail } from "../../ir/location.ts";
 import { addTo, obtain } from "../../ir/maps.ts";
 import type { Buffer } from "../../loops/expr.ts";
 import type { TargetLimits } from "../../target.ts";
-import {
-  type BufferLocation,
-  isCondition,
-  isKernel,
-  type Program,
-  type ProgramStep,
-  type StageStep,
-} from "../kernel.ts";
-import { endOf, type Life, Liveness } from "./liveness.ts";
+import { type BufferLocation, isKernel, mapBlocks, type Program, type ProgramStep, type StageStep } from "../kernel.ts";
+import { endOf, Liveness, type LiveRange } from "./liveness.ts";
 
-/** The slots of the temporaries of one stage. One that is free again goes to the next temporary that it suits. */
-class Slots {
-  /** Those of all stages. */
+// The buffer plan gives every buffer a place in memory, much as a register allocator would. It first coalesces copies,
+// which is what makes updates run in place:
+//
+//   b1 = copy b0              b0 is dead after the copy, so b1 takes its memory
+//   b1[i] = x           ->    b0[i] = x
+//
+// Then outputs take the memory of donated inputs in the same way. Last, a linear scan assigns the temporaries to slots.
+
+/**
+ * Allocates slots for the temporaries of one stage. A released slot is reused for the next temporary of a similar size.
+ */
+class SlotAllocator {
+  /** The size of every slot, in bytes. The allocators of all stages share this list. */
   readonly sizes: Dim[];
-  /** By size. */
+  /** The free slots, by size. */
   readonly #free = new Map<Dim, number[]>();
 
   constructor(sizes: Dim[]) {
     this.sizes = sizes;
   }
 
-  take(bytes: Dim): number {
+  allocate(bytes: Dim): number {
     const size = this.#free.has(bytes) ? bytes : this.#nearestFree(bytes);
     if (size === undefined) return this.sizes.push(bytes) - 1;
     const free = this.#free.get(size) as number[];
@@ -35,6 +38,7 @@ class Slots {
     return slot;
   }
 
+  /** Returns the size of the smallest free slot that is large enough, or else of the largest that can grow to fit. */
   #nearestFree(bytes: Dim): Dim | undefined {
     const waste = (size: Dim): number => Math.abs(estimateDim(size) - estimateDim(bytes));
     const nearest = (sizes: Dim[]): Dim | undefined =>
@@ -51,37 +55,40 @@ class Slots {
   }
 }
 
-/** Leaves out each copy of a temporary that is not needed afterwards. This is what makes updates and loop state stay in place. */
-function mergeCopies(liveness: Liveness): void {
+/** Drops each copy whose source is a temporary that is dead afterwards, and gives both buffers the same memory. */
+function coalesceCopies(liveness: Liveness): void {
   for (const use of liveness.uses) {
     if (!use.copy) continue;
-    const from = liveness.lifeOf(use.copy.from);
-    const to = liveness.lifeOf(use.copy.to);
+    const from = liveness.rangeOf(use.copy.from);
+    const to = liveness.rangeOf(use.copy.to);
     const isLocal = from.uses[0].position >= use.blockStart && !from.location;
-    const openings = from !== to && isLocal && from.uses.at(-1) === use && liveness.copiesIfInPlace(from, to, use);
-    if (!openings) continue;
-    liveness.drop([...openings, use]);
+    const initialCopies = from !== to && isLocal && from.uses.at(-1) === use && liveness.copiesIfInPlace(from, to, use);
+    if (!initialCopies) continue;
+    liveness.drop([...initialCopies, use]);
     liveness.merge(from, to);
   }
 }
 
-/** The outputs, and whether one may take the place of a buffer, which must be a donated input. */
-export interface Offers {
+/** Says which outputs may reuse the memory of which donated inputs. */
+export interface Donations {
   readonly outputs: readonly Buffer[];
   allows(input: Buffer, output: Buffer): boolean;
 }
 
-/** For each output that begins as a copy of a donated input which is then done with: that input. */
-function acceptOffers(liveness: Liveness, { outputs, allows }: Offers): Map<Buffer, Buffer> {
+/** Finds each output that begins as a copy of a donated input which is dead afterwards, and maps it to that input. */
+function reuseDonatedInputs(liveness: Liveness, { outputs, allows }: Donations): Map<Buffer, Buffer> {
   const reused = new Map<Buffer, Buffer>();
   const taken = new Set<Buffer>();
   for (const output of outputs) {
-    const value = liveness.lifeOf(output);
+    const value = liveness.rangeOf(output);
     for (const { copy } of value.uses) {
       if (!copy || reused.has(output) || taken.has(copy.from) || !allows(copy.from, output)) continue;
-      const openings = liveness.copiesIfInPlace(value, liveness.lifeOf(copy.from), { position: Infinity, depth: 0 });
-      if (!openings?.length) continue;
-      liveness.drop(openings);
+      const initialCopies = liveness.copiesIfInPlace(value, liveness.rangeOf(copy.from), {
+        position: Infinity,
+        depth: 0,
+      });
+      if (!initialCopies?.length) continue;
+      liveness.drop(initialCopies);
       reused.set(output, copy.from);
       taken.add(copy.from);
     }
@@ -89,17 +96,10 @@ function acceptOffers(liveness: Liveness, { outputs, allows }: Offers): Map<Buff
   return reused;
 }
 
-function without(steps: readonly ProgramStep[], dropped: Liveness["dropped"]): ProgramStep[] {
-  return steps.flatMap((step): ProgramStep | [] => {
-    if (isKernel(step)) return dropped.has(step) ? [] : step;
-    if (step.control === "stage") return step;
-    if (step.control === "branch")
-      return { ...step, branches: step.branches.map((branch) => without(branch, dropped)) };
-    const repeats = isCondition(step.repeats)
-      ? { ...step.repeats, steps: without(step.repeats.steps, dropped) }
-      : step.repeats;
-    return { ...step, repeats, body: without(step.body, dropped) };
-  });
+function withoutKernels(steps: readonly ProgramStep[], dropped: Liveness["dropped"]): ProgramStep[] {
+  return steps
+    .filter((step) => !(isKernel(step) && dropped.has(step)))
+    .map((step) => mapBlocks(step, (block) => withoutKernels(block, dropped)));
 }
 
 export interface BufferPlan extends Pick<Program, "steps" | "locations" | "slots" | "allocatedBy"> {
@@ -111,7 +111,7 @@ export interface BufferPlan extends Pick<Program, "steps" | "locations" | "slots
 function allocatingStages(liveness: Liveness): Map<Buffer, StageStep> {
   const allocatedBy = new Map<Buffer, StageStep>();
   if (liveness.uses.every(({ stages }) => stages.length === 0) && liveness.stages.length === 0) return allocatedBy;
-  for (const { buffers, uses, location } of new Set(liveness.lives.values())) {
+  for (const { buffers, uses, location } of new Set(liveness.ranges.values())) {
     if (uses.length === 0 || !dependsOnData(buffers[0].size)) continue;
     const [first, ...others] = new Set([...uses.map(({ stages }) => stages), ...(location ? [liveness.stages] : [])]);
     const stage = first.findLast((open) => others.every((stages) => stages.includes(open)));
@@ -126,39 +126,42 @@ function allocatingStages(liveness: Liveness): Map<Buffer, StageStep> {
   return allocatedBy;
 }
 
-/** Gives every buffer that is not in `fixed` a slot, from liveness. */
+/**
+ * Gives every buffer a location. `fixed` has those of inputs, outputs and constants, and the other buffers get slots.
+ */
 export function planBuffers(
   steps: readonly ProgramStep[],
   fixed: ReadonlyMap<Buffer, BufferLocation>,
   limits: TargetLimits,
-  offers: Offers,
+  donations: Donations,
 ): BufferPlan {
   const liveness = new Liveness(steps, fixed);
-  mergeCopies(liveness);
-  const reused = acceptOffers(liveness, offers);
+  coalesceCopies(liveness);
+  const reused = reuseDonatedInputs(liveness, donations);
 
   const locations = new Map(fixed);
-  const [starting, ending] = [0, 1].map(() => liveness.uses.map((): Life[] => []));
-  for (const life of new Set(liveness.lives.values())) {
-    const { location } = life;
-    if (location) for (const buffer of life.buffers) locations.set(buffer, location);
-    if (location || life.uses.length === 0) continue;
-    starting[life.uses[0].position].push(life);
-    ending[endOf(life)].push(life);
+  const starting = liveness.uses.map((): LiveRange[] => []);
+  const ending = liveness.uses.map((): LiveRange[] => []);
+  for (const range of new Set(liveness.ranges.values())) {
+    const { location } = range;
+    if (location) for (const buffer of range.buffers) locations.set(buffer, location);
+    if (location || range.uses.length === 0) continue;
+    starting[range.uses[0].position].push(range);
+    ending[endOf(range)].push(range);
   }
 
   const allocatedBy = allocatingStages(liveness);
   const sizes: Dim[] = [];
-  const byStage = new Map<StageStep | undefined, Slots>();
-  const slotsFor = ([buffer]: readonly Buffer[]): Slots =>
-    obtain(byStage, allocatedBy.get(buffer), () => new Slots(sizes));
+  const byStage = new Map<StageStep | undefined, SlotAllocator>();
+  const slotsFor = ([buffer]: readonly Buffer[]): SlotAllocator =>
+    obtain(byStage, allocatedBy.get(buffer), () => new SlotAllocator(sizes));
   for (const { position } of liveness.uses) {
     for (const { buffers } of starting[position]) {
-      const index = slotsFor(buffers).take(mulDims(buffers[0].size, limits.elementBytes(buffers[0].dtype)));
+      const index = slotsFor(buffers).allocate(mulDims(buffers[0].size, limits.elementBytes(buffers[0].dtype)));
       for (const buffer of buffers) locations.set(buffer, { kind: "slot", index });
     }
     for (const { buffers } of ending[position])
       slotsFor(buffers).release((locations.get(buffers[0]) as { index: number }).index);
   }
-  return { steps: without(steps, liveness.dropped), locations, slots: sizes, allocatedBy, reused };
+  return { steps: withoutKernels(steps, liveness.dropped), locations, slots: sizes, allocatedBy, reused };
 }

@@ -6,6 +6,7 @@ import { extentOf } from "../../loops/loops.ts";
 import type { Store } from "../../loops/routine.ts";
 import type { TargetLimits } from "../../target.ts";
 import {
+  auxiliaryMap,
   buffersOf,
   buffersWritten,
   isKernel,
@@ -17,7 +18,8 @@ import {
 } from "../kernel.ts";
 import type { BufferPlan } from "./plan.ts";
 
-// Lets a function that can fail a check update its state in place, by keeping an undo log of each update:
+// A call that fails a check must leave its state unchanged. To update that state in place all the same, the program
+// keeps an undo log of each update:
 //
 //   positions[i] = at(i); saved[i] = cache[at(i)]        added
 //   cache[at(i)] = fresh[i]
@@ -37,7 +39,10 @@ export interface UndoLog {
 
 const NOWHERE = -1;
 
-/** Fills `log`. It runs apart from the writer, so points that store to one place all save the same element. */
+/**
+ * Returns the kernel that fills a log. It runs before the writer, so points that store to one element all save its old
+ * value.
+ */
 function saveKernel({ writer: { builder: k, outer }, store, positions, saved }: UndoLog): Kernel {
   const entry = flatten(
     outer.map(atomIndex),
@@ -48,29 +53,33 @@ function saveKernel({ writer: { builder: k, outer }, store, positions, saved }: 
     { buffer: positions, index: entry, value: k.select(condition, k.index(index), NOWHERE) },
     { buffer: saved, index: entry, value: k.where(condition, () => k.load(buffer, index), 0) },
   ];
-  return { kind: "map", ops: [], builder: k, outer, inner: [], stores };
+  return auxiliaryMap(k, outer, stores);
 }
 
+/** Returns the kernel that marks a log as empty, in case its writer does not run. */
 function clearKernel({ positions }: UndoLog): Kernel {
   const { variables, index } = loopsOver([positions.size]);
   const k = new ExprBuilder(variables);
   const stores = [{ buffer: positions, index: index[0], value: k.constant("i32", NOWHERE) }];
-  return { kind: "map", ops: [], builder: k, outer: variables, inner: [], stores };
+  return auxiliaryMap(k, variables, stores);
 }
 
-/** Entries for one place hold the same element, so their order does not matter. */
+/**
+ * Returns the kernel that plays a log back after a failure. Entries for one element are equal, so their order does not
+ * matter.
+ */
 function restoreKernel({ store: { buffer }, positions, saved }: UndoLog, status: Buffer): Kernel {
   const { variables, index } = loopsOver([positions.size]);
   const k = new ExprBuilder(variables);
   const position = k.load(positions, index[0]);
   const condition = k.and(k.compare("ne", k.load(status, ZERO), 0), k.compare("ne", position, NOWHERE));
   const stores = [{ buffer, index: k.position(position), value: k.load(saved, index[0]), condition }];
-  return { kind: "map", ops: [], builder: k, outer: variables, inner: [], stores };
+  return auxiliaryMap(k, variables, stores);
 }
 
 /**
- * The logs that undo every store to the memory of `output`, in the order of the program. There are none to be had if a
- * loop stores there, as it would need a log for each trip, or if they would hold no less than a copy of the whole.
+ * Returns the logs that undo every store to the memory of `output`, in program order. Returns `undefined` if a loop
+ * stores there, which would need a log for each trip, or if the logs would be as large as a copy of `output`.
  */
 export function undoLogsOf(output: Buffer, plan: BufferPlan, limits: TargetLimits): UndoLog[] | undefined {
   const location = plan.locations.get(output);

@@ -17,32 +17,32 @@ import {
 } from "../kernel.ts";
 import { describeKernel } from "../print.ts";
 import { openedBy } from "../stages.ts";
-import type { BufferPlan, Offers } from "./plan.ts";
+import type { BufferPlan, Donations } from "./plan.ts";
 
 // Checks a buffer plan without the liveness analysis that made it. It walks the steps as they were before the plan, tracks
 // which buffers each piece of memory holds, and fails where a buffer is read after another has overwritten it.
 
-/** What may be so at one point of a program, on any path that reaches it. */
+/** What memory may hold at one point of a program, over all paths that reach that point. */
 interface MemoryState {
   /** The buffers whose elements each piece of memory holds. A dropped copy makes that more than one. */
-  readonly held: Map<unknown, ReadonlySet<Buffer>>;
+  readonly contents: Map<unknown, ReadonlySet<Buffer>>;
   /** The buffers that have been overwritten, each with the kernel that did it. */
   readonly overwritten: Map<Buffer, Kernel>;
   /** The stages that are sure to have allocated their buffers. */
   readonly allocated: Set<StageStep>;
 }
 
-const copyOf = ({ held, overwritten, allocated }: MemoryState): MemoryState => ({
-  held: new Map(held),
+const copyOf = ({ contents, overwritten, allocated }: MemoryState): MemoryState => ({
+  contents: new Map(contents),
   overwritten: new Map(overwritten),
   allocated: new Set(allocated),
 });
 
-/** Adds to `state` what `other` says of the buffers that `includes` accepts. */
+/** Merges `other` into `state`, as where two paths meet. Only the buffers that `includes` accepts are merged. */
 function join(state: MemoryState, other: MemoryState, includes = (_: Buffer): boolean => true): MemoryState {
-  for (const [place, buffers] of other.held) {
-    const own = state.held.get(place);
-    if (own !== buffers) state.held.set(place, new Set([...(own ?? []), ...[...buffers].filter(includes)]));
+  for (const [memory, buffers] of other.contents) {
+    const own = state.contents.get(memory);
+    if (own !== buffers) state.contents.set(memory, new Set([...(own ?? []), ...[...buffers].filter(includes)]));
   }
   for (const [buffer, kernel] of other.overwritten) if (includes(buffer)) state.overwritten.set(buffer, kernel);
   for (const stage of state.allocated) if (!other.allocated.has(stage)) state.allocated.delete(stage);
@@ -65,29 +65,29 @@ const fills = (kernel: Kernel, buffer: Buffer): boolean =>
 
 class PlanVerifier {
   readonly #plan: BufferPlan;
-  readonly #kept: ReadonlySet<Kernel>;
+  readonly #remaining: ReadonlySet<Kernel>;
 
   constructor(plan: BufferPlan) {
     this.#plan = plan;
-    this.#kept = new Set(kernelsOf(plan.steps));
+    this.#remaining = new Set(kernelsOf(plan.steps));
   }
 
-  /** Two buffers share memory if this gives the same for both. */
-  placeOf(buffer: Buffer): unknown {
+  /** Returns a key that is equal for two buffers if they share memory. */
+  memoryOf(buffer: Buffer): unknown {
     const { locations, reused } = this.#plan;
     const location = locations.get(buffer) ?? reject(`${bufferName(buffer)} has no location`);
     if (location.kind === "constant" || location.kind === "status") return location;
     for (const [output, input] of location.kind === "output" ? reused : []) {
       const own = locations.get(output);
-      if (own?.kind === "output" && own.index === location.index) return this.placeOf(input);
+      if (own?.kind === "output" && own.index === location.index) return this.memoryOf(input);
     }
     return `${location.kind} ${location.index}`;
   }
 
   /** Notes that the memory of `buffer` holds its elements. */
-  hold(state: MemoryState, buffer: Buffer): void {
-    const place = this.placeOf(buffer);
-    state.held.set(place, new Set(state.held.get(place)).add(buffer));
+  markValid(state: MemoryState, buffer: Buffer): void {
+    const memory = this.memoryOf(buffer);
+    state.contents.set(memory, new Set(state.contents.get(memory)).add(buffer));
     state.overwritten.delete(buffer);
   }
 
@@ -101,12 +101,12 @@ class PlanVerifier {
     }
   }
 
-  /** It may change `before`, and gives the state after `steps`. */
+  /** Returns the state after `steps`. It may modify `before`. */
   walk(steps: readonly ProgramStep[], before: MemoryState): MemoryState {
     let state = before;
     for (const step of steps) {
       if (isKernel(step)) {
-        if (this.#kept.has(step)) this.#kernel(step, state);
+        if (this.#remaining.has(step)) this.#kernel(step, state);
         else this.#droppedCopy(step, state);
       } else if (step.control === "stage") {
         for (const value of step.values) this.read(state, value, () => "a stage");
@@ -129,12 +129,12 @@ class PlanVerifier {
     ];
     for (const buffer of needed) this.read(state, buffer, () => kernelName(kernel));
     for (const buffer of written) {
-      const place = this.placeOf(buffer);
-      for (const other of state.held.get(place) ?? []) state.overwritten.set(other, kernel);
-      state.held.delete(place);
-      this.hold(state, buffer);
+      const memory = this.memoryOf(buffer);
+      for (const other of state.contents.get(memory) ?? []) state.overwritten.set(other, kernel);
+      state.contents.delete(memory);
+      this.markValid(state, buffer);
     }
-    // Its points run in any order, so what it uses must outlast all of its own stores.
+    // The points of a kernel run in any order, so none of its stores may overwrite another buffer that it uses.
     for (const buffer of [...needed, ...written]) this.read(state, buffer, () => kernelName(kernel));
   }
 
@@ -142,11 +142,11 @@ class PlanVerifier {
     const [{ buffer, index, value }, ...others] = kernel.stores;
     const isCopy = others.length === 0 && fills(kernel, buffer) && value.op === "load" && value.index.key === index.key;
     if (!isCopy) reject(`${kernelName(kernel)} is left out, but is not a copy`);
-    if (this.placeOf(value.buffer) !== this.placeOf(buffer)) {
+    if (this.memoryOf(value.buffer) !== this.memoryOf(buffer)) {
       reject(`the copy of ${bufferName(value.buffer)} to ${bufferName(buffer)} is left out, but they lie apart`);
     }
     this.read(state, value.buffer, () => "a copy that is left out");
-    this.hold(state, buffer);
+    this.markValid(state, buffer);
   }
 
   #loop({ repeats, body }: LoopStep, entry: MemoryState): MemoryState {
@@ -156,9 +156,9 @@ class PlanVerifier {
       this.read(after, repeats.flag, () => "the condition of a loop");
       return after;
     };
-    // The other buffers are made anew by each trip.
+    // Only buffers from before the loop carry over to the next trip. Each trip writes the others afresh.
     const outer = new Set([
-      ...[...entry.held.values()].flatMap((buffers) => [...buffers]),
+      ...[...entry.contents.values()].flatMap((buffers) => [...buffers]),
       ...entry.overwritten.keys(),
     ]);
     const afterTrip = this.walk(body, test(copyOf(entry)));
@@ -172,9 +172,9 @@ class PlanVerifier {
 /** Throws unless `plan` gives the results that `steps` would if every buffer had memory of its own. */
 export function verifyPlan(
   steps: readonly ProgramStep[],
-  given: readonly Buffer[],
+  initialized: readonly Buffer[],
   limits: TargetLimits,
-  offers: Offers,
+  donations: Donations,
   plan: BufferPlan,
 ): void {
   const stageOfSlot = new Map<number, StageStep | undefined>();
@@ -192,15 +192,15 @@ export function verifyPlan(
     }
   }
   for (const [output, input] of plan.reused) {
-    if (!offers.allows(input, output))
+    if (!donations.allows(input, output))
       reject(`an output takes the place of ${bufferName(input)}, which is not donated`);
   }
   const verifier = new PlanVerifier(plan);
-  const start: MemoryState = { held: new Map(), overwritten: new Map(), allocated: new Set() };
-  for (const buffer of given) verifier.hold(start, buffer);
+  const start: MemoryState = { contents: new Map(), overwritten: new Map(), allocated: new Set() };
+  for (const buffer of initialized) verifier.markValid(start, buffer);
   const end = verifier.walk(steps, start);
   const donated = new Set(plan.reused.values());
-  for (const buffer of [...offers.outputs, ...given]) {
+  for (const buffer of [...donations.outputs, ...initialized]) {
     if (!donated.has(buffer)) verifier.read(end, buffer, () => "the caller");
   }
 }

@@ -12,9 +12,11 @@ import {
   type Variable,
 } from "../../loops/index-math.ts";
 
+// Index arithmetic with which fusion lines up the loops of a consumer with those of its producer.
+
 /**
- * If `flat` visits each position of an array of `size` exactly once as its counters run: those counters, from the one
- * that moves it most to the one that moves it least.
+ * If `flat` visits each element of an array of `size` exactly once, returns its loop variables from the largest stride
+ * to the smallest. For `i + 4*j`, with `i < 4`, `j < 3` and a size of 12, that is `[j, i]`.
  */
 export function denseOrder(flat: Index, size: Dim): Variable[] | undefined {
   if (flat.offset !== 0) return undefined;
@@ -29,14 +31,17 @@ export function denseOrder(flat: Index, size: Dim): Variable[] | undefined {
   return covered === size ? order : undefined;
 }
 
-/** What each of `variables` must be for them to spell the row-major position `flat`. */
-export function solve(variables: readonly Variable[], flat: Index): [Variable, Index][] {
+/** Returns the value that each of `variables` must have for their row-major position to equal `flat`. */
+export function solveFor(variables: readonly Variable[], flat: Index): [Variable, Index][] {
   const extents = variables.map(({ extent }) => extent);
   return unflatten(flat, extents).map((position, i) => [variables[i], position]);
 }
 
-/** A counter that one of `indices` divides evenly, and two counters that can run in its place. */
-export function divisionIn(indices: readonly Index[]): { variable: Variable; parts: Variable[] } | undefined {
+/**
+ * Finds a loop variable that one of `indices` divides by a factor of its extent, and returns two variables to replace
+ * it. Splitting `i < 12` into `4*a + b` turns `i / 4` into `a`, so the division disappears.
+ */
+export function findLoopSplit(indices: readonly Index[]): { variable: Variable; parts: Variable[] } | undefined {
   if (!indices.some(({ terms }) => terms.some(({ atom }) => atom.kind === "quotient"))) return undefined;
   for (const { atom } of indices.flatMap(nestedIndices).flatMap(({ terms }) => terms)) {
     if (atom.kind !== "quotient" || atom.divisor === 1) continue;
@@ -48,6 +53,6 @@ export function divisionIn(indices: readonly Index[]): { variable: Variable; par
   return undefined;
 }
 
-/** `index`, a plain sum of counters, with `value` in place of `variable`. */
+/** Returns `index` with `value` in place of `variable`. `index` must be linear in its variables. */
 export const replaceVariable = (index: Index, variable: Variable, value: Index): Index =>
   addIndex(index, scaleIndex(subIndex(value, atomIndex(variable)), scaleOf(index, variable)));

@@ -1,4 +1,4 @@
-/** Why a value passes from one kernel to another through memory, in the words of the `kernels` stage. */
+/** Why two kernels were not fused, as `tracefuse ir --stage kernels` prints it. */
 export const FUSION_BLOCKERS = {
   factor: "a product reads each element of its factors many times",
   update: "an update or a concatenation writes its result in pieces, with loops of its own",
@@ -21,7 +21,7 @@ export const FUSION_BLOCKERS = {
 
 export type FusionBlocker = keyof typeof FUSION_BLOCKERS;
 
-/** Why an elementwise op is not simply worked out afresh wherever it is read. */
+/** Why an elementwise op is not inlined into its readers. */
 const MATERIALIZE_REASONS = {
   result: "it must be stored anyway",
   repeated: "its elements are used more than once",
@@ -35,5 +35,7 @@ const MATERIALIZE_REASONS = {
 
 export type MaterializeReason = keyof typeof MATERIALIZE_REASONS;
 
-export const explainBlocker = (blocker: FusionBlocker, kept?: MaterializeReason): string =>
-  kept ? `${FUSION_BLOCKERS[blocker]}; not recomputed here, as ${MATERIALIZE_REASONS[kept]}` : FUSION_BLOCKERS[blocker];
+export const explainBlocker = (blocker: FusionBlocker, reason?: MaterializeReason): string =>
+  reason
+    ? `${FUSION_BLOCKERS[blocker]}; not recomputed here, as ${MATERIALIZE_REASONS[reason]}`
+    : FUSION_BLOCKERS[blocker];

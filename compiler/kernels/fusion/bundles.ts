@@ -6,22 +6,24 @@ import { copiedBy } from "../buffers/liveness.ts";
 import { type BundleKernel, buffersOf, buffersWritten, type Kernel, type Prologue } from "../kernel.ts";
 import { rowsRead, rowsWritten } from "./prologue.ts";
 
-// Horizontal fusion, for targets where a launch costs more than a small kernel. A kernel moves back to join an earlier one
-// that it does not depend on: a map joins maps, and a product joins those that read the same input.
+// Horizontal fusion, for targets where a kernel launch costs more than a small kernel. A kernel moves up to join an
+// earlier one that it does not depend on. A map joins maps, and a product joins products of the same input:
 //
 //   norm, q, rotate q, k, write k, v, write v   ->   [norm: q, k, v], [rotate q, write k, write v]
+//
+// Before the colon stands the bundle's prologue (see `prologue.ts`).
 
-// A kernel moves back past at most this many launches, since its results then take memory for longer.
-const MOST_PASSED = 12;
+// Moving a kernel up keeps its results in memory for longer, so it may cross only this many launches.
+const MAX_LAUNCHES_CROSSED = 12;
 
 /** Kernels that will be launched together. */
 interface Launch {
   readonly parts: readonly Kernel[];
   /** The kernel that fills the `rows` that all of the parts read. */
-  readonly before?: Pick<Prologue, "kernel" | "rows">;
+  readonly prologue?: Pick<Prologue, "kernel" | "rows">;
 }
 
-const kernelsIn = ({ parts, before }: Launch): readonly Kernel[] => (before ? [before.kernel, ...parts] : parts);
+const kernelsIn = ({ parts, prologue }: Launch): readonly Kernel[] => (prologue ? [prologue.kernel, ...parts] : parts);
 
 /** The buffer plan may drop a copy, and let later kernels update its source in place. So a copy counts as changing that too. */
 const buffersChanged = (kernel: Kernel): readonly Buffer[] =>
@@ -52,7 +54,7 @@ class Bundler {
     this.#results = results;
     this.#limits = limits;
     for (const kernel of kernels) for (const buffer of buffersOf(kernel)) addTo(this.#users, buffer, kernel);
-    for (const kernel of kernels) this.#place(kernel);
+    for (const kernel of kernels) this.#add(kernel);
   }
 
   get kernels(): Kernel[] {
@@ -61,61 +63,66 @@ class Bundler {
 
   /** Whether anything outside `launch` needs the rows that its prologue works out. */
   #storesRows(launch: Launch): boolean {
-    const rows = launch.before?.rows;
+    const rows = launch.prologue?.rows;
     if (!rows) return false;
     return this.#results.has(rows) || (this.#users.get(rows) ?? []).some((user) => !kernelsIn(launch).includes(user));
   }
 
   #fits(launch: Launch): boolean {
     const buffers = new Set(kernelsIn(launch).flatMap(buffersOf));
-    if (launch.before && !this.#storesRows(launch)) buffers.delete(launch.before.rows);
+    if (launch.prologue && !this.#storesRows(launch)) buffers.delete(launch.prologue.rows);
     return buffers.size <= this.#limits.buffers;
   }
 
-  /** `launch` with `kernel` in it, bindings aside, if they can run together. */
-  #joined(launch: Launch, kernel: Kernel): Launch | undefined {
-    const { parts, before } = launch;
+  /** Returns `launch` with `kernel` added, if they can run together. The limit on buffers is not checked here. */
+  #tryJoin(launch: Launch, kernel: Kernel): Launch | undefined {
+    const { parts, prologue } = launch;
     const [first] = parts;
     if (!parts.some((part) => conflicts(part, kernel))) {
       const isAlike = areSiblings(first, kernel) || (isElementwise(first) && isElementwise(kernel));
-      return isAlike && (!before || readsOnlyRows(kernel, before)) ? { before, parts: [...parts, kernel] } : undefined;
+      return isAlike && (!prologue || readsOnlyRows(kernel, prologue))
+        ? { prologue, parts: [...parts, kernel] }
+        : undefined;
     }
-    if (before || parts.length > 1 || kernel.kind !== "product" || copiedBy(first)) return undefined;
+    // `kernel` depends on the launch. It can still join if the launch is one kernel, which becomes its prologue.
+    if (prologue || parts.length > 1 || kernel.kind !== "product" || copiedBy(first)) return undefined;
     const length = extentOf(kernel.inner) as number;
     const rows = buffersWritten(first).find(
       (buffer) => readsOnlyRows(kernel, { kernel: first, rows: buffer }) && rowsWritten(first, buffer, length),
     );
-    return rows && { before: { kernel: first, rows }, parts: [kernel] };
+    return rows && { prologue: { kernel: first, rows }, parts: [kernel] };
   }
 
-  #place(kernel: Kernel): void {
+  /** Adds `kernel` to the earliest launch that it can join, or else gives it a launch of its own. */
+  #add(kernel: Kernel): void {
     const launches = this.#launches;
     let earliest = launches.length;
-    const mayPass = (launch: Launch): boolean => !kernelsIn(launch).some((member) => conflicts(member, kernel));
-    while (earliest > Math.max(launches.length - MOST_PASSED, 0) && mayPass(launches[earliest - 1])) earliest--;
+    const canCross = (launch: Launch): boolean => !kernelsIn(launch).some((member) => conflicts(member, kernel));
+    while (earliest > Math.max(launches.length - MAX_LAUNCHES_CROSSED, 0) && canCross(launches[earliest - 1]))
+      earliest--;
 
     // A copy that will be dropped must not hold back the update that follows it.
-    let place = copiedBy(kernel) ? earliest : launches.length;
+    let insertAt = copiedBy(kernel) ? earliest : launches.length;
     for (let i = Math.max(earliest - 1, 0); i < launches.length; i++) {
-      const joined = this.#joined(launches[i], kernel);
+      const joined = this.#tryJoin(launches[i], kernel);
       if (joined && this.#fits(joined)) {
         launches[i] = joined;
         return;
       }
       // A product that does not fit stays beside its siblings, so that what follows each of them can be joined.
-      if (joined) place = kernel.kind === "product" && areSiblings(launches[i].parts[0], kernel) ? i + 1 : place;
+      if (joined) insertAt = kernel.kind === "product" && areSiblings(launches[i].parts[0], kernel) ? i + 1 : insertAt;
     }
-    launches.splice(place, 0, { parts: [kernel] });
+    launches.splice(insertAt, 0, { parts: [kernel] });
   }
 
   #bundle(launch: Launch): BundleKernel {
-    const { parts, before } = launch;
+    const { parts, prologue } = launch;
     const members = kernelsIn(launch);
     const [{ builder, outer, inner }] = parts;
     return {
       kind: "bundle",
       parts,
-      prologue: before && { ...before, storesRows: this.#storesRows(launch) },
+      prologue: prologue && { ...prologue, storesRows: this.#storesRows(launch) },
       builder,
       outer,
       inner,
@@ -126,14 +133,14 @@ class Bundler {
   }
 }
 
-/** Whether `kernel` is a product that needs nothing of the prologue but its rows, and changes nothing that it uses. */
+/** Whether `kernel` is a product that reads only `rows` from the prologue, and writes no buffer of the prologue. */
 function readsOnlyRows(kernel: Kernel, { kernel: prologue, rows }: Pick<Prologue, "kernel" | "rows">): boolean {
   if (kernel.kind !== "product" || changesBufferOf(kernel, prologue)) return false;
   const shared = buffersWritten(prologue).filter((buffer) => buffersOf(kernel).includes(buffer));
   return shared.every((buffer) => buffer === rows) && rowsRead(kernel, rows) !== undefined;
 }
 
-/** `kernels` in fewer launches. Later steps read the buffers among `results`. */
+/** Returns `kernels` with as many as possible joined into bundles. `results` are the buffers that later steps read. */
 export const bundleKernels = (
   kernels: readonly Kernel[],
   results: ReadonlySet<Buffer>,

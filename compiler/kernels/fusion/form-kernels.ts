@@ -10,27 +10,32 @@ import { fitsInt16 } from "../../ops/primitives/dequantize.ts";
 import type { Kernel, ProductKernel } from "../kernel.ts";
 import { LogWriter, loadHeader, storeHeader } from "../routines/log.ts";
 import { runRoutine } from "../routines/runs.ts";
-import { divisionIn, replaceVariable } from "./alignment.ts";
-import { type Fusion, flatOf, type Group, resultOf } from "./groups.ts";
+import { findLoopSplit, replaceVariable } from "./alignment.ts";
+import { type Fusion, type FusionGroup, flatIndexOf, resultOf } from "./groups.ts";
 import type { Inlining } from "./nodes.ts";
 import { quantizedFactorOf } from "./quantized-factor.ts";
-import { Reader } from "./reader.ts";
+import { ElementReader } from "./reader.ts";
+
+// The last step of fusion: builds the kernels of each group, by running the lowering rules of its ops.
 
 export interface KernelContext {
   readonly fusion: Fusion;
   readonly inlined: Inlining["inlined"];
   readonly status: Buffer;
-  /** The ops that check, in order. `formKernels` adds to it. */
+  /** The checks, assertions and prints so far. `formKernels` appends to it. */
   readonly checks: Operation[];
   bufferOf(value: Value): Buffer;
-  /** Where an op stands in the graph. */
+  /** Returns the position of `op` in the graph. */
   orderOf(op: Operation): number;
 }
 
-/** A builder and a reader for one kernel. What is in `computed` is at hand; anything else is loaded. */
-function begin(context: KernelContext, outer: Kernel["outer"], computed: ReadonlyMap<Value, Expr> = new Map()) {
+/**
+ * Returns a builder and a reader for a new kernel. The reader takes a value from `computed` if it is there, and loads
+ * it otherwise. `opsWith` lists the kernel's ops: those given, and those that the reader has inlined.
+ */
+function startKernel(context: KernelContext, outer: Kernel["outer"], computed: ReadonlyMap<Value, Expr> = new Map()) {
   const k = new ExprBuilder(outer);
-  const reader = new Reader(
+  const reader = new ElementReader(
     k,
     context.inlined,
     (value, flat) => computed.get(value) ?? k.load(context.bufferOf(value), flat),
@@ -42,9 +47,9 @@ function begin(context: KernelContext, outer: Kernel["outer"], computed: Readonl
   return { k, reader, opsWith };
 }
 
-function fusedKernel(context: KernelContext, { outer, inner, members }: Group): Kernel {
+function fusedKernel(context: KernelContext, { outer, inner, members }: FusionGroup): Kernel {
   const computed = new Map<Value, Expr>();
-  const { k, reader, opsWith } = begin(context, outer, computed);
+  const { k, reader, opsWith } = startKernel(context, outer, computed);
   let product: Pick<ProductKernel, "factors" | "shortFactors" | "quantizedFactor" | "result"> | undefined;
   for (const member of members) {
     const { op, lowering } = member.node;
@@ -67,9 +72,9 @@ function fusedKernel(context: KernelContext, { outer, inner, members }: Group): 
     .map(
       (member): Store => ({
         buffer: context.bufferOf(resultOf(member)),
-        index: flatOf(member),
+        index: flatIndexOf(member),
         value: computed.get(resultOf(member)) as Expr,
-        inner: member.full,
+        inner: member.spansInnerLoops,
       }),
     );
   const nest = { ops: opsWith(members.map(({ node }) => node.op)), builder: k, outer, inner, stores };
@@ -83,7 +88,7 @@ function attentionKernel(context: KernelContext, op: Operation, lowering: Attent
   const inner = lowering.over.map(newVariable);
   const [batch, keyHead, member, query, column] = outer;
   const [key, depth] = inner;
-  const { k, reader, opsWith } = begin(context, outer);
+  const { k, reader, opsWith } = startKernel(context, outer);
   const row = [batch, keyHead, member, query];
   const unknowns = {
     product: k.given("product", "f32", [...row, key]),
@@ -100,11 +105,11 @@ function attentionKernel(context: KernelContext, op: Operation, lowering: Attent
   return { kind: "attention", ops: opsWith([op]), builder: k, outer, inner, stores, axes, formulas, unknowns };
 }
 
-/** The kernel of one `write` of `op`. As in a group, a loop whose counter a reshape divides is made into two. */
+/** Returns the kernel of one `write` of `op`. A loop is split in two where that removes a division from an index. */
 function writeKernel(context: KernelContext, op: Operation, write: Write, loops = loopsOver(write.shape)): Kernel {
   const { variables, index } = loops;
   const [result] = op.results;
-  const { k, reader, opsWith } = begin(context, variables);
+  const { k, reader, opsWith } = startKernel(context, variables);
   const buffer = context.bufferOf(result);
   const stores = [write.at(k, reader.point(op, index))].flat().map(({ target, value, condition }) => ({
     buffer,
@@ -113,7 +118,7 @@ function writeKernel(context: KernelContext, op: Operation, write: Write, loops 
     condition,
     combine: write.combine,
   }));
-  const split = divisionIn(stores.flatMap(({ value }) => loadsOf(value).map((load) => load.index)));
+  const split = findLoopSplit(stores.flatMap(({ value }) => loadsOf(value).map((load) => load.index)));
   if (split) {
     const { variable, parts } = split;
     return writeKernel(context, op, write, {
@@ -135,12 +140,12 @@ function writeKernels(context: KernelContext, op: Operation, { base, writes }: W
 }
 
 function runsKernel(context: KernelContext, op: Operation, runs: Runs): Kernel {
-  const { k, reader, opsWith } = begin(context, []);
+  const { k, reader, opsWith } = startKernel(context, []);
   const code = runRoutine(k, reader, op, runs, context.bufferOf(op.results[0]));
   return { kind: "routine", ...code, ops: opsWith([op]), builder: k, outer: [], inner: [], stores: [] };
 }
 
-/** The status word after the check at `site` has found `flags`. It stays as it is if an earlier check has failed. */
+/** Returns the status word after the check at `site` has found `flags`. The first failure is never overwritten. */
 export function nextStatus(k: ExprBuilder, earlier: Expr, flags: Expr, site: number): Expr {
   const fails = k.and(k.compare("eq", earlier, 0), k.compare("ne", flags, 0));
   return k.select(fails, k.or(flags, site << FLAG_BITS), earlier);
@@ -148,7 +153,7 @@ export function nextStatus(k: ExprBuilder, earlier: Expr, flags: Expr, site: num
 
 function checkKernel(context: KernelContext, op: Operation, lowering: CheckLowering): Kernel {
   const { variables, index } = loopsOver(lowering.over);
-  const { k, reader, opsWith } = begin(context, []);
+  const { k, reader, opsWith } = startKernel(context, []);
   const flags = k.reduce("or", lowering.flags(k, reader.point(op, [], index)));
   const value = nextStatus(k, k.load(context.status, ZERO), flags, context.checks.push(op) - 1);
   return {
@@ -161,9 +166,9 @@ function checkKernel(context: KernelContext, op: Operation, lowering: CheckLower
   };
 }
 
-/** A routine that writes to the log for the latest site, `op`. */
+/** Returns a routine that writes to the log for `op`, which must be the last of `context.checks`. */
 function logKernel(context: KernelContext, op: Operation, write: (log: LogWriter, header: Expr[]) => Expr[]): Kernel {
-  const { k, reader, opsWith } = begin(context, []);
+  const { k, reader, opsWith } = startKernel(context, []);
   const log = new LogWriter(k, context.status, op, context.checks.length - 1, reader.point(op, []).read);
   const header = loadHeader(k, context.status);
   for (const value of header) log.statements.push({ kind: "let", value });
@@ -183,8 +188,8 @@ function effectKernels(context: KernelContext, op: Operation, lowering: CheckLow
   ];
 }
 
-/** The kernels that a group of nodes runs as. */
-export function formKernels(context: KernelContext, group: Group): Kernel[] {
+/** Returns the kernels that compute `group`. Most groups are one kernel. */
+export function formKernels(context: KernelContext, group: FusionGroup): Kernel[] {
   const { op, lowering } = group.members[0].node;
   if (lowering.kind === "writes" && lowering.runs) return [runsKernel(context, op, lowering.runs)];
   if (lowering.kind === "writes") return writeKernels(context, op, lowering);

@@ -9,56 +9,68 @@ import { literalOf } from "../../ops/primitives/constants.ts";
 import { decodesStored, dequantizeBehind, widensHalves } from "../../ops/primitives/dequantize.ts";
 import type { TargetLimits } from "../../target.ts";
 import type { MaterializeReason } from "./blockers.ts";
-import { isCheapSpread, repeatsAlongShortAxis, writtenOut } from "./short-axes.ts";
-import { asStencil, findStencils, NO_STENCILS } from "./stencils.ts";
-import { NO_WIDTHS, type Width, widthsOf } from "./widths.ts";
+import { isCheapToRecompute, repeatsAlongShortAxis, unrollShortAxis } from "./short-axes.ts";
+import { asStencil, findStencils, NO_STENCILS, type Stencils } from "./stencils.ts";
+import { NO_WIDTHS, type Width, type Widths, widthsOf } from "./widths.ts";
 
-// The first half of fusion. An op is either inlined, and computed afresh wherever it is read, or a node, computed once.
+// The first step of fusion decides which ops to inline. An inlined op has no buffer: its expression is substituted
+// wherever it is read. Every other op is a node, which is computed once.
+//
+//   %t = transpose %x        inlined: a view is only index arithmetic
+//   %e = exp %t              a node: it has two readers
+//   %s = reduce_sum %e       a node: reductions and products are never inlined
+//   %y = div %e, %s          a node: it is a result
+//
+// `groups.ts` then decides which nodes share a kernel.
 
 /** An op that is computed once, together with the inlined ops that feed it. */
-export interface Node {
+export interface FusionNode {
   readonly op: Operation;
   readonly lowering: Lowering;
-  /** Its place among the nodes. */
+  /** Its position among the nodes, in program order. */
   readonly order: number;
-  /** The number of ops in it. */
-  readonly weight: number;
+  /** The number of ops in it, including the inlined ones. */
+  readonly opCount: number;
   /** The nodes' results, parameters and constants that it reads. */
   readonly sources: ReadonlySet<Value>;
   /** For an elementwise op, why it is not inlined. */
-  readonly kept?: MaterializeReason;
+  readonly materializeReason?: MaterializeReason;
   readonly width?: Width;
 }
 
 export interface Inlining {
-  readonly nodes: readonly Node[];
+  readonly nodes: readonly FusionNode[];
   readonly inlined: ReadonlyMap<Value, ElementLowering>;
 }
 
 // Bounds the depth to which lowering recurses, and the size of the code for one node.
-const MAX_NODE_WEIGHT = 32;
-// Where a kernel more is a launch more, a node may be as large as a rotary embedding with all of its views.
-const MAX_NODE_WEIGHT_TO_SAVE_A_LAUNCH = 48;
+const MAX_NODE_OPS = 32;
+// Where launches are costly, the limit is large enough for a rotary embedding with all of its views.
+const MAX_NODE_OPS_WITH_COSTLY_LAUNCHES = 48;
 // Each reshape that moves data between axes can multiply the size of the index arithmetic before it.
 const MAX_NESTED_RESHAPES = 5;
-// Each sum that is written out multiplies the code of what is inlined into it.
+// Each unrolled sum multiplies the code of what is inlined into it.
 const MAX_NESTED_UNROLLED = 1;
-// Up to this many ops, a scalar or a function of positions alone is cheaper to repeat than to store.
-const MAX_TRIVIAL_WEIGHT = 8;
+// Up to this many ops, a scalar or a function of indices alone, such as a causal mask, is cheaper to repeat than to
+// store.
+const MAX_TRIVIAL_OPS = 8;
 
-/** Whether `value` is in memory before the first kernel runs. The host converts numbers. */
-export function isGiven(value: Value): boolean {
+/**
+ * Whether `value` is in memory before the first kernel runs: a parameter, a constant of several elements, or a
+ * JavaScript number that the host has converted.
+ */
+export function isAvailableOnEntry(value: Value): boolean {
   const { producer } = value;
   if (!producer || producer.inputs[0]?.type.dtype === NUMBER_DTYPE) return true;
   return (literalOf(value)?.data.length ?? 1) !== 1;
 }
 
 /** The axes that a node's result is computed over. */
-export const shapeOf = ({ op, lowering }: Node): Shape =>
+export const shapeOf = ({ op, lowering }: FusionNode): Shape =>
   "shape" in lowering ? lowering.shape : op.results[0].type.shape;
 
 /** The axes that a node reduces. */
-export const reducedShapeOf = ({ lowering }: Node): Shape => ("over" in lowering ? lowering.over : []);
+export const reducedShapeOf = ({ lowering }: FusionNode): Shape => ("over" in lowering ? lowering.over : []);
 
 export function lower(op: Operation): Lowering {
   const rule = primitiveOf(op.kind).lower ?? fail("unsupported", `${op.kind} cannot be compiled.`, op.location);
@@ -81,18 +93,21 @@ function lowerFor(
   shared: ReadonlySet<Value>,
 ): Lowering {
   const lowering = lower(op);
-  const unrolled = unrollsShortAxes && writtenOut(op, lowering, shared);
+  const unrolled = unrollsShortAxes && unrollShortAxis(op, lowering, shared);
   if (unrolled) return unrolled;
   return (costlyLaunches && lowering.kind === "writes" && lowering.asElements) || lowering;
 }
 
-/** Whether `op` is repeated in each reader. Activations that are decoded to floats are as well stored, like any others. */
+/**
+ * Whether `op` is free to repeat in each reader. Decoding a weight counts, but dequantizing activations to floats does
+ * not.
+ */
 const isView = (op: Operation): boolean =>
   op.kind === "dequantize"
     ? decodesStored(op) || !isFloat(op.results[0].type.dtype)
     : Boolean(op.traits.view) || widensHalves(op);
 
-/** The values whose elements would be worked out more than once if they were inlined. */
+/** Returns the values whose elements would be computed more than once if they were inlined. */
 function readRepeatedly(
   lowerings: ReadonlyMap<Operation, Lowering>,
   results: ReadonlySet<Value>,
@@ -105,8 +120,9 @@ function readRepeatedly(
   for (let position = operations.length - 1; position >= 0; position--) {
     const { inputs, results: own } = operations[position];
     const lowering = lowered[position];
-    const passesOn = isView(operations[position]) && !results.has(own[0]);
-    const all = lowering.kind === "contraction" || lowering.kind === "check" || (passesOn && repeatedly.has(own[0]));
+    const forwardsReads = isView(operations[position]) && !results.has(own[0]);
+    const all =
+      lowering.kind === "contraction" || lowering.kind === "check" || (forwardsReads && repeatedly.has(own[0]));
     for (let i = 0; i < inputs.length; i++) {
       const repeats = "repeats" in lowering && lowering.repeats?.includes(i);
       const isShared = repeats && limits.unrollsShortAxes && repeatsAlongShortAxis(operations[position], inputs[i]);
@@ -120,7 +136,10 @@ function readRepeatedly(
 /** The operand that has most to gain from being inlined: the query of an attention, or the new elements of an update. */
 const MAIN_OPERANDS: ByKind<number> = { attention: 0, scatter: 1, dynamic_update_slice: 1 };
 
-/** How many buffers each value may bring into its readers, which share what the target allows among their operands. */
+/**
+ * Returns how many buffers each value may read if it is inlined. A reader divides the target's limit among its
+ * operands.
+ */
 function bufferAllowance(lowerings: ReadonlyMap<Operation, Lowering>, limits: TargetLimits): Map<Value, number> {
   const allowance = new Map<Value, number>();
   for (const [{ kind, inputs }, lowering] of lowerings) {
@@ -130,20 +149,21 @@ function bufferAllowance(lowerings: ReadonlyMap<Operation, Lowering>, limits: Ta
     const evenShare = Math.floor((limits.buffers - 1) / Math.max(sharing, 1));
     const main = limits.costlyLaunches ? MAIN_OPERANDS[kind] : undefined;
     for (const [i, input] of inputs.entries()) {
-      const share = Math.max(main === undefined ? evenShare : i === main ? limits.buffers - sharing : 1, 1);
+      const unevenShare = i === main ? limits.buffers - sharing : 1;
+      const share = Math.max(main === undefined ? evenShare : unevenShare, 1);
       allowance.set(input, Math.min(allowance.get(input) ?? share, share));
     }
   }
   return allowance;
 }
 
-/** The value that `op` starts from and then updates, if it is such an op. */
+/** If `op` updates part of a tensor, as a scatter does, returns that tensor. */
 export const baseOf = (op: Operation, lowering: Lowering): Value | undefined =>
   lowering.kind === "writes" ? op.inputs[lowering.base ?? -1] : undefined;
 
 /**
- * Gives a test of whether `op` reads one of `sources` that a later op updates before the result of `op` is last used. Inlined,
- * that read would come too late for the update to be made in place.
+ * Returns a test for this case: `op` reads `x`, a later op updates `x`, and the result of `op` is used after that.
+ * Inlining `op` would move the read of `x` below the update, which could then not be done in place.
  */
 function readsBeforeUpdate(
   lowerings: ReadonlyMap<Operation, Lowering>,
@@ -174,23 +194,23 @@ function regroups({ kind, inputs, results }: Operation): boolean {
 }
 
 /** An op with the inlined ops that feed it. */
-interface Tree extends Pick<Node, "weight" | "sources"> {
-  /** The most reshapes that regroup on one path through it. */
+interface InlinedTree extends Pick<FusionNode, "opCount" | "sources"> {
+  /** The largest number of regrouping reshapes on one path through the tree. */
   readonly reshapes: number;
-  /** The most reductions and products on one path through it. Those that are inlined are written out. */
+  /** The largest number of reductions and products on one path. Any that were inlined have been unrolled. */
   readonly unrolled: number;
 }
 
 /** `inlined` has the tree of each value that is inlined. */
-function treeOf(op: Operation, inlined: ReadonlyMap<Value, Tree>): Tree {
+function treeOf(op: Operation, inlined: ReadonlyMap<Value, InlinedTree>): InlinedTree {
   const { inputs } = op;
   const only = inputs.length === 1 && inlined.get(inputs[0]);
   const sums = op.traits.reducer || op.traits.product ? 1 : 0;
   if (only) {
-    const { weight, sources, reshapes, unrolled } = only;
-    return { weight: weight + 1, sources, reshapes: reshapes + +regroups(op), unrolled: unrolled + sums };
+    const { opCount, sources, reshapes, unrolled } = only;
+    return { opCount: opCount + 1, sources, reshapes: reshapes + +regroups(op), unrolled: unrolled + sums };
   }
-  let weight = inputs.length > 0 ? 1 : 0;
+  let opCount = inputs.length > 0 ? 1 : 0;
   let reshapes = 0;
   let unrolled = 0;
   const sources = new Set<Value>();
@@ -200,70 +220,102 @@ function treeOf(op: Operation, inlined: ReadonlyMap<Value, Tree>): Tree {
       sources.add(input);
       continue;
     }
-    weight += tree.weight;
+    opCount += tree.opCount;
     reshapes = Math.max(reshapes, tree.reshapes);
     unrolled = Math.max(unrolled, tree.unrolled);
     for (const source of tree.sources) sources.add(source);
   }
-  return { weight, sources, reshapes: reshapes + +regroups(op), unrolled: unrolled + sums };
+  return { opCount, sources, reshapes: reshapes + +regroups(op), unrolled: unrolled + sums };
 }
 
+/** Returns the inputs of convolutions that read them a few channels at a time, which is slow unless they are stored. */
+function readInShortRuns(lowerings: ReadonlyMap<Operation, Lowering>): Set<Value> {
+  const values = new Set<Value>();
+  for (const [{ inputs }, lowering] of lowerings) {
+    if (lowering.kind !== "contraction" || !lowering.shortRuns) continue;
+    const [input] = inputs;
+    if (isFloat(input.type.dtype)) values.add(input);
+    else if (input.producer?.kind === "dequantize") values.add(input.producer.inputs[0]);
+  }
+  return values;
+}
+
+/** Returns the encoded weights of depthwise convolutions. They are small and read for every pixel, so they are decoded once. */
+function encodedDepthwiseWeights(lowerings: ReadonlyMap<Operation, Lowering>): Set<Value> {
+  const weights = new Set<Value>();
+  for (const [{ inputs }, lowering] of lowerings) {
+    if (lowering.kind === "contraction" && lowering.depthwise && dequantizeBehind(inputs[1])) weights.add(inputs[1]);
+  }
+  return weights;
+}
+
+/** Analyses the graph, and returns a function that says why an elementwise op must not be inlined, if there is a reason. */
+function inliningPolicy(
+  lowerings: ReadonlyMap<Operation, Lowering>,
+  results: ReadonlySet<Value>,
+  stencils: Stencils,
+  widths: Widths,
+  limits: TargetLimits,
+): (op: Operation, tree: InlinedTree) => MaterializeReason | undefined {
+  const repeated = readRepeatedly(lowerings, results, limits);
+  const allowance = bufferAllowance(lowerings, limits);
+  const wouldBlockUpdate = readsBeforeUpdate(lowerings);
+  const shortRuns = limits.storesShortRuns ? readInShortRuns(lowerings) : new Set<Value>();
+  const decodedOnce = encodedDepthwiseWeights(lowerings);
+  const maxOps = limits.costlyLaunches ? MAX_NODE_OPS_WITH_COSTLY_LAUNCHES : MAX_NODE_OPS;
+
+  function isCheapToRepeat(op: Operation, { opCount, sources }: InlinedTree): boolean {
+    const [result] = op.results;
+    if (stencils.convolutions.has(op)) return true;
+    if (isView(op) && !decodedOnce.has(result) && !stencils.features.has(result)) return true;
+    if (opCount <= MAX_TRIVIAL_OPS && (sources.size === 0 || sizeOf(result.type) === 1)) return true;
+    return Boolean(limits.unrollsShortAxes) && isCheapToRecompute(op, opCount, sources);
+  }
+
+  return (op, tree) => {
+    const [result] = op.results;
+    if (results.has(result)) return "result";
+    if (repeated.has(result) && !isCheapToRepeat(op, tree)) return "repeated";
+    if (shortRuns.has(result) && op.kind !== "reshape" && tree.sources.size > 0) return "windows";
+    if (widths.borders.has(result)) return "width";
+    if (tree.opCount >= maxOps || tree.unrolled > MAX_NESTED_UNROLLED) return "code";
+    if (tree.reshapes > MAX_NESTED_RESHAPES) return "reshapes";
+    if (tree.sources.size > (allowance.get(result) ?? 1)) return "buffers";
+    return wouldBlockUpdate(op, tree.sources) ? "overwritten" : undefined;
+  };
+}
+
+/** Divides the ops of `graph` into those that are inlined and those that are nodes. */
 export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits: TargetLimits): Inlining {
-  const computed = graph.operations.filter((op) => !isGiven(op.results[0]));
+  const computed = graph.operations.filter((op) => !isAvailableOnEntry(op.results[0]));
   const shared = withSeveralReaders(computed);
   const lowerings = new Map(computed.map((op) => [op, lowerFor(op, limits, shared)]));
   const results = new Set(graph.results);
   const stencils = limits.unrollsShortAxes ? findStencils(computed, results) : NO_STENCILS;
   for (const op of stencils.convolutions) lowerings.set(op, asStencil(op, lower(op) as ContractionLowering));
-  const repeated = readRepeatedly(lowerings, results, limits);
-  const allowance = bufferAllowance(lowerings, limits);
-  const isUrgent = readsBeforeUpdate(lowerings);
   const widths = limits.wideIsScalar ? widthsOf(lowerings) : NO_WIDTHS;
-  const readInShortRuns = new Set<Value>();
-  for (const [{ inputs }, lowering] of limits.storesShortRuns ? lowerings : []) {
-    if (lowering.kind !== "contraction" || !lowering.shortRuns) continue;
-    const [input] = inputs;
-    if (isFloat(input.type.dtype)) readInShortRuns.add(input);
-    else if (input.producer?.kind === "dequantize") readInShortRuns.add(input.producer.inputs[0]);
-  }
-  // The weights of a depthwise convolution are few, and each is read for every pixel.
-  const decodedOnce = new Set<Value>();
-  for (const [{ inputs }, lowering] of lowerings) {
-    if (lowering.kind === "contraction" && lowering.depthwise && dequantizeBehind(inputs[1]))
-      decodedOnce.add(inputs[1]);
-  }
-  const mostWeight = limits.costlyLaunches ? MAX_NODE_WEIGHT_TO_SAVE_A_LAUNCH : MAX_NODE_WEIGHT;
-  const nodes: Node[] = [];
-  const inlined = new Map<Value, ElementLowering>();
-  const trees = new Map<Value, Tree>();
+  const whyMaterialize = inliningPolicy(lowerings, results, stencils, widths, limits);
 
+  const nodes: FusionNode[] = [];
+  const inlined = new Map<Value, ElementLowering>();
+  const trees = new Map<Value, InlinedTree>();
   for (const [op, lowering] of lowerings) {
-    const [result] = op.results;
     const tree = treeOf(op, trees);
-    const element = lowering.kind === "element" ? lowering : undefined;
-    const trivial = tree.weight <= MAX_TRIVIAL_WEIGHT && (tree.sources.size === 0 || sizeOf(result.type) === 1);
-    const isSpread = () => limits.unrollsShortAxes && isCheapSpread(op, tree.weight, tree.sources);
-    const isFree =
-      (isView(op) && !decodedOnce.has(result) && !stencils.features.has(result)) || stencils.convolutions.has(op);
-    const cheap = isFree || trivial || !repeated.has(result) || isSpread();
-    const whyMaterialized = (): MaterializeReason | undefined => {
-      if (results.has(result)) return "result";
-      if (!cheap) return "repeated";
-      if (readInShortRuns.has(result) && op.kind !== "reshape" && tree.sources.size > 0) return "windows";
-      if (widths.borders.has(result)) return "width";
-      if (tree.weight >= mostWeight || tree.unrolled > MAX_NESTED_UNROLLED) return "code";
-      if (tree.reshapes > MAX_NESTED_RESHAPES) return "reshapes";
-      if (tree.sources.size > (allowance.get(result) ?? 1)) return "buffers";
-      return isUrgent(op, tree.sources) ? "overwritten" : undefined;
-    };
-    const kept = element && whyMaterialized();
-    const inline = element && !kept;
-    if (inline) {
-      inlined.set(result, element);
-      trees.set(result, tree);
+    const materializeReason = lowering.kind === "element" ? whyMaterialize(op, tree) : undefined;
+    if (lowering.kind === "element" && !materializeReason) {
+      inlined.set(op.results[0], lowering);
+      trees.set(op.results[0], tree);
     } else {
-      const { weight, sources } = tree;
-      nodes.push({ op, lowering, order: nodes.length, kept, weight, sources, width: widths.ofOp.get(op) });
+      const { opCount, sources } = tree;
+      nodes.push({
+        op,
+        lowering,
+        order: nodes.length,
+        materializeReason,
+        opCount,
+        sources,
+        width: widths.ofOp.get(op),
+      });
     }
   }
   return { nodes, inlined };

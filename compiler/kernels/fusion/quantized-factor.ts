@@ -14,15 +14,15 @@ import type { KernelContext } from "./form-kernels.ts";
 type Context = Pick<KernelContext, "inlined" | "bufferOf">;
 
 /** An element of a value. */
-interface Element {
+interface ElementRef {
   readonly value: Value;
   readonly index: readonly Index[];
 }
 
 const encodingOf = (op: Operation): EncodingName => (op.attributes as Dequantization).encoding;
 
-/** The same element, behind the inlined ops that only move or widen it. */
-function behindInlinedViews(context: Context, element: Element): Element {
+/** Follows `element` back through inlined ops that only move or widen it. */
+function behindInlinedViews(context: Context, element: ElementRef): ElementRef {
   const op = element.value.producer;
   const lowering = context.inlined.get(element.value);
   if (!op || !lowering || !(op.traits.layout || widensHalves(op))) return element;
@@ -44,14 +44,14 @@ function stridesAlong(index: Index, variables: readonly Variable[]): number[] | 
   return isLinear && index.offset === 0 ? variables.map((variable) => strideOf(index, variable) as number) : undefined;
 }
 
-/** The value in memory that `value` is, or is a reshape of. */
+/** Returns the stored value behind any inlined reshapes of `value`. */
 function storedAs(context: Context, value: Value): Value | undefined {
   if (!context.inlined.has(value)) return value;
   return value.producer?.kind === "reshape" ? storedAs(context, value.producer.inputs[0]) : undefined;
 }
 
-/** Where a scale or a zero point is found for each `column` and `block`. It may itself be stored in an encoding. */
-function tableOf(context: Context, element: Element, column: Variable, block: Variable): BlockTable | undefined {
+/** Describes where the scale or zero point of each `column` and `block` is stored. */
+function tableOf(context: Context, element: ElementRef, column: Variable, block: Variable): BlockTable | undefined {
   const { value, index } = behindInlinedViews(context, element);
   const fill = fillOf(value);
   if (fill !== undefined) return fill;
@@ -65,14 +65,17 @@ function tableOf(context: Context, element: Element, column: Variable, block: Va
   return { buffer: context.bufferOf(stored), encoding, columnStride: strides[0], blockStride: strides[1] };
 }
 
-interface Blocking {
+interface BlockLayout {
   readonly blockSize: number;
   /** What each axis of the decoded values counts, unless its size is 1. */
   readonly axes: readonly ("column" | "block" | "within" | undefined)[];
 }
 
-/** How the decoded values of `shape` divide a matrix into blocks, if that lies in them with the given strides. */
-function blockingOf(
+/**
+ * Matches the `shape` of a `dequantize` against a matrix with the given strides, and returns how it divides into
+ * blocks.
+ */
+function blockLayoutOf(
   shape: Shape,
   {
     depth,
@@ -80,7 +83,7 @@ function blockingOf(
     termStride,
     columnStride,
   }: Pick<QuantizedFactor, "depth" | "columns" | "termStride" | "columnStride">,
-): Blocking | undefined {
+): BlockLayout | undefined {
   const [height, width] = shape.slice(-2);
   if (typeof height !== "number" || typeof width !== "number") return undefined;
   const leading = shape.slice(0, -2);
@@ -117,9 +120,9 @@ export function quantizedFactorOf(
   const { extent: columns } = column;
   if (typeof depth !== "number" || typeof columns !== "number") return undefined;
   const [termStride, columnStride] = stridesAlong(flatten(decoded.index, type.shape), [term, column]) ?? [];
-  const blocking = blockingOf(type.shape, { depth, columns, termStride, columnStride });
-  if (!blocking) return undefined;
-  const { blockSize, axes } = blocking;
+  const layout = blockLayoutOf(type.shape, { depth, columns, termStride, columnStride });
+  if (!layout) return undefined;
+  const { blockSize, axes } = layout;
   const block = newVariable(Math.ceil(depth / blockSize));
   const counters = { column, block, within: newVariable(blockSize) };
   const position = axes.map((axis) => (axis ? atomIndex(counters[axis]) : ZERO));

@@ -7,14 +7,17 @@ import { flatten, type Index } from "../../loops/index-math.ts";
 import type { Point } from "../../ops/lowering.ts";
 import type { Inlining } from "./nodes.ts";
 
-/** Works out elements of values within one kernel, following inlined ops back to the values that are stored. */
-export class Reader {
+/**
+ * Builds the expression for an element of a value, within one kernel. It expands inlined ops until it reaches stored
+ * values.
+ */
+export class ElementReader {
   /** The inlined ops that have been passed through. */
   readonly visited = new Set<Operation>();
   readonly #k: ExprBuilder;
   readonly #inlined: Inlining["inlined"];
   readonly #source: (value: Value, flat: Index) => Expr;
-  readonly #known = new Map<Value, { guard: Expr | undefined; index: readonly Index[]; element: Expr }[]>();
+  readonly #cache = new Map<Value, { guard: Expr | undefined; index: readonly Index[]; element: Expr }[]>();
 
   /** `source` gives the element of a value that is not inlined, at a row-major position. */
   constructor(k: ExprBuilder, inlined: Inlining["inlined"], source: (value: Value, flat: Index) => Expr) {
@@ -23,6 +26,7 @@ export class Reader {
     this.#source = source;
   }
 
+  /** Returns what the lowering rule of `op` needs to compute its element at `index`. */
   point(op: Operation, index: readonly Index[], inner: readonly Index[] = []): Point {
     return { index, inner, read: (operand, at) => this.#read(op.inputs[operand], at) };
   }
@@ -33,14 +37,14 @@ export class Reader {
     const lowering = this.#inlined.get(value);
     if (!lowering) return this.#source(value, flatten(index, value.type.shape));
     const op = value.producer as Operation;
-    const known = this.#known.get(value) ?? [];
+    const cached = this.#cache.get(value) ?? [];
     const { guard } = this.#k;
-    const earlier = known.find(
+    const earlier = cached.find(
       (read) => read.guard === guard && read.index.every(({ key }, i) => key === index[i].key),
     );
     if (earlier) return earlier.element;
     const element = lowering.at(this.#k, this.point(op, index));
-    addTo(this.#known, value, { guard, index, element });
+    addTo(this.#cache, value, { guard, index, element });
     this.visited.add(op);
     return element;
   }

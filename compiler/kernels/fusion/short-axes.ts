@@ -8,30 +8,39 @@ import { constantIndex, type Index } from "../../loops/index-math.ts";
 import { isMathFunction } from "../../loops/math/index.ts";
 import type { ElementLowering, Lowering, Point } from "../../ops/lowering.ts";
 
-// The last axis of many tensors is short: the coordinates of a point, or the colours of a pixel. A loop over it is written
-// out, by fusion where it is reduced and by the schedule elsewhere. What its entries have in common is then worked out once.
+// The last axis of many tensors is short: the coordinates of a point, or the colours of a pixel. A loop over such an
+// axis is unrolled, so that its entries share common subexpressions. Where the axis is reduced, fusion unrolls it, and
+// the reduction becomes an elementwise op:
+//
+//   reduce_sum(d * d, axis = -1)   ->   d[i, 0]² + d[i, 1]² + d[i, 2]²
+//
+// Elsewhere the schedule unrolls it. The forces between all pairs of points so become one kernel with no temporary.
 
 export const isShortAxis = (size: Dim | undefined): size is number =>
   typeof size === "number" && size >= 2 && size <= 4;
 
 // A smaller tensor stays in the cache, however it is fused.
-const LEAST_ELEMENTS = 512;
+const MIN_ELEMENTS = 512;
 
-// A value that is this many times larger than what it is made from, by this few ops, is not worth storing.
-const SPREAD = { leastGrowth: 8, mostWeight: 8 };
+// A value is not worth storing if it is `minGrowth` times larger than its sources, and takes at most `maxOps` ops.
+const RECOMPUTE = { minGrowth: 8, maxOps: 8 };
 
 const countOf = ({ type }: Value): number => estimateDim(sizeOf(type));
 
 export const hasShortLastAxis = (value: Value): boolean =>
-  isShortAxis(value.type.shape.at(-1)) && countOf(value) >= LEAST_ELEMENTS;
+  isShortAxis(value.type.shape.at(-1)) && countOf(value) >= MIN_ELEMENTS;
 
 type TermAt = (k: ExprBuilder, point: Point, entry: Index) => Expr;
 
 /**
- * `op` element by element, if it reduces a short last axis, or multiplies by a matrix whose sides are that short. `shared` are the
- * values that have several readers.
+ * Returns an elementwise lowering of `op`, if it reduces a short last axis or multiplies by a matrix with short sides.
+ * `shared` holds the values that have several readers.
  */
-export function writtenOut(op: Operation, lowering: Lowering, shared: ReadonlySet<Value>): ElementLowering | undefined {
+export function unrollShortAxis(
+  op: Operation,
+  lowering: Lowering,
+  shared: ReadonlySet<Value>,
+): ElementLowering | undefined {
   const [x] = op.inputs;
   if (!x || !hasShortLastAxis(x)) return undefined;
   const { dtype, shape } = x.type;
@@ -65,9 +74,9 @@ export function repeatsAlongShortAxis({ kind, traits, results: [result] }: Opera
   return shape.at(-1) === 1 && mulDims(sizeOf(input.type), result.type.shape.at(-1) as number) === sizeOf(result.type);
 }
 
-/** Whether the result of `op` is like the differences of all pairs of points: quicker to work out again than to load. */
-export function isCheapSpread(op: Operation, weight: number, sources: ReadonlySet<Value>): boolean {
+/** Whether the result of `op` is quicker to recompute than to load, as the differences of all pairs of points are. */
+export function isCheapToRecompute(op: Operation, opCount: number, sources: ReadonlySet<Value>): boolean {
   const [result] = op.results;
-  if (!hasShortLastAxis(result) || weight > SPREAD.mostWeight || isMathFunction(op.kind)) return false;
-  return [...sources].every((source) => countOf(source) * SPREAD.leastGrowth <= countOf(result));
+  if (!hasShortLastAxis(result) || opCount > RECOMPUTE.maxOps || isMathFunction(op.kind)) return false;
+  return [...sources].every((source) => countOf(source) * RECOMPUTE.minGrowth <= countOf(result));
 }

@@ -8,16 +8,20 @@ import type { ContractionLowering, ElementLowering } from "../../ops/lowering.ts
 import { positionsOf } from "../routines/unrolled.ts";
 import { hasShortLastAxis } from "./short-axes.ts";
 
-// In `const [gx, gy] = conv(image, sobel); hypot(gx, gy)` each feature is a stencil: a few terms for each pixel. Written out, the
-// stencils fuse with what combines them. As one product they would be stored side by side, and then picked apart again.
+// In `const [gx, gy] = conv(image, sobel); hypot(gx, gy)`, each output feature is a stencil: a few terms for each
+// pixel. Unrolled, the stencils fuse with the op that combines them. As a product kernel, they would be stored
+// interleaved and then be sliced apart again.
 
 // Two windows of 5 × 5.
-const MOST_TERMS = 50;
+const MAX_TERMS = 50;
 
 export interface Stencils {
-  /** The convolutions that are written out. */
+  /** The convolutions that are unrolled. */
   readonly convolutions: ReadonlySet<Operation>;
-  /** Their features. Each is a slice, but holds the arithmetic, and so is not repeated as a view would be. */
+  /**
+   * The slices that pick their features. The arithmetic is inlined into these, so they are not free to repeat as other
+   * views are.
+   */
   readonly features: ReadonlySet<Value>;
 }
 
@@ -31,7 +35,7 @@ function isSmallConvolution({ kind, inputs: [x, w], attributes, results: [result
   if (kind !== "conv" || !isFloat(x.type.dtype) || !hasShortLastAxis(result) || isPadded(x)) return false;
   const terms = productOf(w.type.shape);
   const isDense = attributes.groups === 1 && (attributes.strides as number[]).every((stride) => stride === 1);
-  return isDense && x.type.shape.at(-1) === 1 && typeof terms === "number" && terms > 0 && terms <= MOST_TERMS;
+  return isDense && x.type.shape.at(-1) === 1 && typeof terms === "number" && terms > 0 && terms <= MAX_TERMS;
 }
 
 /** The small convolutions among `operations` that are read only one feature at a time. */
@@ -63,7 +67,7 @@ export function findStencils(operations: readonly Operation[], results: Readonly
   return { convolutions, features };
 }
 
-/** The convolution `op` of one group, element by element. */
+/** Returns an elementwise lowering of the convolution `op`, which must have one group. */
 export const asStencil = (op: Operation, { over, factors }: ContractionLowering): ElementLowering => ({
   kind: "element",
   repeats: [0, 1],

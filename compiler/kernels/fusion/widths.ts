@@ -5,14 +5,15 @@ import { isWideType, scalarTypeOf } from "../../loops/expr.ts";
 import { isMathFunction } from "../../loops/math/index.ts";
 import type { Lowering } from "../../ops/lowering.ts";
 
-// One int64 takes a whole kernel out of vector lanes, and one float64 takes a float32 product out of its tiles, as in
-// `matmul(a, b).astype("float64")`. So the ops that handle such values are kept apart from those that lose most by it.
+// On wasm, one int64 value stops a whole kernel from being vectorised, and one float64 stops a float32 product from
+// being tiled, as in `matmul(a, b).astype("float64")`. So ops on 64-bit values are not fused with the ops that would
+// lose most.
 
-/** `wide` ops handle 64-bit values. `vector` ops are narrow, and gain more by their lanes than a trip through memory costs. */
+/** A `wide` op handles 64-bit values. A `vector` op does not, and gains more from SIMD than it would from fusion. */
 export type Width = "wide" | "vector";
 
-// On fewer elements than this, another kernel costs more than lanes save.
-const LEAST_ELEMENTS = 1024;
+// On fewer elements than this, an extra kernel costs more than SIMD saves.
+const MIN_ELEMENTS = 1024;
 
 const countOf = ({ type }: Value): number => estimateDim(sizeOf(type));
 const isWide = ({ type }: Value): boolean => isWideType(scalarTypeOf(type.dtype));
@@ -22,7 +23,7 @@ function widthOf(op: Operation, { kind }: Lowering): Width | undefined {
   // A smaller operand, such as the indices of a gather of rows, is the same in all lanes.
   if (isWide(result) || op.inputs.some((input) => isWide(input) && countOf(input) >= countOf(result))) return "wide";
   const isHeavy = kind === "contraction" || kind === "reduce" || isMathFunction(op.kind);
-  return isHeavy && op.inputs.some((input) => countOf(input) >= LEAST_ELEMENTS) ? "vector" : undefined;
+  return isHeavy && op.inputs.some((input) => countOf(input) >= MIN_ELEMENTS) ? "vector" : undefined;
 }
 
 export interface Widths {

@@ -10,16 +10,19 @@ import {
   type Variable,
 } from "../../loops/index-math.ts";
 import { MOST_LOCALS } from "../../ops/lowering.ts";
-import { type Positions, positionsOf } from "./unrolled.ts";
+import { type LocalLayout, positionsOf } from "./unrolled.ts";
 
-/** Thrown on the first thing that a routine cannot hold. */
-export class TooLarge {}
+/** Thrown to give up on making a routine. The loop or branch then runs as ordinary steps. */
+export class CannotScalarize {}
 
 /**
- * The examples of a loop that `vmap` has batched. A routine runs once for each of them, and holds only that example's share
- * of a tensor: of `f32[1000, 3]`, three elements. Ops are not checked by kind. Each read must land in the reader's own share.
+ * The examples of a loop that `vmap` has batched. A routine runs once for each example, and holds only that example's
+ * share of each tensor: three elements of an `f32[1000, 3]`.
+ *
+ * No list of allowed ops shows that the examples are independent. Instead, `offset` proves that each read stays within
+ * the reader's own share, and throws if it cannot.
  */
-export class Examples implements Positions {
+export class ExampleBatch implements LocalLayout {
   readonly variables: readonly Variable[];
   readonly #shape: Shape;
   readonly #index: readonly Index[];
@@ -39,23 +42,24 @@ export class Examples implements Positions {
 
   all(shape: Shape): Index[][] {
     const share = this.shareOf(shape);
-    if (share === undefined) throw new TooLarge();
-    if (this.#leads(shape)) return positionsOf(shape.slice(this.#shape.length)).map((own) => [...this.#index, ...own]);
+    if (share === undefined) throw new CannotScalarize();
+    if (this.#startsWithBatch(shape))
+      return positionsOf(shape.slice(this.#shape.length)).map((own) => [...this.#index, ...own]);
     return range(0, share).map((i) => unflatten(scaleIndex(flatten(this.#index, this.#shape), share, i), shape));
   }
 
   offset(index: readonly Index[], shape: Shape): Index {
     const rank = this.#shape.length;
-    if (this.#leads(shape) && this.#index.every(({ key }, axis) => key === index[axis].key))
+    if (this.#startsWithBatch(shape) && this.#index.every(({ key }, axis) => key === index[axis].key))
       return flatten(index.slice(rank), shape.slice(rank));
     const share = this.shareOf(shape) as number;
     const within = subIndex(flatten(index, shape), scaleIndex(flatten(this.#index, this.#shape), share));
     const { terms, offset } = within;
-    if (terms.length > 0 || typeof offset !== "number" || offset < 0 || offset >= share) throw new TooLarge();
+    if (terms.length > 0 || typeof offset !== "number" || offset < 0 || offset >= share) throw new CannotScalarize();
     return within;
   }
 
-  #leads(shape: Shape): boolean {
+  #startsWithBatch(shape: Shape): boolean {
     return sameShape(shape.slice(0, this.#shape.length), this.#shape);
   }
 }

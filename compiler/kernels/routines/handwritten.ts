@@ -15,7 +15,9 @@ const WRITERS: Partial<Record<OpKind, Write>> = {
   true_positions: writeTruePositions,
 };
 
-/** The kernel of an op with the trait `handwritten`. */
+/**
+ * Returns the kernel of an op with the trait `handwritten`, whose algorithm is sequential and so has no lowering rule.
+ */
 export function handwrittenKernel(op: Operation, operands: readonly Buffer[], result: Buffer): Kernel {
   const w = new RoutineWriter();
   (WRITERS[op.kind] as Write)(w, op, operands, result);

@@ -14,7 +14,8 @@ import type { Store } from "../../loops/routine.ts";
 import { StatementWriter } from "../../loops/statement-writer.ts";
 import type { Point } from "../../ops/lowering.ts";
 
-// Scalar code that writes the log which `runtime/log.ts` reads. Of a large tensor it writes only what will be shown.
+// Emits the scalar code of `print` and `assert`. It writes values to a log in the status buffer, which `runtime/log.ts`
+// formats after the call. Of a large tensor it writes only the elements that will be shown.
 
 /** The room for entries: 16,384 scalars. A GPU call reads all of it back. */
 const ENTRY_WORDS = 2 ** 15;
@@ -28,10 +29,14 @@ export const usesLog = ({ traits }: Operation): boolean => traits.logs === true;
 const shownType = (op: Operation, operand: number): TensorType =>
   asShown(op.inputs[operand].type, operand, op.attributes.pairs as number[] | undefined);
 
-/** What a line shows of an operand. */
+/**
+ * Returns the `shape` of an operand as it is shown, the part that is `stored` in the log, and how many entries of a
+ * long axis are shown at each `edge`.
+ */
 function shownPart(op: Operation, operand: number): { shape: Shape; stored: Shape; edge: number } {
   const shape = shownType(op, operand).shape.slice(op.kind === "print" ? op.inputs[0].type.shape.length : 0);
   const edge = edgeOf(shape);
+  // 1 if the tensor is small enough to show whole, and otherwise 0. It is arithmetic because the sizes may be symbolic.
   const isWhole = minDim(maxDim(subDims(SUMMARY_THRESHOLD + 1, productOf(shape)), 0), 1);
   const most = addDims(2 * edge, mulDims(isWhole, SUMMARY_THRESHOLD));
   return { shape, stored: shape.map((size) => (size === 1 ? 1 : minDim(size, most))), edge };
@@ -54,7 +59,7 @@ export const loggedValues = (op: Operation): LoggedValue[] =>
   });
 
 /** A bound, for all named sizes, on the words that the values of `op` take. */
-const mostWords = (op: Operation): number =>
+const maxWords = (op: Operation): number =>
   loggedValues(op).reduce((sum, { dtype, shape, edge }) => {
     return (
       sum +
@@ -62,16 +67,19 @@ const mostWords = (op: Operation): number =>
     );
   }, 0);
 
-/** `undefined` if `graph` neither prints nor asserts, and no `otherPrints` are to be added to it. */
+/**
+ * Returns the layout of the log, or `undefined` if none is needed. `otherPrints` says that a debug option will add
+ * prints.
+ */
 export function logLayoutOf(graph: Graph, otherPrints = false): LogLayout | undefined {
   const sites = allOperations(graph).filter(usesLog);
   if (sites.length === 0 && !otherPrints) return undefined;
   const asserts = sites.filter(({ kind }) => kind === "assert");
-  const entries = LOG.failure + asserts.reduce((most, op) => Math.max(most, mostWords(op)), 0);
+  const entries = LOG.failure + asserts.reduce((most, op) => Math.max(most, maxWords(op)), 0);
   return { entries, words: entries + (otherPrints || asserts.length < sites.length ? ENTRY_WORDS : 0) };
 }
 
-/** The words before the values: the status word, and those of the log if there is one. */
+/** Loads the header: the status word and, if there is a log, its counts of used words and of dropped entries. */
 export const loadHeader = (k: ExprBuilder, status: Buffer): Expr[] =>
   (status.size === 1 ? [LOG.status] : [LOG.status, LOG.used, LOG.dropped]).map((at) =>
     k.load(status, constantIndex(at)),
@@ -80,7 +88,7 @@ export const loadHeader = (k: ExprBuilder, status: Buffer): Expr[] =>
 export const storeHeader = (status: Buffer, header: readonly Expr[]): Store[] =>
   header.map((value, at) => ({ buffer: status, index: constantIndex(at), value }));
 
-/** Writes the code for one `print` or `assert`. Its methods take the header, and give the next. */
+/** Writes the code for one `print` or `assert`. Each public method takes the header, and returns the updated header. */
 export class LogWriter extends StatementWriter {
   readonly #k: ExprBuilder;
   readonly #log: Buffer;
@@ -90,33 +98,40 @@ export class LogWriter extends StatementWriter {
 
   constructor(k: ExprBuilder, log: Buffer, op: Operation, site: number, read: Point["read"]) {
     super();
-    [this.#k, this.#log, this.#op, this.#site, this.#read] = [k, log, op, site, read];
+    this.#k = k;
+    this.#log = log;
+    this.#op = op;
+    this.#site = site;
+    this.#read = read;
   }
 
-  /** An entry for each lane that is enabled. Nothing is printed after a failure, or after an entry that did not fit. */
+  /**
+   * Appends an entry for each enabled lane of a `vmap`. Nothing is printed after a failure, or after an entry that did
+   * not fit.
+   */
   print([status, ...counts]: readonly Expr[]): Expr[] {
     const k = this.#k;
     const end = this.#log.size as number;
     const length = k.add(k.size(wordsOf(this.#op, 1)), 1);
     const after = this.#loops(this.#op.inputs[0].type.shape, counts, (counters, [used, dropped]) => {
       const lane = counters.map((counter) => k.position(counter));
-      const wanted = k.and(this.#read(0, lane), k.compare("eq", status, 0));
+      const isEnabled = k.and(this.#read(0, lane), k.compare("eq", status, 0));
       const hasRoom = k.and(k.compare("le", k.add(used, length), ENTRY_WORDS), k.compare("eq", dropped, 0));
       const start = k.add(used, end - ENTRY_WORDS);
-      const fits = k.and(wanted, hasRoom);
+      const fits = k.and(isEnabled, hasRoom);
       this.branch(fits, () => {
         this.#store(start, k.constant("i32", this.#site));
         this.#value(1, lane, k.add(start, 1));
       });
       return [
         k.select(fits, k.add(used, length), used),
-        k.select(hasRoom, dropped, k.add(dropped, k.convert(wanted, "i32"))),
+        k.select(hasRoom, dropped, k.add(dropped, k.convert(isEnabled, "i32"))),
       ];
     });
     return [status, ...after];
   }
 
-  /** One value of an assertion, if that has just failed. */
+  /** Logs one operand of the assertion, if the assertion has just failed. */
   failure([status, ...counts]: readonly Expr[], operand: number): Expr[] {
     const k = this.#k;
     const hasFailed = k.compare("eq", status, (this.#site << FLAG_BITS) | FAILED);
@@ -148,7 +163,7 @@ export class LogWriter extends StatementWriter {
     this.statements.push({ kind: "store", store: { buffer: this.#log, index: this.#k.position(at), value } });
   }
 
-  /** Runs `body` at each position of `shape`, from one state to the next. */
+  /** Emits a loop nest over `shape`. `body` takes the loop-carried state, and returns the next. */
   #loops(shape: Shape, state: readonly Expr[], body: (counters: Expr[], state: readonly Expr[]) => Expr[]): Expr[] {
     const k = this.#k;
     const nest = (counters: Expr[], before: readonly Expr[]): Expr[] => {
@@ -157,7 +172,8 @@ export class LogWriter extends StatementWriter {
       const zero = k.index(ZERO);
       if (extent === 1) return nest([...counters, zero], before);
       const initial = [zero, ...before];
-      const [variables, results] = [0, 1].map(() => initial.map(({ type }) => k.given("state", type)));
+      const variables = initial.map(({ type }) => k.given("state", type));
+      const results = initial.map(({ type }) => k.given("state", type));
       const [counter, ...inside] = variables;
       const test = { statements: [], values: [k.compare("lt", counter, k.size(extent))] };
       const trip = this.block(() => [k.add(counter, 1), ...nest([...counters, counter], inside)]);

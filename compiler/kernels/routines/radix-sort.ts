@@ -4,8 +4,8 @@ import type { Operation } from "../../ir/graph.ts";
 import { type Buffer, type Expr, newBuffer } from "../../loops/expr.ts";
 import type { RoutineWriter } from "./routine-writer.ts";
 
-// The kernel of `radix_sort`. Each row is sorted by one digit of its keys after another, from the lowest. A pass deals
-// the entries into buckets in the order in which it meets them, which keeps the sort stable.
+// The kernel of `radix_sort`: a least-significant-digit radix sort of each row. A pass appends the entries to their
+// buckets in the order in which it meets them, which keeps the sort stable.
 
 // The ends of 256 buckets, for keys and for values, stay in L1.
 const DIGIT_BITS = 8;
@@ -15,9 +15,9 @@ const BUCKETS = 1 << DIGIT_BITS;
 const SHORT_ROW = 32;
 
 /** Entries to sort, and where they go. */
-export interface Row {
+export interface SortRow {
   readonly length: Expr;
-  /** The most that `length` can be. */
+  /** An upper bound on `length`, for sizing buffers. */
   readonly capacity: Dim;
   /** int32 or int64. */
   readonly keyType: DType;
@@ -27,7 +27,8 @@ export interface Row {
   put(i: Expr, value: Expr): void;
 }
 
-function sortByRanks(w: RoutineWriter, row: Row): void {
+/** For a short row: the rank of an entry is the number of entries that must come before it. */
+function sortByRanks(w: RoutineWriter, row: SortRow): void {
   const { k } = w;
   w.each(row.length, (i) => {
     const key = row.key(i);
@@ -41,19 +42,21 @@ function sortByRanks(w: RoutineWriter, row: Row): void {
   });
 }
 
-function sortByDigits(w: RoutineWriter, row: Row): void {
+function sortByDigits(w: RoutineWriter, row: SortRow): void {
   const { k } = w;
   const { length } = row;
   const { bits, lowest } = DTYPES[row.keyType];
   const digits = bits / DIGIT_BITS;
   // Each has two halves, and a pass moves the entries from one to the other.
-  const [keys, values] = [row.keyType, row.valueType].map((dtype) => newBuffer(dtype, mulDims(row.capacity, 2)));
+  const keys = newBuffer(row.keyType, mulDims(row.capacity, 2));
+  const values = newBuffer(row.valueType, mulDims(row.capacity, 2));
   const counts = newBuffer("int32", digits * BUCKETS);
   const bucketOf = (key: Expr, digit: Expr): Expr => {
     const shifted = k.shr(key, k.convert(k.mul(digit, DIGIT_BITS), key.type));
     return k.add(k.mul(digit, BUCKETS), k.and(k.convert(shifted, "i32"), BUCKETS - 1));
   };
 
+  // Copy the row in, and count the keys in each bucket of every digit.
   w.each(k.size(counts.size), (bucket) => w.store(counts, bucket, k.size(0)));
   w.each(length, (i) => {
     // With the sign flipped, negative keys have the lower digits.
@@ -63,11 +66,13 @@ function sortByDigits(w: RoutineWriter, row: Row): void {
     for (let digit = 0; digit < digits; digit++) w.store(counts, bucketOf(key, k.size(digit)), k.size(1), "add");
   });
 
+  // `from` is the offset of the half that holds the entries.
   const sorted = w.fold(k.size(digits), (digit, from) => {
     const to = k.sub(length, from);
     // A digit that all keys share needs no pass.
     const differs = k.compare("ne", w.load(counts, bucketOf(w.load(keys, from), digit)), length);
     w.branch(differs, () => {
+      // Turn each count into the position at which its bucket starts.
       w.fold(k.size(BUCKETS), (i, before) => {
         const bucket = k.add(k.mul(digit, BUCKETS), i);
         const count = w.load(counts, bucket);
@@ -75,7 +80,8 @@ function sortByDigits(w: RoutineWriter, row: Row): void {
         return k.add(before, count);
       });
       w.each(length, (i) => {
-        const [key, value] = [keys, values].map((buffer) => w.load(buffer, k.add(from, i)));
+        const key = w.load(keys, k.add(from, i));
+        const value = w.load(values, k.add(from, i));
         const bucket = bucketOf(key, digit);
         const place = w.load(counts, bucket);
         w.store(counts, bucket, k.add(place, 1));
@@ -89,7 +95,7 @@ function sortByDigits(w: RoutineWriter, row: Row): void {
 }
 
 /** Puts the values of `row` in the stable order of its keys. */
-export function sortRow(w: RoutineWriter, row: Row): void {
+export function sortRow(w: RoutineWriter, row: SortRow): void {
   const short = (): void => sortByRanks(w, row);
   const long = (): void => sortByDigits(w, row);
   if (row.length.op === "constant") (row.length.value <= SHORT_ROW ? short : long)();

@@ -3,7 +3,10 @@ import { ExprBuilder } from "../../loops/builder.ts";
 import type { Buffer, Expr } from "../../loops/expr.ts";
 import { StatementWriter } from "../../loops/statement-writer.ts";
 
-/** Writes a routine by hand. A load is one value wherever it stands, so none may be repeated after a store to its place. */
+/**
+ * A small language for writing a routine by hand. Equal expressions are shared, loads included. So do not repeat a load
+ * after a store to the same element: it would return the old value.
+ */
 export class RoutineWriter extends StatementWriter {
   readonly k = new ExprBuilder();
 
@@ -17,9 +20,10 @@ export class RoutineWriter extends StatementWriter {
     this.statements.push({ kind: "store", store: { buffer, index: this.k.position(at), value, combine } });
   }
 
-  /** A while loop over a state, which starts as `initial`. Gives the last state. */
+  /** Emits a while loop whose state starts as `initial`, and returns the final state. */
   loop(initial: readonly Expr[], holds: (state: Expr[]) => Expr, next: (state: Expr[]) => Expr[]): Expr[] {
-    const [variables, results] = [0, 1].map(() => initial.map(({ type }) => this.k.given("state", type)));
+    const variables = initial.map(({ type }) => this.k.given("state", type));
+    const results = initial.map(({ type }) => this.k.given("state", type));
     const test = this.block(() => [holds(variables)]);
     const body = this.block(() => next(variables));
     this.statements.push({ kind: "loop", brief: true, initial, variables, test, body, results });
@@ -36,7 +40,7 @@ export class RoutineWriter extends StatementWriter {
     ).slice(1);
   }
 
-  /** Runs `body` `count` times, on an i32 that starts at 0. */
+  /** Emits a loop of `count` trips that carries one i32, which starts at 0. Returns its final value. */
   fold(count: Expr, body: (i: Expr, state: Expr) => Expr): Expr {
     const zero = this.k.size(0);
     return this.foldRange(zero, count, [zero], (i, [state]) => [body(i, state)])[0];
@@ -49,7 +53,7 @@ export class RoutineWriter extends StatementWriter {
     });
   }
 
-  /** A branch that gives the values of the arm that ran. */
+  /** Emits an if-else, and returns the values of the arm that ran. */
   choose(condition: Expr, then: () => Expr[], otherwise: () => Expr[]): Expr[] {
     const arms = [this.block(then), this.block(otherwise)] as const;
     const results = arms[0].values.map(({ type }) => this.k.given("chosen", type));

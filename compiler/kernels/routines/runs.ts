@@ -5,13 +5,16 @@ import { type Buffer, computedIn, reachable } from "../../loops/expr.ts";
 import { flatten, ZERO } from "../../loops/index-math.ts";
 import { type Statement, storeRoots } from "../../loops/routine.ts";
 import type { Runs } from "../../ops/lowering.ts";
-import type { Reader } from "../fusion/reader.ts";
+import type { ElementReader } from "../fusion/reader.ts";
 import type { RoutineKernel } from "../kernel.ts";
 
-/** The routine that makes one of the `runs` of `op`, writing to `buffer`. */
+/**
+ * Returns the routine of a cumulative op. Each instance walks along one run of elements, keeps a running total, and
+ * stores each prefix to `buffer`.
+ */
 export function runRoutine(
   k: ExprBuilder,
-  reader: Reader,
+  reader: ElementReader,
   op: Operation,
   runs: Runs,
   buffer: Buffer,
@@ -33,15 +36,15 @@ export function runRoutine(
   const updated = next(total);
   const store = { buffer, index: flatten(target, result.type.shape), value: value(updated) };
   const variables = [step, total];
-  // What does not change along a run is worked out before it.
-  const changes = new Set(variables);
-  const fixed = reachable([length, ...storeRoots(store)]).filter((expr) => {
+  // Hoist the loop-invariant expressions.
+  const varying = new Set(variables);
+  const invariant = reachable([length, ...storeRoots(store)]).filter((expr) => {
     const parts = [...expr.operands, ...("index" in expr ? computedIn(expr.index) : [])];
-    if (parts.some((part) => changes.has(part))) changes.add(expr);
-    return !changes.has(expr) && expr.op !== "constant";
+    if (parts.some((part) => varying.has(part))) varying.add(expr);
+    return !varying.has(expr) && expr.op !== "constant";
   });
   const statements: Statement[] = [
-    ...fixed.map((expr): Statement => ({ kind: "let", value: expr })),
+    ...invariant.map((expr): Statement => ({ kind: "let", value: expr })),
     {
       kind: "loop",
       brief: true,

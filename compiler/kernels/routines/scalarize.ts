@@ -15,29 +15,34 @@ import { walkKeeping } from "../../ops/walk.ts";
 import { nextStatus } from "../fusion/form-kernels.ts";
 import { lower } from "../fusion/nodes.ts";
 import type { Kernel } from "../kernel.ts";
-import { Examples, TooLarge } from "./examples.ts";
+import { CannotScalarize, ExampleBatch } from "./examples.ts";
 import { LogWriter, loadHeader, storeHeader, usesLog } from "./log.ts";
-import { withCheaperMask } from "./masks.ts";
+import { simplifyMaskedUpdate } from "./masks.ts";
 import { positionsOf, type Unrollable, UnrollingBuilder, unroll, WHOLE_TENSOR } from "./unrolled.ts";
 
-// A loop or a branch over small tensors becomes one kernel of scalar code, with its state in locals.
-// So does a loop over large tensors that is many such loops side by side, one for each example of a `vmap`.
+// Compiles a loop or a branch over small tensors into one kernel of scalar code, a routine. Every tensor is unrolled
+// into locals, so a trip costs no kernel launch and no memory traffic:
+//
+//   while (s: f32[2]) { s = s * 0.5 }   ->   loop s0, s1 { s0 = s0 * 0.5; s1 = s1 * 0.5 }
+//
+// A loop that `vmap` has batched works too, if each example's share is small: the routine then runs once for each
+// example.
 
-// Bounds the code of one routine, in elements worked out.
-const MOST_WORK = 1500;
+// Limits the code size of one routine.
+const MAX_UNROLLED_ELEMENTS = 1500;
 
-/**
- * A tensor inside a routine: small and in locals; large, with one example's share in locals; large and only read; or large
- * and only written, in place.
- */
-type Cell =
+/** How a routine holds a tensor. */
+type RoutineTensor =
+  // In locals: all of a small tensor, or one example's share of a large one.
   | { readonly kind: "locals" | "share"; readonly elements: readonly Expr[] }
+  // A large tensor that is only read.
   | { readonly kind: "source"; read(index: readonly Index[]): Expr }
-  | { readonly kind: "sink"; readonly buffer: Buffer; spent: boolean };
+  // A large tensor that is only written, in place. An update consumes it, since its old contents are then gone.
+  | { readonly kind: "sink"; readonly buffer: Buffer; consumed: boolean };
 
-/** What `test` says of each of `cells`, once for each scalar in it. */
-const perScalar = (cells: readonly Cell[], test: (cell: Cell, i: number) => boolean): boolean[] =>
-  cells.flatMap((cell, i) => ("elements" in cell ? cell.elements.map(() => test(cell, i)) : []));
+/** Returns the result of `test` for each tensor, repeated for each of its locals. */
+const perScalar = (tensors: readonly RoutineTensor[], test: (tensor: RoutineTensor, i: number) => boolean): boolean[] =>
+  tensors.flatMap((tensor, i) => ("elements" in tensor ? tensor.elements.map(() => test(tensor, i)) : []));
 
 export const isSmall = ({ type }: Value): boolean => fitsLocals(type.shape);
 
@@ -46,27 +51,31 @@ const hasDataConditions = ({ regions }: Operation): boolean =>
 
 export interface RoutineContext {
   readonly status: Buffer;
-  /** The ops that check, in order. */
+  /** The checks, assertions and prints so far. */
   readonly checks: Operation[];
   bufferOf(value: Value): Buffer;
 }
 
+/**
+ * Interprets ops over `RoutineTensor`s, and writes their statements. It throws `CannotScalarize` on anything that does
+ * not fit.
+ */
 class Scalarizer extends StatementWriter {
   readonly k = new UnrollingBuilder();
   /** The status word and the counts of the log, where the routine has effects. */
   header: Expr[] = [];
   readonly #context: RoutineContext;
-  readonly #examples: Examples | undefined;
+  readonly #examples: ExampleBatch | undefined;
   #work = 0;
 
-  constructor(context: RoutineContext, examples?: Examples) {
+  constructor(context: RoutineContext, examples?: ExampleBatch) {
     super();
     this.#context = context;
     this.#examples = examples;
   }
 
-  /** A value that is known before the routine starts. */
-  given(value: Value): Cell {
+  /** Returns the tensor for a value that is computed before the routine starts. */
+  given(value: Value): RoutineTensor {
     const { k } = this;
     const { dtype, shape } = value.type;
     const data = broadcastLiteralOf(value)?.data;
@@ -81,27 +90,31 @@ class Scalarizer extends StatementWriter {
     };
   }
 
-  operation(op: Operation, inputs: readonly Cell[], needed: (result: Value) => boolean = () => true): Cell[] {
+  operation(
+    op: Operation,
+    inputs: readonly RoutineTensor[],
+    needed: (result: Value) => boolean = () => true,
+  ): RoutineTensor[] {
     if (op.kind === "cond") return this.#branch(op, inputs, 0);
     if (op.traits.control === "loop") return this.#loop(op, inputs, needed);
-    if (isStandalone(op)) throw new TooLarge();
+    if (isStandalone(op)) throw new CannotScalarize();
     const [result] = op.results;
     if (op.traits.literal) return [this.given(result)];
 
     const { k } = this;
     const lowering = lower(op);
-    if (lowering.kind === "attention") throw new TooLarge();
-    if (lowering.kind === "writes" && lowering.runs) throw new TooLarge();
+    if (lowering.kind === "attention") throw new CannotScalarize();
+    if (lowering.kind === "writes" && lowering.runs) throw new CannotScalarize();
     const read: Point["read"] = (operand, index) => this.#read(inputs[operand], op.inputs[operand].type, index);
     if (!isSmall(result)) {
       // Large rows are better streamed by a kernel for each trip than read down their columns by each example.
-      if (this.#examples && op.kind === "take_row") throw new TooLarge();
+      if (this.#examples && op.kind === "take_row") throw new CannotScalarize();
       if (lowering.kind === "element" && op.traits.view) {
-        this.#spend(1);
+        this.#charge(1);
         return [{ kind: "source", read: (index) => lowering.at(k, { index, inner: [], read }) }];
       }
       if (this.#examples && lowering.kind !== "check") return [this.#shareOfResult(op, lowering, read, this.#examples)];
-      if (lowering.kind !== "writes") throw new TooLarge();
+      if (lowering.kind !== "writes") throw new CannotScalarize();
       return [this.#writeInPlace(lowering, inputs, result.type, read)];
     }
     const loops =
@@ -109,37 +122,39 @@ class Scalarizer extends StatementWriter {
         ? lowering.writes.map(({ shape }) => shape)
         : ["over" in lowering ? lowering.over : []];
     for (const shape of loops) {
-      // Beside a size of 0, a symbolic one would not show in the work.
-      if (!isStatic(shape)) throw new TooLarge();
-      this.#spend(productOf([...shape, ...(lowering.kind === "check" ? [] : result.type.shape)]));
+      // Test each size, since a symbolic size times 0 would pass as no work.
+      if (!isStatic(shape)) throw new CannotScalarize();
+      this.#charge(productOf([...shape, ...(lowering.kind === "check" ? [] : result.type.shape)]));
     }
     if (lowering.kind === "check") {
       this.#effect(op, lowering, read);
       return [inputs[0]];
     }
-    return [{ kind: "locals", elements: this.#workOut(unroll(k, op, lowering, read, WHOLE_TENSOR)) }];
+    return [{ kind: "locals", elements: this.#bindLocals(unroll(k, op, lowering, read, WHOLE_TENSOR)) }];
   }
 
-  #workOut(elements: Expr[]): Expr[] {
+  #bindLocals(elements: Expr[]): Expr[] {
     for (const value of elements) this.statements.push({ kind: "let", value });
     return elements;
   }
 
-  #shareOfResult(op: Operation, lowering: Unrollable, read: Point["read"], examples: Examples): Cell {
+  #shareOfResult(op: Operation, lowering: Unrollable, read: Point["read"], examples: ExampleBatch): RoutineTensor {
     const share = examples.all(op.results[0].type.shape).length;
     if (lowering.kind === "writes")
-      for (const { shape } of lowering.writes) this.#spend(share * examples.all(shape).length);
-    else if (lowering.kind === "element") this.#spend(share);
-    else this.#spend(isStatic(lowering.over) ? productOf([share, ...lowering.over]) : Infinity);
-    return { kind: "share", elements: this.#workOut(unroll(this.k, op, lowering, read, examples)) };
+      for (const { shape } of lowering.writes) this.#charge(share * examples.all(shape).length);
+    else if (lowering.kind === "element") this.#charge(share);
+    else this.#charge(isStatic(lowering.over) ? productOf([share, ...lowering.over]) : Infinity);
+    return { kind: "share", elements: this.#bindLocals(unroll(this.k, op, lowering, read, examples)) };
   }
 
-  /** `cells`, which hold `values`, with the example's share of each large one in locals. */
-  #inLocals(cells: readonly Cell[], values: readonly Value[]): readonly Cell[] {
+  /** Returns `tensors`, which hold `values`, with the example's share of each large one loaded into locals. */
+  #loadShares(tensors: readonly RoutineTensor[], values: readonly Value[]): readonly RoutineTensor[] {
     const examples = this.#examples;
-    if (!examples) return cells;
-    return cells.map((cell, i) =>
-      cell.kind === "source" ? { kind: "share", elements: examples.all(values[i].type.shape).map(cell.read) } : cell,
+    if (!examples) return tensors;
+    return tensors.map((tensor, i) =>
+      tensor.kind === "source"
+        ? { kind: "share", elements: examples.all(values[i].type.shape).map(tensor.read) }
+        : tensor,
     );
   }
 
@@ -162,29 +177,30 @@ class Scalarizer extends StatementWriter {
         this.statements.push({ kind: "store", store });
   }
 
-  #spend(work: Dim): void {
+  #charge(work: Dim): void {
     this.#work += typeof work === "number" ? work : Infinity;
-    if (this.#work > MOST_WORK) throw new TooLarge();
+    if (this.#work > MAX_UNROLLED_ELEMENTS) throw new CannotScalarize();
   }
 
-  #read(cell: Cell, type: TensorType, index: readonly Index[]): Expr {
-    if (cell.kind === "sink") throw new TooLarge();
+  #read(tensor: RoutineTensor, type: TensorType, index: readonly Index[]): Expr {
+    if (tensor.kind === "sink") throw new CannotScalarize();
     if (sizeOf(type) === 0) return this.k.constant(scalarTypeOf(type.dtype), 0);
-    if (cell.kind === "source") return cell.read(index);
-    const positions = cell.kind === "share" ? (this.#examples as Examples) : WHOLE_TENSOR;
-    return this.k.pick(cell.elements, positions.offset(index, type.shape));
+    if (tensor.kind === "source") return tensor.read(index);
+    const positions = tensor.kind === "share" ? (this.#examples as ExampleBatch) : WHOLE_TENSOR;
+    return this.k.pick(tensor.elements, positions.offset(index, type.shape));
   }
 
   #writeInPlace(
     { base, writes }: WritesLowering,
-    inputs: readonly Cell[],
+    inputs: readonly RoutineTensor[],
     { shape }: TensorType,
     read: Point["read"],
-  ): Cell {
+  ): RoutineTensor {
     const sink = inputs[base ?? -1];
-    if (sink?.kind !== "sink" || sink.spent || !writes.every((write) => fitsLocals(write.shape))) throw new TooLarge();
+    if (sink?.kind !== "sink" || sink.consumed || !writes.every((write) => fitsLocals(write.shape)))
+      throw new CannotScalarize();
     for (const { shape: own, at, combine } of writes) {
-      this.#spend(productOf(own));
+      this.#charge(productOf(own));
       const placements = positionsOf(own).flatMap((index) => at(this.k, { index, inner: [], read }));
       for (const { target, value, condition } of placements) {
         this.statements.push({
@@ -193,54 +209,54 @@ class Scalarizer extends StatementWriter {
         });
       }
     }
-    sink.spent = true;
-    return { ...sink, spent: false };
+    sink.consumed = true;
+    return { ...sink, consumed: false };
   }
 
-  /** The scalars of `cells`, and last the header. */
-  #scalars(cells: readonly Cell[]): Expr[] {
-    if (cells.some((cell) => cell.kind === "source" || (cell.kind === "sink" && cell.spent))) throw new TooLarge();
-    return [...cells.flatMap((cell) => ("elements" in cell ? cell.elements : [])), ...this.header];
+  /** Returns the locals of `tensors` as one list, followed by the header. */
+  #flatten(tensors: readonly RoutineTensor[]): Expr[] {
+    if (tensors.some((tensor) => tensor.kind === "source" || (tensor.kind === "sink" && tensor.consumed)))
+      throw new CannotScalarize();
+    return [...tensors.flatMap((tensor) => ("elements" in tensor ? tensor.elements : [])), ...this.header];
   }
 
-  /** The inverse of `#scalars`. */
-  #refill(like: readonly Cell[], scalars: readonly Expr[]): Cell[] {
+  /** The inverse of `#flatten`. */
+  #unflatten(like: readonly RoutineTensor[], scalars: readonly Expr[]): RoutineTensor[] {
     const rest = [...scalars];
-    const cells = like.map(
-      (cell): Cell => ("elements" in cell ? { ...cell, elements: rest.splice(0, cell.elements.length) } : { ...cell }),
+    const tensors = like.map(
+      (tensor): RoutineTensor =>
+        "elements" in tensor ? { ...tensor, elements: rest.splice(0, tensor.elements.length) } : { ...tensor },
     );
     this.header = rest.slice(0, this.header.length);
-    return cells;
+    return tensors;
   }
 
-  /** A variable for each of `values`, which begin with the scalars of `cells`. */
-  #variablesLike(values: readonly Expr[], cells: readonly Cell[]): Expr[] {
-    const isShare = perScalar(cells, (cell) => cell.kind === "share");
+  /** A variable for each of `values`, which begin with the scalars of `tensors`. */
+  #variablesLike(values: readonly Expr[], tensors: readonly RoutineTensor[]): Expr[] {
+    const isShare = perScalar(tensors, (tensor) => tensor.kind === "share");
     return values.map(({ type }, i) => this.k.given("state", type, isShare[i] ? this.#examples?.variables : []));
   }
 
-  #run(graph: Graph, inputs: readonly Cell[]): readonly Cell[] {
+  #region(graph: Graph, inputs: readonly RoutineTensor[]): readonly RoutineTensor[] {
     const results = walkKeeping(graph, inputs, (op, operands) => this.operation(op, operands));
-    return this.#inLocals(results, graph.results);
+    return this.#loadShares(results, graph.results);
   }
 
-  #loop(op: Operation, inputs: readonly Cell[], needed: (result: Value) => boolean): Cell[] {
+  #loop(op: Operation, inputs: readonly RoutineTensor[], needed: (result: Value) => boolean): RoutineTensor[] {
     const { k } = this;
     const { constants, trips } = op.attributes as { constants: number; trips?: Dim };
     const fixed = inputs.slice(0, constants);
-    const state = this.#inLocals(inputs.slice(constants), op.results);
-    // A tensor that is written in place must have no other name.
-    if (
-      fixed.some((cell) => cell.kind === "sink") ||
-      (new Set(state).size < state.length && state.some((cell, i) => cell.kind === "sink" && state.indexOf(cell) < i))
-    )
-      throw new TooLarge();
-    if (trips === undefined && hasEffect({ traits: op.traits, regions: op.regions.slice(0, 1) })) throw new TooLarge();
-    const initial = [...this.#scalars(state), k.constant("i32", 0)];
+    const state = this.#loadShares(inputs.slice(constants), op.results);
+    // A tensor that is written in place must not have an alias.
+    const isAliasedSink = (tensor: RoutineTensor, i: number) => tensor.kind === "sink" && state.indexOf(tensor) < i;
+    if (fixed.some((tensor) => tensor.kind === "sink") || state.some(isAliasedSink)) throw new CannotScalarize();
+    if (trips === undefined && hasEffect({ traits: op.traits, regions: op.regions.slice(0, 1) }))
+      throw new CannotScalarize();
+    const initial = [...this.#flatten(state), k.constant("i32", 0)];
     const variables = this.#variablesLike(initial, state);
     const results = this.#variablesLike(initial, state);
     const trip = variables[variables.length - 1];
-    const inside = [...fixed, ...this.#refill(state, variables)];
+    const inside = [...fixed, ...this.#unflatten(state, variables)];
 
     const mask = this.#examples && trips === undefined ? inside[runningLanesOf(op.regions) ?? -1] : undefined;
     const running = mask?.kind === "share" ? mask.elements : [];
@@ -249,61 +265,63 @@ class Scalarizer extends StatementWriter {
       if (trips !== undefined) return [k.compare("lt", trip, k.size(trips))];
       // Further trips would change nothing for an example that is done, so it need not wait for the others.
       if (running.length > 0) return [k.combine("or", running)];
-      const [holds] = this.#scalars(this.#run(op.regions[0], inside));
+      const [holds] = this.#flatten(this.#region(op.regions[0], inside));
       // After a failed check the state may never meet the condition.
       return [this.header.length > 0 ? k.and(holds, k.compare("eq", this.header[0], 0)) : holds];
     });
     const body = this.block(() => {
-      const next = this.#run(op.regions[op.regions.length - 1], inside);
-      const bufferIn = (cell: Cell): Buffer | undefined => (cell.kind === "sink" ? cell.buffer : undefined);
-      if (next.some((cell, i) => bufferIn(cell) !== bufferIn(state[i]))) throw new TooLarge();
-      const values = [...this.#scalars(next), k.add(trip, 1)];
+      const next = this.#region(op.regions[op.regions.length - 1], inside);
+      const bufferIn = (tensor: RoutineTensor): Buffer | undefined =>
+        tensor.kind === "sink" ? tensor.buffer : undefined;
+      if (next.some((tensor, i) => bufferIn(tensor) !== bufferIn(state[i]))) throw new CannotScalarize();
+      const values = [...this.#flatten(next), k.add(trip, 1)];
       if (running.length !== 1) return values;
-      // State that runs on may reach values on which a math function is slow, or an inner loop never ends.
-      const mayRunOn = op.regions[1].operations.every(
+      // Without its mask, the state of a finished example may reach values on which a math function is slow, or on
+      // which an inner loop never ends.
+      const mayRunUnmasked = op.regions[1].operations.every(
         ({ kind, regions }) => regions.length === 0 && !isMathFunction(kind),
       );
-      const isKept = perScalar(state, (_, i) => !mayRunOn || needed(op.results[i]));
-      return values.map((value, i) => withCheaperMask(k, value, variables[i], running[0], isKept[i]));
+      const isReadLater = perScalar(state, (_, i) => !mayRunUnmasked || needed(op.results[i]));
+      return values.map((value, i) => simplifyMaskedUpdate(k, value, variables[i], running[0], isReadLater[i]));
     });
     this.statements.push({ kind: "loop", location: op.location, trips, initial, variables, test, body, results });
-    const after = this.#refill(state, results);
-    for (const cell of state) if (cell.kind === "sink") cell.spent = true;
+    const after = this.#unflatten(state, results);
+    for (const tensor of state) if (tensor.kind === "sink") tensor.consumed = true;
     return after;
   }
 
-  /** The branches of a `cond` from `first` on. */
-  #branch(op: Operation, inputs: readonly Cell[], first: number): Cell[] {
+  /** Emits the branches of a `cond` from number `first` on, as a chain of if-else. */
+  #branch(op: Operation, inputs: readonly RoutineTensor[], first: number): RoutineTensor[] {
     const [index, ...operands] = inputs;
-    const taken = (): Cell[] => [...this.#run(op.regions[first], operands)];
+    const taken = (): RoutineTensor[] => [...this.#region(op.regions[first], operands)];
     if (first === op.regions.length - 1) return taken();
     const fits = this.#examples !== undefined || op.results.every(isSmall);
-    if (!fits || operands.some((cell) => cell.kind === "sink")) throw new TooLarge();
+    if (!fits || operands.some((tensor) => tensor.kind === "sink")) throw new CannotScalarize();
     const before = this.header;
-    let like: Cell[] = [];
+    let like: RoutineTensor[] = [];
     const [then, otherwise] = [taken, () => this.#branch(op, inputs, first + 1)].map((arm) =>
       this.block(() => {
         this.header = before;
         like = arm();
-        return this.#scalars(like);
+        return this.#flatten(like);
       }),
     );
     const results = this.#variablesLike(then.values, like);
-    const condition = this.k.compare("le", this.#scalars([index])[0], first);
+    const condition = this.k.compare("le", this.#flatten([index])[0], first);
     this.statements.push({ kind: "branch", condition, arms: [then, otherwise], results });
-    return this.#refill(like, results);
+    return this.#unflatten(like, results);
   }
 }
 
 /**
- * `op`, a loop or a branch, as one kernel; `undefined` if it does not suit. Large state must be in the buffer of its
- * result already. Small results are stored only if they are `needed`.
+ * Returns the loop or branch `op` as one routine, or `undefined` if it does not fit. The initial value of any large
+ * state must already be in the buffer of its result. Small results are stored only if they are `needed`.
  */
 export function scalarize(
   op: Operation,
   context: RoutineContext,
   needed: (result: Value) => boolean,
-  examples?: Examples,
+  examples?: ExampleBatch,
 ): Kernel | undefined {
   // Only a stage can check a condition on a data size.
   if ([op, ...op.regions.flatMap(allOperations)].some(hasDataConditions)) return undefined;
@@ -313,27 +331,27 @@ export function scalarize(
   if (hasEffect(op)) scalarizer.header = loadHeader(k, context.status);
   for (const value of scalarizer.header) scalarizer.statements.push({ kind: "let", value });
   const inputs = op.inputs.map(
-    (input, i): Cell =>
+    (input, i): RoutineTensor =>
       i < firstState || isSmall(input) || examples
         ? scalarizer.given(input)
-        : { kind: "sink", buffer: context.bufferOf(op.results[i - firstState]), spent: false },
+        : { kind: "sink", buffer: context.bufferOf(op.results[i - firstState]), consumed: false },
   );
-  let cells: Cell[];
+  let tensors: RoutineTensor[];
   try {
-    cells = scalarizer.operation(op, inputs, needed);
+    tensors = scalarizer.operation(op, inputs, needed);
   } catch (error) {
-    if (error instanceof TooLarge) return undefined;
+    if (error instanceof CannotScalarize) return undefined;
     throw error;
   }
-  if (cells.some((cell) => cell.kind === "source")) return undefined;
-  const stores = cells.flatMap((cell, i) => {
-    if (!("elements" in cell) || !needed(op.results[i])) return [];
+  if (tensors.some((tensor) => tensor.kind === "source")) return undefined;
+  const stores = tensors.flatMap((tensor, i) => {
+    if (!("elements" in tensor) || !needed(op.results[i])) return [];
     const buffer = context.bufferOf(op.results[i]);
     const { shape } = op.results[i].type;
-    const positions = cell.kind === "share" ? (examples as Examples) : WHOLE_TENSOR;
+    const positions = tensor.kind === "share" ? (examples as ExampleBatch) : WHOLE_TENSOR;
     return positions
       .all(shape)
-      .map((index, at) => ({ buffer, index: flatten(index, shape), value: cell.elements[at] }));
+      .map((index, at) => ({ buffer, index: flatten(index, shape), value: tensor.elements[at] }));
   });
   stores.push(...storeHeader(context.status, scalarizer.header));
   const ops = [op, ...op.regions.flatMap(allOperations)].filter(({ traits }) => !traits.literal);
@@ -342,8 +360,8 @@ export function scalarize(
 }
 
 /**
- * Whether `op` is a counted loop whose trip is one map with a math function in it. A few examples in locals would each wait on
- * that long chain of arithmetic, which a sweep over all of them overlaps.
+ * Whether `op` is a counted loop whose body is one map with a math function in it. A routine would wait on the latency
+ * of that long chain of arithmetic, whereas a sweep over all examples overlaps it.
  */
 function isBetterStreamed({ kind, regions: [{ operations }] }: Operation): boolean {
   const isOneMap = operations.every(({ traits }) => traits.elementwise || traits.view || traits.literal);
@@ -351,8 +369,9 @@ function isBetterStreamed({ kind, regions: [{ operations }] }: Operation): boole
 }
 
 /**
- * The loop `op` as a routine for each example, if the examples read nothing of each other. They are some leading axes of its
- * state, as many as will do. The routine reads its state from the operands, and stores the results that are `needed`.
+ * Returns the loop `op` as a routine that runs once for each example, if the examples are independent. The batch is
+ * taken to be the leading axes of the state, trying the most axes first. The routine reads its initial state from the
+ * operands, and stores the results that are `needed`.
  */
 export function scalarizeExamples(
   op: Operation,
@@ -363,7 +382,7 @@ export function scalarizeExamples(
   if (op.traits.control !== "loop" || large.length === 0 || hasEffect(op) || isBetterStreamed(op)) return undefined;
   for (let rank = large[0].length; rank > 0; rank--) {
     const shape = large[0].slice(0, rank);
-    const examples = new Examples(shape);
+    const examples = new ExampleBatch(shape);
     if (fitsLocals(shape) || !large.every((own) => examples.shareOf(own))) continue;
     // Every example stores the small results, so there must be one.
     if (!isStatic(shape) && op.results.some((result) => isSmall(result) && needed(result))) continue;

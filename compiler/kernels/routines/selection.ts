@@ -5,12 +5,13 @@ import { type Buffer, type Expr, newBuffer, scalarTypeOf } from "../../loops/exp
 import { sortRow } from "./radix-sort.ts";
 import type { RoutineWriter } from "./routine-writer.ts";
 
-// The kernels that select without sorting everything. A histogram of the keys shows which buckets hold the wanted ranks,
-// and only the keys in those, the candidates, are sorted. At worst all keys are candidates, so no input takes more than linear time.
+// The kernels that find a few entries of a sorted row without sorting all of it. A histogram of the keys shows which
+// buckets hold the requested ranks. Only the keys in those buckets, the candidates, are sorted. At worst all keys are
+// candidates of a radix sort, so no input takes more than linear time.
 
 // The counts of this many buckets stay in L2. A shorter row gets a bucket for every few keys.
-const MOST_BUCKETS = 2 ** 14;
-const LEAST_BUCKETS = 32;
+const MAX_BUCKETS = 2 ** 14;
+const MIN_BUCKETS = 32;
 const KEYS_PER_BUCKET = 4;
 
 // Up to this many minima, comparing all pairs is quicker than a histogram.
@@ -19,7 +20,7 @@ const FEW_MINIMA = 32;
 // How many elements of a mask one trip takes.
 const MASK_UNROLL = 8;
 
-type Reader = (i: Expr) => Expr;
+type ElementAt = (i: Expr) => Expr;
 
 /** Buckets of equal width that span some keys. The bucket of a key is `(key >> shift) - first`. */
 interface Buckets {
@@ -31,18 +32,18 @@ interface Buckets {
 const bucketOf = ({ k }: RoutineWriter, { shift, first }: Buckets, key: Expr): Expr =>
   k.convert(k.sub(k.shr(key, shift), first), "i32");
 
-function bucketsFor(w: RoutineWriter, length: Expr, key: Reader): Buckets {
+function bucketsFor(w: RoutineWriter, length: Expr, key: ElementAt): Buckets {
   const { k } = w;
-  const some = key(k.size(0));
-  const [least, greatest] = w.foldRange(k.size(1), length, [some, some], (i, [low, high]) => {
+  const firstKey = key(k.size(0));
+  const [least, greatest] = w.foldRange(k.size(1), length, [firstKey, firstKey], (i, [low, high]) => {
     const next = key(i);
     return [k.min(low, next), k.max(high, next)];
   });
-  const most = k.convert(k.min(k.max(k.div(length, KEYS_PER_BUCKET), LEAST_BUCKETS), MOST_BUCKETS), some.type);
+  const most = k.convert(k.min(k.max(k.div(length, KEYS_PER_BUCKET), MIN_BUCKETS), MAX_BUCKETS), firstKey.type);
   const span = (shift: Expr): Expr => k.sub(k.shr(greatest, shift), k.shr(least, shift));
   // Start from the widest buckets, where the span cannot overflow.
   const [shift] = w.loop(
-    [k.constant(some.type, some.type === "i64" ? 62 : 30)],
+    [k.constant(firstKey.type, firstKey.type === "i64" ? 62 : 30)],
     ([bits]) => k.and(k.compare("gt", bits, 0), k.compare("lt", span(k.sub(bits, 1)), most)),
     ([bits]) => [k.sub(bits, 1)],
   );
@@ -50,7 +51,7 @@ function bucketsFor(w: RoutineWriter, length: Expr, key: Reader): Buckets {
 }
 
 /** Fills `counts` with the number of keys in each bucket. There must be at least one key. */
-function countKeys(w: RoutineWriter, counts: Buffer, length: Expr, key: Reader): Buckets {
+function countKeys(w: RoutineWriter, counts: Buffer, length: Expr, key: ElementAt): Buckets {
   const { k } = w;
   const buckets = bucketsFor(w, length, key);
   w.each(buckets.count, (bucket) => w.store(counts, bucket, k.size(0)));
@@ -59,14 +60,22 @@ function countKeys(w: RoutineWriter, counts: Buffer, length: Expr, key: Reader):
 }
 
 /**
- * Appends to `list`, which has `count` entries, each position from `start` to before `end` that is `wanted`. Gives the new count.
- * Every position is stored and only a wanted one is counted, so there is no branch to mispredict. The list needs a spare place.
+ * Appends to `list`, which has `count` entries, each position in `[start, end)` for which `accepts` holds. Returns the
+ * new count. Every position is stored but only an accepted one is counted, so there is no branch to mispredict. The
+ * list needs one spare entry.
  */
-function appendWanted(w: RoutineWriter, list: Buffer, count: Expr, start: Expr, end: Expr, wanted: Reader): Expr {
+function appendPositionsWhere(
+  w: RoutineWriter,
+  list: Buffer,
+  count: Expr,
+  start: Expr,
+  end: Expr,
+  accepts: ElementAt,
+): Expr {
   const { k } = w;
   return w.foldRange(start, end, [count], (i, [filled]) => {
     w.store(list, filled, i);
-    return [k.add(filled, k.convert(wanted(i), "i32"))];
+    return [k.add(filled, k.convert(accepts(i), "i32"))];
   })[0];
 }
 
@@ -78,7 +87,7 @@ interface Candidates {
 }
 
 /** A buffer that holds the candidates in the order of their keys. */
-function sortCandidates(w: RoutineWriter, { list, count, length }: Candidates, keys: Buffer, key: Reader): Buffer {
+function sortCandidates(w: RoutineWriter, { list, count, length }: Candidates, keys: Buffer, key: ElementAt): Buffer {
   const sorted = newBuffer("int32", length);
   sortRow(w, {
     length: count,
@@ -92,28 +101,32 @@ function sortCandidates(w: RoutineWriter, { list, count, length }: Candidates, k
   return sorted;
 }
 
-/** The least key that `wanted` of the `length` keys do not exceed, by comparing all pairs. */
-function boundByPairs(w: RoutineWriter, wanted: Expr, length: Expr, key: Reader, highest: Expr): Expr {
+/** Returns the `needed`-th smallest of `length` keys, by comparing all pairs. */
+function boundByPairs(w: RoutineWriter, needed: Expr, length: Expr, key: ElementAt, highest: Expr): Expr {
   const { k } = w;
   return w.foldRange(k.size(0), length, [highest], (i, [bound]) => {
     const own = key(i);
     const reached = w.fold(length, (j, count) => k.add(count, k.convert(k.compare("le", key(j), own), "i32")));
-    return [k.min(bound, k.select(k.compare("ge", reached, wanted), own, highest))];
+    return [k.min(bound, k.select(k.compare("ge", reached, needed), own, highest))];
   })[0];
 }
 
-/** A bound that at least `wanted` of the `length` keys do not exceed: the top of the bucket in which that many are reached. */
-function boundByBuckets(w: RoutineWriter, counts: Buffer, wanted: Expr, length: Expr, key: Reader): Expr {
+/** Returns an upper bound on the `needed` smallest keys: the top of the bucket in which that count is reached. */
+function boundByBuckets(w: RoutineWriter, counts: Buffer, needed: Expr, length: Expr, key: ElementAt): Expr {
   const { k } = w;
   const { shift, first } = countKeys(w, counts, length, key);
   const [taken] = w.loop(
     [k.size(0), k.size(0)],
-    ([, total]) => k.compare("lt", total, wanted),
+    ([, total]) => k.compare("lt", total, needed),
     ([bucket, total]) => [k.add(bucket, 1), k.add(total, w.load(counts, bucket))],
   );
   return k.sub(k.shl(k.add(first, k.convert(taken, first.type)), shift), 1);
 }
 
+/**
+ * The kernel of `smallest_positions` (top-k). `minima` has the smallest key of each block, so most blocks can be
+ * skipped.
+ */
 export function writeSmallestPositions(
   w: RoutineWriter,
   op: Operation,
@@ -123,32 +136,41 @@ export function writeSmallestPositions(
   const { k } = w;
   const [rows, length] = op.inputs[0].type.shape;
   const [, blocks] = op.inputs[1].type.shape;
-  const wanted = k.size(op.attributes.count as Dim);
+  const needed = k.size(op.attributes.count as Dim);
   const highest = k.constant(scalarTypeOf(keys.dtype), DTYPES[keys.dtype].highest);
   const blockLength = op.attributes.block as number;
-  const counts = newBuffer("int32", MOST_BUCKETS);
+  const counts = newBuffer("int32", MAX_BUCKETS);
   const list = newBuffer("int32", addDims(length, 1));
-  w.each(k.select(k.compare("gt", wanted, 0), k.size(rows), 0), (row) => {
+  w.each(k.select(k.compare("gt", needed, 0), k.size(rows), 0), (row) => {
     const key = w.rowOf(keys, length, row);
     const minimum = w.rowOf(minima, blocks, row);
     // Each minimum is a key, so a bound on enough minima is a bound on enough keys.
     const fromMinima = (): Expr[] =>
       w.choose(
         k.compare("le", k.size(blocks), FEW_MINIMA),
-        () => [boundByPairs(w, wanted, k.size(blocks), minimum, highest)],
-        () => [boundByBuckets(w, counts, wanted, k.size(blocks), minimum)],
+        () => [boundByPairs(w, needed, k.size(blocks), minimum, highest)],
+        () => [boundByBuckets(w, counts, needed, k.size(blocks), minimum)],
       );
-    const fromKeys = (): Expr[] => [boundByBuckets(w, counts, wanted, k.size(length), key)];
-    const [bound] = w.choose(k.compare("le", wanted, k.size(blocks)), fromMinima, fromKeys);
+    const fromKeys = (): Expr[] => [boundByBuckets(w, counts, needed, k.size(length), key)];
+    const [bound] = w.choose(k.compare("le", needed, k.size(blocks)), fromMinima, fromKeys);
     const isCandidate = (i: Expr): Expr => k.compare("le", key(i), bound);
     const inBlocks = w.fold(k.size(blocks), (block, found) => {
       const start = k.mul(block, blockLength);
-      const search = (): Expr[] => [appendWanted(w, list, found, start, k.add(start, blockLength), isCandidate)];
+      const search = (): Expr[] => [
+        appendPositionsWhere(w, list, found, start, k.add(start, blockLength), isCandidate),
+      ];
       return w.choose(k.compare("le", minimum(block), bound), search, () => [found])[0];
     });
-    const count = appendWanted(w, list, inBlocks, k.mul(k.size(blocks), blockLength), k.size(length), isCandidate);
+    const count = appendPositionsWhere(
+      w,
+      list,
+      inBlocks,
+      k.mul(k.size(blocks), blockLength),
+      k.size(length),
+      isCandidate,
+    );
     const sorted = sortCandidates(w, { list, count, length }, keys, key);
-    w.each(wanted, (i) => w.store(result, k.add(k.mul(row, wanted), i), w.load(sorted, i)));
+    w.each(needed, (i) => w.store(result, k.add(k.mul(row, needed), i), w.load(sorted, i)));
   });
 }
 
@@ -194,6 +216,7 @@ function bucketOfRank(w: RoutineWriter, ends: Buffer, count: Expr, rank: Expr): 
   )[0];
 }
 
+/** The kernel of `rank_positions` (medians and quantiles). Each query names a row and a rank within it. */
 export function writeRankPositions(
   w: RoutineWriter,
   op: Operation,
@@ -202,8 +225,12 @@ export function writeRankPositions(
 ): void {
   const { k } = w;
   const [rows, length] = op.inputs[0].type.shape;
-  // For each bucket: its keys, the keys up to its end, whether a query falls in it, and the keys before it that are not candidates.
-  const [counts, ends, wanted, skipped] = [0, 1, 2, 3].map(() => newBuffer("int32", MOST_BUCKETS));
+  // For each bucket: how many keys it has, how many there are up to its end, whether a query falls in it, and how many
+  // keys before it are not candidates.
+  const counts = newBuffer("int32", MAX_BUCKETS);
+  const ends = newBuffer("int32", MAX_BUCKETS);
+  const isQueried = newBuffer("int32", MAX_BUCKETS);
+  const skipped = newBuffer("int32", MAX_BUCKETS);
   const list = newBuffer("int32", addDims(length, 1));
   forEachQueriedRow(w, rows, rowOfQuery, (row, eachQuery) => {
     const key = w.rowOf(keys, length, row);
@@ -211,16 +238,16 @@ export function writeRankPositions(
     w.fold(buckets.count, (bucket, before) => {
       const end = k.add(before, w.load(counts, bucket));
       w.store(ends, bucket, end);
-      w.store(wanted, bucket, k.size(0));
+      w.store(isQueried, bucket, k.size(0));
       return end;
     });
-    eachQuery((query) => w.store(wanted, bucketOfRank(w, ends, buckets.count, w.load(ranks, query)), k.size(1)));
+    eachQuery((query) => w.store(isQueried, bucketOfRank(w, ends, buckets.count, w.load(ranks, query)), k.size(1)));
     w.fold(buckets.count, (bucket, before) => {
       w.store(skipped, bucket, before);
-      return k.add(before, k.mul(w.load(counts, bucket), k.sub(1, w.load(wanted, bucket))));
+      return k.add(before, k.mul(w.load(counts, bucket), k.sub(1, w.load(isQueried, bucket))));
     });
-    const isCandidate = (i: Expr): Expr => w.load(wanted, bucketOf(w, buckets, key(i)));
-    const count = appendWanted(w, list, k.size(0), k.size(0), k.size(length), isCandidate);
+    const isCandidate = (i: Expr): Expr => w.load(isQueried, bucketOf(w, buckets, key(i)));
+    const count = appendPositionsWhere(w, list, k.size(0), k.size(0), k.size(length), isCandidate);
     const sorted = sortCandidates(w, { list, count, length }, keys, key);
     eachQuery((query) => {
       const rank = w.load(ranks, query);
@@ -230,10 +257,11 @@ export function writeRankPositions(
   });
 }
 
+/** The kernel of `true_positions` (stream compaction). The rest of the result is filled with zeros. */
 export function writeTruePositions(w: RoutineWriter, _: Operation, [mask]: readonly Buffer[], result: Buffer): void {
   const { k } = w;
   const size = k.size(result.size);
-  // As in `appendWanted`, but it stops once the result is full, and so needs no spare place.
+  // As in `appendPositionsWhere`, but it stops once the result is full, and so needs no spare place.
   const append = (initial: Expr[], step: number): Expr[] =>
     w.loop(
       initial,

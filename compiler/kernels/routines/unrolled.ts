@@ -6,7 +6,7 @@ import { DTYPE_OF, type Expr, identityOf, type Reducer, scalarTypeOf } from "../
 import { constantIndex, flatten, type Index, unflatten } from "../../loops/index-math.ts";
 import type { Lowering, Point, WritesLowering } from "../../ops/lowering.ts";
 
-// The lowering of an op on small tensors, with every loop written out.
+// Lowers an op on small tensors with every loop unrolled, so that each element of the result is a scalar expression.
 
 /** A builder whose reductions are whatever `onReduce` says. */
 export class UnrollingBuilder extends ExprBuilder {
@@ -23,7 +23,10 @@ export class UnrollingBuilder extends ExprBuilder {
     return this.binary(reducer, this.combine(reducer, terms.slice(0, half)), this.combine(reducer, terms.slice(half)));
   }
 
-  /** The one of `elements` at `flat`, or anything if that is out of range. */
+  /**
+   * Returns `elements[flat]`, as a chain of selects if the index is not constant. An index out of range picks any
+   * element.
+   */
   pick(elements: readonly Expr[], flat: Index): Expr {
     if (flat.terms.length === 0 && typeof flat.offset === "number") return elements[flat.offset] ?? elements[0];
     const at = this.index(flat);
@@ -35,19 +38,22 @@ export class UnrollingBuilder extends ExprBuilder {
 export const positionsOf = (shape: Shape): Index[][] =>
   range(0, elementCount(shape as number[])).map((flat) => unflatten(constantIndex(flat), shape));
 
-/** The elements of a tensor that a routine holds. */
-export interface Positions {
-  /** Their positions, in order. */
+/** Says which elements of a tensor a routine keeps in locals: all of them, or one example's share. */
+export interface LocalLayout {
+  /** Returns the indices of those elements, in order. */
   all(shape: Shape): Index[][];
-  /** Which of them is at `index`. */
+  /** Returns the position, among those elements, of the one at `index`. */
   offset(index: readonly Index[], shape: Shape): Index;
 }
 
-export const WHOLE_TENSOR: Positions = { all: positionsOf, offset: flatten };
+export const WHOLE_TENSOR: LocalLayout = { all: positionsOf, offset: flatten };
 
 type Read = Point["read"];
 
-/** One element of a reduction. The lowering is run along the row once for each `k.reduce` in it, and once more for the result. */
+/**
+ * Unrolls one element of a reduction. A lowering may call `k.reduce` several times, as argmax does. So this sweeps the
+ * row once for each such call, with the totals of the earlier calls known, and then evaluates the result.
+ */
 function reduceRow(k: UnrollingBuilder, at: (inner: Index[]) => Expr, over: Shape): Expr {
   const row = positionsOf(over);
   const totals: Expr[] = [];
@@ -71,12 +77,12 @@ function reduceRow(k: UnrollingBuilder, at: (inner: Index[]) => Expr, over: Shap
   }
 }
 
-function written(
+function unrollWrites(
   k: UnrollingBuilder,
   { base, writes }: WritesLowering,
   { dtype, shape }: TensorType,
   read: Read,
-  positions: Positions,
+  positions: LocalLayout,
 ): Expr[] {
   let elements = positions
     .all(shape)
@@ -102,10 +108,10 @@ export function unroll(
   op: Operation,
   lowering: Unrollable,
   read: Read,
-  positions: Positions,
+  positions: LocalLayout,
 ): Expr[] {
   const { type } = op.results[0];
-  if (lowering.kind === "writes") return written(k, lowering, type, read, positions);
+  if (lowering.kind === "writes") return unrollWrites(k, lowering, type, read, positions);
   return positions.all(lowering.kind === "contraction" ? lowering.shape : type.shape).map((index) => {
     if (lowering.kind === "element") return lowering.at(k, { index, inner: [], read });
     if (lowering.kind === "reduce")

@@ -5,13 +5,20 @@ import { type Shape, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { attentionOf, groupSize, operandsOf } from "../../ops/primitives/attention/form.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
-import { buildRegion } from "../../ops/regions.ts";
 import { rebuild, withoutDeadCode } from "../../ops/walk.ts";
+import { newRegion } from "../helpers.ts";
 import { constantBehind } from "../simplify/fold-constants.ts";
 
-/** When attention is taken in blocks, and how large those are. */
-export interface Blocking {
-  /** Up to this many scores are taken whole. */
+// BlockAttention: makes a large attention a loop of small ones, so that its whole matrix of scores is never stored.
+//
+//   %y = attention %q, %k, %v     ->     repeat, for each block of heads and queries:
+//                                          %y[block] = attention %q[block], %k[its heads], %v[its heads]
+//
+// Each row of scores stays whole, so the results are the same. An attention that runs as one kernel needs no blocks.
+
+/** When an attention is split into blocks, and how large those are. */
+export interface BlockSizes {
+  /** An attention of up to this many scores is not split. */
   readonly mostAtOnce: number;
   /** A block has as many heads as give this many scores. */
   readonly blockScores: number;
@@ -19,21 +26,25 @@ export interface Blocking {
   readonly blockRows: number;
   /** Whether attention is blocked when both of its lengths are symbolic. The blocks are then sized at each call. */
   readonly symbolic: boolean;
-  /** Which attentions need no blocks, as they never store their scores. */
+  /** Picks the attentions that need no blocks, because they never store their scores. */
   readonly exempt?: (op: Operation) => boolean;
 }
 
 /**
- * Up to 2¹⁹ scores stay near enough in the cache, and whole kernels suit threads better. A block of 2¹⁶ fits an L2 cache with
- * its softmax. Keys and values are packed again for each block, which is a small part of the work from 256 rows on.
+ * For a CPU. Up to 2¹⁹ scores mostly stay in the cache, and large kernels suit threads better. A block of 2¹⁶ scores
+ * fits an L2 cache together with its softmax. Keys and values are packed again for each block, which is a small part of
+ * the work if the block has 256 rows.
  */
-export const FOR_CACHE: Blocking = { mostAtOnce: 2 ** 19, blockScores: 2 ** 16, blockRows: 256, symbolic: true };
+export const FOR_CACHE: BlockSizes = { mostAtOnce: 2 ** 19, blockScores: 2 ** 16, blockRows: 256, symbolic: true };
 
-/** Only memory calls for blocks here, and each costs dispatches. 2²⁴ scores are half of the largest buffer that every GPU binds. */
-export const FOR_GRID: Blocking = { mostAtOnce: 2 ** 24, blockScores: 2 ** 24, blockRows: 1024, symbolic: false };
+/**
+ * For a GPU, where blocks only save memory and each costs launches. 2²⁴ scores fill half of the largest buffer that
+ * every GPU can bind.
+ */
+export const FOR_GRID: BlockSizes = { mostAtOnce: 2 ** 24, blockScores: 2 ** 24, blockRows: 1024, symbolic: false };
 
-// How far back from the loop a view or a mask is followed.
-const MOST_SUNK = 12;
+// The longest chain of views and mask ops that is moved into the loop.
+const MAX_SINK_DEPTH = 12;
 
 /** The scores of an attention as `[keyHeads, group, queries, keys]`, where `keyHeads` counts those of the whole batch. */
 function extentsOf([query, key]: readonly Value[]): { keyHeads: Dim; group: Dim; queries: Dim; keys: Dim } {
@@ -42,7 +53,7 @@ function extentsOf([query, key]: readonly Value[]): { keyHeads: Dim; group: Dim;
   return { keyHeads: mulDims(batch, keyHeads), group: groupSize(heads, keyHeads) as Dim, queries, keys };
 }
 
-function isWorthBlocking(op: Operation, blocking: Blocking): boolean {
+function isWorthBlocking(op: Operation, blocking: BlockSizes): boolean {
   const { kind, inputs, attributes } = op;
   if (kind !== "attention" || attributes.stop_at || blocking.exempt?.(op)) return false;
   const { keyHeads, group, queries, keys } = extentsOf(inputs);
@@ -50,9 +61,9 @@ function isWorthBlocking(op: Operation, blocking: Blocking): boolean {
   const least = (size: Dim): number => (typeof size === "number" ? size : 1);
   const scores = least(keyHeads) * least(group) * least(queries) * least(keys);
   // A constant factor is packed once, which a block of it would not be.
-  const isPacked = constantBehind(inputs[1]) || constantBehind(inputs[2]);
-  const isSeveral = keyHeads !== 1 || estimateDim(mulDims(group, queries)) > blocking.blockRows;
-  return isSeveral && least(keys) > 1 && scores > (isPacked ? FOR_GRID : blocking).mostAtOnce;
+  const hasConstantFactor = constantBehind(inputs[1]) || constantBehind(inputs[2]);
+  const hasSeveralBlocks = keyHeads !== 1 || estimateDim(mulDims(group, queries)) > blocking.blockRows;
+  return hasSeveralBlocks && least(keys) > 1 && scores > (hasConstantFactor ? FOR_GRID : blocking).mostAtOnce;
 }
 
 /** Cuts `size` into the fewest blocks of at most `most`, all of one length. The last may overlap the one before it. */
@@ -62,8 +73,11 @@ function evenBlocks(size: Dim, most: Dim): { count: Dim; length: Dim } {
   return { count, length: cover(count) };
 }
 
-/** What `value` is worked out from inside the loop. Outside it a view would be copied, and a causal mask stored whole. */
-function sourcesOf(value: Value, depth = MOST_SUNK): Value[] {
+/**
+ * Returns the values from which the loop recomputes `value`. If it were passed in, a view would be copied, and a causal
+ * mask would be stored whole.
+ */
+function sourcesOf(value: Value, depth = MAX_SINK_DEPTH): Value[] {
   const { producer } = value;
   if (literalOf(value)?.data.length === 1) return [];
   const isView = producer?.traits.layout || producer?.kind === "iota";
@@ -81,7 +95,7 @@ interface Block {
   readonly queries: Dim;
 }
 
-/** One block of the result: a smaller attention, whose batch entries are the key heads of the block. */
+/** Emits one block of the result: a smaller attention, whose batch axis runs over the key heads of the block. */
 function attendToBlock(b: Emitter, inputs: readonly Value[], { attributes }: Operation, block: Block): Value {
   const all = extentsOf(inputs);
   const zero = b.scalar(0, "int32");
@@ -91,7 +105,8 @@ function attendToBlock(b: Emitter, inputs: readonly Value[], { attributes }: Ope
     });
   const parts = inputs.map((x, i) => {
     const [rows, columns] = [1, 1, ...x.type.shape].slice(-2);
-    if (i === 1 || i === 2) return cut(x, [1, rows, columns], zero, rows);
+    const isKeyOrValue = i === 1 || i === 2;
+    if (isKeyOrValue) return cut(x, [1, rows, columns], zero, rows);
     if (i > 2 && sizeOf(x.type) === 1) return x;
     const byHead = b.broadcast(x, [...inputs[0].type.shape.slice(0, 2), rows, columns]);
     const shape = [all.group, rows, columns];
@@ -104,7 +119,7 @@ function attendToBlock(b: Emitter, inputs: readonly Value[], { attributes }: Ope
   return b.op("attention", ...operandsOf({ ...part, offset, query_lengths }));
 }
 
-function attendInBlocks(outer: Emitter, op: Operation, inputs: readonly Value[], blocking: Blocking): Value {
+function attendInBlocks(outer: Emitter, op: Operation, inputs: readonly Value[], blocking: BlockSizes): Value {
   const { keyHeads, group, queries, keys } = extentsOf(inputs);
   // One division after another, since the product of the lengths may not fit the 32 bits that a kernel has for sizes.
   const share = (total: Dim, ...sizes: Dim[]): Dim =>
@@ -119,31 +134,24 @@ function attendInBlocks(outer: Emitter, op: Operation, inputs: readonly Value[],
     outer.op("empty", [], { dtype, shape: [keyHeads, group, ...shape.slice(2)] }),
   ];
 
-  const body = buildRegion(
-    outer.header("attention"),
-    [typesOf(sources), typesOf(state)],
-    (b, given, [trip, result]) => {
-      b.origin = outer.origin;
-      const outside = (value: Value): Value =>
-        given[sources.indexOf(value)] ??
-        b.repeat(value.producer as Operation, (value.producer as Operation).inputs.map(outside))[0];
-      const zero = b.scalar(0, "int32");
-      const firstHead = b.mul(b.div(trip, b.size(byQuery.count)), b.size(byHead.length));
-      const evenStart = b.mul(b.op("rem", [trip, b.size(byQuery.count)]), b.size(byQuery.length));
-      // A slice moves back by itself where it would pass the end. The positions of its queries must move with it.
-      const firstQuery =
-        byQuery.count === 1 ? zero : b.op("min", [evenStart, b.size(subDims(queries, byQuery.length))]);
-      const block = { firstHead, firstQuery, keyHeads: byHead.length, queries: byQuery.length };
-      const part = attendToBlock(b, inputs.map(outside), op, block);
-      return [b.add(trip, 1), b.op("dynamic_update_slice", [result, part, firstHead, zero, firstQuery, zero])];
-    },
-  );
+  const body = newRegion(outer, "attention", [typesOf(sources), typesOf(state)], (b, given, [trip, result]) => {
+    const recompute = (value: Value): Value =>
+      given[sources.indexOf(value)] ??
+      b.repeat(value.producer as Operation, (value.producer as Operation).inputs.map(recompute))[0];
+    const zero = b.scalar(0, "int32");
+    const firstHead = b.mul(b.div(trip, b.size(byQuery.count)), b.size(byHead.length));
+    const evenStart = b.mul(b.op("rem", [trip, b.size(byQuery.count)]), b.size(byQuery.length));
+    // `dynamic_slice` clamps its start. Clamp the first query likewise, since the masks use it too.
+    const firstQuery = byQuery.count === 1 ? zero : b.op("min", [evenStart, b.size(subDims(queries, byQuery.length))]);
+    const block = { firstHead, firstQuery, keyHeads: byHead.length, queries: byQuery.length };
+    const part = attendToBlock(b, inputs.map(recompute), op, block);
+    return [b.add(trip, 1), b.op("dynamic_update_slice", [result, part, firstHead, zero, firstQuery, zero])];
+  });
   const loop = { constants: sources.length, trips: mulDims(byHead.count, byQuery.count) };
   return outer.reshape(outer.emit("repeat", [...sources, ...state], loop, [body])[1], shape);
 }
 
-/** Makes each large attention a loop of smaller ones, over a few heads or queries at a time, so that its scores are never whole. */
-export function blockAttention(graph: Graph, blocking: Blocking): Graph {
+export function blockAttention(graph: Graph, blocking: BlockSizes): Graph {
   if (!hasOperation(graph, (op) => isWorthBlocking(op, blocking))) return graph;
   const blocked = rebuild(graph, (b, op, inputs) =>
     isWorthBlocking(op, blocking)

@@ -7,10 +7,10 @@ import type { TargetInfo } from "../../target.ts";
 import type { Pattern } from "../pattern.ts";
 
 /**
- * Whether the attention `op` is one kernel on `target`. That takes a buffer for each operand but a literal, and one for the
- * result. One more is left for a timeout.
+ * Whether `target` can run an attention as one kernel. That needs a buffer for each operand but a scalar literal, one
+ * for the result, and a spare one for a timeout.
  */
-export function staysWhole(
+export function runsAsOneKernel(
   { inputs, attributes }: Pick<Operation, "inputs" | "attributes">,
   target: TargetInfo,
 ): boolean {
@@ -18,7 +18,7 @@ export function staysWhole(
   return stored.length + 2 <= target.limits.buffers && fitsOneKernel(typesOf(inputs), attributes);
 }
 
-/** Fusion makes kernels of the two products, and of the softmax between them. */
+/** Replaces an attention by two products and a softmax, which fuse into about three kernels. */
 export const lowerAttention: Pattern = {
   name: "LowerAttention",
   kinds: ["attention"],
@@ -28,8 +28,8 @@ export const lowerAttention: Pattern = {
     ),
 };
 
-/** `lowerAttention`, for those that `target` has no kernel for. */
+/** Like `lowerAttention`, but leaves each attention that `target` can run as one kernel. */
 export const lowerAttentionFor = (target: TargetInfo): Pattern => ({
   ...lowerAttention,
-  rewrite: (b, op) => (staysWhole(op, target) ? undefined : lowerAttention.rewrite(b, op)),
+  rewrite: (b, op) => (runsAsOneKernel(op, target) ? undefined : lowerAttention.rewrite(b, op)),
 });

@@ -13,10 +13,10 @@ import type { Attention } from "../../ops/primitives/attention/form.ts";
 // Taking every third head of %3 gives %k back, since views cancel in the index arithmetic.
 
 // More than any export puts between the broadcast and its product.
-const MOST_VIEWS = 8;
+const MAX_VIEWS = 8;
 
-/** The length of the runs of equal matrices in `x`, whose elements in row-major order are matrices like those of `operand`. */
-function runLength(x: Value, operand: Value, budget = MOST_VIEWS): number {
+/** Returns how many times in a row each matrix of `x` is repeated. The matrices have the size of those of `operand`. */
+function repeatCount(x: Value, operand: Value, budget = MAX_VIEWS): number {
   const op = x.producer;
   if (!op || budget === 0) return 1;
   const { shape } = x.type;
@@ -35,15 +35,15 @@ function runLength(x: Value, operand: Value, budget = MOST_VIEWS): number {
     op.kind === "reshape" ||
     (op.kind === "transpose" && keepsBatchAxes(op.attributes.order as number[])) ||
     op.traits.elementwise;
-  return keepsRuns && tensors.length === 1 ? runLength(tensors[0], operand, budget - 1) : 1;
+  return keepsRuns && tensors.length === 1 ? repeatCount(tensors[0], operand, budget - 1) : 1;
 }
 
 /** `attention` with one head of its keys and values for each run of repeated ones. */
 export function withoutRepeatedHeads(b: Emitter, attention: Attention<Value>): Attention<Value> {
   const { key, value } = attention;
   const heads = key.type.shape[1];
-  const group = runLength(key, key);
-  if (typeof heads !== "number" || heads % group !== 0 || group !== runLength(value, value)) return attention;
+  const group = repeatCount(key, key);
+  if (typeof heads !== "number" || heads % group !== 0 || group !== repeatCount(value, value)) return attention;
   const firstOfEachRun = (x: Value): Value =>
     b.slice(x, [0, 0, 0, 0], x.type.shape.with(1, heads / group), [1, group, 1, 1]);
   return group === 1 ? attention : { ...attention, key: firstOfEachRun(key), value: firstOfEachRun(value) };

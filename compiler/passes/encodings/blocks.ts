@@ -1,5 +1,5 @@
 import type { TypedArray } from "../../../runtime/arrays.ts";
-import type { Channels } from "./channels.ts";
+import type { ChannelLayout } from "./channels.ts";
 
 // Rounds a matrix to 4 bits a value, in the layout of ONNX's MatMulNBits. Each channel is cut into blocks along the summed
 // axis, and a value is `(code - zero) * scale`, with the zero point and the scale of its block.
@@ -11,7 +11,7 @@ const LARGEST_CODE = 15;
 // the other values gain precision. More candidates than these lower the error by little.
 const STEP_COUNTS = [15, 14, 14.5, 15.33, 15.67, 16, 16.5];
 
-export interface BlockWeight extends Channels {
+export interface BlockWeight extends ChannelLayout {
   readonly encoding: "uint4";
   /** How many values a channel has. Its last block is padded with zeros. */
   readonly terms: number;
@@ -22,20 +22,26 @@ export interface BlockWeight extends Channels {
   readonly zeros: Uint8Array;
 }
 
-interface Grid {
+interface ScaleAndZero {
   readonly scale: number;
   readonly zero: number;
 }
 
-/** The nearest code to a value of `steps` times the scale. It has no branches, which a processor could not predict. */
+/**
+ * Returns the code nearest to `steps` times the scale. It clamps without branches, which a processor could not predict
+ * here.
+ */
 function codeOf(steps: number, zero: number): number {
   const code = (steps + zero + 0.5) | 0;
   const atLeastZero = code & ~(code >> 31);
   return (atLeastZero | ((LARGEST_CODE - atLeastZero) >> 31)) & LARGEST_CODE;
 }
 
-/** Rounds `block` with each candidate scale, refits the scale by least squares, and keeps the grid with the least error. */
-function bestGrid(block: Float32Array): Grid {
+/**
+ * Rounds `block` with each candidate scale, refits the scale by least squares, and returns the fit with the least
+ * error.
+ */
+function bestScaleAndZero(block: Float32Array): ScaleAndZero {
   let low = 0;
   let high = 0;
   for (let i = 0; i < BLOCK_SIZE; i++) {
@@ -66,8 +72,8 @@ function bestGrid(block: Float32Array): Grid {
   return { scale: Math.fround(scale), zero: bestZero };
 }
 
-/** `exact` in blocks, if it is a factor of a matmul whose sums are at least a block long. */
-export function asBlocks(exact: TypedArray, layout: Channels): BlockWeight | undefined {
+/** Quantizes `exact` to 4 bits, if it is a factor of a matmul whose sums are at least a block long. */
+export function asBlocks(exact: TypedArray, layout: ChannelLayout): BlockWeight | undefined {
   const { channels, run, interleaved, matrix } = layout;
   const terms = exact.length / channels;
   if (!matrix || terms < BLOCK_SIZE || !(interleaved || run === terms)) return undefined;
@@ -81,7 +87,7 @@ export function asBlocks(exact: TypedArray, layout: Channels): BlockWeight | und
     const firstTerm = (index % blocks) * BLOCK_SIZE;
     const start = Math.floor(index / blocks) * run + firstTerm * termStride;
     for (let i = 0; i < BLOCK_SIZE; i++) block[i] = firstTerm + i < terms ? exact[start + i * termStride] : 0;
-    const { scale, zero } = bestGrid(block);
+    const { scale, zero } = bestScaleAndZero(block);
     scales[index] = scale;
     zeros[index] = zero;
     const inverse = scale === 0 ? 0 : 1 / scale;
@@ -93,7 +99,7 @@ export function asBlocks(exact: TypedArray, layout: Channels): BlockWeight | und
   return { ...layout, encoding: "uint4", terms, codes, scales, zeros };
 }
 
-/** The value that `weight` holds in the place of the one at `position` in the matrix. */
+/** Returns the decoded value of `weight` at `position` in the original matrix. */
 export function blockValue(
   { channels, terms, interleaved, codes, scales, zeros }: BlockWeight,
   position: number,

@@ -7,10 +7,11 @@ import { literalOf } from "../../ops/primitives/constants.ts";
 import { widensHalves } from "../../ops/primitives/dequantize.ts";
 import { stridesOf } from "../../ops/rules/strided.ts";
 
-// Finds the constants that are weights, and which of their elements may share a scale: those that are summed together.
+// Finds the constants that are weights, and divides each into channels. A channel holds the elements that one sum runs
+// over, such as a column of `w` in `matmul(x, w)`. They can share one quantization scale.
 
-/** `run` neighbours belong to one channel, and the `channels` take turns. */
-export interface Channels {
+/** Element `i` of the constant belongs to channel `floor(i / run) % channels`. */
+export interface ChannelLayout {
   readonly channels: number;
   readonly run: number;
   /** Set for a matrix whose channels are its columns, so that the terms of each sum lie apart. */
@@ -20,16 +21,16 @@ export interface Channels {
 }
 
 /** The channels of each weight's first use. The functions of an artefact share these, so that it holds one copy of each. */
-export type WeightChannels = Map<TypedArray, Channels>;
+export type WeightChannels = Map<TypedArray, ChannelLayout>;
 
 export interface Weight {
   readonly dtype: DType;
-  readonly channels: Channels;
+  readonly channels: ChannelLayout;
   /** What its first use is. */
   readonly role: "table" | "right factor" | "other factor";
 }
 
-/** A view of a constant. `offsetOf` says how far apart its elements lie there. */
+/** A view of a constant. `offsetOf` returns how far a step by `index` in the view moves in the constant. */
 interface ConstantView {
   readonly data: TypedArray;
   readonly dtype: DType;
@@ -37,7 +38,7 @@ interface ConstantView {
 }
 
 // A table with shorter rows is more likely to hold exact data, such as coordinates, than embeddings.
-const LEAST_EMBEDDING = 32;
+const MIN_EMBEDDING_LENGTH = 32;
 
 const sizesOf = (shape: Shape): number[] => shape.map(estimateDim);
 
@@ -49,7 +50,7 @@ function unflatten(flat: number, shape: Shape): number[] {
   return stridesOf(sizes).map((stride, axis) => Math.floor(flat / stride) % sizes[axis]);
 }
 
-/** The index in the operand of the view `op` that a step to `index` in its result amounts to. */
+/** Translates a step by `index` in the result of the view `op` into a step in its operand. */
 function indexInOperand({ kind, attributes, inputs, results }: Operation, index: readonly number[]): readonly number[] {
   const { shape } = inputs[0].type;
   if (kind === "transpose") return pick(index, invertPermutation(attributes.order as number[]));
@@ -65,8 +66,11 @@ function stridesAlong(view: ConstantView, shape: Shape, axes: readonly number[])
   return axes.flatMap((axis) => (shape[axis] !== 1 && step(axis)) || []);
 }
 
-/** Gives each output channel its own scale. It is the finest axis of the weight that the product does not sum along. */
-function channelsOfFactor(op: Operation, operand: number, view: ConstantView): Channels {
+/**
+ * Returns the channels of a factor of the product `op`. They lie along the smallest stride that the product does not
+ * sum over.
+ */
+function channelsOfFactor(op: Operation, operand: number, view: ConstantView): ChannelLayout {
   const { shape } = op.inputs[operand].type;
   const last = shape.length - 1;
   const convolved = operand === 1 ? axesOf(shape).slice(0, -1) : [last];
@@ -80,17 +84,20 @@ function channelsOfFactor(op: Operation, operand: number, view: ConstantView): C
 }
 
 /** A channel for each row, if the `gather` looks up long rows by ids. */
-function channelsOfTable({ inputs: [table], attributes }: Operation, view: ConstantView): Channels | undefined {
+function channelsOfTable({ inputs: [table], attributes }: Operation, view: ConstantView): ChannelLayout | undefined {
   const axes = attributes.axes as number[];
   const [run = 0] = stridesAlong(view, table.type.shape, axes);
-  return axes.length === 1 && run >= LEAST_EMBEDDING ? { channels: view.data.length / run, run } : undefined;
+  return axes.length === 1 && run >= MIN_EMBEDDING_LENGTH ? { channels: view.data.length / run, run } : undefined;
 }
 
-/** The float constants of `graph` that a product multiplies by or that embed ids, each with its channels. It adds to `known`. */
+/**
+ * Returns the float constants of `graph` that are factors of products or embedding tables. New layouts are added to
+ * `known`.
+ */
 export function findWeights(graph: Graph, known: WeightChannels): Map<TypedArray, Weight> {
   const weights = new Map<TypedArray, Weight>();
   const views = new Map<Value, ConstantView | undefined>();
-  const note = ({ data, dtype }: ConstantView, found: Channels | undefined, role: Weight["role"]): void => {
+  const record = ({ data, dtype }: ConstantView, found: ChannelLayout | undefined, role: Weight["role"]): void => {
     if (!found || weights.has(data)) return;
     const divides = Number.isInteger(found.channels) && data.length % (found.channels * found.run) === 0;
     const channels = known.get(data) ?? (divides ? found : { channels: 1, run: data.length });
@@ -106,9 +113,9 @@ export function findWeights(graph: Graph, known: WeightChannels): Map<TypedArray
       views.set(result, { ...literal, offsetOf: (index) => flatten(index, literal.shape) });
     } else if (op.traits.product) {
       const roleOf = (i: number) => (op.kind === "matmul" && i === 1 ? "right factor" : "other factor");
-      for (const [i, view] of operands.entries()) if (view) note(view, channelsOfFactor(op, i, view), roleOf(i));
+      for (const [i, view] of operands.entries()) if (view) record(view, channelsOfFactor(op, i, view), roleOf(i));
     } else if (source && op.kind === "gather") {
-      note(source, channelsOfTable(op, source), "table");
+      record(source, channelsOfTable(op, source), "table");
     } else if (source && (op.traits.view || widensHalves(op)) && op.kind !== "windows") {
       views.set(result, { ...source, offsetOf: (index) => source.offsetOf(indexInOperand(op, index)) });
     }

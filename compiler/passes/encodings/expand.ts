@@ -4,7 +4,7 @@ import { type Dequantization, decodedShape } from "../../ops/primitives/dequanti
 import { ENCODINGS } from "../../ops/primitives/encodings.ts";
 import { any, op, pattern } from "../pattern.ts";
 
-/** Spells out a `dequantize` in ordinary ops, for an engine that lacks it. */
+/** Lowers a `dequantize` to `(unpack(stored) - zero) * scale`, for export formats that have no such op. */
 export const inlineDequantize = pattern(
   "InlineDequantize",
   op("dequantize", any("stored"), any("zero"), any("scale")),

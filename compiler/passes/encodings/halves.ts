@@ -8,11 +8,16 @@ import type { Emitter } from "../../ops/emitter.ts";
 import { type Literal, literalOf } from "../../ops/primitives/constants.ts";
 import { behindViews } from "../../ops/primitives/dequantize.ts";
 import { any, op, pattern } from "../pattern.ts";
-import { type Channels, findWeights, type WeightChannels } from "./channels.ts";
-import { type EncodedWeight, LEAST_ENCODED, withEncodedWeights } from "./stored.ts";
+import { type ChannelLayout, findWeights, type WeightChannels } from "./channels.ts";
+import { type EncodedWeight, MIN_ENCODED_ELEMENTS, withEncodedWeights } from "./stored.ts";
 
-// A tensor holds 16-bit floats as float32. An artefact holds only the 16 bits, and so does the memory of `jit` for the
-// matrices of a large model.
+// Tensors hold float16 and bfloat16 values as float32. These passes store large constants in 16 bits again:
+//
+//   %w = const : f16[n]
+//   %x = convert %w : f32[n]     ->     %x = dequantize (const : i16[n]) {encoding = "float16"} : f32[n]
+//
+// WidenHalfConstants first makes that a float32 constant, and EncodeHalves then encodes it. An artefact encodes every
+// such constant. `jit` encodes only the matrices of a large model.
 
 /** For the data of a constant that was widened, the dtype that holds its values. */
 const widenedFrom = new WeakMap<TypedArray, HalfDType>();
@@ -20,7 +25,7 @@ const widenedFrom = new WeakMap<TypedArray, HalfDType>();
 /** The 16-bit dtype that the values of `op` have or had, if it is a large constant. */
 function halfDTypeOf({ traits, attributes }: Operation): HalfDType | undefined {
   const { dtype, data } = attributes as unknown as Literal;
-  if (!traits.literal || data.length < LEAST_ENCODED) return undefined;
+  if (!traits.literal || data.length < MIN_ENCODED_ELEMENTS) return undefined;
   return isHalf(dtype) ? dtype : widenedFrom.get(data);
 }
 
@@ -35,7 +40,7 @@ function asFloat32(b: Emitter, value: Value): Value {
   return b.op(kind, [asFloat32(b, inputs[0])], attributes);
 }
 
-/** Folding leaves the widening of a large constant for this, which makes no copy. */
+/** Folds the conversion of a 16-bit constant to float32. Unlike `FoldConstants`, it does not copy the data. */
 export const widenHalfConstants = pattern("WidenHalfConstants", op("convert", any("x")), ({ x }, b, root) => {
   const literal = literalOf(behindViews(x));
   if (root.attributes.dtype !== "float32" || !literal || !isHalf(literal.dtype)) return undefined;
@@ -44,7 +49,7 @@ export const widenHalfConstants = pattern("WidenHalfConstants", op("convert", an
 });
 
 /** The nearest 16-bit floats to `values`, unless one of them is not finite. */
-export function asHalves(values: TypedArray, encoding: HalfDType, channels: Channels): EncodedWeight | undefined {
+export function asHalves(values: TypedArray, encoding: HalfDType, channels: ChannelLayout): EncodedWeight | undefined {
   const codes = new Int16Array(values.length);
   const infinity = halfBits(encoding, Infinity);
   for (let i = 0; i < codes.length; i++) {
@@ -64,7 +69,7 @@ function halfConstants(graph: Graph): Map<TypedArray, HalfDType> {
   return found;
 }
 
-const oneChannel = ({ length }: TypedArray): Channels => ({ channels: 1, run: length });
+const oneChannel = ({ length }: TypedArray): ChannelLayout => ({ channels: 1, run: length });
 
 /** `graph` with each large constant of 16-bit floats stored in 16 bits. */
 export function encodeHalves(graph: Graph, known: WeightChannels): Graph {
@@ -80,18 +85,21 @@ export function encodeHalves(graph: Graph, known: WeightChannels): Graph {
 }
 
 // Fewer weights than this stay in the cache, where float32 is the faster.
-const LEAST_STREAMED = 2 ** 22;
+const MIN_STREAMED_ELEMENTS = 2 ** 22;
 
 /** Each shape that `jit` compiles for shares the codes of a constant. */
 const encodingsOf = memoized((_: TypedArray) => new Map<HalfDType, EncodedWeight | undefined>());
 
-/** The same for `jit`: only the weights that products read as fast in 16 bits, and only if they are many. */
+/**
+ * Like `encodeHalves`, for `jit`. It encodes only weights that kernels read as fast in 16 bits, and only if they are
+ * large in total.
+ */
 export function encodeHalfMatrices(graph: Graph): Graph {
   const weights = findWeights(graph, new Map());
   const matrices = [...halfConstants(graph)].filter(
     ([data]) => (weights.get(data)?.role ?? "other factor") !== "other factor",
   );
-  if (matrices.reduce((sum, [data]) => sum + data.length, 0) <= LEAST_STREAMED) return graph;
+  if (matrices.reduce((sum, [data]) => sum + data.length, 0) <= MIN_STREAMED_ELEMENTS) return graph;
   const encoded = new Map<TypedArray, EncodedWeight>();
   for (const [data, encoding] of matrices) {
     const weight = obtain(encodingsOf(data), encoding, () => asHalves(data, encoding, oneChannel(data)));

@@ -3,19 +3,21 @@ import type { Operation, Value } from "../../ir/graph.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { fillOf } from "../../ops/primitives/constants.ts";
 import { decode, isByte } from "../../ops/primitives/dequantize.ts";
-import type { Candidate, Pattern } from "../pattern.ts";
-import { constantBehind, dataOf } from "../simplify/fold-constants.ts";
+import { padsWithZeros } from "../helpers.ts";
+import type { CandidateOp, Pattern } from "../pattern.ts";
+import { constantBehind, constantData } from "../simplify/fold-constants.ts";
 
-// A QDQ network writes each quantized layer as a float product of dequantized operands. The scales can come out of the sum:
+// MultiplyInIntegers: a QDQ (quantize-dequantize) network writes each quantized layer as a float product of dequantized
+// operands. The scales can move out of the sum:
 //
 //   matmul((x - a) * s, (w - b) * t)  ->  float(matmul(x - a, w - b)) * (s * t)
 //
-// The integer sum is exact, so the result is at least as near to the true one as a sum of floats.
+// The integer sum is exact, so the result is at least as accurate as a sum of floats.
 
 /** A byte is at most 255 from a zero point of its dtype, so a sum of this many products fits int32. */
-const MOST_TERMS = Math.floor(2 ** 31 / 255 ** 2);
+const MAX_TERMS = Math.floor(2 ** 31 / 255 ** 2);
 
-const LEAST_NORMAL = 2 ** -126;
+const MIN_NORMAL = 2 ** -126;
 
 /** A float factor that is integers times constant scales. */
 interface ScaledIntegers {
@@ -27,7 +29,11 @@ interface ScaledIntegers {
   emitIntegers(b: Emitter): Value;
 }
 
-function ofDequantize({ inputs: [stored, zero, scale], attributes, results }: Operation): ScaledIntegers | undefined {
+function matchDequantize({
+  inputs: [stored, zero, scale],
+  attributes,
+  results,
+}: Operation): ScaledIntegers | undefined {
   const { shape, dtype } = results[0].type;
   const hasZero = fillOf(zero) !== 0;
   if (attributes.encoding !== "integer" || dtype !== "float32" || !isByte(stored.type)) return undefined;
@@ -37,7 +43,7 @@ function ofDequantize({ inputs: [stored, zero, scale], attributes, results }: Op
   if (varying.length > 1 || sizes.some((size) => typeof size !== "number")) return undefined;
   return {
     stored,
-    scales: dataOf(scale).data as Float32Array,
+    scales: constantData(scale).data as Float32Array,
     axis: varying[0],
     emitIntegers: (b) =>
       b.broadcast(decode(b, stored, { encoding: "integer", dtype: "int32", zero: hasZero ? zero : undefined }), shape),
@@ -55,35 +61,37 @@ function axisAfter({ kind, inputs, attributes, results }: Operation, axis: numbe
   return to.findIndex((size, i) => size === from[axis] && productOf(to.slice(i + 1)) === stride);
 }
 
-function scaledIntegers({ producer: op }: Value): ScaledIntegers | undefined {
-  if (op?.kind === "dequantize") return ofDequantize(op);
-  const padsWithZeros = op?.kind === "pad" && fillOf(op.inputs[1]) === 0;
-  if (!op || !(op.traits.layout || padsWithZeros)) return undefined;
-  const source = scaledIntegers(op.inputs[0]);
+function matchScaledIntegers({ producer: op }: Value): ScaledIntegers | undefined {
+  if (op?.kind === "dequantize") return matchDequantize(op);
+  if (!op || !(op.traits.layout || padsWithZeros(op))) return undefined;
+  const source = matchScaledIntegers(op.inputs[0]);
   if (!source) return undefined;
   const axis = source.axis === undefined ? undefined : axisAfter(op, source.axis);
   if (axis === -1) return undefined;
   const emitIntegers = (b: Emitter): Value => {
-    const others = padsWithZeros ? [b.scalar(0, "int32")] : op.inputs.slice(1);
+    const others = padsWithZeros(op) ? [b.scalar(0, "int32")] : op.inputs.slice(1);
     return b.op(op.kind, [source.emitIntegers(b), ...others], op.attributes);
   };
   return { ...source, axis, emitIntegers };
 }
 
-/** The factors of a product of activations that have one scale, and constant weights that have one, or one for each feature. */
-function quantizedFactors({ kind, traits, inputs }: Candidate) {
-  const x = traits.product ? scaledIntegers(inputs[0]) : undefined;
-  const w = x && scaledIntegers(inputs[1]);
+/**
+ * Matches a product of activations with one scale by constant weights with one scale, or with one for each output
+ * feature.
+ */
+function quantizedFactors({ kind, traits, inputs }: CandidateOp) {
+  const x = traits.product ? matchScaledIntegers(inputs[0]) : undefined;
+  const w = x && matchScaledIntegers(inputs[1]);
   if (!x || !w || x.axis !== undefined || !constantBehind(w.stored)) return undefined;
   const { shape } = inputs[1].type;
   const terms = productOf(shape.slice(kind === "conv" ? 0 : -2, -1));
-  if (typeof terms !== "number" || terms > MOST_TERMS) return undefined;
+  if (typeof terms !== "number" || terms > MAX_TERMS) return undefined;
   if (w.axis !== undefined && w.axis !== shape.length - 1) return undefined;
   const scales = w.scales.map((scale) => scale * x.scales[0]);
-  return scales.every((scale) => scale >= LEAST_NORMAL && scale < Infinity) ? { x, w, scales } : undefined;
+  return scales.every((scale) => scale >= MIN_NORMAL && scale < Infinity) ? { x, w, scales } : undefined;
 }
 
-export const isQuantizedProduct = (op: Candidate): boolean => quantizedFactors(op) !== undefined;
+export const isQuantizedProduct = (op: CandidateOp): boolean => quantizedFactors(op) !== undefined;
 
 export const multiplyInIntegers: Pattern = {
   name: "MultiplyInIntegers",

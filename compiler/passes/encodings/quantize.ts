@@ -2,9 +2,13 @@ import type { TypedArray } from "../../../runtime/arrays.ts";
 import type { Graph } from "../../ir/graph.ts";
 import { ENCODINGS } from "../../ops/primitives/encodings.ts";
 import { asBlocks, blockValue } from "./blocks.ts";
-import { type Channels, findWeights, type WeightChannels } from "./channels.ts";
+import { type ChannelLayout, findWeights, type WeightChannels } from "./channels.ts";
 import { asHalves } from "./halves.ts";
-import { type EncodedWeight, LEAST_ENCODED, withEncodedWeights } from "./stored.ts";
+import { type EncodedWeight, MIN_ENCODED_ELEMENTS, withEncodedWeights } from "./stored.ts";
+
+// QuantizeWeights, for the option `quantize`: rounds large weights to fewer bits.
+//
+//   %w = const : f32[512, 64]     ->     %w = transpose (dequantize (const : i8[64, 512]), 0, (const : f32[64, 1]))
 
 /** What the large weights can be stored as. */
 export type Quantization = "int4" | "int8" | "float16";
@@ -22,9 +26,9 @@ export interface QuantizationReport {
 
 const INT8_STEPS = 127;
 
-const channelOf = ({ channels, run }: Channels, position: number): number => Math.floor(position / run) % channels;
+const channelOf = ({ channels, run }: ChannelLayout, position: number): number => Math.floor(position / run) % channels;
 
-function asInt8(exact: TypedArray, channels: Channels): EncodedWeight {
+function asInt8(exact: TypedArray, channels: ChannelLayout): EncodedWeight {
   const scales = new Float32Array(channels.channels);
   const codes = new Int8Array(exact.length);
   for (let i = 0; i < exact.length; i++) {
@@ -37,7 +41,7 @@ function asInt8(exact: TypedArray, channels: Channels): EncodedWeight {
   return { ...channels, encoding: "integer", dtype: "int8", codes, scales };
 }
 
-const ROUNDINGS: Record<Quantization, (exact: TypedArray, channels: Channels) => EncodedWeight | undefined> = {
+const QUANTIZERS: Record<Quantization, (exact: TypedArray, channels: ChannelLayout) => EncodedWeight | undefined> = {
   // Embeddings, which are often the output layer too, and the filters of convolutions lose too much in 4 bits.
   int4: (exact, channels) => asBlocks(exact, channels) ?? asInt8(exact, channels),
   int8: asInt8,
@@ -74,7 +78,7 @@ export function quantizeWeights(
   const encoded = new Map<TypedArray, EncodedWeight>();
   const report = { tensors: 0, bytesBefore: 0, bytesAfter: 0, error: 0 };
   for (const [data, { dtype, channels }] of findWeights(graph, known)) {
-    const weight = dtype === "float32" && data.length >= LEAST_ENCODED && ROUNDINGS[kind](data, channels);
+    const weight = dtype === "float32" && data.length >= MIN_ENCODED_ELEMENTS && QUANTIZERS[kind](data, channels);
     if (!weight) continue;
     const zeroBytes = weight.encoding === "uint4" ? weight.zeros.byteLength : 0;
     const bytes = weight.codes.byteLength + (weight.scales?.byteLength ?? 0) + zeroBytes;

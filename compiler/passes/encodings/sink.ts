@@ -6,9 +6,13 @@ import { behindViews, decodesStored, dequantizeBehind, widensHalves } from "../.
 import { buildRegion } from "../../ops/regions.ts";
 import { inline, rebuild, withoutDeadCode } from "../../ops/walk.ts";
 
-// Fusion stops at a loop or a branch, and stores whatever crosses one. So that no weight is stored decoded, each reader gets
-// a `dequantize` of its own, and a region gets the operands of one in place of its result. The same goes for
-// the `convert` that widens 16-bit floats.
+// SinkDequantize: fusion stops at a loop or a branch, and stores every value that crosses one. A weight would so be
+// stored decoded. This pass gives each reader its own `dequantize`, inside regions too:
+//
+//   %w = dequantize %codes, …
+//   repeat (%w) { matmul %x, %w }     ->     repeat (%codes, …) { matmul %x, (dequantize %codes, …) }
+//
+// The same goes for a `convert` that widens 16-bit floats.
 
 export const isDecoding = (op: Operation): boolean => op.kind === "dequantize" || widensHalves(op);
 
@@ -18,18 +22,18 @@ function isDecodedWeight(value: Value): boolean {
 }
 
 /** The op behind `value`, if it is part of a decoding and costs nothing to repeat. */
-function repeatable(value: Value): Operation | undefined {
+function clonableProducer(value: Value): Operation | undefined {
   const op = value.producer;
   return op && (isDecoding(op) || op.traits.layout || literalOf(value)?.data.length === 1) ? op : undefined;
 }
 
-const sourcesOf = (value: Value): Value[] => repeatable(value)?.inputs.flatMap(sourcesOf) ?? [value];
+const sourcesOf = (value: Value): Value[] => clonableProducer(value)?.inputs.flatMap(sourcesOf) ?? [value];
 
-/** Emits the decoding of `value` again, from what `source` gives for each of its sources. */
-function decodedAgain(b: Emitter, value: Value, source: (value: Value) => Value): Value {
-  const op = repeatable(value);
+/** Emits the decoding of `value` again. `source` returns the value to use for each of its inputs. */
+function cloneDecoding(b: Emitter, value: Value, source: (value: Value) => Value): Value {
+  const op = clonableProducer(value);
   if (!op) return source(value);
-  const inputs = op.inputs.map((input) => decodedAgain(b, input, source));
+  const inputs = op.inputs.map((input) => cloneDecoding(b, input, source));
   return b.repeat(op, inputs)[0];
 }
 
@@ -44,7 +48,7 @@ function sinkIntoRegions(b: Emitter, op: Operation, inputs: readonly Value[]): V
     const widened = buildRegion(region, [typesOf(passed), stateTypes], (inner, given, carried) => {
       const parameter = (value: Value): Value => given[passed.indexOf(value)];
       const operands = fixed.map((value) =>
-        isDecodedWeight(value) ? decodedAgain(inner, value, parameter) : parameter(value),
+        isDecodedWeight(value) ? cloneDecoding(inner, value, parameter) : parameter(value),
       );
       return inline(inner, region, [...operands, ...carried]);
     });
@@ -54,15 +58,15 @@ function sinkIntoRegions(b: Emitter, op: Operation, inputs: readonly Value[]): V
   return b.emit(op.kind, [...selector, ...passed, ...state], attributes, regions);
 }
 
-const interrupts = (op: Operation): boolean => op.traits.control !== undefined || isStandalone(op);
+const interruptsFusion = (op: Operation): boolean => op.traits.control !== undefined || isStandalone(op);
 
 /** `graph` with each decoding of a weight right before the op that reads it. */
 export function sinkDequantize(graph: Graph): Graph {
-  if (!graph.operations.some(interrupts) || !hasOperation(graph, isDecoding)) return graph;
+  if (!graph.operations.some(interruptsFusion) || !hasOperation(graph, isDecoding)) return graph;
   const sunk = rebuild(graph, (b, op, inputs) => {
     if (op.traits.control) return sinkIntoRegions(b, op, inputs);
     if (op.traits.layout) return b.repeat(op, inputs);
-    const near = inputs.map((input) => (isDecodedWeight(input) ? decodedAgain(b, input, (source) => source) : input));
+    const near = inputs.map((input) => (isDecodedWeight(input) ? cloneDecoding(b, input, (source) => source) : input));
     return b.repeat(op, near);
   });
   return withoutDeadCode(sunk);

@@ -7,13 +7,15 @@ import { decode } from "../../ops/primitives/dequantize.ts";
 import type { EncodingName } from "../../ops/primitives/encodings.ts";
 import { applyPatterns } from "../rewriter.ts";
 import { BLOCK_SIZE, type BlockWeight } from "./blocks.ts";
-import type { Channels } from "./channels.ts";
+import type { ChannelLayout } from "./channels.ts";
+
+// Replaces constants by their encoded data and a `dequantize`. QuantizeWeights and EncodeHalves share this.
 
 /** A smaller constant saves too little to be worth decoding. */
-export const LEAST_ENCODED = 1024;
+export const MIN_ENCODED_ELEMENTS = 1024;
 
 /** A constant in an encoding: a code for each element, in the same order, and perhaps a scale for each channel. */
-export interface ChannelWeight extends Channels {
+export interface ChannelWeight extends ChannelLayout {
   readonly encoding: Exclude<EncodingName, "uint4">;
   readonly dtype: DType;
   readonly codes: Int8Array | Int16Array;
@@ -23,13 +25,13 @@ export interface ChannelWeight extends Channels {
 export type EncodedWeight = ChannelWeight | BlockWeight;
 
 // Rows are transposed a few at a time, so that both sides stay in the cache.
-const STRETCH = 64;
+const TRANSPOSE_ROWS = 64;
 
 function transposed<T extends ChannelWeight["codes"]>(codes: T, columns: number): T {
   const result = codes.slice() as T;
   const rows = codes.length / columns;
-  for (let first = 0; first < rows; first += STRETCH) {
-    const end = Math.min(first + STRETCH, rows);
+  for (let first = 0; first < rows; first += TRANSPOSE_ROWS) {
+    const end = Math.min(first + TRANSPOSE_ROWS, rows);
     for (let column = 0; column < columns; column++) {
       for (let row = first; row < end; row++) result[column * rows + row] = codes[row * columns + column];
     }
@@ -46,15 +48,13 @@ function decodeBlocks(b: Emitter, weight: BlockWeight): Value {
   const stored = byBlock("uint8", weight.codes);
   const zero = byBlock("uint8", weight.zeros);
   const scale = byBlock("float32", weight.scales);
-  const padded = b.reshape(decode(b, stored, { encoding, dtype: "float32", zero, scale }), [
-    channels,
-    blocks * BLOCK_SIZE,
-  ]);
+  const decoded = decode(b, stored, { encoding, dtype: "float32", zero, scale });
+  const padded = b.reshape(decoded, [channels, blocks * BLOCK_SIZE]);
   const values = b.narrow(padded, 1, 0, terms);
   return interleaved ? b.transpose(values, [1, 0]) : values;
 }
 
-/** Gives what emits the values of `weight`, as a view of a `dequantize`. */
+/** Returns a function that emits the values of `weight`, as a view of a `dequantize`. */
 function decoder(weight: EncodedWeight): (b: Emitter, dtype: DType) => Value {
   if (weight.encoding === "uint4") return (b) => decodeBlocks(b, weight);
   const { encoding, codes, scales, channels, run, interleaved } = weight;

@@ -2,6 +2,9 @@ import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import type { Shape } from "../../ir/types.ts";
 import { leads } from "./probes.ts";
 
+// Under `vmap`, a `cond` runs both branches for every example (lane), and selects the results. A NaN in a lane that did
+// not take the branch is harmless. This file finds the mask of the lanes that did.
+
 /** A bool tensor, and the shape in which it lines up with the leading axes of a batch. */
 interface Lanes {
   readonly value: Value;
@@ -18,9 +21,11 @@ function lanesOf({ inputs: [condition], results: [result] }: Operation): Lanes {
 }
 
 /**
- * Finds, for an op of `graph` that counts only in a set of lanes, the values that may hold that set, best first. The
- * selects that guard the operands of a branch come before its ops, and after them once they are transposed. The order
- * matters because each call of one jitted function brings the same identity.
+ * Returns a function that finds the masks which may hold the lanes `set` for an op, best first.
+ *
+ * The masks are the conditions of the selects that guard a branch's operands. Those come before the branch's ops, or
+ * after them in a backward pass. The nearest select wins, because all calls of one jitted function share the same
+ * `set`.
  */
 export function laneFinder({ operations }: Graph): (op: Operation, set: object) => Lanes[] {
   const order = new Map(operations.map((op, i) => [op, i]));

@@ -5,7 +5,7 @@ import type { OpKind } from "../../ir/kinds.ts";
 import { axesOf, type Shape, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 
-// Ops that look into a tensor. All of them work on symbolic sizes and on no elements at all.
+// Emits the ops that search a tensor for NaN and infinity. All of them work on symbolic sizes and on empty tensors.
 
 /** The position that stands for no element. */
 const NOWHERE = DTYPES.int32.highest;
@@ -20,16 +20,10 @@ export const some = (b: Emitter, masks: readonly Value[]): Value => masks.reduce
 const partsOf = (b: Emitter, x: Value): Value[] =>
   x.type.dtype === "complex64" ? [b.op("real", [x]), b.op("imag", [x])] : [x];
 
-export const nans = (b: Emitter, x: Value): Value =>
-  some(
-    b,
-    partsOf(b, x).map((part) => b.op("is_nan", [part])),
-  );
-export const finites = (b: Emitter, x: Value): Value =>
-  all(
-    b,
-    partsOf(b, x).map((part) => b.op("is_finite", [part])),
-  );
+const testParts = (b: Emitter, kind: OpKind, x: Value): Value[] => partsOf(b, x).map((part) => b.op(kind, [part]));
+
+export const nans = (b: Emitter, x: Value): Value => some(b, testParts(b, "is_nan", x));
+export const finites = (b: Emitter, x: Value): Value => all(b, testParts(b, "is_finite", x));
 export const infinities = (b: Emitter, x: Value): Value => not(b, some(b, [finites(b, x), nans(b, x)]));
 
 const reduceAll = (b: Emitter, kind: OpKind, x: Value, attributes = {}): Value =>
@@ -50,7 +44,7 @@ export const firstOf = (b: Emitter, mask: Value): Value =>
 
 export const isFound = (b: Emitter, position: Value): Value => b.op("ne", [position, NOWHERE]);
 
-/** The element of `x` that meets the one at `position` in `result`. */
+/** Returns the element of `x` that broadcasts to `position` in `result`. */
 export function elementAt(b: Emitter, x: Value, result: Value, position: Value): Value {
   if (x.type.shape.length === 0) return x;
   const dtype = x.type.dtype === "bool" ? "int32" : x.type.dtype;
@@ -70,16 +64,13 @@ export function indexAt(b: Emitter, { type: { shape } }: Value, position: Value)
 export const leads = (lanes: Shape, shape: Shape): boolean =>
   lanes.length <= shape.length && lanes.every((size, axis) => size === 1 || size === shape[axis]);
 
-/** `mask` in the lanes that count. What all lanes share counts if any of them does. */
+/** Restricts `mask` to the active lanes. A value that is not batched counts if any lane is active. */
 export function inLanes(b: Emitter, mask: Value, sets: readonly Value[]): Value {
   const { shape } = mask.type;
-  const aligned = sets.map((lanes) =>
-    leads(lanes.type.shape, shape)
-      ? b.reshape(
-          lanes,
-          shape.map((_, axis) => lanes.type.shape[axis] ?? 1),
-        )
-      : anywhere(b, lanes),
-  );
+  const aligned = sets.map((lanes) => {
+    if (!leads(lanes.type.shape, shape)) return anywhere(b, lanes);
+    const padded = shape.map((_, axis) => lanes.type.shape[axis] ?? 1);
+    return b.reshape(lanes, padded);
+  });
   return all(b, [mask, ...aligned]);
 }

@@ -3,17 +3,17 @@ import { type Location, withoutFolders } from "../../ir/location.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { not } from "./probes.ts";
 
-/** `text` without the braces that a message gives a meaning to. */
-export const plain = (text: string): string => text.replaceAll("{", "(").replaceAll("}", ")");
+/** Replaces the braces in `text`, which a message would read as placeholders. */
+export const escapeBraces = (text: string): string => text.replaceAll("{", "(").replaceAll("}", ")");
 
 /** " at fit.ts:12", or nothing. */
-export function place(location: Location | undefined): string {
+export function atLocation(location: Location | undefined): string {
   const position = location?.position && withoutFolders(location.position);
-  return position ? ` at ${plain(position.file)}:${position.line}` : "";
+  return position ? ` at ${escapeBraces(position.file)}:${position.line}` : "";
 }
 
 /** The message of a failure, put together from text and from values that exist only when the function runs. */
-export class Report {
+export class FailureMessage {
   readonly #values: Value[] = [];
   #text = "";
 

@@ -6,11 +6,14 @@ import { kindsWhere } from "../../ops/index.ts";
 import { identityOf } from "../../ops/rules/reducers.ts";
 import { any, op, type Pattern, pattern } from "../pattern.ts";
 
-// A workgroup cannot wait for another, so what spans a long row is taken in stages.
+// SplitLongRows: one workgroup reduces each row, since workgroups cannot wait for each other. That would leave most of
+// a GPU idle on a long row, so such a row is reduced in two steps:
+//
+//   reduce_sum %x : f32[1048576]   ->   reduce_sum (reduce_sum (reshape %x : f32[512, 2048]) {axes = [1]})
 
-// One workgroup takes a row of up to this length. A longer one is reduced in runs of `RUN`, and then again.
+// A row that is longer than this is reduced in chunks of `CHUNK` elements.
 const LONG_ROW = 2 ** 16;
-const RUN = 2048;
+const CHUNK = 2048;
 
 const isLong = (x: Value, axes: readonly number[]): boolean =>
   atTypicalSizes(productOf(pick(x.type.shape, axes))) > LONG_ROW;
@@ -24,18 +27,21 @@ const splitLongReduction = pattern(
     const { shape, dtype } = x.type;
     const kept = omit(shape, axes);
     const length = productOf(pick(shape, axes));
-    const runs = ceilDivDims(length, RUN);
+    const chunks = ceilDivDims(length, CHUNK);
     const rows = b.reshape(b.transpose(x, [...omit(axesOf(shape), axes), ...axes]), [...kept, length]);
     const none = rows.type.shape.map(() => 0);
-    const spare = subDims(mulDims(runs, RUN), length);
+    const spare = subDims(mulDims(chunks, CHUNK), length);
     const padding = { low: none, high: [...none.slice(1), spare], interior: none };
     const padded = spare === 0 ? rows : b.op("pad", [rows, identityOf(reducer, dtype)], padding);
-    const parts = b.op(kind, [b.reshape(padded, [...kept, runs, RUN])], { axes: [kept.length + 1] });
+    const parts = b.op(kind, [b.reshape(padded, [...kept, chunks, CHUNK])], { axes: [kept.length + 1] });
     return b.op(kind, [parts], { ...attributes, axes: [kept.length] });
   },
 );
 
-/** A check is one workgroup. For a large tensor it looks at two values that stand for what a reduction has found. */
+/**
+ * A check runs on one workgroup. So a large tensor is first reduced to two values: a NaN if it has one, and an infinity
+ * likewise.
+ */
 const summariseLongCheck = pattern("SummariseLongCheck", op("check_numerics", any("x")), ({ x }, b, { attributes }) => {
   const axes = axesOf(x.type.shape);
   if (!isLong(x, axes)) return undefined;

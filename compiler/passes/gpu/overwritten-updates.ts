@@ -4,12 +4,17 @@ import type { Emitter } from "../../ops/emitter.ts";
 import { landedUpdates } from "../../ops/primitives/indexing.ts";
 import { rebuild } from "../../ops/walk.ts";
 
+// DropOverwrittenUpdates: if several updates of a scatter set one element, the last must win, but GPU threads run in
+// any order. So the index of every losing update is replaced by -1, which a scatter ignores:
+//
+//   scatter %x, %updates, [2, 5, 2]     ->     scatter %x, %updates, [-1, 5, 2]
+
 const beforeBroadcast = (x: Value): Value => (x.producer?.kind === "broadcast" ? x.producer.inputs[0] : x);
 
 /** Whether no two updates can have the same `positions`, as with `[example, starts[example] + token]`. */
 function areDistinct(positions: readonly Value[]): boolean {
   const { shape } = positions[0].type;
-  /** The axes, counted from the end, along which an update's place can be told from its positions. */
+  /** The axes, counted from the end, along which an update's own index can be recovered from its positions. */
   const known = new Set(shape.flatMap((size, axis) => (size === 1 ? axis - shape.length : [])));
   const isKnown = (x: Value): boolean =>
     beforeBroadcast(x).type.shape.every((size, axis, own) => size === 1 || known.has(axis - own.length));
@@ -21,7 +26,8 @@ function areDistinct(positions: readonly Value[]): boolean {
     }
     if (producer?.kind !== "add") return undefined;
     const [a, b] = producer.inputs;
-    return isKnown(b) ? countedAxis(a) : isKnown(a) ? countedAxis(b) : undefined;
+    if (isKnown(b)) return countedAxis(a);
+    return isKnown(a) ? countedAxis(b) : undefined;
   };
   for (const position of positions) {
     const axis = position.type.dtype === "int32" ? countedAxis(position) : undefined;
@@ -30,7 +36,6 @@ function areDistinct(positions: readonly Value[]): boolean {
   return known.size === shape.length;
 }
 
-/** Of several updates that set one place the last must win. Threads run in no order, so the others are sent out of range beforehand. */
 export const dropOverwrittenUpdates = (graph: Graph): Graph =>
   rebuild(graph, (b: Emitter, operation, inputs) => {
     const [x, updates, first, ...rest] = inputs;

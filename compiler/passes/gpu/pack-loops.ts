@@ -8,12 +8,17 @@ import { fitsLocals, MOST_LOCALS } from "../../ops/lowering.ts";
 import { runs } from "../../ops/masks.ts";
 import { inline, rebuild } from "../../ops/walk.ts";
 
-// A loop over small tensors can be one GPU kernel only if it binds few buffers, and the gradient of one has a buffer for
-// each residual. So small operands and results travel side by side in vectors.
+// PackLoops: a loop over small tensors can be one GPU kernel only if it binds few buffers, and its gradient has a
+// buffer for each residual. So small operands and results are concatenated into vectors, and are sliced apart in the
+// body:
+//
+//   scan (%a: f32[2], %b: f32[3], %c: f32[])     ->     scan (%abc: f32[6])
 
 const isSmall = ({ shape }: TensorType): boolean => fitsLocals(shape);
 
-/** A way to put tensors of `types` into fewer. With a `lead`, it does the same for each entry along those first axes. */
+/**
+ * Groups tensors into packs. With `lead`, `pack` and `unpack` treat those leading axes as a batch, as a scan's xs need.
+ */
 class Packing {
   readonly #types: readonly TensorType[];
   /** The positions of the tensors in each pack. */
@@ -26,7 +31,9 @@ class Packing {
         this.#types[pack[0]].dtype === type.dtype &&
         [...pack, i].every((j) => isSmall(this.#types[j])) &&
         this.#length([...pack, i]) <= MOST_LOCALS;
-      (this.#packs.find(hasRoom) ?? this.#packs[this.#packs.push([]) - 1]).push(i);
+      const pack = this.#packs.find(hasRoom);
+      if (pack) pack.push(i);
+      else this.#packs.push([i]);
     }
   }
 
@@ -74,11 +81,8 @@ function packLoop(b: Emitter, { kind, attributes, regions }: Operation, inputs: 
   const repacked = regions.map((region) => {
     const inner = new Emitter(newBuilder(region.name));
     const parameters = packings.map((packing) => packing.parameters(inner));
-    const results = inline(
-      inner,
-      region,
-      packings.flatMap((packing, i) => packing.unpack(inner, parameters[i])),
-    );
+    const unpacked = packings.flatMap((packing, i) => packing.unpack(inner, parameters[i]));
+    const results = inline(inner, region, unpacked);
     const [next, rows] = runs(results, carries);
     return inner.builder.finalize(region === body ? [...state.pack(inner, next), ...ys.pack(inner, rows)] : results);
   });
@@ -86,10 +90,8 @@ function packLoop(b: Emitter, { kind, attributes, regions }: Operation, inputs: 
     packings[i].pack(b, values, i === 2 ? [length] : []),
   );
   const counts = { constants: operands[0].length, ...(kind === "scan" && { carries: operands[1].length }) };
-  const [final, stacked] = runs(
-    b.emit(kind, operands.flat(), { ...attributes, ...counts }, repacked),
-    operands[1].length,
-  );
+  const results = b.emit(kind, operands.flat(), { ...attributes, ...counts }, repacked);
+  const [final, stacked] = runs(results, operands[1].length);
   return [...state.unpack(b, final), ...ys.unpack(b, stacked, [length])];
 }
 

@@ -3,8 +3,9 @@ import { obtain } from "../../ir/maps.ts";
 import { rebuild } from "../../ops/walk.ts";
 
 /**
- * Drops each assertion of a condition that an earlier one has asserted. A call reports only its first failure, which the
- * later can never be. Each layer of an imported decoder checks the same lengths, and a check is a dispatch.
+ * Drops each assertion whose condition has been asserted before. A call reports only its first failure, so the later
+ * one could never be reported. This matters because every layer of an imported decoder checks the same lengths, and
+ * each check is a kernel launch.
  */
 export function dropRepeatedAssertions(graph: Graph): Graph {
   const asserted = new Map<Value, Value[]>();

@@ -6,12 +6,13 @@ import type { Emitter } from "../../ops/emitter.ts";
 import { type Literal, literalOf } from "../../ops/primitives/constants.ts";
 import { decodedShape } from "../../ops/primitives/dequantize.ts";
 import type { EncodingName } from "../../ops/primitives/encodings.ts";
-import type { Candidate, Pattern } from "../pattern.ts";
+import type { CandidateOp, Pattern } from "../pattern.ts";
 
-// A weight that no binding can hold is cut into runs of rows, as it is stored, and its reader is repeated for each:
+// SplitLargeWeights: a weight that is too large for one GPU buffer is cut into ranges of rows, and its reader is
+// repeated for each:
 //
 //   %w = const : f32[100000, 512]              %w0 = const : f32[65536, 512]
-//   %y = matmul %x, transpose %w        →      %w1 = const : f32[34464, 512]
+//   %y = matmul %x, transpose %w        ->     %w1 = const : f32[34464, 512]
 //                                              %y = concatenate (matmul %x, transpose %w0), (matmul %x, transpose %w1)
 //
 // The cuts depend only on the constant, so a product and a gather of one tied embedding share their parts.
@@ -19,10 +20,10 @@ import type { Candidate, Pattern } from "../pattern.ts";
 // Parts of whole tiles keep their vector loads, and narrow elements still fill whole words.
 const ALIGNMENT = 64;
 
-/** A value that can be had a part at a time along one of its axes. */
+/** A value that can be emitted in parts along one of its axes. */
 interface Divisible {
   /** The most entries of that axis that a part may have. */
-  readonly longest: number;
+  readonly maxLength: number;
   part(b: Emitter, first: number, count: number): Value;
 }
 
@@ -52,7 +53,7 @@ function divideLiteral(literal: Literal, axis: number, limit: number): Divisible
   const extent = shape[axis] as number;
   const row = data.length / extent;
   return {
-    longest: Math.floor((limit * extent) / bytesOf(literal)),
+    maxLength: Math.floor((limit * extent) / bytesOf(literal)),
     part: (b, first, count) =>
       b.op("const", [], {
         dtype,
@@ -72,7 +73,7 @@ function divideReshape(source: Value, shape: Shape, axis: number, limit: number)
   const inner = Number.isInteger(ratio) ? divide(source, sourceAxis, limit) : undefined;
   return (
     inner && {
-      longest: Math.floor(inner.longest / ratio),
+      maxLength: Math.floor(inner.maxLength / ratio),
       part: (b, first, count) => b.reshape(inner.part(b, first * ratio, count * ratio), shape.with(axis, count)),
     }
   );
@@ -93,10 +94,10 @@ function divideBroadcasting(op: Operation, axis: number, limit: number): Divisib
     const varies = own >= 0 && stored[own] !== 1;
     parts[i] = varies ? divide(input, own, limit) : undefined;
     if (!parts[i] && isTooLarge(input, limit)) return undefined;
-    if (varies) parts[i] ??= { longest: Infinity, part: (b, first, count) => b.narrow(input, own, first, count) };
+    if (varies) parts[i] ??= { maxLength: Infinity, part: (b, first, count) => b.narrow(input, own, first, count) };
   }
   return {
-    longest: Math.min(...parts.map((each) => each?.longest ?? Infinity)),
+    maxLength: Math.min(...parts.map((each) => each?.maxLength ?? Infinity)),
     part(b, first, count) {
       const operands = inputs.map((input, i) => parts[i]?.part(b, first, count) ?? input);
       return kind === "broadcast"
@@ -120,17 +121,14 @@ function divide(value: Value, axis: number, limit: number): Divisible | undefine
     kind === "slice" && inputs[0].type.shape[axis] === shape[axis] && (attributes.step as number[])[axis] === 1;
   if (kind !== "transpose" && !keepsAxis) return undefined;
   const inner = divide(inputs[0], keepsAxis ? axis : (attributes.order as number[])[axis], limit);
-  return (
-    inner && {
-      longest: inner.longest,
-      part: (b, first, count) =>
-        b.op(
-          kind,
-          [inner.part(b, first, count)],
-          keepsAxis ? { ...attributes, shape: shape.with(axis, count) } : attributes,
-        ),
-    }
-  );
+  if (!inner) return undefined;
+  return {
+    maxLength: inner.maxLength,
+    part(b, first, count) {
+      const narrowed = keepsAxis ? { ...attributes, shape: shape.with(axis, count) } : attributes;
+      return b.op(kind, [inner.part(b, first, count)], narrowed);
+    },
+  };
 }
 
 interface Split {
@@ -143,9 +141,10 @@ function split(b: Emitter, weight: Value, limit: number): Split | undefined {
   if (!isTooLarge(weight, limit)) return undefined;
   for (const [axis, extent] of weight.type.shape.entries()) {
     const divisible = divide(weight, axis, limit);
-    if (typeof extent !== "number" || !divisible || divisible.longest < 1) continue;
-    const { longest } = divisible;
-    const step = longest - (longest % (longest >= ALIGNMENT ? ALIGNMENT : longest >= 4 ? 4 : 1));
+    if (typeof extent !== "number" || !divisible || divisible.maxLength < 1) continue;
+    const { maxLength } = divisible;
+    const alignment = [ALIGNMENT, 4].find((multiple) => maxLength >= multiple) ?? 1;
+    const step = maxLength - (maxLength % alignment);
     const parts = Array.from({ length: Math.ceil(extent / step) }, (_, i) => {
       const count = Math.min(step, extent - i * step);
       return { first: i * step, count, value: divisible.part(b, i * step, count) };
@@ -155,7 +154,10 @@ function split(b: Emitter, weight: Value, limit: number): Split | undefined {
   return undefined;
 }
 
-/** The product with the factor at `side` in `parts`. Parts of the depth are summed, and any others are joined. */
+/**
+ * Emits a product for each part of the factor at `side`. Results are summed if the depth was cut, and otherwise
+ * concatenated.
+ */
 function splitProduct(b: Emitter, inputs: readonly Value[], side: number, { axis, parts }: Split): Value {
   const other = inputs[1 - side];
   const { shape, dtype } = other.type;
@@ -172,7 +174,7 @@ function splitProduct(b: Emitter, inputs: readonly Value[], side: number, { axis
 }
 
 /** A gather clamps, so each part can be read at any position. The last part that starts at or before it has the element. */
-function splitGather(b: Emitter, { inputs, attributes, results }: Candidate, { axis, parts }: Split): Value {
+function splitGather(b: Emitter, { inputs, attributes, results }: CandidateOp, { axis, parts }: Split): Value {
   const [table, ...positions] = inputs;
   const axes = attributes.axes as number[];
   const { shape } = positions[0].type;

@@ -2,9 +2,11 @@ import { productOf } from "../../ir/dim.ts";
 import { isRealLinalg, type LinalgName } from "../../ops/primitives/composite/linalg.ts";
 import { inline } from "../../ops/walk.ts";
 import type { TargetInfo } from "../../target.ts";
-import type { Candidate, Pattern } from "../pattern.ts";
+import type { CandidateOp, Pattern } from "../pattern.ts";
 
-/** Differentiation is over by now, so a custom rule has nothing left to say. */
+// Inlines the ops that wrap a region: composites, custom derivatives and checkpoints. Fusion works only on primitives.
+
+/** Differentiation is over by now, so only the body matters. A recomputation is left for `inlineRecomputation`. */
 export const inlineCustom: Pattern = {
   name: "InlineCustom",
   kinds: ["checkpoint", "custom_derivative", "custom_linear"],
@@ -14,22 +16,24 @@ export const inlineCustom: Pattern = {
   },
 };
 
-/** Comes after the last merging of duplicates, which would put the kept values back in place of the recomputed ones. */
+/**
+ * This runs after the last `MergeDuplicates`, which would replace the recomputed values by those of the forward pass.
+ */
 export const inlineRecomputation: Pattern = {
   name: "InlineRecomputation",
   kinds: ["checkpoint"],
   rewrite: (b, { regions: [body], inputs }) => inline(b, body, inputs),
 };
 
-/** Fusion works on primitives. */
 export const inlineComposite: Pattern = {
   name: "InlineComposite",
   kinds: ["composite"],
   rewrite: (b, { regions: [body], inputs }) => inline(b, body, inputs),
 };
 
-// For a matrix of up to this many elements the body is as fast as the kernel: it takes a batch in vector lanes, or is part of a routine.
-const TINY: Record<LinalgName, number> = {
+// Up to this many elements in a matrix, the inlined body is as fast as the linalg kernel: it is vectorised across the
+// batch, or becomes part of a routine.
+const TINY_MATRIX_ELEMENTS: Record<LinalgName, number> = {
   "linalg.cholesky": 64,
   "linalg.lu": 16,
   "linalg.triangular_solve": 16,
@@ -39,9 +43,9 @@ const TINY: Record<LinalgName, number> = {
   "linalg.svd": 9,
 };
 
-function isTiny({ attributes, inputs }: Candidate): boolean {
+function isTiny({ attributes, inputs }: CandidateOp): boolean {
   const elements = productOf(inputs[0].type.shape.slice(-2));
-  return typeof elements === "number" && elements <= TINY[attributes.name as LinalgName];
+  return typeof elements === "number" && elements <= TINY_MATRIX_ELEMENTS[attributes.name as LinalgName];
 }
 
 /** `inlineComposite`, except for the composites of linear algebra that `target` has kernels for. */

@@ -5,8 +5,8 @@ import type { Emitter } from "../../ops/emitter.ts";
 import { primitiveOf } from "../../ops/index.ts";
 import { remake, splice } from "../../ops/walk.ts";
 
-// A complex value becomes its two parts, which fuse like any other floats. Where it must be one tensor, as the parameter
-// or result of a function or a region, it is float32 with a last axis of 2: the same bytes.
+// LowerComplex: a complex value becomes its real and imaginary parts, which fuse like any other floats. Where it must
+// be one tensor, as a parameter or a result must, it is float32 with a last axis of 2, which has the same bytes.
 
 interface Parts {
   readonly re: Value;
@@ -20,7 +20,7 @@ type Lowered = Value | Parts;
 const pairsType = (type: TensorType): TensorType =>
   isComplexType(type) ? { dtype: "float32", shape: [...type.shape, 2] } : type;
 
-/** `value`, which has the `pairsType` of `type`. */
+/** Splits `value` into its two parts, if its original `type` was complex. */
 function unpack(b: Emitter, value: Value, type: TensorType): Lowered {
   if (!isComplexType(type)) return value;
   const [re, im] = [0, 1].map((part) => b.reshape(b.narrow(value, type.shape.length, part, 1), type.shape));
@@ -40,14 +40,11 @@ function lowerOperation(b: Emitter, op: Operation, inputs: Lowered[]): Lowered[]
   if (kind === "complex") return [{ re: inputs[0] as Value, im: inputs[1] as Value }];
   if (kind === "real" || kind === "imag") return [(inputs[0] as Parts)[kind === "real" ? "re" : "im"]];
   if (typeof primitiveOf(kind).complex === "function" && inputs.some((x) => "re" in x)) {
-    const [re, im] = (["re", "im"] as const).map((part) =>
-      b.op(
-        kind,
-        inputs.map((x) => ("re" in x ? x[part] : x)),
-        attributes,
-      ),
-    );
-    return [{ re, im }];
+    const onPart = (part: "re" | "im"): Value => {
+      const operands = inputs.map((x) => ("re" in x ? x[part] : x));
+      return b.op(kind, operands, attributes);
+    };
+    return [{ re: onPart("re"), im: onPart("im") }];
   }
   const operands = inputs.map((x) => pack(b, x));
   const pairs = inputs.flatMap((x, i) => ("re" in x ? i : []));

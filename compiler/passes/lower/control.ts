@@ -6,7 +6,13 @@ import { runs } from "../../ops/masks.ts";
 import type { Scan } from "../../ops/primitives/control/scan-form.ts";
 import { rebuild, splice } from "../../ops/walk.ts";
 
-/** A `scan` as a counted loop. Its xs are constants that a counter reads, and its ys are state that is filled in place. */
+// LowerControl: a `scan` becomes a counted loop, which reads its xs by a counter and fills its ys in place:
+//
+//   %c, %ys = scan %c0, %xs { body }     ->     repeat (i = 0, %c = %c0, %ys = empty) {
+//                                                 %c, %y = body(%c, take_row %xs, i)
+//                                                 %ys = put_row %ys, %y, i
+//                                               }
+
 function lowerScan(b: Emitter, { attributes, regions: [step], results }: Operation, inputs: readonly Value[]): Value[] {
   const { constants, carries, length, reverse } = attributes as Scan;
   const [fixed, initial, xs] = runs(inputs, constants, carries);
@@ -30,7 +36,8 @@ function lowerOperation(b: Emitter, op: Operation, inputs: Value[]): Value[] {
   if (op.kind === "scan") return lowerScan(b, op, inputs);
   if (op.kind === "composite") return b.repeat(op, inputs);
   const results = b.repeat(op, inputs, lowerControl);
-  // A check keeps its place among the kernels whether or not anything waits for it, so its readers need not.
+  // A check returns its operand. Its readers use that operand directly, so that they can fuse with its producer. The
+  // check still runs in its place, since it is an effect.
   return op.traits.effect ? inputs.slice(0, 1) : results;
 }
 

@@ -9,11 +9,17 @@ import { CUMULATIVE_REDUCERS, type CumulativeKind, identityOf } from "../../ops/
 import type { TargetInfo } from "../../target.ts";
 import type { Pattern } from "../pattern.ts";
 
-// The totals of blocks are scanned first, in the same way, and then each block is scanned by itself. So a long row gives a
-// GPU many threads, and no float sum takes more than a block of terms in a row. Below, the axis is the middle one of three.
+// LowerCumulative: `cumsum` and its kin become a blocked scan.
+//
+//   x        1 2 3 | 4 5 6 | 7 8
+//   offsets  0     | 6     | 21        the totals of the blocks, scanned in the same way
+//   result   1 3 6 | 10 15 21 | 28 36  `block_prefixes` runs along each block from its offset
+//
+// A long row so gives a GPU many threads, and no float sum adds more than a block of terms in sequence. In this file
+// `x` has the shape `[rows, length, columns]`, and is scanned along its middle axis.
 
-// The lengths of blocks at each level. What is left after the last, 1 entry in 524,288, is one run.
-const BLOCKS = [32, 128, 128];
+// The block length at each level. What remains after the last level, 1 entry in 524,288, is scanned in one run.
+const BLOCK_LENGTHS = [32, 128, 128];
 
 /** The reduction that gives the last prefix. */
 const totalOf = (kind: CumulativeKind): OpKind => kind.replace("cum", "reduce_") as OpKind;
@@ -41,7 +47,7 @@ function withinBlocks(b: Emitter, kind: CumulativeKind, x: Value, block?: number
   return b.op("block_prefixes", [x, offsets], wide ? { ...attributes, wide } : attributes);
 }
 
-const withFirst = (b: Emitter, first: Value, x: Value): Value =>
+const prepend = (b: Emitter, first: Value, x: Value): Value =>
   b.op("pad", [x, first], { low: [0, 1, 0], high: [0, 0, 0], interior: [0, 0, 0] });
 
 /** Each entry of `x`, `times` times over, up to `length` entries in all. */
@@ -66,27 +72,27 @@ function byBlocks(b: Emitter, kind: CumulativeKind, x: Value, [block, ...coarser
   if (isOneRun(x, block)) return withinBlocks(b, kind, x);
   const identity = identityFor(b, kind, x);
   const totals = byBlocks(b, kind, b.op(totalOf(kind), [wholeBlocks(b, x, block)], { axes: [2] }), coarser);
-  return b.op("block_prefixes", [x, withFirst(b, identity, totals)], { combine: CUMULATIVE_REDUCERS[kind], block });
+  return b.op("block_prefixes", [x, prepend(b, identity, totals)], { combine: CUMULATIVE_REDUCERS[kind], block });
 }
 
 /**
- * For sums and products of floats, which round. An entry is `coarse + (fine + own)`: its prefix within its block, and
- * then the offset of each level in turn. Each offset is, to the bit, what the entry before its block had come to at that
- * level. So a sum of positive terms never falls from one block to the next, and it stays level over a zero.
+ * For sums and products of floats, which round. Each entry is its prefix within its block, plus the offset of each
+ * level in turn, finest first. An offset has exactly the bits that the entry before its block had at that level. So a
+ * sum of positive terms never decreases from one block to the next, and adding a zero never changes it.
  */
 function byLevels(b: Emitter, kind: CumulativeKind, x: Value): Value {
-  if (isOneRun(x, BLOCKS[0])) return withinBlocks(b, kind, x);
+  if (isOneRun(x, BLOCK_LENGTHS[0])) return withinBlocks(b, kind, x);
   const identity = identityFor(b, kind, x);
-  let prefixes = withinBlocks(b, kind, x, BLOCKS[0]);
+  let prefixes = withinBlocks(b, kind, x, BLOCK_LENGTHS[0]);
   let result = prefixes;
   let span = 1;
-  for (const [level, block] of BLOCKS.entries()) {
+  for (const [level, block] of BLOCK_LENGTHS.entries()) {
     const blocks = wholeBlocks(b, prefixes, block);
     const totals = b.reshape(b.narrow(blocks, 2, block - 1, 1), blocks.type.shape.toSpliced(2, 1));
-    const coarser = BLOCKS[level + 1];
+    const coarser = BLOCK_LENGTHS[level + 1];
     const isLast = isOneRun(totals, coarser);
     prefixes = withinBlocks(b, kind, totals, isLast ? undefined : coarser);
-    let offsets = withFirst(b, identity, prefixes);
+    let offsets = prepend(b, identity, prefixes);
     if (!isLast) {
       // What lies before a coarser block comes in at the next level.
       const place = b.op("rem", [b.iota([offsets.type.shape[1], 1], 0), coarser]);
@@ -104,15 +110,14 @@ function prefixesOf(b: Emitter, kind: CumulativeKind, x: Value, { execution }: T
   const [, length, columns] = x.type.shape;
   const rounds = isFloat(x.type.dtype) && (kind === "cumsum" || kind === "cumprod");
   if (execution === "loops") {
-    // Where runs go one after another, a row is best taken in one pass. A total in float64 is more accurate than blocks are.
+    // A CPU is fastest with one pass along each row, and a float64 total is more accurate than blocks are.
     if (columns === 1) return withinBlocks(b, kind, x, undefined, rounds);
     // A symbolic length would take every level of blocks, from which integers gain nothing.
     if (typeof length !== "number" && !isFloat(x.type.dtype)) return withinBlocks(b, kind, x);
   }
-  return rounds ? byLevels(b, kind, x) : byBlocks(b, kind, x, BLOCKS);
+  return rounds ? byLevels(b, kind, x) : byBlocks(b, kind, x, BLOCK_LENGTHS);
 }
 
-/** A cumulative op becomes the totals of blocks, and a run along each block. */
 export const lowerCumulative = (target: TargetInfo): Pattern => ({
   name: "LowerCumulative",
   kinds: Object.keys(CUMULATIVE_REDUCERS) as CumulativeKind[],

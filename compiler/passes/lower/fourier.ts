@@ -10,22 +10,28 @@ import { binsOf, weighMirrored } from "../../ops/primitives/fourier/transforms.t
 import { moveAxis } from "../../ops/rules/batching.ts";
 import type { Pattern } from "../pattern.ts";
 
-// All of this works along the last axis. Tables are worked out in float64 and rounded once.
+// LowerFourier: a transform along the last axis becomes a few stages of Stockham's algorithm, one for each radix.
+//
+//   fft of length 96     ->     fft_stage {radix = 8}, fft_stage {radix = 4}, fft_stage {radix = 3}
+//
+// A stage is an ordinary loop nest in which one point stores a whole butterfly, so both targets vectorise it. A length
+// with a large prime factor becomes Bluestein's convolution. A real signal of even length is transformed as a complex
+// one of half that length. Roots of unity are constants, computed in float64 and rounded once.
 
 type Signal = Parts<Value>;
 
 const lengthOf = (x: Value): number => x.type.shape.at(-1) as number;
-const each = ([re, im]: Signal, change: (part: Value) => Value): Signal => [change(re), change(im)];
-const cut = (b: Emitter, x: Value, first: number, count: number): Value =>
+const mapParts = ([re, im]: Signal, change: (part: Value) => Value): Signal => [change(re), change(im)];
+const sliceLast = (b: Emitter, x: Value, first: number, count: number): Value =>
   b.narrow(x, x.type.shape.length - 1, first, count);
 
-/** `x` from position `first` on in a line of `length` zeros. */
-function placed(b: Emitter, x: Value, first: number, length: number): Value {
+/** Pads `x` with zeros to `length`, with `first` of them in front. */
+function padTo(b: Emitter, x: Value, first: number, length: number): Value {
   const none = x.type.shape.map(() => 0);
   return b.pad(x, { low: none.with(-1, first), high: none.with(-1, length - first - lengthOf(x)), interior: none });
 }
 
-function table(b: Emitter, [re, im]: Line, dtype: DType): Value {
+function tableConstant(b: Emitter, [re, im]: Line, dtype: DType): Value {
   const both = new Float64Array(2 * re.length);
   both.set(re);
   both.set(im, re.length);
@@ -39,7 +45,10 @@ function partsOf(b: Emitter, both: Value): Signal {
   return [part(0), part(1)];
 }
 
-/** Twos go together by up to three, since a larger butterfly spills registers. The first radix should fill a vector. */
+/**
+ * Factors of 2 are grouped into radices of at most 8, since a larger butterfly spills registers. The first radix should
+ * fill a vector.
+ */
 function radicesOf(length: number): number[] {
   const factors = primeFactors(length);
   const twos = factors.lastIndexOf(2) + 1;
@@ -53,7 +62,7 @@ function byStages(b: Emitter, x: Signal): Signal {
   let signal = x;
   let done = 1;
   for (const radix of radicesOf(lengthOf(x[0]))) {
-    const roots = table(b, stageTable(radix, done), x[0].type.dtype);
+    const roots = tableConstant(b, stageTable(radix, done), x[0].type.dtype);
     signal = partsOf(b, b.op("fft_stage", [...signal, roots], { radix, done }));
     done *= radix;
   }
@@ -61,34 +70,37 @@ function byStages(b: Emitter, x: Signal): Signal {
 }
 
 /** Bluestein's algorithm: a convolution, by two transforms of a length that has only small factors. */
-function byConvolution(b: Emitter, x: Signal): Signal {
+function byBluestein(b: Emitter, x: Signal): Signal {
   const length = lengthOf(x[0]);
   const padded = Math.min(...[1, 3, 5, 7].map((odd) => odd * 2 ** Math.ceil(Math.log2((2 * length - 1) / odd))));
   const tables = chirpTables(length, padded);
-  const [chirp, filter] = [tables.chirp, tables.filter].map((line) => partsOf(b, table(b, line, x[0].type.dtype)));
+  const { dtype } = x[0].type;
+  const chirp = partsOf(b, tableConstant(b, tables.chirp, dtype));
+  const filter = partsOf(b, tableConstant(b, tables.filter, dtype));
   const times = ([re, im]: Signal, [cos, sin]: Signal): Signal => [
     b.sub(b.mul(re, cos), b.mul(im, sin)),
     b.add(b.mul(re, sin), b.mul(im, cos)),
   ];
-  const lengthened = each(times(x, chirp), (part) => placed(b, part, 0, padded));
+  const lengthened = mapParts(times(x, chirp), (part) => padTo(b, part, 0, padded));
+  // Swapping the real and imaginary parts before and after a transform inverts it.
   const convolved = swapped(byStages(b, swapped(times(byStages(b, lengthened), filter))));
-  const shortened = each(convolved, (part) => cut(b, part, 0, length));
+  const shortened = mapParts(convolved, (part) => sliceLast(b, part, 0, length));
   return times(shortened, chirp);
 }
 
 const transform = (b: Emitter, x: Signal): Signal =>
-  primeFactors(lengthOf(x[0])).every((factor) => factor <= LARGEST_RADIX) ? byStages(b, x) : byConvolution(b, x);
+  primeFactors(lengthOf(x[0])).every((factor) => factor <= LARGEST_RADIX) ? byStages(b, x) : byBluestein(b, x);
 
 const mirrored = (b: Emitter, x: Signal, half: number, inverse: boolean): Signal =>
-  partsOf(b, b.op("fft_mirror", [...x, table(b, mirrorTable(half), x[0].type.dtype)], { inverse }));
+  partsOf(b, b.op("fft_mirror", [...x, tableConstant(b, mirrorTable(half), x[0].type.dtype)], { inverse }));
 
 /** The imaginary parts of a half spectrum, with exactly 0 in the first bin. */
 const realAtZero = (b: Emitter, im: Value): Value => b.select(b.eq(b.iota([lengthOf(im)], 0), 0), 0, im);
 
-function fromReal(b: Emitter, x: Value): Signal {
+function realTransform(b: Emitter, x: Value): Signal {
   const length = lengthOf(x);
   if (length % 2 === 1) {
-    const [re, im] = each(transform(b, [x, b.zeros(x.type)]), (part) => cut(b, part, 0, binsOf(length)));
+    const [re, im] = mapParts(transform(b, [x, b.zeros(x.type)]), (part) => sliceLast(b, part, 0, binsOf(length)));
     return [re, realAtZero(b, im)];
   }
   const batch = x.type.shape.slice(0, -1);
@@ -96,18 +108,17 @@ function fromReal(b: Emitter, x: Value): Signal {
   return mirrored(b, transform(b, partsOf(b, pairs)), length / 2, false);
 }
 
-function toReal(b: Emitter, [re, im]: Signal, shape: Shape): Value {
+function inverseRealTransform(b: Emitter, [re, im]: Signal, shape: Shape): Value {
   const length = shape.at(-1) as number;
   if (length % 2 === 1) {
-    const [cosines, sines] = weighMirrored(b, [re, realAtZero(b, im)], length, 2).map((x) => placed(b, x, 0, length));
+    const [cosines, sines] = weighMirrored(b, [re, realAtZero(b, im)], length, 2).map((x) => padTo(b, x, 0, length));
     return transform(b, [sines, cosines])[1];
   }
   const halves = transform(b, mirrored(b, [re, im], length / 2, true));
-  const columns = each(halves, (part) => b.reshape(part, [...part.type.shape, 1]));
+  const columns = mapParts(halves, (part) => b.reshape(part, [...part.type.shape, 1]));
   return b.reshape(b.op("concatenate", columns, { axis: shape.length }), shape);
 }
 
-/** A Fourier transform becomes a few passes over memory, each of them small butterflies. */
 export const lowerFourier: Pattern = {
   name: "LowerFourier",
   kinds: ["fft", "rfft", "irfft"],
@@ -115,7 +126,7 @@ export const lowerFourier: Pattern = {
     if (sizeOf(re.type) === 0) return results.map(({ type }) => b.zeros(type));
     const length = lengthOf(kind === "irfft" ? results[0] : re);
     checkLimit(length, LIMITS.fourierLength, () => `${kind} has the length ${length}`, "", b.origin.location);
-    if (kind === "irfft") return [toReal(b, [re, im], results[0].type.shape)];
-    return kind === "rfft" ? fromReal(b, re) : transform(b, [re, im]);
+    if (kind === "irfft") return [inverseRealTransform(b, [re, im], results[0].type.shape)];
+    return kind === "rfft" ? realTransform(b, re) : transform(b, [re, im]);
   },
 };

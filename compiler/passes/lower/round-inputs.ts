@@ -3,8 +3,8 @@ import type { Graph } from "../../ir/graph.ts";
 import { inline, remake } from "../../ops/walk.ts";
 
 /**
- * `graph` with each 16-bit float parameter rounded first, for callers who pass it as any float32. It comes after all
- * simplification, which takes a conversion to the same dtype for nothing.
+ * Returns `graph` with each 16-bit float parameter rounded on entry, for callers that may pass any float32. It must run
+ * after all simplification, which would drop a conversion to the same dtype.
  */
 export function roundInputs(graph: Graph): Graph {
   if (!graph.parameters.some(({ type }) => isHalf(type.dtype))) return graph;

@@ -1,21 +1,27 @@
 import type { Dim } from "../../ir/dim.ts";
 import { isFloat } from "../../ir/dtype.ts";
-import type { Graph, Value } from "../../ir/graph.ts";
+import type { Value } from "../../ir/graph.ts";
 import { sizeOf, type TensorType } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { permuted } from "../../ops/primitives/sort.ts";
-import { buildRegion } from "../../ops/regions.ts";
 import { moveAxis } from "../../ops/rules/batching.ts";
+import { newRegion } from "../helpers.ts";
 import type { Pattern } from "../pattern.ts";
 
-// A sort finds the order of its keys, and then gathers each operand by it. Ties are settled by position, which makes
-// any method stable. Below, the axis to sort is the first, so that neighbouring lines share vectors.
+// LowerSort: a sort computes the permutation that orders its keys, and then gathers each operand by it. A short axis is
+// ranked by comparing all pairs, and a long one goes through a bitonic network. Ties are broken by position, which
+// makes both stable.
+//
+// In this file the sorted axis is moved to the front, so that neighbouring lines share vectors.
 
 // Up to this length, comparing all pairs in two kernels is quicker than the passes of any other method.
-export const SHORT_AXIS = 64;
+export const MAX_SHORT_SORT = 64;
 
-/** Keys that integer comparisons order rightly, whatever the device makes of NaN and subnormals. */
-export function comparable(b: Emitter, keys: Value): Value {
+/**
+ * Maps float keys to integers of the same order, with NaN last. The order then does not depend on how a device treats
+ * NaN and subnormals.
+ */
+export function toComparableKeys(b: Emitter, keys: Value): Value {
   if (!isFloat(keys.type.dtype)) return keys;
   const wide = keys.type.dtype === "float64";
   const dtype = wide ? "int64" : "int32";
@@ -25,7 +31,7 @@ export function comparable(b: Emitter, keys: Value): Value {
   return b.select(b.op("is_nan", [keys]), highest, b.select(b.op("lt", [bits, 0]), b.neg(magnitude), magnitude));
 }
 
-/** Keys, and where each stood at first. */
+/** Keys, and the original position of each. */
 type Entries = readonly [keys: Value, origins: Value];
 
 const precedes = (b: Emitter, [keys, origins]: Entries, [otherKeys, otherOrigins]: Entries): Value =>
@@ -57,17 +63,6 @@ function exchange(b: Emitter, entries: Entries, mask: Value): Value[] {
   return [b.select(swaps, keys, entries[0]), b.select(swaps, origins, entries[1])];
 }
 
-const region = (
-  outer: Emitter,
-  name: string,
-  types: readonly TensorType[],
-  body: (b: Emitter, inputs: Value[]) => Value[],
-): Graph =>
-  buildRegion(outer.header(name), [types], (b, inputs) => {
-    b.origin = outer.origin;
-    return body(b, inputs);
-  });
-
 /** Sorted runs are merged in pairs: one pass that mirrors the second of them, then passes at halving distances. */
 function masksFor(length: number): Int32Array {
   const masks: number[] = [];
@@ -78,26 +73,25 @@ function masksFor(length: number): Int32Array {
   return Int32Array.from(masks);
 }
 
-/** A counted loop, which a GPU can run without reporting back. */
+/** For a static length the network is a counted loop, which a GPU runs without reading a condition back. */
 function orderByStaticNetwork(outer: Emitter, entries: Entries, length: number): Value {
   const data = masksFor(length);
   const masks = outer.op("const", [], { dtype: "int32", shape: [data.length], data });
   const types: TensorType[] = [...entries.map(({ type }) => type), { dtype: "int32", shape: [] }];
-  const pass = region(outer, "sort_pass", types, (b, [keys, origins, mask]) => exchange(b, [keys, origins], mask));
-  return outer.emit("scan", [...entries, masks], { constants: 0, carries: 2, length: data.length, reverse: false }, [
-    pass,
-  ])[1];
+  const pass = newRegion(outer, "sort_pass", [types], (b, [keys, origins, mask]) => exchange(b, [keys, origins], mask));
+  const scan = { constants: 0, carries: 2, length: data.length, reverse: false };
+  return outer.emit("scan", [...entries, masks], scan, [pass])[1];
 }
 
-/** The same passes, with the masks of `masksFor` worked out as the loop goes. */
+/** For a symbolic length it is a `while`, which computes the masks of `masksFor` as it goes. */
 function orderBySymbolicNetwork(outer: Emitter, entries: Entries, length: Dim): Value {
   const one = outer.scalar(1, "int32");
   const state = [...entries, one, one];
   const types = state.map(({ type }) => type);
-  const unsorted = region(outer, "sort_condition", types, (b, [, , run]) => [
+  const unsorted = newRegion(outer, "sort_condition", [types], (b, [, , run]) => [
     b.op("lt", [run, b.op("dim", [], { size: length })]),
   ]);
-  const pass = region(outer, "sort_pass", types, (b, [keys, origins, run, mask]) => {
+  const pass = newRegion(outer, "sort_pass", [types], (b, [keys, origins, run, mask]) => {
     const distance = b.op("shift_right_logical", [b.op("min", [mask, run]), 1]);
     const merged = b.eq(distance, 0);
     const next = [b.select(merged, b.mul(run, 2), run), b.select(merged, b.sub(b.mul(run, 4), 1), distance)];
@@ -110,7 +104,9 @@ function orderOf(b: Emitter, keys: Value): Value {
   const { shape } = keys.type;
   const [length] = shape;
   if (typeof length !== "number") return orderBySymbolicNetwork(b, [keys, b.iota(shape, 0)], length);
-  return length <= SHORT_AXIS ? orderByCounting(b, keys) : orderByStaticNetwork(b, [keys, b.iota(shape, 0)], length);
+  return length <= MAX_SHORT_SORT
+    ? orderByCounting(b, keys)
+    : orderByStaticNetwork(b, [keys, b.iota(shape, 0)], length);
 }
 
 /** A sort as comparisons and gathers, which any target can run. */
@@ -121,7 +117,7 @@ export const lowerSort: Pattern = {
     const [keys] = inputs;
     const axis = attributes.axis as number;
     if (keys.type.shape[axis] === 1 || sizeOf(keys.type) === 0) return inputs;
-    const order = moveAxis(b, orderOf(b, moveAxis(b, comparable(b, keys), axis, 0)), 0, axis);
+    const order = moveAxis(b, orderOf(b, moveAxis(b, toComparableKeys(b, keys), axis, 0)), 0, axis);
     return inputs.map((x) => permuted(b, x, order, axis));
   },
 };

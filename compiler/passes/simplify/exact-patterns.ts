@@ -2,14 +2,14 @@ import { isFloat } from "../../ir/dtype.ts";
 import type { Operation, Value } from "../../ir/graph.ts";
 import { pick, sameType } from "../../ir/types.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
-import { any, type Candidate, filledWith, named, op, type Pattern, pattern } from "../pattern.ts";
+import { any, type CandidateOp, filledWith, named, op, type Pattern, pattern } from "../pattern.ts";
 
 // Every pattern here is exact: it changes no result, NaN, infinity and the sign of zero included. That rules out
 // `x * 0 → 0`, `x + 0 → x` on floats (-0 + 0 is 0), and regrouping `(x * a) * b`.
 
 const x = any("x");
-const typeOf = (root: Candidate) => root.results[0].type;
-const orderOf = (transpose: Candidate): number[] => transpose.attributes.order as number[];
+const typeOf = (root: CandidateOp) => root.results[0].type;
+const orderOf = (transpose: CandidateOp): number[] => transpose.attributes.order as number[];
 
 const dropIdentityOperand = pattern(
   "DropIdentityOperand",
@@ -39,8 +39,8 @@ const divideByPowerOfTwo = pattern("DivideByPowerOfTwo", op("div", x, any("divis
   const data = literalOf(divisor)?.data;
   if (!isFloat(x.type.dtype) || data?.length !== 1) return undefined;
   const exponent = Math.round(Math.log2(Math.abs(data[0])));
-  if (!(Math.abs(exponent) <= (x.type.dtype === "float16" ? 14 : 126)) || 2 ** exponent !== Math.abs(data[0]))
-    return undefined;
+  const maxExponent = x.type.dtype === "float16" ? 14 : 126;
+  if (!(Math.abs(exponent) <= maxExponent) || 2 ** exponent !== Math.abs(data[0])) return undefined;
   return b.broadcast(b.mul(x, 1 / data[0]), typeOf(root).shape);
 });
 
@@ -56,7 +56,10 @@ const mergeReshapes = pattern("MergeReshapes", op("reshape", op("reshape", x)), 
   b.reshape(x, typeOf(root).shape),
 );
 
-/** A broadcast of `[n]` to `[1]` must stay: it says that `n` is 1, and only a literal 1 is stretched. */
+/**
+ * An inner broadcast of `[n]` to `[1]` must stay. It states that `n` is 1, and only a literal 1 can be broadcast
+ * further.
+ */
 const mergeBroadcasts = pattern(
   "MergeBroadcasts",
   op("broadcast", named("inner", op("broadcast", x))),

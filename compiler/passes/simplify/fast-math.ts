@@ -12,7 +12,7 @@ import type { Pass } from "../pass.ts";
 import { any, filledWith, named, type OpMatcher, op, type Pattern, pattern, type ValueMatcher } from "../pattern.ts";
 import { applyPatterns } from "../rewriter.ts";
 import { removeStopGradient } from "./cleanup-patterns.ts";
-import { constantBehind, dataOf, storedSize } from "./fold-constants.ts";
+import { constantBehind, constantData, storedSize } from "./fold-constants.ts";
 
 // These patterns hold for real numbers but not for floats: each may round differently, or lose a NaN, an infinity or the
 // sign of a zero. Only the option `fastMath` applies them.
@@ -25,7 +25,7 @@ const constant = <Name extends string>(name: Name): ValueMatcher<Name> =>
 const variable = <Name extends string>(name: Name): ValueMatcher<Name> =>
   named(name, { matchValue: (value) => !isConstant(value) } as ValueMatcher<never>);
 
-const eitherWay = <A extends string, B extends string>(kind: OpKind, p: ValueMatcher<A>, q: ValueMatcher<B>) =>
+const commutative = <A extends string, B extends string>(kind: OpKind, p: ValueMatcher<A>, q: ValueMatcher<B>) =>
   [op(kind, p, q), op(kind, q, p)] as OpMatcher<A | B>[];
 
 /** A pattern for floats, whose result is broadcast to the shape of what it replaces. */
@@ -38,16 +38,18 @@ const inexact: typeof pattern = (name, source, result) => ({
   fastMath: true,
 });
 
-/** The least and the greatest size of a normal number. */
+/** Returns the least and the greatest magnitude of a normal float of this dtype. */
 const normalRange = ({ type }: Value): number[] =>
   type.dtype === "float16" ? [2 ** -14, 65504] : [2 ** -126, 2 ** 127];
 
-/** The least and the greatest size among the elements of a constant, zeros aside. */
-function sizeRange(value: Value): number[] {
+/** Returns the least and the greatest magnitude among the nonzero elements of a constant. */
+function magnitudeRange(value: Value): number[] {
   let least = Infinity;
   let most = 0;
   for (const element of literalOf(constantBehind(value) as Value)?.data ?? []) {
-    if (element !== 0) [least, most] = [Math.min(least, Math.abs(element)), Math.max(most, Math.abs(element))];
+    if (element === 0) continue;
+    least = Math.min(least, Math.abs(element));
+    most = Math.max(most, Math.abs(element));
   }
   return [least, most];
 }
@@ -55,8 +57,8 @@ function sizeRange(value: Value): number[] {
 /** Whether two constants can be made one that is no larger than either, and does not overflow. */
 function canMerge(p: Value, q: Value, kind: "add" | "mul"): boolean {
   const [, highest] = normalRange(p);
-  const [, mostP] = sizeRange(p);
-  const [, mostQ] = sizeRange(q);
+  const [, mostP] = magnitudeRange(p);
+  const [, mostQ] = magnitudeRange(q);
   const covers = ({ type: { shape } }: Value, { type }: Value): boolean =>
     type.shape.every((size, axis) => size === 1 || size === shape.at(axis - type.shape.length));
   return (covers(p, q) || covers(q, p)) && (kind === "add" ? mostP + mostQ : mostP * mostQ) <= highest;
@@ -66,15 +68,15 @@ const x = variable("x");
 const first = constant("first");
 const second = constant("second");
 
-const multiplyByZero = inexact("MultiplyByZero", eitherWay("mul", any("x"), filledWith(0)), ({ x }, b) =>
+const multiplyByZero = inexact("MultiplyByZero", commutative("mul", any("x"), filledWith(0)), ({ x }, b) =>
   b.scalar(0, x.type.dtype),
 );
 
-const dropFloatZero = inexact("DropFloatZero", eitherWay("add", any("x"), filledWith(0)), ({ x }) => x);
+const dropFloatZero = inexact("DropFloatZero", commutative("add", any("x"), filledWith(0)), ({ x }) => x);
 
 const divideByConstant = inexact("DivideByConstant", op("div", x, first), ({ x, first }, b) => {
   const [lowest] = normalRange(x);
-  const [least, most] = sizeRange(first);
+  const [least, most] = magnitudeRange(first);
   return least >= lowest && most <= 1 / lowest ? b.mul(x, b.div(1, first)) : undefined;
 });
 
@@ -90,10 +92,10 @@ const PRODUCTS = kindsWhere(({ product }) => product);
 
 /** `outer(inner(x, first), second)`, with the operands of each in either order. */
 const chain = (outer: OpKind, inner: OpKind) =>
-  eitherWay(inner, x, first).flatMap((operand) => eitherWay(outer, operand, second));
+  commutative(inner, x, first).flatMap((operand) => commutative(outer, operand, second));
 
 const mergeScales = inexact("MergeScales", chain("mul", "mul"), ({ x, first, second }, b) => {
-  const staysNormal = sizeRange(first)[0] * sizeRange(second)[0] >= normalRange(x)[0];
+  const staysNormal = magnitudeRange(first)[0] * magnitudeRange(second)[0] >= normalRange(x)[0];
   return staysNormal && canMerge(first, second, "mul") ? b.mul(x, b.mul(first, second)) : undefined;
 });
 
@@ -104,7 +106,7 @@ const mergeShifts = inexact("MergeShifts", chain("add", "add"), ({ x, first, sec
 /** With the scales of a chain before its shifts, each kind can merge. */
 const scaleBeforeShift = inexact(
   "ScaleBeforeShift",
-  [...chain("mul", "add"), ...eitherWay("mul", op("sub", x, first), second)],
+  [...chain("mul", "add"), ...commutative("mul", op("sub", x, first), second)],
   ({ x, first, second }, b, { inputs }) => {
     if (!canMerge(first, second, "mul")) return undefined;
     const shift = b.mul(first, second);
@@ -114,14 +116,14 @@ const scaleBeforeShift = inexact(
 
 /** `weights` with each entry of the last axis scaled. It is worked out here, since a large op would not be folded. */
 function scaled(b: Emitter, weights: Value, scale: Value): Value {
-  const { data, ...type } = dataOf(weights);
-  const factors = dataOf(scale).data;
+  const { data, ...type } = constantData(weights);
+  const factors = constantData(scale).data;
   return b.op("const", [], { ...type, data: data.map((weight, i) => weight * factors[i % factors.length]) });
 }
 
 const scaleWeights = inexact(
   "ScaleWeights",
-  PRODUCTS.flatMap((kind) => eitherWay("mul", named("product", op(kind, x, first)), second)),
+  PRODUCTS.flatMap((kind) => commutative("mul", named("product", op(kind, x, first)), second)),
   ({ product, x, first, second }, b) => {
     const count = elementCount(second.type.shape as number[]);
     const isByColumn = count === 1 || (count === second.type.shape.at(-1) && count === first.type.shape.at(-1));
@@ -144,14 +146,17 @@ const FAST_MATH_PATTERNS: readonly Pattern[] = [
 ];
 
 /** The ops that the patterns above merge into their readers. */
-const MERGED = new Set<OpKind>(["add", "sub", "mul", "div", ...PRODUCTS]);
+const MERGEABLE_KINDS = new Set<OpKind>(["add", "sub", "mul", "div", ...PRODUCTS]);
 
-/** `graph` with a barrier after each op that has several readers. Merged into one of them, it would be done twice. */
-function withSharedHidden(graph: Graph): Graph {
+/**
+ * Hides each op that has several readers from the patterns, behind a `stop_gradient`. If it were merged into one
+ * reader, it would be computed twice.
+ */
+function withBarriersAfterShared(graph: Graph): Graph {
   const uses = useCounts(graph);
   return rebuild(graph, (b, { kind, attributes, regions, results }, inputs) => {
-    const made = b.emit(kind, inputs, attributes, regions.map(withSharedHidden));
-    const merges = MERGED.has(kind) && isFloat(made[0].type.dtype);
+    const made = b.emit(kind, inputs, attributes, regions.map(withBarriersAfterShared));
+    const merges = MERGEABLE_KINDS.has(kind) && isFloat(made[0].type.dtype);
     return merges && (uses.get(results[0]) ?? 0) > 1 ? [b.op("stop_gradient", made)] : made;
   });
 }
@@ -161,7 +166,7 @@ export const fastMath = ({ patterns: exact = [] }: Pass): Pass => ({
   name: "FastMath",
   patterns: FAST_MATH_PATTERNS,
   run(graph, fired) {
-    const rewritten = applyPatterns(withSharedHidden(graph), [...exact, ...FAST_MATH_PATTERNS], fired);
+    const rewritten = applyPatterns(withBarriersAfterShared(graph), [...exact, ...FAST_MATH_PATTERNS], fired);
     return applyPatterns(rewritten, [removeStopGradient]);
   },
 });

@@ -1,7 +1,7 @@
 import { elementCount, type TensorData } from "../../../runtime/arrays.ts";
 import { dimsIn } from "../../ir/attributes.ts";
 import { DTYPES, type DType, isInteger } from "../../ir/dtype.ts";
-import type { Operation, Value } from "../../ir/graph.ts";
+import { type Operation, typesOf, type Value } from "../../ir/graph.ts";
 import { allOperations, hasEffect, hasLoop } from "../../ir/operations.ts";
 import { INLINE_LIMIT } from "../../ir/text/printer.ts";
 import { isComplexType, isStatic, sizeOf } from "../../ir/types.ts";
@@ -12,54 +12,61 @@ import type { StaticType } from "../../ops/primitive.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
 import { widensHalves } from "../../ops/primitives/dequantize.ts";
 import { broadcastData } from "../../ops/rules/strided.ts";
-import { LEAST_ENCODED } from "../encodings/stored.ts";
-import type { Candidate, Pattern } from "../pattern.ts";
+import { MIN_ENCODED_ELEMENTS } from "../encodings/stored.ts";
+import type { CandidateOp, Pattern } from "../pattern.ts";
 
 // The reference evaluator does this many steps in about half a second.
 export const MAX_WORK = 2 ** 26;
 
-const FILTER_RANK = 4;
+const CONV_FILTER_RANK = 4;
 
-export const hasSymbols = ({ attributes }: Candidate): boolean => dimsIn(attributes).length > 0;
+export const hasSymbols = ({ attributes }: CandidateOp): boolean => dimsIn(attributes).length > 0;
 
-/** Weights are narrow so that they are small, which they would not be with their wider copies beside them. */
+/** Folding such a conversion would store a wide copy of a weight that was made narrow to save memory. */
 const widensIntegers = (from: DType, to: DType): boolean =>
   isInteger(from) && DTYPES[from].bits < 32 && DTYPES[to].bits > DTYPES[from].bits;
 
+/** Estimates how many steps the reference evaluator takes for `op`, whose shapes must be static. */
+export function evaluationWork({ kind, inputs, attributes, results }: CandidateOp): number {
+  const output = results[0].type as StaticType;
+  const lowering = primitiveOf(kind).lower?.({ inputs: typesOf(inputs), output, attributes });
+  const reduced = lowering && "over" in lowering ? elementCount(lowering.over as number[]) : 1;
+  return elementCount(output.shape) * reduced;
+}
+
 /** Whether the result is better stored than computed. */
-function worthFolding(candidate: Candidate): boolean {
-  const { kind, traits, inputs, attributes, results } = candidate;
+function worthFolding(candidate: CandidateOp): boolean {
+  const { kind, traits, inputs, results } = candidate;
   const output = results[0].type as StaticType;
   const size = elementCount(output.shape);
   if (kind === "convert" && size > INLINE_LIMIT && widensIntegers(inputs[0].type.dtype, output.dtype)) return false;
-  if (size >= LEAST_ENCODED && widensHalves(candidate)) return false;
-  // However small a filter is, as floats it would keep its convolution from being taken in integers.
-  if (kind === "dequantize") return size <= INLINE_LIMIT && output.shape.length < FILTER_RANK;
-  // A view costs nothing where it is read. Folded, it would be a second copy of a weight, or a fill spelled out.
+  if (size >= MIN_ENCODED_ELEMENTS && widensHalves(candidate)) return false;
+  // A folded filter would be floats, however small, and `MultiplyInIntegers` could no longer match its convolution.
+  if (kind === "dequantize") return size <= INLINE_LIMIT && output.shape.length < CONV_FILTER_RANK;
+  // A view costs nothing where it is read. Folding it would copy a weight, or expand a broadcast.
   if (traits.view) return size === 1;
-  const lowering = primitiveOf(kind).lower?.({ inputs: inputs.map((input) => input.type), output, attributes });
-  const steps = lowering && "over" in lowering ? elementCount(lowering.over as number[]) : 1;
+
   const stored = inputs.reduce((most, input) => Math.max(most, storedSize(input)), INLINE_LIMIT);
-  return size <= stored && size * steps <= MAX_WORK;
+  return size <= stored && evaluationWork(candidate) <= MAX_WORK;
 }
 
 /** The constant that `value` is, or that it is a short chain of views of. Widening 16-bit floats counts as one. */
 export function constantBehind(value: Value, views = 5): Value | undefined {
   if (literalOf(value)) return value;
   const { producer } = value;
-  return producer && (producer.traits.layout || widensHalves(producer)) && views > 0 && !hasSymbols(producer)
-    ? constantBehind(producer.inputs[0], views - 1)
-    : undefined;
+  if (!producer || views === 0 || !(producer.traits.layout || widensHalves(producer))) return undefined;
+  return hasSymbols(producer) ? undefined : constantBehind(producer.inputs[0], views - 1);
 }
 
 export const storedSize = (value: Value): number => literalOf(constantBehind(value) as Value)?.data.length ?? 0;
 
-export function dataOf(value: Value): TensorData {
+/** Returns the elements of `value`, which must be a constant or a view of one. */
+export function constantData(value: Value): TensorData {
   const type = value.type as StaticType;
   const literal = literalOf(value);
   if (literal) return { ...type, data: broadcastData({ ...type, data: literal.data }, type.shape) };
   const view = value.producer as Operation;
-  return evaluate(view, view.inputs.map(dataOf), [type])[0];
+  return evaluate(view, view.inputs.map(constantData), [type])[0];
 }
 
 /** `value` as a constant of its own, if it is a rearrangement of one. */
@@ -67,12 +74,14 @@ export function storedConstant(b: Emitter, value: Value): Value {
   const source = constantBehind(value);
   if (!source || source === value || storedSize(value) !== sizeOf(value.type)) return value;
   // Widened 16-bit floats keep their dtype, so that an artefact still holds them in 16 bits.
-  return b.convert(b.op("const", [], { ...dataOf(value), dtype: source.type.dtype }), value.type.dtype);
+  return b.convert(b.op("const", [], { ...constantData(value), dtype: source.type.dtype }), value.type.dtype);
 }
 
 const isSmall = ({ type: { shape } }: Value): boolean => isStatic(shape) && elementCount(shape) <= MAX_WORK;
 
-/** Whether `dataOf` spells out nothing large on the way to `value`, as it would for a slice of a broadcast. */
+/**
+ * Whether `constantData` can evaluate `value` without a large intermediate, which a slice of a broadcast would need.
+ */
 const staysSmall = (value: Value): boolean =>
   isSmall(value) && (Boolean(literalOf(value)) || staysSmall((value.producer as Operation).inputs[0]));
 
@@ -90,7 +99,7 @@ export const foldConstants: Pattern = {
     if (!inner.every((op) => op.results.every(isSmall))) return undefined;
     // The scores of attention may be far larger than its operands. Its parts are folded once it is lowered.
     if ([candidate, ...inner].some(({ kind }) => kind === "attention")) return undefined;
-    const [result] = evaluate(candidate, inputs.map(dataOf), [results[0].type as StaticType]);
+    const [result] = evaluate(candidate, inputs.map(constantData), [results[0].type as StaticType]);
     return [b.op("const", [], { ...result })];
   },
 };

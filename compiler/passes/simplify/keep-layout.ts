@@ -4,44 +4,54 @@ import type { Emitter } from "../../ops/emitter.ts";
 import { remake, splice } from "../../ops/walk.ts";
 import { storedConstant } from "./fold-constants.ts";
 
-// `conv` is channels last, and a channels-first network has a transpose on each side of every one. A transpose is a
-// view, but the ops between two convolutions would store their results in the other order. So what follows a convolution
-// is kept in its layout, with the transpose put off for as long as the ops do not mind, until it meets its inverse.
+// KeepLayout: `conv` is channels last, so a channels-first network has a transpose on each side of every convolution. A
+// transpose is only a view, but the ops between two convolutions would store their results channels first. So this pass
+// sinks each transpose that follows a convolution past those ops, until it meets its inverse:
+//
+//   %0 = conv %x, %w                %0 = conv %x, %w
+//   %1 = transpose %0               %1 = max %0, 0
+//   %2 = max %1, 0            ->    %2 = conv %1, %w
+//   %3 = transpose %2
+//   %4 = conv %3, %w
 
-/** A value that is `stored` transposed by `order`. */
-interface Laid {
+/** Stands for `transpose(stored, order)`, whose transpose has not been emitted yet. */
+interface LazyTranspose {
   readonly stored: Value;
   readonly order: readonly number[];
-  /** Whether it comes from a convolution. Only then is a transpose put off. */
-  readonly follows: boolean;
 }
 
-type Moved = Omit<Laid, "follows">;
+interface TrackedLayout extends LazyTranspose {
+  /** Whether the value derives from a convolution. Only then is a transpose delayed. */
+  readonly afterConv: boolean;
+}
 
-const asItIs = (stored: Value): Moved => ({ stored, order: axesOf(stored.type.shape) });
-const isTransposed = ({ order }: Moved): boolean => order.some((axis, i) => axis !== i);
-const restored = (b: Emitter, { stored, order }: Moved): Value => b.transpose(stored, order);
+const untransposed = (stored: Value): LazyTranspose => ({ stored, order: axesOf(stored.type.shape) });
+const isTransposed = ({ order }: LazyTranspose): boolean => order.some((axis, i) => axis !== i);
+const materialize = (b: Emitter, { stored, order }: LazyTranspose): Value => b.transpose(stored, order);
 
-/** A list with an entry for each axis of the value, as one for the axes of what is stored. */
+/** Reorders a list that has an entry for each axis of the value to match the axes of `stored`. */
 const inStoredOrder = <T>(entries: readonly T[], order: readonly number[]): T[] =>
   pick(entries, invertPermutation(order));
 
-/** The layout that the operands of an elementwise op agree on. Smaller ones are repeated anyway, and have no say. */
-function sharedOrder(op: Operation, inputs: readonly Laid[]): readonly number[] | undefined {
+/**
+ * Returns the layout that the full-size operands of an elementwise op share, if any. Broadcast operands can take any
+ * layout.
+ */
+function sharedOrder(op: Operation, inputs: readonly TrackedLayout[]): readonly number[] | undefined {
   const { type } = op.results[0];
   const full = inputs.filter((_, i) => sizeOf(op.inputs[i].type) === sizeOf(type));
   const order = full[0]?.order;
   return order?.length === type.shape.length && full.every((x) => sameShape(x.order, order)) ? order : undefined;
 }
 
-function elementwise(b: Emitter, op: Operation, inputs: readonly Laid[]): Moved | undefined {
+function elementwise(b: Emitter, op: Operation, inputs: readonly TrackedLayout[]): LazyTranspose | undefined {
   const order = sharedOrder(op, inputs);
   if (!order) return undefined;
   const operands = inputs.map((input, i) => {
     const { shape } = op.inputs[i].type;
     if (shape.length === 0 || sameShape(input.order, order)) return input.stored;
     const ones = new Array(order.length - shape.length).fill(1);
-    return b.transpose(b.reshape(restored(b, input), [...ones, ...shape]), invertPermutation(order));
+    return b.transpose(b.reshape(materialize(b, input), [...ones, ...shape]), invertPermutation(order));
   });
   return { stored: b.op(op.kind, operands, op.attributes), order };
 }
@@ -50,7 +60,7 @@ function elementwise(b: Emitter, op: Operation, inputs: readonly Laid[]): Moved 
 const ranked = (axes: readonly number[]): number[] => axes.map((axis) => axes.filter((other) => other < axis).length);
 
 /** A reshape that only adds or drops axes of size 1. */
-function reshaped(b: Emitter, { stored, order }: Laid, shape: Shape): Moved | undefined {
+function reshaped(b: Emitter, { stored, order }: TrackedLayout, shape: Shape): LazyTranspose | undefined {
   const sized = order.filter((axis) => stored.type.shape[axis] !== 1);
   const wanted = shape.filter((size) => size !== 1);
   if (!sameShape(pick(stored.type.shape, sized), wanted)) return undefined;
@@ -61,8 +71,8 @@ function reshaped(b: Emitter, { stored, order }: Laid, shape: Shape): Moved | un
   return { stored: b.reshape(stored, inStoredOrder(shape, moved)), order: moved };
 }
 
-/** `op` on what is stored, if it has the same meaning in any layout. */
-function inLayout(b: Emitter, op: Operation, inputs: readonly Laid[]): Moved | undefined {
+/** Applies `op` to the stored operands and keeps the transpose pending, if `op` works in any layout. */
+function applyUntransposed(b: Emitter, op: Operation, inputs: readonly TrackedLayout[]): LazyTranspose | undefined {
   const { kind, attributes } = op;
   const [{ stored, order }] = inputs;
   if (op.traits.elementwise || (kind === "dequantize" && attributes.encoding === "integer"))
@@ -83,31 +93,31 @@ function inLayout(b: Emitter, op: Operation, inputs: readonly Laid[]): Moved | u
   return { stored: b.op(kind, operands, Object.fromEntries(lists)), order };
 }
 
-function lay(b: Emitter, op: Operation, inputs: Laid[]): Laid[] {
-  const follows = op.kind === "conv" || inputs.some((input) => input.follows);
-  if (op.kind === "transpose" && follows) {
+function rewriteOperation(b: Emitter, op: Operation, inputs: TrackedLayout[]): TrackedLayout[] {
+  const afterConv = op.kind === "conv" || inputs.some((input) => input.afterConv);
+  if (op.kind === "transpose" && afterConv) {
     return [{ ...inputs[0], order: pick(inputs[0].order, op.attributes.order as number[]) }];
   }
-  const moved = inputs.some(isTransposed) ? inLayout(b, op, inputs) : undefined;
-  if (moved) return [{ ...moved, follows }];
-  const operands = inputs.map((input) => restored(b, input));
-  // A product packs its weights from any layout, but the channels of a grouped convolution are read where they lie.
+  const moved = inputs.some(isTransposed) ? applyUntransposed(b, op, inputs) : undefined;
+  if (moved) return [{ ...moved, afterConv }];
+  const operands = inputs.map((input) => materialize(b, input));
+  // A product packs its weights from any layout. A grouped convolution reads them in place, so their transpose is
+  // folded.
   if (op.kind === "conv" && op.attributes.groups !== 1) operands[1] = storedConstant(b, operands[1]);
-  return b.repeat(op, operands, keepLayout).map((x) => ({ ...asItIs(x), follows }));
+  return b.repeat(op, operands, keepLayout).map((x) => ({ ...untransposed(x), afterConv }));
 }
 
-/** `graph` with the ops that follow a convolution in its layout. */
 export function keepLayout(graph: Graph): Graph {
   return remake(graph, (b) => {
     const inputs = graph.parameters.map(({ type, name }) => ({
-      ...asItIs(b.builder.addParameter(type, name)),
-      follows: false,
+      ...untransposed(b.builder.addParameter(type, name)),
+      afterConv: false,
     }));
-    const laid = splice(b, graph, inputs, lay);
-    return laid.map((result, i) => {
+    const results = splice(b, graph, inputs, rewriteOperation);
+    return results.map((result, i) => {
       const { location, scope } = graph.results[i].producer ?? {};
       b.origin = { location, scope };
-      return restored(b, result);
+      return materialize(b, result);
     });
   });
 }

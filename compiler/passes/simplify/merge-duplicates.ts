@@ -14,7 +14,10 @@ function numbering(): (object: object) => number {
   return (object) => obtain(numbers, object, next);
 }
 
-/** The text of `attributes`, without any `data` that is too large to compare. Passes hand the same object on, so it is made once. */
+/**
+ * Returns `attributes` as text, leaving out `data` that is too large to compare. Passes reuse attribute objects, so
+ * this is cached.
+ */
 const describeAttributes = memoized((attributes: Attributes): string => {
   const { data, ...others } = attributes as { data?: TypedArray };
   const isInline = data && data.length <= INLINE_LIMIT;
@@ -49,10 +52,6 @@ export function mergeDuplicates(graph: Graph): Graph {
     if (hasEffect(op) || op.kind === "empty") return emit();
     let key = describe(op, numberOf);
     for (const input of inputs) key += ` ${numberOf(input)}`;
-    const known = seen.get(key);
-    if (known) return known;
-    const results = emit();
-    seen.set(key, results);
-    return results;
+    return obtain(seen, key, emit);
   });
 }

@@ -4,8 +4,8 @@ import { countOf, either, kept, type Mask, runs } from "../../ops/masks.ts";
 import { fixedPoint } from "../../ops/regions.ts";
 import { rebuild } from "../../ops/walk.ts";
 
-// Dead code elimination that sees through loops and branches. The ops made on the way back share their values with the
-// originals, and `rebuild` then gives them their own.
+// EliminateDeadCode, which also removes the unused results, state and operands of loops and branches. It walks the
+// graph backwards. A pruned op still shares its values with the original, so `rebuild` then copies the graph.
 
 /** Which parameters any of `regions` uses. */
 const usedParameters = (regions: readonly Graph[]): Mask =>
@@ -16,24 +16,26 @@ const usedParameters = (regions: readonly Graph[]): Mask =>
     })
     .reduce(either);
 
-const taking = (regions: readonly Graph[], mask: Mask): Graph[] =>
+const keepParameters = (regions: readonly Graph[], mask: Mask): Graph[] =>
   regions.map((region) => new Graph({ ...region, parameters: kept(region.parameters, mask) }));
 
-function pruneCond(op: Operation, wanted: Mask): Operation {
-  const branches = op.regions.map((branch) => pruned(branch, wanted));
+function pruneCond(op: Operation, liveResults: Mask): Operation {
+  const branches = op.regions.map((branch) => pruneGraph(branch, liveResults));
   const used = usedParameters(branches);
   const inputs = kept(op.inputs, [true, ...used]);
-  const results = kept(op.results, wanted);
-  return { ...op, inputs, results, regions: taking(branches, used) };
+  const results = kept(op.results, liveResults);
+  return { ...op, inputs, results, regions: keepParameters(branches, used) };
 }
 
-/** State is live if it is wanted at the end, or if an effect, the condition or other live state reads it. */
-function pruneLoop(op: Operation, wanted: Mask): Operation {
-  const { constants, carries = wanted.length } = op.attributes as { constants: number; carries?: number };
-  const [wantedState, wantedYs] = runs(wanted, carries);
-  const conditions = op.regions.slice(0, -1).map((condition) => pruned(condition, [true]));
-  const [regions, state] = fixedPoint(wantedState, (live) => {
-    const made = [...conditions, pruned(op.regions[conditions.length], [...live, ...wantedYs])];
+/**
+ * A piece of state is live if it is used after the loop, or if an effect, the condition or other live state reads it.
+ */
+function pruneLoop(op: Operation, liveResults: Mask): Operation {
+  const { constants, carries = liveResults.length } = op.attributes as { constants: number; carries?: number };
+  const [liveState, liveYs] = runs(liveResults, carries);
+  const conditions = op.regions.slice(0, -1).map((condition) => pruneGraph(condition, [true]));
+  const [regions, state] = fixedPoint(liveState, (live) => {
+    const made = [...conditions, pruneGraph(op.regions[conditions.length], [...live, ...liveYs])];
     return [made, usedParameters(made).slice(constants)];
   });
   const [fixed, , xs] = runs(usedParameters(regions), constants, carries);
@@ -42,21 +44,21 @@ function pruneLoop(op: Operation, wanted: Mask): Operation {
   return {
     ...op,
     inputs: kept(op.inputs, used),
-    results: kept(op.results, [...state, ...wantedYs]),
+    results: kept(op.results, [...state, ...liveYs]),
     attributes: { ...op.attributes, ...counts },
-    regions: taking(regions, used),
+    regions: keepParameters(regions, used),
   };
 }
 
-function pruneOperation(op: Operation, wanted: Mask): Operation {
-  if (isControl(op)) return (op.kind === "cond" ? pruneCond : pruneLoop)(op, wanted);
+function pruneOperation(op: Operation, liveResults: Mask): Operation {
+  if (isControl(op)) return (op.kind === "cond" ? pruneCond : pruneLoop)(op, liveResults);
   const regions = op.regions.map(pruneRegions);
   return regions.every((region, i) => region === op.regions[i]) ? op : { ...op, regions };
 }
 
-/** `graph` with only the `wanted` results, and the ops that they and the effects need. */
-function pruned(graph: Graph, wanted: Mask): Graph {
-  const results = kept(graph.results, wanted);
+/** `graph` with only the `liveResults` results, and the ops that they and the effects need. */
+function pruneGraph(graph: Graph, liveResults: Mask): Graph {
+  const results = kept(graph.results, liveResults);
   const needed = new Set<Value>(results);
   const isNeeded = (value: Value): boolean => needed.has(value);
   const operations: Operation[] = [];
@@ -76,7 +78,7 @@ function pruned(graph: Graph, wanted: Mask): Graph {
 
 /** `graph` without the ops, and the results, state and operands of loops and branches, that nothing needs. */
 export const pruneRegions = (graph: Graph): Graph =>
-  pruned(
+  pruneGraph(
     graph,
     graph.results.map(() => true),
   );

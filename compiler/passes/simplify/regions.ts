@@ -11,13 +11,16 @@ import { invariantPart } from "../../ops/primitives/control/residuals.ts";
 import { buildRegion } from "../../ops/regions.ts";
 import { inline, rebuild, splice } from "../../ops/walk.ts";
 
-// Moves work across the borders of loops and branches. What this leaves unused is for `pruneRegions` to drop.
+// SimplifyRegions: moves scalar literals into loops and branches, where they can be folded. It hoists loop-invariant
+// code, and inlines a `cond` whose index is a constant. What it leaves unused is removed by EliminateDeadCode.
 
 /** A view at fixed positions costs nothing where it is read, and would take memory if it were hoisted. */
 const isFixedView = ({ traits: { view, moves = 0 }, inputs }: Operation): boolean =>
   view === true && inputs.length <= moves;
 
-/** `op`'s regions with literal operands written out in them, and reading only the first of equal operands. */
+/**
+ * Returns the regions of `op` with splat operands inlined, and with duplicate operands replaced by the first of them.
+ */
 function sinkOperands(op: Operation, inputs: readonly Value[]): readonly Graph[] {
   const operands = op.kind === "cond" ? inputs.slice(1) : inputs;
   const { constants = operands.length, carries = operands.length } = op.attributes as Record<string, number>;
@@ -41,7 +44,7 @@ function sinkOperands(op: Operation, inputs: readonly Value[]): readonly Graph[]
   );
 }
 
-/** Emits a loop whose body is the last of `regions`, after the work in it that is the same in every iteration. */
+/** Emits the loop-invariant ops of the body, which is the last of `regions`, and then the loop without them. */
 function hoistInvariants(b: Emitter, op: Operation, inputs: readonly Value[], regions: readonly Graph[]): Value[] {
   const constants = op.attributes.constants as number;
   const body = regions[regions.length - 1];
@@ -64,7 +67,10 @@ function hoistInvariants(b: Emitter, op: Operation, inputs: readonly Value[], re
   return b.emit(op.kind, [...hoisted, ...inputs], { ...op.attributes, constants: constants + values.length }, slimmer);
 }
 
-/** A loop's results, with state that never changes taken from before it, and equal outputs stacked only once. */
+/**
+ * Returns the results of a loop. State that never changes is replaced by its initial value, and equal outputs by the
+ * first.
+ */
 function forwardResults(op: Operation, inputs: readonly Value[], body: Graph, results: readonly Value[]): Value[] {
   const { constants, carries = results.length } = op.attributes as Record<string, number>;
   const [, state] = runs(body.parameters, constants, carries);
@@ -74,7 +80,6 @@ function forwardResults(op: Operation, inputs: readonly Value[], body: Graph, re
   });
 }
 
-/** Sinks literals into loops and branches, hoists invariants out of loops, and inlines a branch that is known. */
 export function simplifyRegions(graph: Graph): Graph {
   if (!hasOperation(graph, isControl)) return graph;
   return rebuild(graph, (b, op, inputs) => {

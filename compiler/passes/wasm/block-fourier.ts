@@ -1,30 +1,32 @@
 import { elementCount } from "../../../runtime/arrays.ts";
 import { isStatic } from "../../ir/types.ts";
-import { buildRegion } from "../../ops/regions.ts";
+import { newRegion } from "../helpers.ts";
 import type { Pattern } from "../pattern.ts";
 
-// Each stage of a transform passes over all its lines. Up to this many values they stay in the last level of the cache.
-const MOST_AT_ONCE = 2 ** 19;
+// Each stage of a transform passes over all of its lines. Up to this many values stay in the last-level cache.
+const MAX_UNBLOCKED_VALUES = 2 ** 19;
 // A block of this many, with the two buffers that the stages go between, stays in a small L2 cache.
 const BLOCK_VALUES = 2 ** 15;
 
-/** For a CPU, takes the lines of a large Fourier transform through all their stages a few at a time. */
+/**
+ * Makes a large batch of transforms a `scan` over blocks of lines, so that a block stays in the cache through all
+ * stages.
+ */
 export const blockFourier: Pattern = {
   name: "BlockFourier",
   kinds: ["fft", "rfft", "irfft"],
   rewrite(b, { kind, inputs, attributes, results }) {
     const { dtype, shape } = inputs[0].type;
-    if (!isStatic(shape) || elementCount(shape) <= MOST_AT_ONCE) return undefined;
+    if (!isStatic(shape) || elementCount(shape) <= MAX_UNBLOCKED_VALUES) return undefined;
     const lines = elementCount(shape.slice(0, -1));
     const length = shape[shape.length - 1];
     let rows = Math.max(Math.floor(BLOCK_VALUES / length), 1);
     while (lines % rows !== 0) rows--;
     if (rows === lines) return undefined;
     const blockType = { dtype, shape: [rows, length] };
-    const body = buildRegion(b.header(kind), [inputs.map(() => blockType)], (inner, block) => {
-      inner.origin = b.origin;
-      return inner.emit(kind, block, attributes);
-    });
+    const body = newRegion(b, kind, [inputs.map(() => blockType)], (inner, block) =>
+      inner.emit(kind, block, attributes),
+    );
     const blocks = inputs.map((input) => b.reshape(input, [lines / rows, rows, length]));
     return b
       .emit("scan", blocks, { constants: 0, carries: 0, length: lines / rows, reverse: false }, [body])

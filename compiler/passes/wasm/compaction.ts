@@ -4,8 +4,10 @@ import { any, filledWith, named, op, pattern } from "../pattern.ts";
 const places = op("sub", op("cumsum", op("convert", any("mask"))), filledWith(1));
 
 /**
- * The library finds the true elements of a mask as a GPU would: a running count gives each its place, and a scatter puts
- * its position there. One thread does better with a single loop.
+ * The library finds the true elements of a mask by a prefix sum and a scatter, which suits a GPU. A CPU does better
+ * with one loop:
+ *
+ *   scatter(zeros, iota, select(mask, cumsum(mask) - 1, -1))     ->     true_positions(mask)
  */
 export const findCompaction = pattern(
   "FindCompaction",

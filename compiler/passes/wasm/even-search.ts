@@ -2,17 +2,22 @@ import { type Dim, subDims } from "../../ir/dim.ts";
 import { type Operation, typesOf, type Value } from "../../ir/graph.ts";
 import { sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
-import { buildRegion } from "../../ops/regions.ts";
 import { inline } from "../../ops/walk.ts";
+import { newRegion } from "../helpers.ts";
 import type { Pattern } from "../pattern.ts";
 
-// Among evenly spaced entries, such as the edges of a histogram, arithmetic finds the entry nearest to a query, and one
-// comparison with that entry gives the rank. The guess never falls as the query rises. So if it is right for every entry,
-// it is one of the two neighbours for every query, and the rank is exactly that of a bisection. The program checks that first.
+// SearchEvenEntries: a `searchsorted` among evenly spaced entries, such as the edges of a histogram, needs no
+// bisection.
+//
+//   searchsorted(entries, x)   ->   if (guess(entries[i]) == i for all i) guess(x) + (x > entries[guess(x)])
+//                                   else searchsorted(entries, x)
+//
+// `guess` rounds `(x - first) * slope`, so it never decreases as `x` grows. If it is right for every entry, it is
+// therefore one of the two neighbours of any `x`, and the result is exactly that of a bisection.
 
 // A bisection of fewer entries takes no longer, and fewer queries do not repay the check.
-const LEAST_ENTRIES = 8;
-const LEAST_QUERIES = 1024;
+const MIN_ENTRIES = 8;
+const MIN_QUERIES = 1024;
 
 const BITS_OF_2_TO_23 = 0x4b000000;
 
@@ -51,7 +56,7 @@ export const searchEvenEntries: Pattern = {
     const [length] = given.type.shape;
     const count = sizeOf(queries);
     const isWorthwhile =
-      !isBelow(length, LEAST_ENTRIES) && !isBelow(count, LEAST_QUERIES) && !isBelow(subDims(count, length), 0);
+      !isBelow(length, MIN_ENTRIES) && !isBelow(count, MIN_QUERIES) && !isBelow(subDims(count, length), 0);
     if (!isWorthwhile || queries.dtype === "bool" || queries.dtype === "complex64") return undefined;
 
     // A symbolic length may be 0, and a gather needs an entry to read.
@@ -61,13 +66,9 @@ export const searchEvenEntries: Pattern = {
     const isEven = outer.op("and", [isRight, outer.op("gt", [slope, 0])]);
 
     const operands = [padded, ...inputs];
-    const branch = (name: string, body: (b: Emitter, operands: Value[]) => Value[]) =>
-      buildRegion(outer.header(name), [typesOf(operands)], (b, parameters) => {
-        b.origin = outer.origin;
-        return body(b, parameters);
-      });
-    const uneven = branch("uneven", (b, [, ...own]) => inline(b, bisection, own));
-    const even = branch("even", (b, [entries, , x]) => {
+    const types = [typesOf(operands)];
+    const uneven = newRegion(outer, "uneven", types, (b, [, ...own]) => inline(b, bisection, own));
+    const even = newRegion(outer, "even", types, (b, [entries, , x]) => {
       const nearest = lineThrough(b, entries, length).guess(x);
       let isBefore = b.op(attributes.side === "left" ? "le" : "lt", [x, entriesAt(b, entries, nearest)]);
       if (attributes.closed)

@@ -9,7 +9,7 @@ import { permuted } from "../../ops/primitives/sort.ts";
 import { rebuild, withoutDeadCode } from "../../ops/walk.ts";
 import { asRows, fromRows, integerKeys, isLongSort } from "./radix-sort.ts";
 
-// A sort of which little is read becomes a selection:
+// SelectInsteadOfSorting: a sort of which only a few entries are read becomes a selection, which takes linear time.
 //
 //   slice(sort(keys, x)), at either end     ->  gather(x, smallest_positions(keys))     as in topK
 //   gather(sort(keys, x), ranks)            ->  gather(x, rank_positions(keys, ranks))  as in median
@@ -17,7 +17,7 @@ import { asRows, fromRows, integerKeys, isLongSort } from "./radix-sort.ts";
 // A selection takes about a quarter of the time of a sort. So a sort may have this many readers, and each may gather a quarter of it.
 const SELECTIONS_PER_SORT = 4;
 
-const BLOCKS = [32, 16, 8, 4];
+const BLOCK_LENGTHS = [32, 16, 8, 4];
 
 /** A result of a sort, perhaps reversed along its axis. */
 interface Sorted {
@@ -61,7 +61,7 @@ function isSelection({ kind, inputs: [x], attributes, results }: Operation, axis
   return isLongSort(x.type, axis) ? 2 * count <= length : length > MOST_LOCALS && 8 * count <= length;
 }
 
-/** The readers of the sorts that have no other use. */
+/** Returns the ops that become selections. A sort is replaced only if all of its readers can be. */
 function selectionsIn(graph: Graph): Set<Operation> {
   const uses = useCounts(graph);
   const bySort = new Map<Operation, Operation[]>();
@@ -79,15 +79,18 @@ function selectionsIn(graph: Graph): Set<Operation> {
   );
 }
 
-/** How many keys share a minimum. Twice as many minima as keys are wanted leave few candidates. */
-function blockFor(length: Dim, count: Dim): number {
-  if (typeof length !== "number" || typeof count !== "number") return BLOCKS[0];
-  return BLOCKS.find((block) => length >= 2 * count * block) ?? BLOCKS[0];
+/**
+ * Returns how many keys share one minimum. With twice as many minima as requested keys, few candidates are left to
+ * sort.
+ */
+function blockLengthFor(length: Dim, count: Dim): number {
+  if (typeof length !== "number" || typeof count !== "number") return BLOCK_LENGTHS[0];
+  return BLOCK_LENGTHS.find((block) => length >= 2 * count * block) ?? BLOCK_LENGTHS[0];
 }
 
 function smallestPositions(b: Emitter, keys: Value, count: Dim): Value {
   const [rows, length] = keys.type.shape;
-  const block = blockFor(length, count);
+  const block = blockLengthFor(length, count);
   const blocks = floorDivDims(length, block);
   const whole = b.reshape(b.narrow(keys, 1, 0, mulDims(blocks, block)), [rows, blocks, block]);
   return b.op("smallest_positions", [keys, b.op("reduce_min", [whole], { axes: [2] })], { count, block });
@@ -95,12 +98,12 @@ function smallestPositions(b: Emitter, keys: Value, count: Dim): Value {
 
 /** The first or the last `count` entries of `sorted`. */
 function selectEnd(b: Emitter, { sort, axis, source, reversed }: Sorted, count: Dim, isFirst: boolean): Value {
-  const turnedIf = (condition: boolean, x: Value): Value => (condition ? b.op("reverse", [x], { axes: [axis] }) : x);
-  // The end of a stable order is the start of the order of the opposite keys, taken from the back.
+  const reversedIf = (condition: boolean, x: Value): Value => (condition ? b.op("reverse", [x], { axes: [axis] }) : x);
+  // The largest keys are the smallest of the complemented keys. Reversing them first keeps ties in their stable order.
   const fromEnd = isFirst === reversed;
-  const keys = integerKeys(b, turnedIf(fromEnd, sort.inputs[0]));
+  const keys = integerKeys(b, reversedIf(fromEnd, sort.inputs[0]));
   const positions = smallestPositions(b, asRows(b, fromEnd ? b.op("not", [keys]) : keys, axis), count);
-  return turnedIf(!isFirst, permuted(b, turnedIf(fromEnd, source), fromRows(b, positions, source, axis), axis));
+  return reversedIf(!isFirst, permuted(b, reversedIf(fromEnd, source), fromRows(b, positions, source, axis), axis));
 }
 
 /** The elements of `sorted` at `positions`, which has a tensor for each axis. */

@@ -5,18 +5,22 @@ import { sizeOf, type TensorType } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { permuted } from "../../ops/primitives/sort.ts";
 import { moveAxis } from "../../ops/rules/batching.ts";
-import { comparable, SHORT_AXIS } from "../lower/sort.ts";
+import { MAX_SHORT_SORT, toComparableKeys } from "../lower/sort.ts";
 import type { Pattern } from "../pattern.ts";
+
+// LowerSortToRadix: on wasm, a long sort becomes a `radix_sort` of the rows of a matrix, by integer keys of the same
+// order. A single operand is carried along with the keys. With several, positions are sorted, and each operand is
+// gathered.
 
 /** Whether a sort along `axis` has anything to sort, and lines that may be too long to compare all pairs. */
 export function isLongSort(keys: TensorType, axis: number): boolean {
   const length = keys.shape[axis];
-  return (typeof length !== "number" || length > SHORT_AXIS) && sizeOf(keys) !== 0;
+  return (typeof length !== "number" || length > MAX_SHORT_SORT) && sizeOf(keys) !== 0;
 }
 
 /** `keys` as int32 or int64 of the same order. */
 export function integerKeys(b: Emitter, keys: Value): Value {
-  const integers = comparable(b, keys);
+  const integers = toComparableKeys(b, keys);
   const { dtype } = integers.type;
   if (dtype === "int64") return integers;
   const words = b.convert(integers, "int32");

@@ -1,22 +1,24 @@
 import { addDims, ceilDivDims, estimateDim, mulDims, productOf } from "../../ir/dim.ts";
 import type { Value } from "../../ir/graph.ts";
 import { range } from "../../ir/types.ts";
-import { fillOf, literalOf } from "../../ops/primitives/constants.ts";
+import { literalOf } from "../../ops/primitives/constants.ts";
 import type { Convolution } from "../../ops/primitives/contractions.ts";
-import type { Candidate, Pattern } from "../pattern.ts";
+import { padsWithZeros } from "../helpers.ts";
+import type { CandidateOp, Pattern } from "../pattern.ts";
 import { constantBehind } from "../simplify/fold-constants.ts";
 
-// A transposed convolution, like the gradient of a strided one, slides over an input with zeros between its pixels:
+// SplitTransposedConv: a transposed convolution, like the gradient of a strided one, slides over an input with zeros
+// between its pixels:
 //
 //   input    a 0 b 0 c 0      even results:  u·a + w·b,  u·b + w·c, …
 //   window   u v w            odd results:   v·b,  v·c, …
 //
-// The results that lie a spacing apart, a phase, meet pixels with the same taps. So each phase is a plain convolution, with
-// none of the products by zero.
+// The even results are one phase, and the odd results another. Within a phase, the same taps always meet the pixels. So
+// each phase is a plain convolution with no products by zero, and the phases are then interleaved.
 
 // Each phase is a kernel of its own, which a small convolution does not repay.
-const MOST_PHASES = 16;
-const LEAST_TERMS = 2 ** 20;
+const MAX_PHASES = 16;
+const MIN_TERMS = 2 ** 20;
 
 type Padding = { low: number[]; high: number[]; interior: number[] };
 
@@ -26,9 +28,11 @@ function isFiniteConstant(value: Value): boolean {
   return source?.type.dtype === "float32" && Boolean(literalOf(source)?.data.every(Number.isFinite));
 }
 
-/** The padding of the input of `conv`, if that spreads its pixels and the convolution is worth splitting. */
-function spreadingOf({ inputs: [x, w], attributes, results }: Candidate): Padding | undefined {
-  if (x.producer?.kind !== "pad" || x.type.dtype !== "float32" || fillOf(x.producer.inputs[1]) !== 0) return undefined;
+/**
+ * Returns the padding of a convolution's input, if it puts zeros between pixels and the convolution is worth splitting.
+ */
+function interiorPaddingOf({ inputs: [x, w], attributes, results }: CandidateOp): Padding | undefined {
+  if (!x.producer || !padsWithZeros(x.producer) || x.type.dtype !== "float32") return undefined;
   const padding = x.producer.attributes as Padding;
   const { strides, dilation } = attributes as Convolution;
   const spacing = padding.interior.slice(1, -1).map((gap) => gap + 1);
@@ -39,17 +43,17 @@ function spreadingOf({ inputs: [x, w], attributes, results }: Candidate): Paddin
     return isFixed && taps >= size && strides[i] === 1 && dilation[i] === 1;
   };
   const terms = estimateDim(productOf([...results[0].type.shape, ...w.type.shape.slice(0, -1)]));
-  return phases > 1 && phases <= MOST_PHASES && terms >= LEAST_TERMS && spacing.every(fits) ? padding : undefined;
+  return phases > 1 && phases <= MAX_PHASES && terms >= MIN_TERMS && spacing.every(fits) ? padding : undefined;
 }
 
-export const isTransposedConv = (op: Candidate): boolean => op.kind === "conv" && spreadingOf(op) !== undefined;
+export const isTransposedConv = (op: CandidateOp): boolean => op.kind === "conv" && interiorPaddingOf(op) !== undefined;
 
 /** Under `fastMath` it also splits those whose weights are not known to be finite. */
 export const splitTransposedConv = (fastMath = false): Pattern => ({
   name: "SplitTransposedConv",
   kinds: ["conv"],
   rewrite(b, candidate) {
-    const padding = spreadingOf(candidate);
+    const padding = interiorPaddingOf(candidate);
     const [x, w] = candidate.inputs;
     if (!padding || !(fastMath || isFiniteConstant(w))) return undefined;
     const { shape } = candidate.results[0].type;
@@ -77,8 +81,8 @@ export const splitTransposedConv = (fastMath = false): Pattern => ({
     const rank = space.length;
     const joined = b.op("concatenate", phases.map(convolvePhase), { axis: rank + 1 });
     const order = [0, ...range(1, rank + 1).flatMap((axis) => [axis, rank + axis]), 2 * rank + 1];
-    const woven = b.transpose(b.reshape(joined, [batch, ...counts, ...spacing, features]), order);
-    const whole = b.reshape(woven, [batch, ...counts.map((count, i) => mulDims(count, spacing[i])), features]);
+    const interleaved = b.transpose(b.reshape(joined, [batch, ...counts, ...spacing, features]), order);
+    const whole = b.reshape(interleaved, [batch, ...counts.map((count, i) => mulDims(count, spacing[i])), features]);
     return [b.slice(whole, new Array(rank + 2).fill(0), shape)];
   },
 });
