@@ -5,7 +5,7 @@ import { apply } from "./core/dispatch.ts";
 import { toTensor } from "./core/operands.ts";
 import type { Tensor, TensorLike } from "./core/tensor.ts";
 
-/** Gives `x` back, and throws with `message` if it, or a derivative that passes through it, holds a NaN or an infinity. */
+/** Returns `x`. Throws with `message` if `x`, or a derivative that passes through it, holds a NaN or an infinity. */
 export function checkNumerics(x: TensorLike, message: string): Tensor {
   if (typeof message !== "string") {
     fail("invalid-argument", `checkNumerics needs a message to fail with, but got ${describe(message)}.`);

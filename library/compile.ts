@@ -12,7 +12,7 @@ import { withSeedSpec } from "./transforms/model-seeds.ts";
 import { traceVariants } from "./transforms/tracing.ts";
 
 export interface CompileOptions extends ArtefactOptions {
-  /** The name of the files, without their endings. The default is the name of the function. */
+  /** The name of the files, without extensions. The default is the name of the function. */
   readonly name?: string;
   /** Once this is aborted, `compile` rejects with the code `aborted`, and the signal's reason as its `cause`. */
   readonly signal?: AbortSignal;
@@ -24,9 +24,34 @@ interface Compilation {
   quantization?: QuantizationReport;
 }
 
+/** Checks the options that only `compile` has, and those that it shares with `jit`. */
+function checkCompileOptions(options: CompileOptions | undefined): CompileOptions {
+  const known = [...COMPILER_OPTION_NAMES, "inline", "carry", "grow", "quantize", "name", "signal"] as const;
+  const checked = checkOptions("compile", options, known);
+  const { name, signal, ...settings } = checked;
+  const { carry = {}, grow = [], quantize } = settings;
+  const reject = (option: string, expected: string, value: unknown): never =>
+    fail("invalid-option", `The option ${option} of compile must be ${expected}, but got ${describe(value)}.`);
+
+  checkCompilerOptions("compile", settings);
+  checkDebugOptions("compile", settings.debug);
+  if (name !== undefined && (typeof name !== "string" || !/^[^\\/\0]+$/.test(name))) {
+    reject("name", "the name of a file", name);
+  }
+  if ([grow].flat().some((size) => typeof size !== "string")) reject("grow", "a named size, or an array of them", grow);
+  if (!isPlainObject(carry) || Object.values(carry).some((input) => typeof input !== "string")) {
+    fail("invalid-option", 'The option carry of compile must name an input for each output, as in { state: "state" }.');
+  }
+  if (quantize !== undefined && !QUANTIZATIONS.includes(quantize)) {
+    reject("quantize", '"int4", "int8" or "float16"', quantize);
+  }
+  if (signal !== undefined && typeof signal?.aborted !== "boolean") reject("signal", "an AbortSignal", signal);
+  return checked;
+}
+
 /**
- * Compiles a function, traced on arguments like `args`, or a graph, into an artefact: a module that needs nothing else.
- * Its one method has the name of the function, or `main`.
+ * Compiles a function or a graph into an artefact: a standalone module with no dependencies. A function is traced on
+ * arguments like `args`. The artefact has one method, named after the function, or `main` if that has no name.
  */
 export function compile(
   f: AnyFunction | Graph,
@@ -44,39 +69,7 @@ export async function compile(
     fail("invalid-argument", `compile needs a function or a graph, but got ${describe(source)}.`);
   }
   const given = isGraph && isPlainObject(args) ? (args as CompileOptions) : options;
-  const { name, signal, ...settings } = checkOptions("compile", given, [
-    ...COMPILER_OPTION_NAMES,
-    "inline",
-    "carry",
-    "grow",
-    "quantize",
-    "name",
-    "signal",
-  ]);
-  checkCompilerOptions("compile", settings);
-  checkDebugOptions("compile", settings.debug);
-  if (name !== undefined && (typeof name !== "string" || !/^[^\\/\0]+$/.test(name))) {
-    fail("invalid-option", `The option name of compile must be the name of a file, but got ${describe(name)}.`);
-  }
-  const { carry = {}, grow = [] } = settings;
-  if ([grow].flat().some((size) => typeof size !== "string")) {
-    fail(
-      "invalid-option",
-      `The option grow of compile must be a named size, or an array of them, but got ${describe(grow)}.`,
-    );
-  }
-  if (!isPlainObject(carry) || Object.values(carry).some((input) => typeof input !== "string")) {
-    fail("invalid-option", 'The option carry of compile must name an input for each output, as in { state: "state" }.');
-  }
-  if (settings.quantize !== undefined && !QUANTIZATIONS.includes(settings.quantize)) {
-    fail(
-      "invalid-option",
-      `The option quantize of compile must be "int4", "int8" or "float16", but got ${describe(settings.quantize)}.`,
-    );
-  }
-  if (signal !== undefined && typeof signal?.aborted !== "boolean") {
-    fail("invalid-option", `The option signal of compile must be an AbortSignal, but got ${describe(signal)}.`);
-  }
+  const { name, signal, ...settings } = checkCompileOptions(given);
   const reported: Omit<Compilation, "files"> = {};
   const onQuantized = (report: QuantizationReport): void => {
     reported.quantization = report;
@@ -85,10 +78,8 @@ export async function compile(
     const variants = isGraph ? undefined : traceVariants(source, withSeedSpec(source, (args ?? []) as unknown[]));
     const graph = variants?.usual ?? (source as Graph);
     yield;
-    return yield* artefactPhases(name ?? graph.name.replace(/[^\p{L}\p{N}_$-]+/gu, "_"), [{ graph, variants }], {
-      ...settings,
-      onQuantized,
-    });
+    const fileName = name ?? graph.name.replace(/[^\p{L}\p{N}_$-]+/gu, "_");
+    return yield* artefactPhases(fileName, [{ graph, variants }], { ...settings, onQuantized });
   }
   try {
     const files = signal ? await finishUnlessAborted(phases(), signal, callSite()) : finish(phases());

@@ -1,5 +1,6 @@
-// The types of the package. At run time each namespace is a guarded copy of its module, and an object cannot hold types
-// such as `np.SumOptions`, so here the modules themselves take those names.
+// The entry point for the package's types. At run time each namespace is an object of wrapped functions
+// (`namespaces.ts`). An object cannot hold types such as `np.SumOptions`, so for the type checker the namespaces are
+// the modules themselves.
 
 export * as debug from "./debug/index.ts";
 export * as image from "./image/index.ts";

@@ -1,6 +1,7 @@
 // biome-ignore-all lint/suspicious/noEmptyInterface: each merges with the host's own, where a project has that.
 
-// The types of the host that the package's own mention, so that these check with neither the DOM's nor Node's.
+// Empty declarations of the host types that the package's types mention, so that they check without the DOM's or Node's
+// types.
 
 declare global {
   interface AbortSignal {}

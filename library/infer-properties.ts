@@ -13,7 +13,7 @@ export interface TensorProperties {
   readonly dtype: DType;
   /** A symbolic size is a `Dim`. */
   readonly shape: readonly Dim[];
-  /** Present if it follows from constants alone. */
+  /** The value, if it can be computed from constants alone. */
   readonly value?: Tensor;
 }
 
@@ -29,7 +29,9 @@ const propertiesOf = (values: readonly Value[], known: readonly (TensorData | un
     return { dtype, shape: [...shape], ...(data && { value: tensorOf(data) }) };
   });
 
-/** The dtype, shape and any constant value of each op's inputs and outputs, by op name, without running `graph`. */
+/**
+ * Returns the dtype, shape and any constant value of each op's inputs and outputs, by op name, without running `graph`.
+ */
 export function inferProperties(graph: Graph): Record<string, OpProperties> {
   if (!(graph instanceof Graph)) {
     const advice = "trace(f, args) and parseIR(text) make one.";

@@ -1,5 +1,6 @@
-// Completes the library's core with the two things that are written in terms of it. Each entry of the package, and each
-// command that works with tensors, imports this file for that effect.
+// Attaches the methods of `Tensor`, and gives the dispatcher its complex arithmetic. Both are written in terms of
+// `core/`, which therefore cannot import them. Every entry point that works with tensors imports this file for its side
+// effect.
 
 import { setComplexArithmetic } from "./core/dispatch.ts";
 import { Tensor } from "./core/tensor.ts";

@@ -8,13 +8,13 @@ import { toTensor } from "./core/operands.ts";
 import { dataOf, Tensor } from "./core/tensor.ts";
 
 export interface ParseOptions {
-  /** The constants that the text gives by name: tensors, or what `graph.weights` holds. */
+  /** The constants that the text refers to by name: tensors, or the entries of `graph.weights`. */
   readonly weights?: Readonly<Record<string, Tensor | TensorData>>;
-  /** The name of the text in errors. */
+  /** The file name to show in errors. */
   readonly file?: string;
 }
 
-/** Reads the text that `String(graph)` gives. */
+/** Parses IR text, as printed by `String(graph)`, into a graph. */
 export function parseIR(text: string, options?: ParseOptions): Graph {
   const { weights = {}, file = "<ir>" } = checkOptions("parseIR", options, ["weights", "file"]);
   if (typeof text !== "string") fail("invalid-argument", `parseIR needs a string, but got ${describe(text)}.`);

@@ -11,7 +11,9 @@ import { publicCall } from "./public-calls/call.ts";
 import { withNamedOptions } from "./public-calls/positional.ts";
 import { signatureOfMethod } from "./public-calls/signatures.ts";
 
-/** Throws on options given to a method that has none. Other extras pass, as they do for functions. */
+/**
+ * Throws if a method that has no options is given some. Other extra arguments are ignored, as they are for functions.
+ */
 function refuseOptions(method: string, options: unknown): void {
   if (isPlainObject(options)) checkOptions(`The method ${method}`, options, []);
 }
@@ -28,7 +30,7 @@ const binary = <Y = TensorLike>(name: string, f: (x: Tensor, y: Y) => Tensor) =>
     return publicCall(f, this, y);
   };
 
-/** A method that passes all of its arguments on to `f`, which checks them. It takes the same options by position. */
+/** Creates a method that forwards all of its arguments to `f`, and takes the same positional options as `f`. */
 function forwarding<Args extends unknown[], Result>(name: string, f: (x: Tensor, ...args: Args) => Result) {
   const caller = `The method ${name}`;
   const signature = signatureOfMethod(name);

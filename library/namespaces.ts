@@ -20,15 +20,19 @@ import * as signalModule from "./signal/index.ts";
 import * as specialModule from "./special.ts";
 import * as tfModule from "./tf/index.ts";
 
-// The namespaces as users see them. A function takes options by position as `public-calls/signatures.ts` says, and one that
-// has no parameter for options must not ignore some that it is given.
+// Builds the namespaces that users import (`np`, `nn`, …) by wrapping each function of the corresponding module. The
+// wrapper accepts options by position, as `public-calls/signatures.ts` lists them, and rejects options that the
+// function would ignore.
 
 type Member = (...args: unknown[]) => unknown;
 
-/** How many arguments each function with a rest parameter takes, which its `length` does not say. */
+/** The number of arguments that each function with a rest parameter takes, since its `length` does not tell. */
 type Arities<Module> = { readonly [Name in keyof Module]?: number };
 
-/** `f` with its optional arguments, but it throws on options after its `arity` arguments. Other extras pass, since `list.map(np.exp)` brings some. */
+/**
+ * Wraps `f` for users. The wrapper throws on an options object after the first `arity` arguments. It ignores other
+ * extra arguments, since `list.map(np.exp)` passes some.
+ */
 function publicFunction(caller: string, f: Member, arity: number): Member {
   const signature = SIGNATURES.get(caller);
   const guarded: Member = (...given) => {
@@ -56,7 +60,7 @@ function publish<Module extends object>(namespace: string, module: Module, ariti
   return Object.freeze(Object.fromEntries(members));
 }
 
-/** A reduction takes a tensor, perhaps an axis, and options. */
+/** The arity of a reduction: a tensor, an optional axis, and options. */
 const REDUCTION = 3;
 const reductionsIn = (...modules: object[]) =>
   Object.fromEntries(modules.flatMap(Object.keys).map((name) => [name, REDUCTION]));

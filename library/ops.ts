@@ -10,10 +10,11 @@ import { checkReal, filled, op } from "./primitives/pointwise.ts";
 import { extremeOrIdentity, identityOf, type Reduction } from "./primitives/reduce.ts";
 import { mayEqual } from "./primitives/views.ts";
 
-// `jax.ops`: reductions of the entries of `data`, along its first axis, that share an id. Ids out of range are dropped.
+// The `ops` namespace, after `jax.ops`. Each function reduces the entries along the first axis of `data` that have the
+// same segment id. Entries with an id out of range are dropped.
 
 export interface SegmentOptions extends Omit<IndexOptions, "wrapNegativeIndices"> {
-  /** The length of the result. By default it is 1 more than the greatest id, and so depends on data. */
+  /** The length of the result. The default is the largest id plus 1, which makes the shape depend on data. */
   readonly numSegments?: Dim | null;
 }
 
@@ -44,7 +45,7 @@ function bySegment(
     ]);
   }
   const needed = (): Dim => {
-    // The greatest id of all must not wrap around to a negative count.
+    // Clip, so that adding 1 to the largest int32 does not wrap to a negative count.
     const greatest = extremeOrIdentity("max", ids, [0]).clip(-1, 2 ** 31 - 2);
     return knownLength(caller, op("add", greatest, 1), "numSegments");
   };
@@ -53,18 +54,18 @@ function bySegment(
   return applyUpdate(UPDATES[reduction], empty, [ids], values, { ...bounds, wrapNegativeIndices: false });
 }
 
-/** The sum of each segment. An empty one gives 0. */
+/** Returns the sum of each segment. An empty segment gives 0. */
 export const segmentSum = (data: TensorLike, segmentIds: TensorLike, options?: SegmentOptions): Tensor =>
   bySegment("ops.segmentSum", "sum", data, segmentIds, options);
 
-/** The product of each segment. An empty one gives 1. */
+/** Returns the product of each segment. An empty segment gives 1. */
 export const segmentProd = (data: TensorLike, segmentIds: TensorLike, options?: SegmentOptions): Tensor =>
   bySegment("ops.segmentProd", "prod", data, segmentIds, options);
 
-/** The greatest of each segment. An empty one gives the lowest value of the dtype. */
+/** Returns the maximum of each segment. An empty segment gives the lowest value of the dtype. */
 export const segmentMax = (data: TensorLike, segmentIds: TensorLike, options?: SegmentOptions): Tensor =>
   bySegment("ops.segmentMax", "max", data, segmentIds, options);
 
-/** The least of each segment. An empty one gives the highest value of the dtype. */
+/** Returns the minimum of each segment. An empty segment gives the highest value of the dtype. */
 export const segmentMin = (data: TensorLike, segmentIds: TensorLike, options?: SegmentOptions): Tensor =>
   bySegment("ops.segmentMin", "min", data, segmentIds, options);

@@ -6,7 +6,10 @@ const importer = (name: string): Promise<unknown> => import(/* @vite-ignore */ /
 
 let starting: Promise<unknown> = Promise.resolve();
 
-/** Starts workers, so that `jit` may be given up to `count` threads. Gives how many there are: 1 without shared memory. */
+/**
+ * Starts workers, so that `jit` can use up to `count` threads. Returns the number available, which is 1 without shared
+ * memory.
+ */
 export async function initThreads(count: number): Promise<number> {
   if (!isThreadCount(count)) fail("invalid-argument", `initThreads needs ${THREAD_COUNTS}, as in initThreads(4).`);
   const { pool } = processThreads;
@@ -16,7 +19,10 @@ export async function initThreads(count: number): Promise<number> {
   return pool.size;
 }
 
-/** How many of the `threads` that a jitted function asks for it can have. */
+/**
+ * Returns how many of the requested `threads` a jitted function can use. Throws if `initThreads` has not asked for that
+ * many.
+ */
 export function availableThreads(threads = 1): number {
   if (threads > processThreads.requested) {
     fail(

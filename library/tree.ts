@@ -9,11 +9,11 @@ import * as trees from "./core/trees.ts";
 export type TreeStructure = Structure;
 
 interface TreeOptions {
-  /** Stops at the nodes that it accepts, and takes them for leaves. */
+  /** Nodes for which this returns true are treated as leaves. */
   readonly isLeaf?: (node: unknown) => boolean;
 }
 
-/** `TensorLike` nests without end, so a type that walks a tree must stop there. */
+/** `TensorLike` is recursive, so a type that walks a tree must stop there. */
 export type IsTensorLike<T> = unknown extends T ? false : [TensorLike] extends [T] ? true : false;
 
 /** Whether `T` looks like an instance of a class. Types cannot tell its meta fields from its leaves. */
@@ -57,10 +57,14 @@ type MappedNode<T, R> = T extends null | undefined
           : MappedFields<T, R>
         : R;
 
-// Mapping over an array is not deferred, so this is kept from arrays of any length, whose items may nest without end.
+// TypeScript expands a mapped array type eagerly, so this is used only for objects and tuples: an array's items may be
+// recursive.
 type MappedFields<T, R> = { -readonly [Key in keyof T]: Mapped<T[Key], R> };
 
-/** The leaves of `tree`, with objects in the order of their sorted keys, and its structure. */
+/**
+ * Returns the leaves of `tree` and its structure. The fields of an object are visited in the order of their sorted
+ * keys.
+ */
 export function flatten<T>(tree: T, options?: TreeOptions): [leaves: Leaf<T>[], structure: TreeStructure] {
   const { isLeaf } = checkOptions("tree.flatten", options, ["isLeaf"]);
   if (isLeaf !== undefined) checkFunction("The option isLeaf of tree.flatten", isLeaf);
@@ -68,7 +72,7 @@ export function flatten<T>(tree: T, options?: TreeOptions): [leaves: Leaf<T>[], 
   return [found, trees.flatten(tree, found, isLeaf)];
 }
 
-/** How many leaves `structure` has. Throws if it is not something that `flatten` gives. */
+/** Returns the number of leaves in `structure`. Throws if it did not come from `flatten`. */
 function countLeaves(structure: unknown): number {
   const positions: unknown[] = [];
   trees.flatten(structure, positions, (node) => node === undefined);
@@ -80,7 +84,7 @@ function countLeaves(structure: unknown): number {
   );
 }
 
-/** The inverse of `flatten`. */
+/** Builds a tree from a structure and leaves. It is the inverse of `flatten`. */
 export function unflatten<T = unknown>(structure: TreeStructure, leaves: readonly unknown[]): T {
   const count = countLeaves(structure);
   if (leaves?.length !== count)
@@ -88,13 +92,13 @@ export function unflatten<T = unknown>(structure: TreeStructure, leaves: readonl
   return trees.unflatten(structure, leaves) as T;
 }
 
-/** The leaves of `tree`, in the order of `flatten`. */
+/** Returns the leaves of `tree`, in the order of `flatten`. */
 export const leaves = <T>(tree: T, options?: TreeOptions): Leaf<T>[] => flatten(tree, options)[0];
 
-/** How `tree` nests. */
+/** Returns the structure of `tree`: how it nests, without its leaves. */
 export const structure = (tree: unknown, options?: TreeOptions): TreeStructure => flatten(tree, options)[1];
 
-/** A tree like the first, of what `f` makes of each of its leaves and their counterparts in the others. */
+/** Applies `f` to each leaf of `tree`, and the matching leaves of `others`. Returns a tree of the results. */
 export function map<T, R>(f: (leaf: Leaf<T>, ...others: Leaf<T>[]) => R, tree: T, ...others: unknown[]): Mapped<T, R> {
   checkFunction("tree.map", f);
   const [own, nesting] = flatten(tree);
@@ -104,8 +108,9 @@ export function map<T, R>(f: (leaf: Leaf<T>, ...others: Leaf<T>[]) => R, tree: T
 }
 
 /**
- * Makes the instances of `type`, and of the classes that extend it, nest like plain objects of their own fields. Those in
- * `metaFields` are no part of the tree: they are passed on as they are, and `jit` compiles again when one changes.
+ * Registers a class, so that its instances and those of its subclasses are trees of their own fields, like plain
+ * objects. Fields in `metaFields` are not part of the tree: they are passed on unchanged, and `jit` recompiles when one
+ * changes.
  */
 export function registerDataclass<Class extends abstract new (...args: never[]) => object>(
   type: Class,

@@ -7,8 +7,8 @@ let requested: Promise<GPUDevice> | undefined;
 const known = new WeakMap<GPUDevice, Gpu>();
 
 /**
- * Makes WebGPU available, on `device` or else on the host's best adapter, and gives the device. Without an argument it
- * keeps the present device, unless that has been lost.
+ * Starts WebGPU on `device`, or on the host's best adapter, and returns the device. Without an argument it keeps the
+ * current device, unless that has been lost.
  */
 export async function initWebGpu(device?: GPUDevice): Promise<GPUDevice> {
   if (device === undefined && current && !current.lost) return current.device;

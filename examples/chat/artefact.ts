@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { CompileOptions } from "tracefuse";
 
-/** What the example uses of a prepared call of `forward`. The artefact's `llama.d.ts` has the rest. */
+/** The parts of a prepared call of `forward` that this example uses. The artefact's `llama.d.ts` has the rest. */
 export interface Call {
   readonly inputs: { readonly ids: Int32Array };
   readonly outputs: { readonly logits: Float32Array };
@@ -19,13 +19,13 @@ export interface Model {
 
 export const readJson = (folder: string, file: string) => JSON.parse(readFileSync(join(folder, file), "utf8"));
 
-/** Compiles the Llama in the folder `source` into the folder `out`, which appears only once it is whole. */
+/** Compiles the Llama in the folder `source` into the folder `out`, which is created only when compilation succeeds. */
 async function compileModel(source: string, out: string, quantize: CompileOptions["quantize"]): Promise<void> {
   const config = readJson(source, "config.json");
   if (config.model_type !== "llama" || config.rope_scaling || config.attention_bias || config.mlp_bias) {
     throw new Error(`${source} must hold a Llama without biases or rope_scaling.`);
   }
-  // A run that finds the artefact never loads the compiler.
+  // Import the compiler only here, so that a run with a cached artefact never loads it.
   const { compile } = await import("tracefuse");
   const { readSafetensors } = await import("tracefuse/io");
   const { llama } = await import("./llama.ts");

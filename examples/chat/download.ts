@@ -17,7 +17,10 @@ async function* withProgress(label: string, { body, headers }: Response): AsyncG
   }
 }
 
-/** Downloads the files of the model `name` that `folder` lacks. A file gets its name only once it is whole. */
+/**
+ * Downloads the files of the model `name` that are missing from `folder`. A file gets its final name only when it is
+ * complete.
+ */
 export async function download(name: string, folder: string): Promise<void> {
   const hub = process.env.HF_ENDPOINT ?? "https://huggingface.co";
   for (const file of FILES.filter((file) => !existsSync(join(folder, file)))) {

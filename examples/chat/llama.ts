@@ -14,7 +14,7 @@ export interface Config {
 /** The keys and values of the tokens so far, for each layer: `[past, key heads, head size]` each. */
 type Cache = readonly { readonly keys: Tensor; readonly values: Tensor }[];
 
-/** Rotary position embedding: turns each pair `(x[i], x[i + half])` of a head by `angles[i]`. */
+/** Rotary position embedding: rotates each pair `(x[i], x[i + half])` of a head by `angles[i]`. */
 function rotate(x: Tensor, angles: Tensor): Tensor {
   const [first, second] = np.split(x, 2, { axis: -1 });
   const cos = np.cos(angles);
@@ -22,7 +22,7 @@ function rotate(x: Tensor, angles: Tensor): Tensor {
   return np.concatenate([first.mul(cos).sub(second.mul(sin)), second.mul(cos).add(first.mul(sin))], { axis: -1 });
 }
 
-/** Gives the function `forward`, and the arguments to compile it for. */
+/** Returns the function `forward`, and the arguments to compile it for. */
 export function llama(config: Config, weights: Readonly<Record<string, Tensor>>) {
   const { num_attention_heads: heads, num_key_value_heads: keyHeads } = config;
   const headSize = config.hidden_size / heads;
@@ -47,7 +47,7 @@ export function llama(config: Config, weights: Readonly<Record<string, Tensor>>)
     return linear(`${name}.down_proj`, gate.mul(linear(`${name}.up_proj`, x)));
   }
 
-  /** Reads `ids` after the tokens in `cache`. Gives the logits of the token that follows, and the longer cache. */
+  /** Processes `ids` after the tokens in `cache`. Returns the logits of the next token, and the longer cache. */
   function forward(cache: Cache, ids: Tensor): { logits: Tensor; cache: Cache } {
     const [n] = ids.shape;
     const [past] = cache[0].keys.shape;
@@ -63,7 +63,7 @@ export function llama(config: Config, weights: Readonly<Record<string, Tensor>>)
       const normed = rmsNorm(`${layer}.input_layernorm`, x);
       const project = (name: string, count: number): Tensor =>
         linear(`${layer}.self_attn.${name}`, normed).reshape([n, count, headSize]);
-      // The artefact appends in place: these copy only the new entries.
+      // The artefact appends in place, so these concatenations copy only the new entries.
       const keys = np.concatenate([old.keys, rotate(project("k_proj", keyHeads), angles)]);
       const values = np.concatenate([old.values, project("v_proj", keyHeads)]);
       const mask = np.arange(keys.shape[0]).lessEqual(positions);

@@ -24,7 +24,7 @@ const quantize = flags.float32 ? undefined : "int4";
 const model = await loadModel(folder, join(folder, quantize ?? "unquantized"), quantize);
 const tokenizer = new Tokenizer(readJson(folder, "tokenizer.json"), readJson(folder, "tokenizer_config.json"));
 
-/** Prints the text of each token as it comes, and gives their number. A character may span several tokens. */
+/** Prints the text of each token as it comes, and returns their number. A character may span several tokens. */
 function stream(ids: Iterable<number>): number {
   let pending: number[] = [];
   let count = 0;
@@ -51,7 +51,7 @@ async function* questions(): AsyncGenerator<string> {
 
 async function chat(): Promise<void> {
   const answer = conversation(model, readJson(folder, "config.json").eos_token_id);
-  // The cache holds the earlier turns, up to the end of the last answer, so a prompt is only what comes after that.
+  // The cache holds the earlier turns, up to the end of the last answer, so a prompt needs only the text after that.
   let opening = `<|im_start|>system\n${SYSTEM}`;
   for await (const question of positionals.length > 0 ? [positionals.join(" ")] : questions()) {
     const prompt = `${opening}<|im_end|>\n<|im_start|>user\n${question}<|im_end|>\n<|im_start|>assistant\n`;

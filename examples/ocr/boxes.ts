@@ -2,22 +2,22 @@ import type { Box, Values } from "./picture.ts";
 
 type Point = readonly [x: number, y: number];
 
-// The detector gives each pixel a chance of lying in the core of a line of text.
+// The detector outputs, for each pixel, the probability that it lies in the core of a line of text.
 const PIXEL_THRESHOLD = 0.3;
 const REGION_THRESHOLD = 0.6;
-const LEAST_SIDE = 3;
-// It was trained on lines shrunk by a multiple of their area over their perimeter.
+const MIN_SIDE = 3;
+// It was trained on shrunken boxes, so each box is grown again by a multiple of its area divided by its perimeter.
 const GROWTH = 1.6;
 
-/** The connected regions of likely pixels that are likely as a whole. */
+/** Finds the connected regions of pixels above `PIXEL_THRESHOLD` whose mean is above `REGION_THRESHOLD`. */
 function regionsOf({ shape: [, , height, width], data }: Values): Point[][] {
-  const open = Uint8Array.from(data, (chance) => Number(chance > PIXEL_THRESHOLD));
+  const unvisited = Uint8Array.from(data, (probability) => Number(probability > PIXEL_THRESHOLD));
   const regions: Point[][] = [];
-  for (let seed = open.indexOf(1); seed >= 0; seed = open.indexOf(1, seed)) {
+  for (let seed = unvisited.indexOf(1); seed >= 0; seed = unvisited.indexOf(1, seed)) {
     const region: Point[] = [];
     const visit = (x: number, y: number): void => {
-      if (x < 0 || x >= width || y < 0 || y >= height || !open[y * width + x]) return;
-      open[y * width + x] = 0;
+      if (x < 0 || x >= width || y < 0 || y >= height || !unvisited[y * width + x]) return;
+      unvisited[y * width + x] = 0;
       region.push([x, y]);
     };
     visit(seed % width, Math.floor(seed / width));
@@ -33,7 +33,7 @@ function regionsOf({ shape: [, , height, width], data }: Values): Point[][] {
   return regions;
 }
 
-/** The middle and the length of the shadow of `points` on a direction. */
+/** Projects `points` onto a direction, and returns the middle and the length of the projection. */
 function extent(points: readonly Point[], dx: number, dy: number): number[] {
   let low = Infinity;
   let high = -Infinity;
@@ -44,7 +44,7 @@ function extent(points: readonly Point[], dx: number, dy: number): number[] {
   return [(low + high) / 2, high - low + 1];
 }
 
-/** The smallest box around `points`, to a degree. */
+/** Returns the smallest rotated box around `points`, trying each angle in steps of one degree. */
 function tightestBox(points: readonly Point[]): Box {
   const boxes = Array.from({ length: 90 }, (_, degrees) => {
     const angle = ((degrees - 45) * Math.PI) / 180;
@@ -67,14 +67,14 @@ function grown(box: Box): Box {
     : { ...box, width, height };
 }
 
-/** The lines of text in the detector's map of a picture of `width` by `height`, in reading order. */
+/** Returns the lines of text in the detector's map of a picture of `width` by `height`, in reading order. */
 export function boxesOf(map: Values, width: number, height: number): Box[] {
   const scaleX = width / map.shape[3];
   const scaleY = height / map.shape[2];
   const onOneLine = (a: Box, b: Box): boolean => Math.abs(a.y - b.y) < Math.min(a.height, b.height) / 2;
   return regionsOf(map)
     .map((region) => tightestBox(region.map(([x, y]) => [(x + 0.5) * scaleX, (y + 0.5) * scaleY])))
-    .filter((box) => Math.min(box.width, box.height) >= LEAST_SIDE)
+    .filter((box) => Math.min(box.width, box.height) >= MIN_SIDE)
     .map(grown)
     .sort((a, b) => (onOneLine(a, b) ? a.x - b.x : a.y - b.y));
 }

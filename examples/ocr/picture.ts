@@ -17,7 +17,7 @@ export interface Box {
   readonly angle: number;
 }
 
-/** A tensor, as an artefact takes and gives it. */
+/** A tensor, as an artefact takes and returns it. */
 export interface Values {
   readonly shape: readonly number[];
   readonly data: Float32Array;
@@ -27,12 +27,13 @@ export const readPicture = (path: string): Picture => PNG.sync.read(readFileSync
 
 const clamp = (value: number, size: number): number => Math.min(Math.max(value, 0), size - 1);
 
-/** One colour of a pixel, laid over white, from 0 to 1. */
+/** Returns one colour channel of a pixel, composited over white, from 0 to 1. */
 function levelAt({ width, height, data }: Picture, column: number, row: number, colour: number): number {
   const at = 4 * (clamp(row, height) * width + clamp(column, width));
   return 1 - (1 - data[at + colour] / 255) * (data[at + 3] / 255);
 }
 
+/** Interpolates `levelAt` bilinearly. */
 function levelBetween(picture: Picture, x: number, y: number, colour: number): number {
   const left = Math.floor(x);
   const top = Math.floor(y);
@@ -41,7 +42,10 @@ function levelBetween(picture: Picture, x: number, y: number, colour: number): n
   return inRow(top) * (top + 1 - y) + inRow(top + 1) * (y - top);
 }
 
-/** `box` as the models want it: upright, `height` by `width`, in planes of blue, green and red from -1 to 1, and padded to `stride`. */
+/**
+ * Crops `box` into the models' input format: upright, `height` by `width`, in blue, green and red planes from -1 to 1,
+ * with rows padded to `stride`.
+ */
 export function crop(picture: Picture, box: Box, height: number, width: number, stride = width): Values {
   const data = new Float32Array(3 * height * stride);
   const cos = Math.cos(box.angle);

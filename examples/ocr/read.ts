@@ -35,8 +35,8 @@ function upright({ classify }: Reader, picture: Picture, box: Box): Box {
 /** Greedy CTC decoding: the likeliest class of each step, without repeats or blanks. */
 function decode({ shape: [, steps, classes], data }: Values, alphabet: readonly string[]): string {
   const likeliest = Array.from({ length: steps }, (_, step) => {
-    const chances = data.subarray(step * classes, (step + 1) * classes);
-    return chances.indexOf(Math.max(...chances));
+    const probabilities = data.subarray(step * classes, (step + 1) * classes);
+    return probabilities.indexOf(Math.max(...probabilities));
   });
   return likeliest.map((kind, step) => (kind === likeliest[step - 1] ? "" : alphabet[kind])).join("");
 }

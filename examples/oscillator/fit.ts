@@ -3,7 +3,10 @@ import { loss, type Oscillator } from "./solver.ts";
 
 const UPDATES = 400;
 
-/** The oscillator that best explains `observed`. The whole descent, solver and all, is one compiled call. */
+/**
+ * Returns the oscillator that best explains `observed`. The whole gradient descent, including the solver, is one
+ * compiled call.
+ */
 export const fit = jit((observed: Tensor): Oscillator => {
   const optimizer = optim.adam(0.02);
   const guess = { k: np.array(3.5), c: np.array(0.5) };

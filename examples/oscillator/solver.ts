@@ -20,7 +20,7 @@ function advance(oscillator: Oscillator, state: State): State {
   return moved(state, [weighted(0), weighted(1)], STEP / 6);
 }
 
-/** The position after each step, from rest at x = 1. */
+/** Returns the position after each step, starting from rest at x = 1. */
 export function simulate(oscillator: Oscillator, steps: number): Tensor {
   const step = (state: State): [State, Tensor] => {
     const next = advance(oscillator, state);

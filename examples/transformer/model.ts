@@ -38,7 +38,7 @@ export function initialWeights(key: Tensor, vocabulary: number): Weights {
 
 type Attend = (layer: number, queries: Tensor, keys: Tensor, values: Tensor) => Tensor;
 
-/** From embeddings of `[batch, length, WIDTH]` to the logits of each next token. */
+/** Maps embeddings of `[batch, length, WIDTH]` to the logits of each next token. */
 function logitsOf({ layers, output }: Weights, embeddings: Tensor, attend: Attend): Tensor {
   const [batch, length] = embeddings.shape;
   let x = embeddings;
@@ -64,7 +64,7 @@ export function emptyCache(): Cache {
   return Array.from({ length: LAYERS }, () => [empty(), empty()]);
 }
 
-/** The logits after one more token, at `position`, and the cache with that token in it. */
+/** Decodes one more token at `position`. Returns its logits and the updated cache. */
 export function decode(
   weights: Weights,
   cache: Cache,

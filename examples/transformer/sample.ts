@@ -1,7 +1,7 @@
 import { jit, lax, np, random, type Tensor } from "tracefuse";
 import { CONTEXT, decode, emptyCache, type Weights } from "./model.ts";
 
-/** The tokens of `prompt`, continued to the length of the context. The whole loop is one compiled call. */
+/** Continues `prompt` to the length of the context. The whole loop is one compiled call. */
 export const sample = jit((weights: Weights, prompt: Tensor, key: Tensor, temperature: number): Tensor => {
   const start = { cache: emptyCache(), token: prompt.get(0) };
   const step = ({ cache, token }: typeof start, position: Tensor): [typeof start, Tensor] => {

@@ -7,16 +7,17 @@ import { TracefuseError } from "../../runtime/errors.ts";
 import { currentTrace } from "./dispatch.ts";
 import { Tensor } from "./tensor.ts";
 
-// Checks of the arguments that are not tensors. `caller` is the public name of the function, such as "np.sum".
+// Checks for arguments that are not tensors. Each returns the checked value or throws. For the error message, `caller`
+// is the public name of the function, such as "np.sum", and `what` is the name of the argument.
 
 export function isPlainObject(value: unknown): value is Record<string, unknown> {
   if (typeof value !== "object" || value === null) return false;
   const prototype = Object.getPrototypeOf(value);
-  // The last test admits the objects of another realm.
+  // The last test accepts plain objects from another realm, such as an iframe.
   return prototype === Object.prototype || prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
-/** A few words for `value` in an error. */
+/** Returns a short description of `value` for an error message. */
 export function describe(value: unknown): string {
   if (typeof value === "string") return JSON.stringify(value);
   if (typeof value === "function") return "a function";
@@ -30,7 +31,7 @@ export function describe(value: unknown): string {
 export const describeKeys = (object: object): string =>
   `an object with the keys {${Object.keys(object).sort().join(", ")}}`;
 
-/** `options`, or `{}`. Throws if it holds a name that is not in `known`. */
+/** Returns `options`, or `{}` if there are none. Throws on an option that is not in `known`. */
 export function checkOptions<T extends object>(
   caller: string,
   options: T | undefined,
@@ -62,7 +63,10 @@ export function checkFunction(caller: string, f: unknown): void {
 
 export const STATIC_ADVICE = "If it is an argument of a jitted function, list it in staticArgnums.";
 
-/** Calls `read`, which looks at the values of a tensor. If that is traced, the error says `reason`. */
+/**
+ * Calls `read`, which reads the values of a tensor. If that tensor is traced, throws an error with the message
+ * `reason`.
+ */
 export function unlessTraced<T>(reason: string, read: () => T): T {
   try {
     return read();
@@ -72,9 +76,9 @@ export function unlessTraced<T>(reason: string, read: () => T): T {
   }
 }
 
-function rejectStatic(caller: string, what: string, wanted: string, value: unknown): never {
+function rejectStatic(caller: string, what: string, expected: string, value: unknown): never {
   if (!(value instanceof Tensor) || !value.traced) {
-    return fail("invalid-argument", `The ${what} of ${caller} must be ${wanted}, but got ${describe(value)}.`);
+    return fail("invalid-argument", `The ${what} of ${caller} must be ${expected}, but got ${describe(value)}.`);
   }
   return fail(
     "traced-value",
@@ -82,12 +86,12 @@ function rejectStatic(caller: string, what: string, wanted: string, value: unkno
   );
 }
 
-/** A whole number that is known now. */
+/** Checks that `value` is an integer. A traced value is an error. */
 export function checkInteger(caller: string, what: string, value: unknown): number {
   return Number.isSafeInteger(value) ? (value as number) : rejectStatic(caller, what, "a whole number", value);
 }
 
-/** A whole number, of either sign, or a symbolic size. */
+/** Checks that `value` is an integer, of either sign, or a symbolic size. */
 export function checkDim(caller: string, what: string, value: unknown): Dim {
   return isDim(value) ? value : rejectStatic(caller, what, "a whole number", value);
 }
@@ -95,7 +99,7 @@ export function checkDim(caller: string, what: string, value: unknown): Dim {
 /** A list of sizes, or one size. */
 export type ShapeLike = Dim | readonly Dim[];
 
-/** A `ShapeLike` as a list. That a symbolic size is not negative becomes a condition of the graph. */
+/** Checks a `ShapeLike` and returns it as a list. A symbolic size adds the condition `size >= 0` to the graph. */
 export function checkShape(caller: string, shape: unknown): Shape {
   if (Array.isArray(shape)) checkRank(`${caller} got`, shape.length);
   const sizes = Array.from(Array.isArray(shape) ? shape : [shape], (size) => checkDim(caller, "shape", size));
@@ -107,23 +111,24 @@ export function checkShape(caller: string, shape: unknown): Shape {
   return sizes;
 }
 
-/** `axis` counted from the front. */
+/** Checks that `axis` is in range, and returns it as a non-negative number: -1 becomes `rank - 1`. */
 export function checkAxis(caller: string, axis: unknown, rank: number): number {
   const position = checkInteger(caller, "axis", axis);
   if (position < -rank || position >= rank) {
     fail("invalid-axis", `${caller} got axis ${position}, which is out of range for ${rank} dimensions.`);
   }
+  // Adding 0 turns -0 into 0.
   return position < 0 ? position + rank : position + 0;
 }
 
-/** One axis or a list of distinct ones, counted from the front. */
+/** Like `checkAxis`, for one axis or a list of distinct axes. */
 export function checkAxes(caller: string, axes: unknown, rank: number): number[] {
   const positions = Array.from(Array.isArray(axes) ? axes : [axes], (axis) => checkAxis(caller, axis, rank));
   if (new Set(positions).size < positions.length) fail("invalid-axis", `${caller} got an axis twice in [${axes}].`);
   return positions;
 }
 
-/** The options of a function that has none yet, although its JAX namesake has. */
+/** The options of a function that takes none, although the JAX function of the same name does. */
 export type NoOptions = Record<string, never>;
 
 export function checkFlag(caller: string, option: string, value: unknown): boolean {
@@ -137,27 +142,27 @@ export function checkChoice<T extends string>(caller: string, what: string, valu
   return fail("invalid-option", `The ${what} of ${caller} must be ${known}, but got ${describe(value)}.`);
 }
 
-/** An array, of `length` entries if that is given. */
+/** Checks that `value` is an array, of `length` entries if that is given, and returns a copy. */
 export function checkList(caller: string, what: string, value: unknown, length?: number): unknown[] {
   if (Array.isArray(value) && (length === undefined || value.length === length)) return Array.from(value);
-  const wanted = length === undefined ? "an array" : `an array of ${length}`;
-  return fail("invalid-argument", `The ${what} of ${caller} must be ${wanted}, but got ${describe(value)}.`);
+  const expected = length === undefined ? "an array" : `an array of ${length}`;
+  return fail("invalid-argument", `The ${what} of ${caller} must be ${expected}, but got ${describe(value)}.`);
 }
 
-/** Whole numbers above zero, such as strides. */
+/** Checks that `value` is an array of positive integers, such as strides. */
 export function checkPositives(caller: string, what: string, value: unknown, length?: number): number[] {
   const numbers = checkList(caller, what, value, length).map((entry) => checkInteger(caller, what, entry));
   if (numbers.every((number) => number > 0)) return numbers;
   return fail("invalid-argument", `The ${what} of ${caller} must be positive, but got [${numbers.join(", ")}].`);
 }
 
-/** One size, which is not negative. */
+/** Checks that `value` is a non-negative integer or a symbolic size. */
 export function checkSize(caller: string, what: string, value: unknown): Dim {
   const size = checkDim(caller, what, value);
   if (typeof size !== "number" || size >= 0) return size;
   return fail("invalid-argument", `The ${what} of ${caller} cannot be negative, but got ${size}.`);
 }
 
-/** A size that is not symbolic. */
+/** Checks that `value` is a non-negative integer. Unlike `checkSize`, it rejects a symbolic size. */
 export const checkCount = (caller: string, what: string, value: unknown): number =>
   checkSize(caller, what, checkInteger(caller, what, value)) as number;

@@ -1,14 +1,14 @@
 import { isAtOneCallSite } from "../../compiler/ir/location.ts";
 import { isPlainObject } from "./arguments.ts";
 
-// Some checks are meant for the user's code alone, but the library and the importers call the same functions and methods.
-// So this keeps track of whose code is running.
+// Tracks whether the user's code or the library's is running. Some checks, such as the one for integer overflow, apply
+// only to calls that the user makes, but the library and the importers call the same functions and methods.
 
 export type Author = "user" | "library";
 
 let running: Author = "user";
 
-/** Whose code is running. An imported model counts as part of the library. */
+/** Returns whose code is running. An imported model counts as part of the library. */
 export const currentAuthor = (): Author => (isAtOneCallSite() ? "library" : running);
 
 /** Calls `f` as code of `author`. */
@@ -25,8 +25,9 @@ export function runAs<T>(author: Author, f: () => T): T {
 const isFunction = (value: unknown): value is (...args: unknown[]) => unknown => typeof value === "function";
 
 /**
- * `value` on its way between the user and the library. A function, such as the body of a loop, stays the code of `author`
- * whoever calls it. So do those in a list, such as branches, and in an object, such as an optimizer.
+ * Wraps the functions in `value` so that they run as code of `author`, whoever calls them. For example, a loop body is
+ * still user code when `lax.scan` calls it. `value` may be a function, an array of them (the branches of `lax.switch`)
+ * or an object of them (an optimizer). Anything else is returned unchanged.
  */
 export function authoredBy<T>(author: Author, value: T): T {
   const adopt = (f: unknown, receiver?: unknown): unknown => {

@@ -7,22 +7,26 @@ import { currentAuthor } from "./caller.ts";
 import { Tensor } from "./tensor.ts";
 import { flatten } from "./trees.ts";
 
-// JavaScript takes every object for true, so `if (x.greater(0))` cannot be made to throw where it stands. What gives it
-// away is a single bool that the user's code was given, and never passed on.
+// Detects JavaScript branches on traced values. Every object is truthy, so `if (x.greater(0))` always takes the first
+// branch, and a tensor cannot intercept that. The only symptom is a one-element bool that the user's code received and
+// never used. A trace that ends with such a value throws.
 
 export const BRANCH_ADVICE = "JavaScript takes every tensor for true: use lax.cond, lax.whileLoop or np.where.";
 
 export const isCondition = (type: TensorType): boolean => type.dtype === "bool" && sizeOf(type) === 1;
 
-/** The values of one trace that have to be used before it ends. */
+/** Tracks which bools and parameters of one trace have been used. */
 export class ConditionWatch {
   readonly #unused = new Set<Value>();
   /** The bools and parameters that an op has read. */
   readonly #read = new Set<Value>();
-  /** Those that have been passed to the library, which need not have read them. */
+  /** The bools and parameters that were passed to a library function, which may not have read them. */
   readonly #passed = new Set<Value>();
 
-  /** Passing a bool to a function that gives it back, as `np.all` does with a scalar, is no use of it. */
+  /**
+   * Requires `value` to be used before the trace ends. Only an earlier read counts here: a function may return the bool
+   * that it was passed, as `np.all` does with a scalar, and that is not a use.
+   */
   expect(value: Value): void {
     if (!this.#read.has(value)) this.#unused.add(value);
   }
@@ -58,17 +62,17 @@ export class ConditionWatch {
   }
 }
 
-/** Notes that the user's code has been given `result`. If that is a traced condition, something has to use it. */
+/** Called with each `result` that the library returns. A traced condition that goes to user code must be used later. */
 export function expectUse(result: unknown): void {
   if (!(result instanceof Tensor) || result.source instanceof Storage || !isCondition(result.type)) return;
   const { trace, value } = result.source;
-  // An assertion gives its condition back, and has done its work whether or not anything reads that.
+  // An assertion returns its condition, and has its effect whether or not anything reads the result.
   if (currentAuthor() === "user" && value.producer && !hasEffect(value.producer)) trace.conditions.expect(value);
 }
 
 const isNumberList = (node: unknown): boolean => Array.isArray(node) && typeof node[0] === "number";
 
-/** Says that the traced tensors in `values`, which may be trees, have been used, even if no op comes to read them. */
+/** Marks the traced tensors in `values`, which may be trees, as used, even if no op reads them. */
 export function markUsed(values: readonly unknown[]): void {
   for (const value of values) {
     if (value instanceof Tensor) {

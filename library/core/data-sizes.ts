@@ -3,12 +3,15 @@ import type { Dim } from "../../compiler/ir/dim.ts";
 import { apply, currentTrace } from "./dispatch.ts";
 import { dataOf, type Tensor } from "./tensor.ts";
 
-/** Whether every value can be looked at, as it can outside any trace, and under `grad` alone. */
+/**
+ * Returns whether the values of all tensors can be read now. They can outside any trace, and under `grad` without
+ * `jit`.
+ */
 export const valuesAreVisible = (): boolean => currentTrace()?.evaluates ?? true;
 
 /**
- * The values of int32 `scalars` as sizes: numbers where they can be read now, and otherwise sizes that the program binds
- * when it runs. A negative one then fails the call. `what` names them in errors.
+ * Turns int32 `scalars` into sizes. If their values can be read now, the sizes are numbers. Otherwise they are symbolic
+ * sizes that a `bind_size` op sets at run time, where a negative value fails the call. `what` names them in errors.
  */
 export function sizesFromData(scalars: readonly Tensor[], what: string): Dim[] {
   if (valuesAreVisible() || scalars.every((scalar) => !scalar.traced && scalar.device === "cpu")) {

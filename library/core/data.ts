@@ -7,7 +7,8 @@ import { describe } from "./arguments.ts";
 import { checkEntries } from "./nested.ts";
 import { Tensor } from "./tensor.ts";
 
-// From JavaScript values to flat typed arrays.
+// Converts JavaScript values (numbers, nested arrays, typed arrays) to flat typed arrays. `nested.ts` goes the other
+// way.
 
 const NATIVE: readonly DType[] = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "float32", "float64"];
 const DTYPE_OF_ARRAY = new Map<string, DType>([
@@ -17,7 +18,7 @@ const DTYPE_OF_ARRAY = new Map<string, DType>([
 
 export const isTypedArray = (value: unknown): value is TypedArray => ArrayBuffer.isView(value) && "length" in value;
 
-/** The dtype that a typed array holds. */
+/** Returns the dtype that a typed array holds. */
 export function dtypeOfArray(array: TypedArray): DType {
   const name = array[Symbol.toStringTag];
   return DTYPE_OF_ARRAY.get(name) ?? fail("unsupported-dtype", `A tensor cannot hold the elements of a ${name}.`);
@@ -25,7 +26,7 @@ export function dtypeOfArray(array: TypedArray): DType {
 
 const isList = (value: unknown): value is ArrayLike<unknown> => Array.isArray(value) || isTypedArray(value);
 
-/** The shape that the first entries of `nested` give it. */
+/** Returns the shape of a nested array, judged by the first entry at each level. */
 export function nestedShape(caller: string, nested: unknown): number[] {
   const shape: number[] = [];
   for (let level = nested; isList(level); level = level[0]) checkNesting(caller, shape.push(level.length));
@@ -38,7 +39,10 @@ export function checkNesting(caller: string, depth: number): void {
     fail("limit-exceeded", `${caller} got arrays nested over ${LIMITS.rank} deep. Does one contain itself?`);
 }
 
-/** The values of a nested array in row-major order, with booleans as 0 and 1, and the dtype that booleans or bigints give it. */
+/**
+ * Flattens a nested array in row-major order, with booleans as 0 and 1. The `dtype` is int64 if any value is a bigint,
+ * bool if all are booleans, and otherwise undefined.
+ */
 export function readNested(caller: string, nested: unknown): { shape: number[]; values: Scalar[]; dtype?: DType } {
   const shape = nestedShape(caller, nested);
   const values: Scalar[] = [];
@@ -46,10 +50,10 @@ export function readNested(caller: string, nested: unknown): { shape: number[]; 
   let bigints = 0;
   const visit = (value: unknown, depth: number): void => {
     if (isList(value) ? value.length !== shape[depth] : depth < shape.length && !(value instanceof Tensor)) {
-      const wanted = depth < shape.length ? `an array of ${shape[depth]}` : "a number";
+      const expected = depth < shape.length ? `an array of ${shape[depth]}` : "a number";
       fail(
         "shape-mismatch",
-        `${caller} got a ragged array: ${describe(value)} stands where its neighbour is ${wanted}.`,
+        `${caller} got a ragged array: ${describe(value)} stands where its neighbour is ${expected}.`,
       );
     }
     if (isList(value)) {
@@ -70,14 +74,12 @@ export function readNested(caller: string, nested: unknown): { shape: number[]; 
     }
   };
   visit(nested, 0);
-  return {
-    shape,
-    values,
-    dtype: bigints > 0 ? "int64" : booleans > 0 && booleans === values.length ? "bool" : undefined,
-  };
+  if (bigints > 0) return { shape, values, dtype: "int64" };
+  const allBooleans = booleans > 0 && booleans === values.length;
+  return { shape, values, dtype: allBooleans ? "bool" : undefined };
 }
 
-/** A copy of `values` as `dtype`. Throws where an integer dtype would change one. */
+/** Copies `values` into an array of `dtype`. Throws if `dtype` is an integer type that cannot hold one of them. */
 export function exactCopy(caller: string, dtype: DType, values: ArrayLike<Scalar>): TypedArray {
   for (let i = 0; isInteger(dtype) && i < values.length; i++) {
     if (holds(dtype, values[i])) continue;

@@ -6,16 +6,16 @@ import { dataOf, Tensor, tensorOf } from "./tensor.ts";
 import type { Trace } from "./trace.ts";
 
 // `np.sqrt(2)` is a float32 tensor, but in `x.mul(np.sqrt(2))` a float64 `x` must not get a factor that was rounded to
-// float32. So what is computed from plain numbers alone remembers how, and is computed again in float64 if it meets that
-// dtype. A program without float64 compiles to the same code as it would otherwise.
+// float32. So a tensor computed only from plain numbers keeps the call that made it, its derivation, and the call is
+// repeated in float64 if the tensor meets that dtype. This does not change the code of a program without float64.
 
 /** Repeats a call in float64. */
 type Repeat = (args: readonly unknown[]) => Tensor;
 
-/** The call that made a float32 tensor of plain numbers. */
+/** The call that computed a float32 tensor from plain numbers. */
 class Derivation {
   readonly #repeat: Repeat;
-  /** Those that were made of plain numbers in turn are here as their derivations. */
+  /** An argument that has a derivation of its own is stored as that derivation. */
   #args: readonly unknown[];
   /** The trace that the call was recorded in, which is where it is repeated. */
   #trace: Trace | undefined;
@@ -27,7 +27,7 @@ class Derivation {
     this.#args = args;
   }
 
-  /** The result in float64. This does not recurse, since the chain of derivations may be long. */
+  /** Returns the result in float64. It uses a stack instead of recursion, since a chain of derivations may be long. */
   evaluate(): Tensor {
     const pending: Derivation[] = [this];
     while (!this.#precise) {
@@ -48,33 +48,34 @@ class Derivation {
 
 const derivations = new WeakMap<Tensor, Derivation>();
 
-/** A tensor that a tape follows has to be used itself, or its gradient would be lost. */
+/** A tensor that a gradient tape follows must not be replaced by a recomputed one, or its gradient would be lost. */
 const derivationOf = (x: unknown): Derivation | undefined =>
   x instanceof Tensor && derivations.has(x) && !isFollowed(x) && !isDisposed(x) ? derivations.get(x) : undefined;
 
 const isDisposed = ({ source }: Tensor): boolean => source instanceof Storage && source.disposed;
 
-/** Whether `x` was computed from plain numbers alone. */
+/** Returns whether `x` was computed from plain numbers alone. */
 export const hasDerivation = (x: Tensor): boolean => derivations.has(x);
 
-/** Whether `x` can be computed again in float64 now. */
+/** Returns whether `x` can be computed again in float64 now. */
 export const isRepeatable = (x: Tensor): boolean => derivationOf(x) !== undefined;
 
-/** Notes that `result` was computed from the plain numbers in `args`, and that `repeat` does the same in float64. */
+/** Records that `result` was computed from the plain numbers in `args`, and that `repeat` does the same in float64. */
 export function recordDerivation(result: Tensor, args: readonly unknown[], repeat: Repeat): void {
   const derivation = new Derivation(
     repeat,
     args.map((arg) => derivationOf(arg) ?? arg),
     result,
   );
-  // Run at once, a long loop over scalars would otherwise keep every step.
+  // Evaluate eager scalars right away. Otherwise a long loop over scalars would keep its whole chain of derivations
+  // alive.
   if (!result.traced && result.ndim === 0) derivation.evaluate();
   derivations.set(result, derivation);
 }
 
-/** `x` without the rounding to float32, if it was computed from plain numbers alone. */
+/** Returns `x` recomputed in float64, or undefined if it was not computed from plain numbers alone. */
 export function preciseValue(x: Tensor): Tensor | undefined {
   const precise = derivationOf(x)?.evaluate();
-  // The caller gets a tensor of its own, which it may watch or dispose of.
+  // Return a new tensor, since the caller may watch it with a tape or dispose of it.
   return precise && !precise.traced ? tensorOf(dataOf(precise)) : precise;
 }

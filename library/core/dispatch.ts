@@ -7,18 +7,20 @@ import { isRecording, recordingOver } from "./recording.ts";
 import type { Tensor } from "./tensor.ts";
 import type { Trace } from "./trace.ts";
 
+// Sends each op to the current context: the innermost trace, which records it, or `eager`, which runs it.
+
 let innermost: Trace | undefined;
 
 /** The trace that is recording, if any. */
 export const currentTrace = (): Trace | undefined => innermost;
 
-/** Where ops go now: to the innermost trace, or to be run at once, and in either case past the gradient tapes. */
+/** Returns the context that receives ops now. While a gradient tape is recording, the tape sees the ops too. */
 export function currentContext(): Context<Tensor> {
   const context = innermost ?? eager;
   return isRecording() ? recordingOver(context) : context;
 }
 
-/** Calls `f` with its ops going to `trace`, or running at once if there is none. */
+/** Calls `f` with its ops going to `trace`, or running eagerly if `trace` is undefined. */
 export function within<T>(trace: Trace | undefined, f: () => T): T {
   const saved = innermost;
   innermost = trace;
@@ -29,23 +31,28 @@ export function within<T>(trace: Trace | undefined, f: () => T): T {
   }
 }
 
-/** Computes the primitive `kind` of complex `inputs` from their parts. It returns nothing for one that takes them whole. */
+/**
+ * Computes a primitive of complex `inputs` from their real and imaginary parts. Returns undefined for a primitive that
+ * takes complex operands directly.
+ */
 type ComplexArithmetic = (kind: OpKind, inputs: readonly Tensor[], attributes?: Attributes) => Tensor | undefined;
 
-let onParts: ComplexArithmetic;
+let complexArithmetic: ComplexArithmetic;
 
 /** Complex arithmetic is written with the ops that call `apply`, so this file cannot import it. `install.ts` passes it in. */
 export function setComplexArithmetic(arithmetic: ComplexArithmetic): void {
-  onParts = arithmetic;
+  complexArithmetic = arithmetic;
 }
 
-/** Runs or records a primitive of one result. Its operands must already have the dtypes that it wants. */
+/**
+ * Runs or records a primitive with one result. The operands must already have the dtypes that the primitive requires.
+ */
 export function apply(
   kind: OpKind,
   inputs: readonly Tensor[],
   attributes?: Attributes,
   regions?: readonly Graph[],
 ): Tensor {
-  const written = inputs[0]?.type.dtype === "complex64" && onParts(kind, inputs, attributes);
-  return written || currentContext().apply(kind, inputs, { attributes, regions })[0];
+  const expanded = inputs[0]?.type.dtype === "complex64" && complexArithmetic(kind, inputs, attributes);
+  return expanded || currentContext().apply(kind, inputs, { attributes, regions })[0];
 }

@@ -7,12 +7,14 @@ const readers = new WeakMap<Tensor, () => boolean | undefined>();
 
 const isFlag = ({ type }: Tensor): boolean => type.dtype === "bool" && type.shape.every((size) => size === 1);
 
-/** Lets `readFlag` ask `read` for the value of `parameter`, if that is a flag. */
+/** If `parameter` is a flag, registers `read` as the way for `readFlag` to get its value. */
 export function offerFlag(parameter: Tensor, read: () => boolean | undefined): void {
   if (isFlag(parameter)) readers.set(parameter, read);
 }
 
-/** The value of `flag`, if it can be had now. A trace that is asked then serves that value alone. */
+/**
+ * Returns the value of `flag`, or undefined if it cannot be read now. Reading it specializes the trace to that value.
+ */
 export function readFlag(flag: Tensor | number): boolean | undefined {
   if (typeof flag === "number") return flag !== 0;
   if (flag.traced) return readers.get(flag)?.();

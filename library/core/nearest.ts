@@ -1,4 +1,4 @@
-/** The fewest insertions, deletions and replacements of a character that turn `a` into `b`. */
+/** Returns the Levenshtein distance: the fewest insertions, deletions and replacements that turn `a` into `b`. */
 function editDistance(a: string, b: string): number {
   let row = Array.from({ length: b.length + 1 }, (_, j) => j);
   for (let i = 0; i < a.length; i++) {
@@ -9,7 +9,7 @@ function editDistance(a: string, b: string): number {
   return row[b.length];
 }
 
-/** The one of `known` that `name` is most likely a slip for. */
+/** Returns the entry of `known` that is closest to `name`, for a "Did you mean" hint. */
 export function nearest(name: string, known: readonly string[]): string {
   const distances = known.map((candidate) => editDistance(name.toLowerCase(), candidate.toLowerCase()));
   return known[distances.indexOf(Math.min(...distances))];

@@ -4,11 +4,11 @@ import { checkLimit, LIMITS } from "../../compiler/ir/limits.ts";
 import type { TypedArray } from "../../runtime/arrays.ts";
 import { formatNumber } from "../../runtime/format.ts";
 
-// From flat typed arrays to JavaScript arrays.
+// Converts flat typed arrays to JavaScript arrays, for `toArray` and `toJSON`.
 
 export type NestedArray<T> = T | readonly NestedArray<T>[];
 
-/** Throws if the nested arrays for `shape` would hold too many entries, those that are arrays included. */
+/** Throws if nested arrays of `shape` would hold too many entries. The inner arrays count as entries too. */
 export function checkEntries(caller: string, shape: readonly number[], advice: string): void {
   let entries = 0;
   let level = 1;
@@ -20,7 +20,7 @@ export function checkEntries(caller: string, shape: readonly number[], advice: s
   checkLimit(entries, LIMITS.arrayEntries, claim, advice);
 }
 
-/** A complex element becomes `[real, imaginary]`. */
+/** Returns `data` as nested arrays. A complex element becomes `[real, imaginary]`. */
 export function toNested(data: TypedArray, shape: readonly number[], dtype: DType): NestedArray<Scalar | boolean> {
   checkEntries("toArray", shape, "Use data(), which gives a typed array.");
   let next = 0;
@@ -32,7 +32,7 @@ export function toNested(data: TypedArray, shape: readonly number[], dtype: DTyp
   return build(0);
 }
 
-/** `data` for JSON, which has no NaN, infinities, -0 or whole numbers beyond 2⁵³. Those become strings. */
+/** Returns `data` as JSON values. JSON has no NaN, infinities, -0 or integers beyond 2⁵³, so those become strings. */
 export function toJsonValues(data: TypedArray, dtype: DType): (number | boolean | string)[] {
   checkEntries("toJSON", [data.length], "Use data(), or write an array file with tracefuse/io.");
   return Array.from(data as ArrayLike<Scalar>, (value) => {

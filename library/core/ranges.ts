@@ -1,18 +1,21 @@
 import { fail } from "../../compiler/ir/location.ts";
 import { isTypedArray } from "./data.ts";
 
-/** Throws if `value` is a plain number, or holds one, that `accepts` refuses. The values of a tensor are not looked at. */
+/**
+ * Throws if `accepts` rejects `value`, a plain number, or any number in an array. The values of a tensor are not
+ * checked.
+ */
 export function checkRange(
   caller: string,
   what: string,
   value: unknown,
-  wanted: string,
+  expected: string,
   accepts: (x: number) => boolean,
 ): void {
   if (Array.isArray(value) || isTypedArray(value)) {
-    for (const item of value) checkRange(caller, what, item, wanted, accepts);
+    for (const item of value) checkRange(caller, what, item, expected, accepts);
   } else if (typeof value === "number" && !accepts(value)) {
-    fail("invalid-argument", `The ${what} of ${caller} must be ${wanted}, but got ${value}.`);
+    fail("invalid-argument", `The ${what} of ${caller} must be ${expected}, but got ${value}.`);
   }
 }
 

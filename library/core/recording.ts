@@ -7,9 +7,12 @@ import type { Context } from "../../compiler/tracing/context.ts";
 import { scopePath } from "../../compiler/tracing/scopes.ts";
 import type { Tensor } from "./tensor.ts";
 
-// What gradient tapes record. A tensor knows the recorders that follow it, weakly, so an op on other tensors costs
-// nothing more, and the collector takes a tape that was abandoned. It cannot do so within one synchronous run; the two
-// limits bound what is kept there.
+// The recording side of `GradientTape`. A recorder *follows* the tensors that its tape watches, and every tensor
+// computed from them.
+//
+// Each tensor points to the recorders that follow it, so ops on other tensors cost nothing extra. The pointers are
+// weak, so an abandoned tape is garbage collected. That cannot happen within one synchronous run of code, so the two
+// limits below bound the memory that such tapes hold.
 
 export const MAX_RECORDERS = 16;
 export const MAX_STEPS = 500_000;
@@ -22,32 +25,32 @@ export interface TapeEntry {
   readonly action: Action;
   readonly inputs: readonly (Tensor | number)[];
   readonly outputs: readonly Tensor[];
-  /** Which inputs were being followed. */
+  /** For each input, whether the recorder followed it when the op ran. */
   readonly followed: readonly boolean[];
 }
 
 const followers = new WeakMap<Tensor, readonly WeakRef<Recorder>[]>();
-let running = 0;
-let started = 0;
-/** Recorders with a lower serial number are ignored. */
-let ignored = 0;
-let collected: FinalizationRegistry<void> | undefined;
+let activeRecorders = 0;
+let nextSerial = 0;
+/** Recorders with a lower serial number are hidden by `withoutTapes`. */
+let firstVisibleSerial = 0;
+let finalizer: FinalizationRegistry<void> | undefined;
 
-/** The steps from the tensors that one tape watches to those made of them. */
+/** Records the ops that lead from the tensors that one tape watches to the tensors computed from them. */
 export class Recorder {
   paused = false;
-  /** Why it has stopped for good. */
+  /** Why recording has stopped for good: the tape was disposed of, or it ran into `MAX_RECORDERS` or `MAX_STEPS`. */
   ended: "released" | "crowded" | "overlong" | undefined;
   /** The step that made each followed tensor, or `null` for one that is only watched. */
   steps = new WeakMap<Tensor, TapeEntry | null>();
-  readonly serial = started++;
+  readonly serial = nextSerial++;
   readonly #self = new WeakRef(this);
   #count = 0;
 
   constructor() {
-    running++;
-    collected ??= new FinalizationRegistry(() => running--);
-    collected.register(this, undefined, this);
+    activeRecorders++;
+    finalizer ??= new FinalizationRegistry(() => activeRecorders--);
+    finalizer.register(this, undefined, this);
   }
 
   follow(tensor: Tensor, step: TapeEntry | null = null): void {
@@ -69,20 +72,21 @@ export class Recorder {
     if (this.ended) return;
     this.ended = reason;
     this.steps = new WeakMap();
-    collected?.unregister(this);
-    running--;
+    finalizer?.unregister(this);
+    activeRecorders--;
   }
 }
 
 /** Whether any tape may be recording. */
-export const isRecording = (): boolean => running > 0;
+export const isRecording = (): boolean => activeRecorders > 0;
 
 function recordersOf(inputs: readonly (Tensor | number)[]): Set<Recorder> {
   const recorders = new Set<Recorder>();
   for (const input of inputs) {
     for (const reference of followers.get(input as Tensor) ?? []) {
       const recorder = reference.deref();
-      if (recorder && !recorder.ended && !recorder.paused && recorder.serial >= ignored) recorders.add(recorder);
+      if (recorder && !recorder.ended && !recorder.paused && recorder.serial >= firstVisibleSerial)
+        recorders.add(recorder);
     }
   }
   return recorders;
@@ -92,14 +96,14 @@ function recordersOf(inputs: readonly (Tensor | number)[]): Set<Recorder> {
 export const isFollowed = (tensor: Tensor | number): boolean =>
   isRecording() && followers.has(tensor as Tensor) && recordersOf([tensor]).size > 0;
 
-/** Tells the tapes that follow any of `inputs` that `action` has made `outputs` of them. */
+/** Records, on every tape that follows one of `inputs`, that `action` computed `outputs` from them. */
 export function recordStep(action: Action, inputs: readonly (Tensor | number)[], outputs: readonly Tensor[]): void {
   if (!isRecording() || !inputs.some((input) => followers.has(input as Tensor))) return;
   const named = action instanceof Graph ? action : { ...originOf(action), kind: action.kind };
   for (const recorder of recordersOf(inputs)) recorder.add(named, inputs, outputs);
 }
 
-/** Gives `copy`, having told the tapes that it holds the elements of `original`. */
+/** Records that `copy` holds the elements of `original`, so that gradients pass through it. Returns `copy`. */
 export function recordCopy(original: Tensor, copy: Tensor): Tensor {
   recordStep({ kind: "reshape", attributes: { shape: copy.shape } }, [original], [copy]);
   return copy;
@@ -112,7 +116,7 @@ const originOf = ({ attributes, regions, location, scope }: OperationOptions): O
   scope: scopePath(scope),
 });
 
-/** `context`, with its ops shown to the tapes as well. */
+/** Wraps `context` so that its ops are also recorded on the tapes. */
 export const recordingOver = (context: Context<Tensor>): Context<Tensor> => ({
   apply(kind, inputs, options) {
     const outputs = context.apply(kind, inputs, options);
@@ -121,14 +125,14 @@ export const recordingOver = (context: Context<Tensor>): Context<Tensor> => ({
   },
 });
 
-/** Calls `f` as if the tapes that are running were not. One that `f` starts itself works as usual. */
+/** Calls `f` with all existing tapes hidden. A tape that `f` starts itself works as usual. */
 export function withoutTapes<T>(f: () => T): T {
-  const saved = ignored;
-  ignored = started;
+  const saved = firstVisibleSerial;
+  firstVisibleSerial = nextSerial;
   try {
     return f();
   } finally {
-    ignored = saved;
+    firstVisibleSerial = saved;
   }
 }
 
@@ -136,7 +140,10 @@ export function withoutTapes<T>(f: () => T): T {
 export const constantSources = new WeakMap<Attributes, Tensor>();
 const embedded = new WeakMap<Graph, Tensor[]>();
 
-/** Whether `graph` holds as a constant a tensor that a tape now follows, whose derivative would be lost. */
+/**
+ * Returns whether one of the constants of `graph` is a tensor that a tape now follows. Running the graph would lose its
+ * gradient.
+ */
 export function embedsFollowed(graph: Graph): boolean {
   if (!isRecording()) return false;
   const tensors =

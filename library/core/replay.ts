@@ -12,6 +12,9 @@ import { currentContext, currentTrace } from "./dispatch.ts";
 import { toTensor } from "./operands.ts";
 import { dataOf, type Tensor } from "./tensor.ts";
 
+// Replays the ops of a graph in the current context. This is how a transformed graph, such as a gradient, is run
+// eagerly or inlined into an enclosing trace.
+
 function replayOperation(
   graph: Graph,
   op: Operation,
@@ -23,7 +26,10 @@ function replayOperation(
     : context.apply(op.kind, operands as Tensor[], op);
 }
 
-/** `replay` where values can be looked at. Each data size is read, and the ops after it get that number. */
+/**
+ * Replays a graph with data-dependent sizes where values can be read. Each size is read, and later ops are specialized
+ * to it.
+ */
 function replayReading(graph: Graph, inputs: readonly (Tensor | number)[], sizes: BoundSizes): Tensor[] {
   const read = (scalar: Tensor | number): number => Number(dataOf(scalar as Tensor).data[0]);
   return walk(graph, inputs, (op, operands) => {
@@ -35,7 +41,7 @@ function replayReading(graph: Graph, inputs: readonly (Tensor | number)[], sizes
     if (op.kind !== "cond" && sizesBoundBy(op).length === 0) {
       return replayOperation(graph, { ...op, ...specializeOperation(op, sizes.values) }, operands);
     }
-    // A branch that is not taken may not fit the sizes.
+    // Replay only the branch that is taken: another one may be invalid at these sizes.
     const isBranch = op.kind === "cond";
     const region = isBranch ? branchAt(op.regions, read(operands[0])) : op.regions[0];
     if (op.kind === "custom_derivative") refuseDataSizes(region, "Its custom rule then works only under jit.");
@@ -47,16 +53,20 @@ function replayReading(graph: Graph, inputs: readonly (Tensor | number)[], sizes
 }
 
 /**
- * Runs or records the ops of `graph` in the present context. A number parameter takes a number, traced or not. Where data
- * sizes are read on the way, they are added to `read`, for a backward pass that mentions them.
+ * Runs or records the ops of `graph` in the current context. A number parameter takes a number, traced or not. Any
+ * data-dependent sizes that are read are added to `knownSizes`, for a backward pass that uses them.
  */
-export function replay(graph: Graph, inputs: readonly (Tensor | number)[], read = new Map<string, number>()): Tensor[] {
+export function replay(
+  graph: Graph,
+  inputs: readonly (Tensor | number)[],
+  knownSizes = new Map<string, number>(),
+): Tensor[] {
   markUsed(inputs);
   const checked = !currentTrace() && hasWatchedOps(graph) ? findNaN(graph, false) : graph;
-  if (read.size > 0 || (bindsSizes(graph) && valuesAreVisible())) {
-    const sizes = new BoundSizes(checked, read);
+  if (knownSizes.size > 0 || (bindsSizes(graph) && valuesAreVisible())) {
+    const sizes = new BoundSizes(checked, knownSizes);
     const results = replayReading(checked, inputs, sizes);
-    for (const [name, value] of sizes.values) read.set(name, value);
+    for (const [name, value] of sizes.values) knownSizes.set(name, value);
     return results;
   }
   for (const condition of graph.conditions) currentTrace()?.require(condition);

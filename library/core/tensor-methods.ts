@@ -9,109 +9,109 @@ import type { Tensor, TensorLike } from "./tensor.ts";
 
 /** The methods of `Tensor` that compute or move elements. `methods.ts` implements them. */
 export interface TensorMethods {
-  /** This tensor on `device`. The way back from the GPU takes time, so that is `toCpu`. */
+  /** Returns this tensor on `device`. Reading back from the GPU is asynchronous, so use `toCpu` for that. */
   to(device: "cpu" | "webgpu"): Tensor;
 
-  /** This tensor in the CPU's memory. */
+  /** Copies this tensor to the CPU's memory, if it is not there already. */
   toCpu(): Promise<Tensor>;
 
-  /** `this + y`. */
+  /** Returns `this + y`. */
   add(y: TensorLike, options?: NoOptions): Tensor;
 
-  /** `this - y`. */
+  /** Returns `this - y`. */
   sub(y: TensorLike, options?: NoOptions): Tensor;
 
-  /** `this * y`. */
+  /** Returns `this * y`. */
   mul(y: TensorLike, options?: NoOptions): Tensor;
 
-  /** `this / y`, as floats. */
+  /** Returns `this / y`, as floats. */
   div(y: TensorLike, options?: NoOptions): Tensor;
 
-  /** `this ** y`. */
+  /** Returns `this ** y`. */
   pow(y: TensorLike, options?: NoOptions): Tensor;
 
-  /** The remainder, with the sign of `y`, as Python's `this % y`. */
+  /** Returns the remainder, with the sign of `y`, as Python's `this % y`. */
   mod(y: TensorLike, options?: NoOptions): Tensor;
 
-  /** `this / y` rounded down, as Python's `this // y`. */
+  /** Returns `this / y` rounded down, as Python's `this // y`. */
   floorDiv(y: TensorLike, options?: NoOptions): Tensor;
 
-  /** The dot product, as `np.dot`. */
+  /** Returns the dot product, as `np.dot`. */
   dot(y: TensorLike, options?: ProductOptions): Tensor;
 
-  /** The matrix product, as `np.matmul`. */
+  /** Returns the matrix product, as `np.matmul`. */
   matmul(y: TensorLike, options?: NoOptions): Tensor;
 
-  /** `this == y`. */
+  /** Returns `this == y`. */
   equal(y: TensorLike, options?: NoOptions): Tensor;
 
-  /** `this != y`. */
+  /** Returns `this != y`. */
   notEqual(y: TensorLike, options?: NoOptions): Tensor;
 
-  /** `this < y`. */
+  /** Returns `this < y`. */
   less(y: TensorLike, options?: NoOptions): Tensor;
 
-  /** `this <= y`. */
+  /** Returns `this <= y`. */
   lessEqual(y: TensorLike, options?: NoOptions): Tensor;
 
-  /** `this > y`. */
+  /** Returns `this > y`. */
   greater(y: TensorLike, options?: NoOptions): Tensor;
 
-  /** `this >= y`. */
+  /** Returns `this >= y`. */
   greaterEqual(y: TensorLike, options?: NoOptions): Tensor;
 
-  /** `this & y`: logical for bools, and bitwise for integers. */
+  /** Returns `this & y`: logical for bools, and bitwise for integers. */
   and(y: TensorLike, options?: NoOptions): Tensor;
 
-  /** `this | y`: logical for bools, and bitwise for integers. */
+  /** Returns `this | y`: logical for bools, and bitwise for integers. */
   or(y: TensorLike, options?: NoOptions): Tensor;
 
-  /** `this ^ y`: logical for bools, and bitwise for integers. */
+  /** Returns `this ^ y`: logical for bools, and bitwise for integers. */
   xor(y: TensorLike, options?: NoOptions): Tensor;
 
-  /** `~this`: logical for bools, and bitwise for integers. */
+  /** Returns `~this`: logical for bools, and bitwise for integers. */
   not(options?: NoOptions): Tensor;
 
-  /** `-this`. */
+  /** Returns `-this`. */
   neg(options?: NoOptions): Tensor;
 
-  /** The absolute value. */
+  /** Returns the absolute value. */
   abs(options?: NoOptions): Tensor;
 
-  /** -1, 0 or 1. */
+  /** Returns the sign of each element: -1, 0 or 1. */
   sign(options?: NoOptions): Tensor;
 
-  /** `this * this`. */
+  /** Returns `this * this`. */
   square(options?: NoOptions): Tensor;
 
-  /** The square root. */
+  /** Returns the square root. */
   sqrt(options?: NoOptions): Tensor;
 
-  /** `1 / this`. */
+  /** Returns `1 / this`. */
   reciprocal(options?: NoOptions): Tensor;
 
-  /** e to the power of each element. */
+  /** Returns e to the power of each element. */
   exp(options?: NoOptions): Tensor;
 
-  /** `exp(this) - 1`, accurate near zero. */
+  /** Returns `exp(this) - 1`, accurate near zero. */
   expm1(options?: NoOptions): Tensor;
 
-  /** The natural logarithm. */
+  /** Returns the natural logarithm. */
   log(options?: NoOptions): Tensor;
 
-  /** `log(1 + this)`, accurate near zero. */
+  /** Returns `log(1 + this)`, accurate near zero. */
   log1p(options?: NoOptions): Tensor;
 
-  /** The sine. */
+  /** Returns the sine. */
   sin(options?: NoOptions): Tensor;
 
-  /** The cosine. */
+  /** Returns the cosine. */
   cos(options?: NoOptions): Tensor;
 
-  /** The tangent. */
+  /** Returns the tangent. */
   tan(options?: NoOptions): Tensor;
 
-  /** The hyperbolic tangent. */
+  /** Returns the hyperbolic tangent. */
   tanh(options?: NoOptions): Tensor;
 
   /** Rounds down. */
@@ -120,114 +120,114 @@ export interface TensorMethods {
   /** Rounds up. */
   ceil(options?: NoOptions): Tensor;
 
-  /** The complex conjugate. */
+  /** Returns the complex conjugate. */
   conj(options?: NoOptions): Tensor;
 
-  /** Rounds to the nearest, and halves to the even neighbour. */
+  /** Rounds to the nearest value. Halves go to the even neighbour. */
   round(options?: np.RoundOptions): Tensor;
 
-  /** Raised to `min` and then lowered to `max`. */
+  /** Limits each element to the range from `min` to `max`. If `min > max`, the result is `max`. */
   clip(...bounds: np.ClipBounds): Tensor;
 
-  /** The sum, as `np.sum`. */
+  /** Returns the sum, as `np.sum`. */
   sum(...options: np.ReduceArguments<np.SumOptions>): Tensor;
 
-  /** The product, as `np.prod`. */
+  /** Returns the product, as `np.prod`. */
   prod(...options: np.ReduceArguments<np.SumOptions>): Tensor;
 
-  /** The mean, as `np.mean`. */
+  /** Returns the mean, as `np.mean`. */
   mean(...options: np.ReduceArguments<np.MeanOptions>): Tensor;
 
-  /** The variance, as `np.var`. */
+  /** Returns the variance, as `np.var`. */
   var(...options: np.ReduceArguments<np.VarianceOptions>): Tensor;
 
-  /** The standard deviation, as `np.std`. */
+  /** Returns the standard deviation, as `np.std`. */
   std(...options: np.ReduceArguments<np.VarianceOptions>): Tensor;
 
-  /** The greatest element, as `np.max`. */
+  /** Returns the maximum, as `np.max`. */
   max(...options: np.ReduceArguments<np.ExtremeOptions>): Tensor;
 
-  /** The least element, as `np.min`. */
+  /** Returns the minimum, as `np.min`. */
   min(...options: np.ReduceArguments<np.ExtremeOptions>): Tensor;
 
-  /** The position of the greatest element, as `np.argmax`. */
+  /** Returns the index of the maximum, as `np.argmax`. */
   argmax(...options: np.ReduceArguments<np.ArgExtremeOptions>): Tensor;
 
-  /** The position of the least element, as `np.argmin`. */
+  /** Returns the index of the minimum, as `np.argmin`. */
   argmin(...options: np.ReduceArguments<np.ArgExtremeOptions>): Tensor;
 
-  /** Whether every element is true, as `np.all`. */
+  /** Returns whether every element is true, as `np.all`. */
   all(...options: np.ReduceArguments<np.ReduceOptions>): Tensor;
 
-  /** Whether some element is true, as `np.any`. */
+  /** Returns whether some element is true, as `np.any`. */
   any(...options: np.ReduceArguments<np.ReduceOptions>): Tensor;
 
-  /** The greatest element less the least, as `np.ptp`. */
+  /** Returns the maximum minus the minimum, as `np.ptp`. */
   ptp(...options: np.ReduceArguments<Omit<np.ReduceOptions, "where">>): Tensor;
 
-  /** The running sum, as `np.cumsum`. */
+  /** Returns the running sum, as `np.cumsum`. */
   cumsum(...options: np.ReduceArguments<np.CumsumOptions>): Tensor;
 
-  /** The running product, as `np.cumprod`. */
+  /** Returns the running product, as `np.cumprod`. */
   cumprod(...options: np.ReduceArguments<np.CumsumOptions>): Tensor;
 
-  /** The sum of a diagonal, as `np.trace`. */
+  /** Returns the sum of a diagonal, as `np.trace`. */
   trace(options?: np.TraceOptions): Tensor;
 
-  /** A sorted tensor, as `np.sort`. This one does not change. */
+  /** Returns a sorted copy, as `np.sort`. This tensor does not change. */
   sort(options?: np.SortOptions): Tensor;
 
-  /** The positions that would sort it, as `np.argsort`. */
+  /** Returns the indices that would sort this tensor, as `np.argsort`. */
   argsort(options?: np.ArgsortOptions): Tensor;
 
-  /** The positions that would partition it around its `kth` element, as `np.argpartition`. */
+  /** Returns the indices that would partition this tensor around its `kth` element, as `np.argpartition`. */
   argpartition(kth: number, options?: np.AxisOptions): Tensor;
 
-  /** Where `v` would go in this sorted vector, as `np.searchsorted`. */
+  /** Returns the indices at which to insert `v` into this sorted vector, as `np.searchsorted`. */
   searchsorted(v: TensorLike, options?: np.SearchsortedOptions): Tensor;
 
-  /** The positions of the elements that are not zero, as `np.nonzero`. */
+  /** Returns the indices of the elements that are not zero, as `np.nonzero`. */
   nonzero(options?: np.NonzeroOptions): Tensor[];
 
-  /** Another dtype. Floats are truncated and saturate, and integers wrap. */
+  /** Converts to `dtype`. Conversion to an integer dtype truncates and saturates floats, and wraps integers. */
   astype(dtype: DType, options?: NoOptions): Tensor;
 
-  /** Another shape, given as a list or as separate sizes. One may be -1. */
+  /** Returns the same elements in a new shape, given as a list or as separate sizes. One size may be -1. */
   reshape(...shape: Dim[] | [shape: readonly Dim[]]): Tensor;
 
-  /** The axes in another order, given as a list or separately. The default reverses them. */
+  /** Permutes the axes, given as a list or separately. By default it reverses them. */
   transpose(...axes: number[] | [axes: readonly number[] | np.TransposeOptions]): Tensor;
 
-  /** The axes in reverse order. */
+  /** This tensor with its axes reversed. */
   get T(): Tensor;
 
-  /** With two axes exchanged. */
+  /** Exchanges two axes. */
   swapaxes(axis1: number, axis2: number): Tensor;
 
-  /** The elements as a vector. */
+  /** Returns the elements as a vector. */
   ravel(options?: np.RavelOptions): Tensor;
 
-  /** The elements as a vector. It is the same as `ravel`, since tensors never change. */
+  /** Returns the elements as a vector. It is the same as `ravel`, since tensors never change. */
   flatten(options?: np.RavelOptions): Tensor;
 
-  /** Without axes of size 1: those given, or all of them. */
+  /** Removes axes of size 1: those given, or all of them. */
   squeeze(options?: np.AxesOptions): Tensor;
 
-  /** A diagonal, as `np.diagonal`. */
+  /** Returns a diagonal, as `np.diagonal`. */
   diagonal(options?: np.DiagonalAxesOptions): Tensor;
 
-  /** Each element several times over, as `np.repeat`. */
+  /** Repeats each element, as `np.repeat`. */
   repeat(repeats: TensorLike, options?: np.RepeatOptions): Tensor;
 
-  /** The entries at `indices`, as `np.take`. */
+  /** Returns the entries at `indices`, as `np.take`. */
   take(indices: TensorLike, options?: np.TakeOptions): Tensor;
 
-  /** Reads as NumPy's `x[...]` does: `x.get(0, "1:", null)`. Positions out of range are clamped. */
+  /** Indexes as NumPy's `x[...]` does: `x.get(0, "1:", null)` is `x[0, 1:, None]`. Indices out of range are clamped. */
   get(...index: Index[]): Tensor;
 
-  /** The places that `get` would read, to update: `x.at(0, "1:").add(1)` gives a new tensor. */
+  /** Selects elements to update, as JAX's `x.at[...]` does: `x.at(0, "1:").add(1)` returns a new tensor. */
   at(...index: Index[]): IndexedUpdates;
 
-  /** The entries along axis 0. */
+  /** Iterates over axis 0. */
   [Symbol.iterator](): Iterator<Tensor>;
 }

@@ -10,13 +10,14 @@ import { type NestedArray, toJsonValues, toNested } from "./nested.ts";
 import type { TensorMethods } from "./tensor-methods.ts";
 import type { Trace } from "./trace.ts";
 
-// A tensor as data. Every op imports this file, so it imports no op: `install.ts` attaches the methods that compute.
+// The data of a tensor. Every op imports this file, so it cannot import any op. `install.ts` attaches the methods that
+// compute.
 
 /** Anything that an op accepts in place of a tensor. */
 export type TensorLike =
   Tensor | Dim | TypedArray | Uint8ClampedArray | NestedArray<number | bigint | boolean | TypedArray | BigInt64Array>;
 
-/** The typed array that holds the elements of `D`. Where the dtype is not known, it is taken to hold numbers. */
+/** The typed array that holds elements of dtype `D`. For an unknown dtype, it is any typed array of numbers. */
 type ArrayOf<D extends DType> = DType extends D ? TypedArray : ArrayTypes[D];
 
 interface ArrayTypes {
@@ -35,7 +36,7 @@ interface ArrayTypes {
   complex64: Float32Array;
 }
 
-/** A value of a trace. */
+/** The source of a traced tensor: the SSA value that stands for it in the graph that `trace` is recording. */
 export interface Traced {
   readonly trace: Trace;
   readonly value: Value;
@@ -43,12 +44,14 @@ export interface Traced {
   readonly number?: { readonly name?: string; isWhole(): boolean };
 }
 
-// `structuredClone` and `postMessage` would copy a tensor without its elements. They refuse a symbol, and quote it.
+// `structuredClone` and `postMessage` would silently copy a tensor without its elements. A field that holds a symbol
+// makes them throw, and their error quotes the symbol's description.
 const UNCLONEABLE = Symbol("A tensor cannot be cloned or posted. Send its data(), dtype and shape instead.");
 
 /**
- * An immutable array. The type parameters, as in `Tensor<"float32", ["batch", 784]>`, declare a model's inputs to the
- * command line, and the dtype gives `data()` its type. They are not checked: any tensor can be assigned to any other.
+ * An immutable n-dimensional array. The type parameters, as in `Tensor<"float32", ["batch", 784]>`, declare a model's
+ * inputs to the command line, and the dtype gives `data()` its type. They are not checked: any tensor can be assigned
+ * to any other.
  */
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: `install.ts` attaches what the interface declares.
 export class Tensor<
@@ -73,7 +76,7 @@ export class Tensor<
     return this.type.dtype;
   }
 
-  /** While tracing, a symbolic size in it is a `Dim`. */
+  /** The size of each axis. While tracing, a symbolic size is a `Dim`. */
   get shape(): readonly number[] {
     return Object.freeze(this.type.shape) as readonly number[];
   }
@@ -88,7 +91,7 @@ export class Tensor<
     return sizeOf(this.type) as number;
   }
 
-  /** Where the elements are. */
+  /** The device that holds the elements. */
   get device(): "cpu" | "webgpu" {
     return this.source instanceof Storage ? this.source.device : "cpu";
   }
@@ -100,29 +103,32 @@ export class Tensor<
 
   // The dtype is inferred from `this`. If a member mentioned `_DType`, a `Tensor` would no longer be a `Tensor<"float32">`.
 
-  /** A row-major copy of the elements. bool comes as a `Uint8Array`, and int64 as a `BigInt64Array`. */
+  /** Returns a row-major copy of the elements. bool comes as a `Uint8Array`, and int64 as a `BigInt64Array`. */
   data<D extends DType>(this: Tensor<D>): ArrayOf<D>;
-  /** `data()`, as the typed array `T`, for a tensor whose type does not say its dtype. */
+  /** Returns the elements as the typed array `T`. Use this form when the tensor's type does not say its dtype. */
   data<T extends TypedArray | BigInt64Array = TypedArray>(): NoInfer<T>;
   data(): TypedArray | BigInt64Array {
     return copyOf(this.dtype, elementsOf(this));
   }
 
-  /** `data()`, for a tensor on any device. */
+  /** Like `data()`, but asynchronous, so it also works for a tensor on the GPU. */
   read<D extends DType>(this: Tensor<D>): Promise<ArrayOf<D>>;
-  /** `read()`, as the typed array `T`. */
+  /** Like `read()`, with the result typed as `T`. */
   read<T extends TypedArray | BigInt64Array = TypedArray>(): Promise<NoInfer<T>>;
   async read(): Promise<TypedArray | BigInt64Array> {
     return storageOf(this).read();
   }
 
-  /** The elements as nested arrays. */
+  /** Returns the elements as nested arrays. */
   // biome-ignore lint/suspicious/noExplicitAny: the depth follows the shape, which the caller knows and the type does not.
   toArray(): any {
     return toNested(elementsOf(this), this.shape, this.dtype);
   }
 
-  /** The only element: a number; for bool a boolean, for int64 a `bigint`, and for complex64 `[real, imaginary]`. */
+  /**
+   * Returns the only element: a number, or a boolean for bool, a `bigint` for int64, and `[real, imaginary]` for
+   * complex64.
+   */
   item<T extends number | boolean | bigint | readonly number[] = number>(): T {
     if (this.size !== 1) {
       fail("shape-mismatch", `item() needs a tensor of one element, but its shape is ${formatShape(this.shape)}.`);
@@ -130,18 +136,23 @@ export class Tensor<
     return toNested(elementsOf(this), [], this.dtype) as T;
   }
 
-  /** What `JSON.stringify` writes: `{ dtype, shape, data }`, with strings for the values that JSON has no number for. */
+  /**
+   * Returns `{ dtype, shape, data }` for `JSON.stringify`. Values that JSON cannot hold, such as NaN, become strings.
+   */
   toJSON(): { dtype: DType; shape: number[]; data: (number | boolean | string)[] } {
     return { dtype: this.dtype, shape: [...this.shape], data: toJsonValues(elementsOf(this), this.dtype) };
   }
 
-  /** Frees the elements now, after which the tensor cannot be used. It is never needed for a right result. */
+  /**
+   * Frees the elements now, after which the tensor cannot be used. This is optional: the garbage collector frees them
+   * too.
+   */
   dispose(): void {
     if (this.source instanceof Storage) this.source.dispose();
     else this.source.trace.conditions.pass(this.source.value);
   }
 
-  /** The values, summarised if they are many, with the shape and dtype. */
+  /** Formats the values, summarised if there are many, with the shape and dtype. */
   toString(): string {
     const { source, dtype, shape } = this;
     const facts = `shape=${formatShape(shape)}, dtype=${dtype}`;
@@ -177,11 +188,11 @@ export class Tensor<
 
 export interface Tensor<_DType, _Shape> extends TensorMethods {}
 
-/** A tensor that takes ownership of `data`. */
+/** Creates a tensor that takes ownership of `data`. */
 export const tensorOf = ({ dtype, shape, data }: TensorData): Tensor =>
   new Tensor({ dtype, shape }, new Storage(dtype, data.length, data));
 
-/** Where the elements of `tensor` are. A traced tensor has them only where its trace can work them out. */
+/** Returns the storage of `tensor`. For a traced tensor, this throws unless its trace can evaluate it. */
 export function storageOf(tensor: Tensor): Storage {
   const { source } = tensor;
   if (!(source instanceof Storage)) return storageOf(source.trace.reveal(source));
@@ -192,7 +203,7 @@ export function storageOf(tensor: Tensor): Storage {
 
 const elementsOf = (tensor: Tensor): TypedArray => atCallSite(() => storageOf(tensor).view());
 
-/** The elements of `tensor`, not copied: they must not be written to. */
+/** Returns the elements of `tensor` without copying them. The caller must not write to them. */
 export const dataOf = (tensor: Tensor): TensorData => ({
   dtype: tensor.dtype,
   shape: tensor.type.shape as readonly number[],

@@ -3,14 +3,16 @@ import { checkLimit, LIMITS, ROLL_UP } from "../../compiler/ir/limits.ts";
 import { callSite, type Location, withCode } from "../../compiler/ir/location.ts";
 import { primitiveOf } from "../../compiler/ops/index.ts";
 
+// Limits on tracing, which turn endless recursion or a huge unrolled loop into an error that says what to do.
+
 /** How many traces are recording, each inside the one before. */
 let depth = 0;
-/** The ops that have been written since the outermost of them began. */
-let written = 0;
+/** How many ops have been traced since the outermost trace began. */
+let tracedOps = 0;
 
-/** Calls `record`, which makes one trace. */
+/** Calls `record`, which records one trace. Throws if traces nest too deeply. */
 export function withinLimits<T>(record: () => T): T {
-  if (depth++ === 0) written = 0;
+  if (depth++ === 0) tracedOps = 0;
   try {
     const advice = "Does a function call itself without end? Tracing enters every branch of a lax.cond.";
     checkLimit(depth, LIMITS.traceNesting, () => `Transformations, loops and branches nest ${depth} deep`, advice);
@@ -22,16 +24,19 @@ export function withinLimits<T>(record: () => T): T {
   }
 }
 
-const claim = (): string => `Tracing has recorded ${written} ops`;
+const claim = (): string => `Tracing has recorded ${tracedOps} ops`;
 
-/** Counts an op that the running code has written, unlike one that is replayed from a graph. */
-export const countWritten = (): void => checkLimit(++written, LIMITS.tracedOperations, claim, ROLL_UP);
+/** Counts one op towards the limit. Ops that are replayed from an existing graph are not counted. */
+export const countWritten = (): void => checkLimit(++tracedOps, LIMITS.tracedOperations, claim, ROLL_UP);
 
 const NOWHERE: Location = { position: undefined };
 
-/** The line of an op that is being written. In a very long trace, only an op that may fail as it runs keeps one. */
+/**
+ * Returns the source location for a new op. To save time and memory in a very long trace, only ops that can fail at run time get
+ * one.
+ */
 export function siteOf(kind: OpKind): Location {
-  if (written < LIMITS.locatedOperations) return callSite();
+  if (tracedOps < LIMITS.locatedOperations) return callSite();
   const { effect, regions } = primitiveOf(kind);
   return effect || (regions && kind !== "composite") ? callSite() : NOWHERE;
 }

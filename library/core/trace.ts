@@ -22,24 +22,31 @@ import { dataOf, Tensor, type Traced } from "./tensor.ts";
 import { countWritten, siteOf, withinLimits } from "./trace-limits.ts";
 
 /**
- * - `function`: a whole function, for `jit` or `trace`. The tensors that it closes over become constants, unless they are on the GPU.
- * - `derivative`: a function about to be differentiated. Outside any other kind of trace its values can be looked at.
+ * What a trace records.
+ * - `function`: a whole function, for `jit` or `trace`. Tensors that it closes over become constants, unless they are
+ *   on the GPU.
+ * - `derivative`: a function about to be differentiated. Its values can be read, unless another kind of trace encloses
+ *   it.
  * - `region`: the body of a loop, a branch or a `vmap`. Whatever it closes over becomes a parameter.
- * - `rule`: a custom derivative. The tensors that it closes over become constants, as for a function.
- * - `composite`: the body of a composite, whose ops take their place in the source from the composite.
+ * - `rule`: a custom derivative. Tensors that it closes over become constants, as for a function.
+ * - `composite`: the body of a composite. Its ops have no source location of their own, and use the composite's.
  */
 export type TraceKind = "function" | "derivative" | "region" | "rule" | "composite";
 
-/** What a trace has where its values can be worked out. No other holds the context around it, which a cache would keep alive. */
-interface Shadow {
+/**
+ * The state with which a `derivative` trace evaluates its ops on demand, so that the function can branch on a bool
+ * without its forward pass running twice. Other traces must not point to the enclosing context, since a cache would
+ * keep it alive.
+ */
+interface LazyEvaluation {
   readonly outer: Context<Tensor>;
-  /** The tensors behind the values that are known so far. */
+  /** The concrete tensor for each value that has been evaluated so far. */
   readonly known: Map<Value, Tensor>;
   /** The ops that have not been run yet. */
   readonly pending: Operation[];
 }
 
-interface Recorded {
+interface TraceOutputs {
   readonly results: readonly Tensor[];
   readonly signature?: Signature;
 }
@@ -48,7 +55,7 @@ const FLOAT_SCALAR: TensorType = { dtype: "float32", shape: [] };
 
 /** Records the ops of one function into a graph. */
 export class Trace implements Context<Tensor> {
-  /** The tensors from outside that became parameters, after the function's own. */
+  /** The tensors that the function closed over and that became extra parameters, after its own. */
   readonly captures: Tensor[] = [];
   readonly conditions = new ConditionWatch();
   readonly #required = new Conditions();
@@ -56,34 +63,34 @@ export class Trace implements Context<Tensor> {
   readonly #engine: TracingEngine;
   readonly #lifted = new Map<Tensor, Value>();
   readonly #casts = new Map<Value, Map<DType, Tensor>>();
-  readonly #shadow: Shadow | undefined;
+  readonly #lazy: LazyEvaluation | undefined;
   #open = true;
 
   constructor(kind: TraceKind, name: string) {
     this.#kind = kind;
     this.#engine = kind === "function" ? createDefaultEngine(name) : graphEngine(name);
     const parent = currentTrace();
-    const evaluates = kind === "derivative" && (!parent || parent.#shadow);
-    this.#shadow = evaluates ? { outer: parent ?? eager, known: new Map(), pending: [] } : undefined;
+    const evaluates = kind === "derivative" && (!parent || parent.#lazy);
+    this.#lazy = evaluates ? { outer: parent ?? eager, known: new Map(), pending: [] } : undefined;
   }
 
-  /** Whether `reveal` can work out values, as it can under `grad` alone. */
+  /** Whether `concretize` can evaluate values, as it can under `grad` without `jit`. */
   get evaluates(): boolean {
-    return this.#shadow !== undefined;
+    return this.#lazy !== undefined;
   }
 
   parameter(type: TensorType, name?: string): Tensor {
     return this.#wrap(this.#engine.addParameter(type, name));
   }
 
-  /** A parameter that `actual` will be passed to. */
+  /** Adds a parameter with the type of `actual`, which is the tensor that will be passed for it. */
   parameterFor(actual: Tensor): Tensor {
     const value = this.#engine.addParameter(actual.type);
-    this.#shadow?.known.set(value, actual);
+    this.#lazy?.known.set(value, actual);
     return this.#wrap(value);
   }
 
-  /** A parameter that a JavaScript number will be passed to. That of a loop or a branch has no `name`. */
+  /** Adds a parameter for a JavaScript number. Those of loops and branches have no `name`. */
   numberParameter(name: string | undefined, isWhole: () => boolean): Tensor {
     const value = this.#engine.addParameter({ dtype: NUMBER_DTYPE, shape: [] }, name ?? "number");
     return new Tensor(FLOAT_SCALAR, { trace: this, value, number: { name, isWhole } });
@@ -106,7 +113,10 @@ export class Trace implements Context<Tensor> {
     }
   }
 
-  /** One of this trace's numbers as `dtype`. The conversion is recorded here, so that nothing else sees a number. */
+  /**
+   * Converts a number parameter of this trace to `dtype`. The conversion is recorded here, so no other op or inner
+   * trace ever has a number as an operand.
+   */
   cast({ value }: Traced, dtype: DType): Tensor {
     this.#checkOpen();
     this.conditions.read(value);
@@ -117,27 +127,32 @@ export class Trace implements Context<Tensor> {
   }
 
   apply(kind: OpKind, inputs: readonly Tensor[], options: OperationOptions): Tensor[] {
-    // A print waits its turn among the ops that have been recorded, and so does what may stop it.
-    if (this.#shadow && !primitiveOf(kind).logs && !inputs.some((input) => this.#owns(input))) {
-      return this.#shadow.outer.apply(kind, inputs, options);
+    // Under `grad` alone, an op that uses no value of this trace goes straight to the enclosing context. An op that
+    // prints is recorded anyway, so that it stays in order with the recorded ops, any of which may fail before it.
+    if (this.#lazy && !primitiveOf(kind).logs && !inputs.some((input) => this.#owns(input))) {
+      return this.#lazy.outer.apply(kind, inputs, options);
     }
-    // The constants among the operands share the op's line, so that the stack is taken once.
+    // Constant operands share the op's location, so that the stack is captured only once.
     const site = this.#kind === "composite" || options.location ? undefined : siteOf(kind);
     const values = inputs.map((input) => this.#lift(input, site));
     return this.#record(kind, values, options, site).map((value) => this.#wrap(value));
   }
 
-  /** Makes `condition` one that the graph checks on entry, though no op may need it. False if it can never hold. */
+  /**
+   * Adds a condition on sizes that the graph checks on entry, even if no op needs it. Returns false if it can never
+   * hold.
+   */
   require(condition: Condition): boolean {
     return this.#required.assume(condition);
   }
 
-  /** Calls `f`, which makes its parameters first and gives its results, and closes the trace. */
-  record(f: () => Recorded): Graph {
+  /** Calls `f`, which adds its parameters and returns its results. Then closes the trace and returns the graph. */
+  record(f: () => TraceOutputs): Graph {
     try {
-      // Bound functions add no frames to the stack, which traces nested to their limit must fit.
-      const unscoped = (inScope<Recorded>).bind(null, undefined, f);
-      const { results, signature } = withinLimits((within<Recorded>).bind(null, this, unscoped));
+      // Unlike arrow functions, bound functions add no stack frames. Traces nested up to the limit have to fit on the
+      // stack.
+      const unscoped = (inScope<TraceOutputs>).bind(null, undefined, f);
+      const { results, signature } = withinLimits((within<TraceOutputs>).bind(null, this, unscoped));
       const values = results.map((result) => this.#lift(result));
       const graph = this.#engine.finalize(values, this.captures.length === 0 ? signature : undefined);
       if (!(graph instanceof Graph))
@@ -150,10 +165,13 @@ export class Trace implements Context<Tensor> {
     }
   }
 
-  /** The tensor that a value of this trace stands for, where the user's code may look at it. */
+  /**
+   * Evaluates a value of this trace, so that user code can read it. Throws if that is impossible or would lose a
+   * derivative.
+   */
   reveal({ value }: Traced): Tensor {
     this.#checkOpen();
-    if (!this.#shadow) {
+    if (!this.#lazy) {
       const advice = "Compute with tensor ops such as np.where, or pass the value through staticArgnums.";
       fail("traced-value", `A traced tensor has no values to read: they exist only when the function runs. ${advice}`);
     }
@@ -165,19 +183,19 @@ export class Trace implements Context<Tensor> {
     return this.#evaluate(value);
   }
 
-  /** The tensor from outside that the parameter `value` stands for, if it is a capture. */
+  /** Returns the outer tensor that the parameter `value` stands for, if it is a capture. */
   captured(value: Value): Tensor | undefined {
     return this.captures.find((tensor) => this.#lifted.get(tensor) === value);
   }
 
   #evaluate(value: Value): Tensor {
-    const { known, pending } = this.#shadow as Shadow;
+    const { known, pending } = this.#lazy as LazyEvaluation;
     const actual = (input: Value): Tensor => {
       const { source } = known.get(input) as Tensor;
       return source instanceof Storage ? (known.get(input) as Tensor) : source.trace.#evaluate(source.value);
     };
     for (const op of pending.splice(0)) {
-      // The graph prints when it is run as a whole.
+      // Skip prints: they happen later, when the whole graph runs.
       if (op.kind === "print") continue;
       const results = eager.apply(op.kind, op.inputs.map(actual), { ...op, regions: op.regions.map(silenced) });
       for (const [i, result] of results.entries()) known.set(op.results[i], result);
@@ -197,7 +215,7 @@ export class Trace implements Context<Tensor> {
     );
     if (!Array.isArray(results))
       fail("tracing-engine", "The addOperation method of a tracing engine must give an array.");
-    if (results.length > 0) this.#shadow?.pending.push(results[0].producer as Operation);
+    if (results.length > 0) this.#lazy?.pending.push(results[0].producer as Operation);
     return results;
   }
 
@@ -215,7 +233,7 @@ export class Trace implements Context<Tensor> {
     fail("leaked-tracer", `A traced tensor was used after its trace had ended. ${advice}`);
   }
 
-  /** The value that stands for `tensor` in this graph. */
+  /** Returns the value that stands for `tensor` in this graph. A tensor from outside is imported on its first use. */
   #lift(tensor: Tensor, site?: Location): Value {
     const { source } = tensor;
     if (!(source instanceof Storage)) {
@@ -229,6 +247,7 @@ export class Trace implements Context<Tensor> {
     return value;
   }
 
+  /** Brings an outer tensor into the graph, as a constant or as a capture. */
   #import(tensor: Tensor, site?: Location): Value {
     const embeds = this.#kind === "function" || this.#kind === "rule" || tensor.size === 1;
     if (embeds && !tensor.traced && tensor.device === "cpu" && !isFollowed(tensor)) {

@@ -8,7 +8,7 @@ export type Fields = Record<string, unknown>;
 /** The names of the meta fields of each registered class, by its prototype. */
 const registered = new WeakMap<object, readonly string[]>();
 
-/** What an instance has beside its children: its class, and the fields that are not part of the tree. */
+/** The parts of an instance that are not its children: its class and its meta fields. */
 export interface InstanceInfo {
   readonly prototype: object;
   readonly meta: Fields;
@@ -18,7 +18,7 @@ export function registerClass(prototype: object, metaFields: readonly string[]):
   registered.set(prototype, metaFields);
 }
 
-/** The meta fields of a class and of those that it extends, or nothing if none of them is registered. */
+/** Returns the meta fields of a class and its base classes, or undefined if none of them is registered. */
 function metaFieldsOf(prototype: object | null): readonly string[] | undefined {
   if (prototype === null) return undefined;
   const inherited = metaFieldsOf(Object.getPrototypeOf(prototype));
@@ -28,7 +28,10 @@ function metaFieldsOf(prototype: object | null): readonly string[] | undefined {
 
 export const classNameOf = ({ prototype }: InstanceInfo): string => prototype.constructor.name;
 
-/** `node` taken apart, if it is an instance of a registered class. */
+/**
+ * Splits an instance of a registered class into its class, meta fields and children. Returns undefined for anything
+ * else.
+ */
 export function splitInstance(node: unknown): (InstanceInfo & { readonly children: Fields }) | undefined {
   if (typeof node !== "object" || node === null) return undefined;
   const prototype = Object.getPrototypeOf(node);
@@ -37,7 +40,7 @@ export function splitInstance(node: unknown): (InstanceInfo & { readonly childre
   const parts = { prototype, meta: {} as Fields, children: {} as Fields };
   for (const [key, value] of Object.entries(node)) {
     const isMeta = metaFields.includes(key);
-    // An arrow function keeps the `this` that it was made with, so it would go on reading the old tensors.
+    // An arrow function is bound to the original instance, so in a rebuilt one it would still read the old tensors.
     if (!isMeta && typeof value === "function") {
       fail(
         "invalid-argument",
@@ -49,10 +52,10 @@ export function splitInstance(node: unknown): (InstanceInfo & { readonly childre
   return parts;
 }
 
-/** The children of a plain object or of an instance of a registered class. Anything else has none. */
+/** Returns the children of a plain object or of an instance of a registered class, and undefined for anything else. */
 export const childrenOf = (node: unknown): Fields | undefined =>
   isPlainObject(node) ? node : splitInstance(node)?.children;
 
-/** A new instance. Its constructor is not called, and nor is any setter. */
+/** The inverse of `splitInstance`. It calls neither the constructor nor any setter. */
 export const joinInstance = ({ prototype, meta }: InstanceInfo, children: Fields): object =>
   Object.create(prototype, Object.getOwnPropertyDescriptors({ ...children, ...meta }));

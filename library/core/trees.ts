@@ -11,13 +11,20 @@ import {
   splitInstance,
 } from "./tree-classes.ts";
 
-/** Where the structure of an instance keeps its class. IR text and artefacts skip a symbol, and see a plain object. */
+// Trees are JAX's pytrees: nested arrays, plain objects and registered classes, with anything else as a leaf. A
+// `Structure` is the same nesting with each leaf replaced by its index: `{ w: x, b: [y] }` has the structure
+// `{ w: 1, b: [0] }`.
+
+/**
+ * The key under which an instance's structure keeps its class. IR text and artefacts skip symbols, so they see a plain
+ * object.
+ */
 const INSTANCE = Symbol("instance");
 
 const instanceAt = (structure: object): InstanceInfo | undefined =>
   (structure as { [INSTANCE]?: InstanceInfo })[INSTANCE];
 
-/** The object that `structure` stands for, with `children` in it. */
+/** Builds the object or instance that `structure` describes from its `children`. */
 function assemble(structure: object, children: [string, unknown][]): object {
   const instance = instanceAt(structure);
   const fields = Object.fromEntries(children);
@@ -25,7 +32,7 @@ function assemble(structure: object, children: [string, unknown][]): object {
   return joinInstance({ prototype: instance.prototype, meta: snapshot(instance.meta, 0) as Fields }, fields);
 }
 
-/** Nests `leaves` as `structure` says. */
+/** Builds a tree of `structure` from `leaves`. */
 export function unflatten(structure: Structure, leaves: readonly unknown[]): unknown {
   if (typeof structure === "number") return leaves[structure];
   if (structure === null) return null;
@@ -36,7 +43,7 @@ export function unflatten(structure: Structure, leaves: readonly unknown[]): unk
   );
 }
 
-/** Throws if a tree has an array or object at `depth`, or has shown as many as `nodes`, and that is too much. */
+/** Throws if the `depth` of a tree, or the number of `nodes` seen so far, is over its limit. */
 export function checkTree(depth: number, nodes: number): void {
   if (depth > LIMITS.nesting)
     fail("limit-exceeded", `A tree may nest ${LIMITS.nesting} deep. Does this one contain itself?`);
@@ -46,7 +53,7 @@ export function checkTree(depth: number, nodes: number): void {
 }
 
 /**
- * Appends the leaves of `tree` to `leaves`, and gives its structure. Leaves are taken in the order of sorted keys, so
+ * Appends the leaves of `tree` to `leaves`, and returns its structure. Leaves are taken in the order of sorted keys, so
  * that two objects match by name; the structure keeps the order in which the keys were written.
  */
 export function flatten(tree: unknown, leaves: unknown[], isLeaf?: (node: unknown) => boolean): Structure {
@@ -74,7 +81,10 @@ export function flatten(tree: unknown, leaves: unknown[], isLeaf?: (node: unknow
   return visit(tree, 0);
 }
 
-/** `value` with its arrays and plain objects copied: `jit` keeps a structure, and the instances that it takes and gives may change. */
+/**
+ * Copies the arrays and plain objects in `value`. `jit` caches a structure, and the user may later mutate the
+ * instance's meta fields.
+ */
 function snapshot(value: unknown, depth: number): unknown {
   checkTree(depth, 0);
   if (Array.isArray(value)) return value.map((item) => snapshot(item, depth + 1));
@@ -89,24 +99,27 @@ function sameMeta(a: unknown, b: unknown): boolean {
   return Object.keys({ ...a, ...b }).every((key) => sameMeta((a as Fields)[key], (b as Fields)[key]));
 }
 
-/** Throws if `tree` and `structure` are both of instances, and differ in their class or in a meta field. */
+/** Throws if `tree` and `structure` both describe instances, but differ in their class or in a meta field. */
 function checkSameClass(structure: object, tree: unknown, name: string): void {
-  const wanted = instanceAt(structure);
-  const given = wanted && splitInstance(tree);
+  const expected = instanceAt(structure);
+  const given = expected && splitInstance(tree);
   if (!given) return;
-  if (given.prototype !== wanted.prototype) {
-    fail("tree-mismatch", `${name} should be a ${classNameOf(wanted)}, but is a ${classNameOf(given)}.`);
+  if (given.prototype !== expected.prototype) {
+    fail("tree-mismatch", `${name} should be a ${classNameOf(expected)}, but is a ${classNameOf(given)}.`);
   }
-  for (const key of Object.keys({ ...wanted.meta, ...given.meta })) {
-    if (sameMeta(wanted.meta[key], given.meta[key])) continue;
+  for (const key of Object.keys({ ...expected.meta, ...given.meta })) {
+    if (sameMeta(expected.meta[key], given.meta[key])) continue;
     fail(
       "tree-mismatch",
-      `${name}.${key} is a meta field, so it must stay ${describe(wanted.meta[key])}, but it differs: it is ${describe(given.meta[key])}.`,
+      `${name}.${key} is a meta field, so it must stay ${describe(expected.meta[key])}, but it differs: it is ${describe(given.meta[key])}.`,
     );
   }
 }
 
-/** `unflatten`, except that where `tree` has `undefined` so does the result: default parameters depend on it. */
+/**
+ * Like `unflatten`, but keeps `undefined` where `tree` has it, instead of `null`, so that default parameters still
+ * apply.
+ */
 export function refill(tree: unknown, structure: Structure, leaves: readonly unknown[]): unknown {
   if (structure === null) return tree;
   if (typeof structure === "number") return leaves[structure];
@@ -117,10 +130,13 @@ export function refill(tree: unknown, structure: Structure, leaves: readonly unk
   return instance ? joinInstance(instance, Object.fromEntries(children)) : Object.fromEntries(children);
 }
 
-/** What stands in `tree` at each leaf of `structure`. Throws where the two nest differently; `name` says what `tree` is. */
+/**
+ * Returns the subtree of `tree` at each leaf of `structure`. Throws if they nest differently. `name` names `tree` in
+ * errors.
+ */
 export function leavesLike(structure: Structure, tree: unknown, name: string, leaves: unknown[] = []): unknown[] {
-  const reject = (wanted: string, got = describe(tree)): never =>
-    fail("tree-mismatch", `${name} should be ${wanted}, but is ${got}.`);
+  const reject = (expected: string, got = describe(tree)): never =>
+    fail("tree-mismatch", `${name} should be ${expected}, but is ${got}.`);
   if (typeof structure === "number") {
     leaves[structure] = tree;
   } else if (structure === null) {

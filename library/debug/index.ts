@@ -12,11 +12,11 @@ function checkText(caller: string, what: string, text: unknown): void {
   fail("invalid-argument", `${caller} needs a string as ${what}, but got ${describe(text)}.`);
 }
 
-/** Where an op expects a tensor a list of numbers will do, so that is printed as one. */
+/** Ops accept a list of numbers as a tensor, so such a list is printed as one tensor instead of as a tree. */
 const isNumbers = (node: unknown): boolean =>
   Array.isArray(node) && node.length > 0 && node.every((item) => typeof item === "number");
 
-/** `tree` with what `f` gives for each leaf, whose label ends in its path. */
+/** Maps `f` over the leaves of `tree`. Each leaf's label is `label` followed by its path. */
 function mapLabelled(caller: string, label: string, tree: unknown, f: (label: string, x: Tensor) => Tensor): unknown {
   checkText(caller, "its first argument, the label", label);
   if (tree === undefined) fail("invalid-argument", `${caller} needs a tensor after its label.`);
@@ -27,7 +27,7 @@ function mapLabelled(caller: string, label: string, tree: unknown, f: (label: st
   return unflatten(structure, results);
 }
 
-/** Fails with `message` unless every element of `condition` is true. Gives the condition back. */
+/** Fails with `message` unless every element of `condition` is true. Returns the condition. */
 export function assert(condition: TensorLike, message: string): Tensor {
   checkText("debug.assert", "its second argument, the message", message);
   const checked = toTensor("debug.assert", condition);
@@ -37,7 +37,7 @@ export function assert(condition: TensorLike, message: string): Tensor {
   return apply("assert", [checked], { message });
 }
 
-/** Gives `x`, a tensor or a tree, back, and prints `label: values` through `console.log` each time that it is computed. */
+/** Prints `label: values` with `console.log` each time that `x`, a tensor or a tree, is computed. Returns `x`. */
 export function print<T>(label: string, x: T): T {
   mapLabelled("debug.print", label, x, (label, leaf) =>
     apply("print", [toTensor("debug.print", true), leaf], { label }),
@@ -45,7 +45,7 @@ export function print<T>(label: string, x: T): T {
   return x;
 }
 
-/** Gives `x`, a tensor or a tree, back, and prints the gradient with respect to what it gave when reverse mode gets there. */
+/** Returns `x`, a tensor or a tree. The backward pass prints the gradient with respect to the returned value. */
 export function printGradient<T>(label: string, x: T): T extends TensorLike ? (T extends Tensor[] ? T : Tensor) : T;
 export function printGradient(label: string, x: unknown): unknown {
   return mapLabelled("debug.printGradient", label, x, (label, leaf) =>

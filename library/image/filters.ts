@@ -1,7 +1,7 @@
 import type { Tensor } from "../core/tensor.ts";
 import * as np from "../np/index.ts";
 
-// The weight of a pixel that lies `offset` from the place that is sampled.
+// Resampling filters. Each gives the weight of a pixel at the distance `offset` from the sample position.
 
 const linearWeight = (offset: Tensor): Tensor => np.maximum(np.subtract(1, offset.abs()), 0);
 
@@ -20,7 +20,7 @@ export function cubicWeight(offset: Tensor, a: number): Tensor {
 const lanczosWeight = (offset: Tensor, radius: number): Tensor =>
   np.where(offset.abs().less(radius), np.sinc(offset).mul(np.sinc(offset.div(radius))), 0);
 
-/** How far each filter reaches, and its weights. Only the cubic one has a `slope` to choose. */
+/** The radius and the weight function of each filter. Only the cubic one uses `slope`. */
 export const FILTERS = {
   linear: { radius: 1, weight: linearWeight },
   cubic: { radius: 2, weight: cubicWeight },

@@ -30,17 +30,14 @@ export interface ResizeOptions {
   readonly antialias?: boolean;
 }
 
-const resized = fused(({ x }: { x: Tensor }, { method, stretches }: { method: Method; stretches: Stretch[] }) =>
-  resample(
-    method,
-    method.mode === "nearest" ? x : toTensor("image.resize", x, resultType("image.resize", [x], "float")),
-    stretches,
-  ),
-);
+const resized = fused(({ x }: { x: Tensor }, { method, axes }: { method: Method; axes: Stretch[] }) => {
+  const input = method.mode === "nearest" ? x : toTensor("image.resize", x, resultType("image.resize", [x], "float"));
+  return resample(method, input, axes);
+});
 
 /**
- * `image` resampled to `shape`, which has a size for every axis, those of the batch and the channels too. Pixels lie at
- * the centres of their cells. "nearest" keeps the dtype, and the other methods give floats.
+ * Resizes `image` to `shape`, which has a size for every axis, including the batch and the channels. Pixels lie at the
+ * centres of their cells. "nearest" keeps the dtype, and the other methods return floats.
  */
 export function resize(image: TensorLike, shape: ShapeLike, method: ResizeMethod, options?: ResizeOptions): Tensor {
   const caller = "image.resize";
@@ -52,10 +49,10 @@ export function resize(image: TensorLike, shape: ShapeLike, method: ResizeMethod
   const to = checkShape(caller, shape);
   if (to.length !== x.ndim) shapeMismatch(caller, "a new size for every axis, channels included", [from, to]);
   if (from.includes(0) && !to.includes(0)) shapeMismatch(caller, "an image that has pixels", [from, to]);
-  const stretches = from.flatMap((size, axis) => (size === to[axis] ? [] : bySize(axis, size, to[axis])));
+  const axes = from.flatMap((size, axis) => (size === to[axis] ? [] : bySize(axis, size, to[axis])));
   if (mode !== "nearest") {
     checkReal(caller, x);
-    if (antialias && stretches.some(({ over, under }) => typeof over !== "number" || typeof under !== "number")) {
+    if (antialias && axes.some(({ over, under }) => typeof over !== "number" || typeof under !== "number")) {
       const advice = "Fix those sizes, or pass { antialias: false }.";
       fail(
         "traced-value",
@@ -71,5 +68,5 @@ export function resize(image: TensorLike, shape: ShapeLike, method: ResizeMethod
     cubicSlope: -0.5,
     excludesOutside: true,
   };
-  return resized(maxDim(x.size, productOf(to)), { x }, { method: settings, stretches });
+  return resized(maxDim(x.size, productOf(to)), { x }, { method: settings, axes });
 }

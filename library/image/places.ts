@@ -6,16 +6,16 @@ import * as lax from "../lax/index.ts";
 import * as np from "../np/index.ts";
 import { filled } from "../primitives/pointwise.ts";
 
-// Where in the input each pixel of a resized axis lies.
+// Maps each pixel of a resized axis to its position in the input.
 
-/** What becomes of one axis. Its scale is the fraction `over / under`, so that ties between pixels are exact. */
+/** How one axis is resized. The scale is the exact fraction `over / under`, so that ties between pixels are exact. */
 export interface Stretch {
   readonly axis: number;
   readonly from: Dim;
   readonly to: Dim;
   readonly over: Dim;
   readonly under: Dim;
-  /** The start and end of the part to keep, as shares of the axis. */
+  /** The start and end of the part to keep, as fractions of the axis. */
   readonly region?: readonly Tensor[];
   /** Whether the region is known to be the whole axis. */
   readonly coversAxis?: boolean;
@@ -40,21 +40,21 @@ const LINES = {
     const cutOff = subDims(mulDims(from, over), mulDims(to, under));
     return [twice(under), addDims(subDims(under, over), cutOff), twice(over)];
   },
-  pytorch_half_pixel: (stretch) => {
-    const [slope, start, divisor] = halfPixel(stretch);
-    return [slope, mulDims(start, minDim(subDims(stretch.to, 1), 1)), divisor];
+  pytorch_half_pixel: (resize) => {
+    const [slope, start, divisor] = halfPixel(resize);
+    return [slope, mulDims(start, minDim(subDims(resize.to, 1), 1)), divisor];
   },
   align_corners: ({ from, to }) => [subDims(from, 1), 0, maxDim(subDims(to, 1), 1)],
   asymmetric: ({ over, under }) => [under, 0, over],
   tf_half_pixel_for_nn: ({ over, under }) => [twice(under), under, twice(over)],
-} satisfies Record<string, (stretch: Stretch) => Line>;
+} satisfies Record<string, (resize: Stretch) => Line>;
 
 export type Coordinates = keyof typeof LINES | "tf_crop_and_resize";
 
 /** The values of `coordinate_transformation_mode`, the default first. */
 export const COORDINATES = [...Object.keys(LINES), "tf_crop_and_resize"] as Coordinates[];
 
-/** Each place is `pixel + rest / whole`. */
+/** Positions in the input, each of which is `pixel + rest / whole`. */
 export interface Places {
   readonly pixel: Tensor;
   readonly rest: Tensor;
@@ -73,15 +73,18 @@ function placesInRegion({ from, to, region = [] }: Stretch, dtype: DType): Place
   const [last, steps] = [from, to].map((size) => toTensor("image.resize", subDims(size, 1), dtype));
   const step = lax.iota(dtype, to);
   const between = start.add(step.div(np.maximum(steps, 1)).mul(end.sub(start)));
-  // The last is the end itself, lest rounding push it outside.
+  // Use the exact end for the last pixel, so that rounding cannot push it outside.
   const shares = np.where(steps.equal(0), start.add(end).div(2), np.where(step.equal(steps), end, between));
   const at = shares.mul(last);
   const outside = np.logicalOr(at.less(0), at.greater(last));
   return { pixel: cast(at.floor(), "int32"), rest: at.sub(at.floor()), whole: filled([], 1, dtype), outside };
 }
 
-/** `dtype` is the float in which a region is worked out. Any other place is exact. */
-export const placesOf = (coordinates: Coordinates, stretch: Stretch, dtype: DType): Places =>
+/**
+ * Returns the input position of each output pixel. A region is computed in the float `dtype`; all other positions are
+ * exact.
+ */
+export const placesOf = (coordinates: Coordinates, resize: Stretch, dtype: DType): Places =>
   coordinates === "tf_crop_and_resize"
-    ? placesInRegion(stretch, dtype)
-    : placesOnLine(stretch.to, LINES[coordinates](stretch));
+    ? placesInRegion(resize, dtype)
+    : placesOnLine(resize.to, LINES[coordinates](resize));

@@ -9,9 +9,9 @@ import { broadcast, reshape } from "../primitives/views.ts";
 import { FILTERS, type Filter } from "./filters.ts";
 import { type Coordinates, type Places, placesOf, type Stretch } from "./places.ts";
 
-// What `image.resize` and ONNX's Resize both run.
+// The resampler behind both `image.resize` and ONNX's Resize.
 
-/** Whether a place that lies `rest / whole` of the way to the next pixel takes that one. */
+/** For each rounding mode, whether a position `rest / whole` of the way to the next pixel rounds up to it. */
 export const ROUNDINGS = {
   round_prefer_floor: (rest: Tensor, whole: Tensor) => rest.mul(2).greater(whole),
   round_prefer_ceil: (rest: Tensor, whole: Tensor) => rest.mul(2).greaterEqual(whole),
@@ -24,7 +24,7 @@ export type Rounding = keyof typeof ROUNDINGS;
 export interface Method {
   readonly mode: "nearest" | Filter;
   readonly coordinates: Coordinates;
-  /** The first versions of ONNX have none: they round down when they enlarge, and up when they shrink. */
+  /** The first versions of ONNX have no rounding mode: they round down when they enlarge, and up when they shrink. */
   readonly rounding?: Rounding;
   /** Whether to widen the filter where an axis shrinks. The scales must then be numbers. */
   readonly antialias?: boolean;
@@ -32,7 +32,7 @@ export interface Method {
   readonly cubicSlope?: number;
   /** Whether taps outside the input are left out. Otherwise they read its edge. */
   readonly excludesOutside?: boolean;
-  /** What a place outside the input gives, where a region reaches there. */
+  /** The value for positions outside the input, where a region extends past it. */
   readonly extrapolation?: number;
 }
 
@@ -50,19 +50,22 @@ function nearest(
   return pixelsAt(x, axis, pixel.add(cast(roundsUp(rest, whole), "int32")));
 }
 
-// A filter of up to this many taps is written out, which fuses into one loop.
+// A filter of up to this many taps is unrolled, so that it fuses into one loop.
 const FEW_TAPS = 4;
 
-/** A pixel of weight 0 adds nothing, even if it is infinite. So a size that stays the same at a call keeps every pixel. */
+/**
+ * A pixel of weight 0 adds nothing, even if it is infinite. So an axis whose size turns out not to change keeps every
+ * pixel.
+ */
 const weighted = (pixels: Tensor, weights: Tensor): Tensor => np.where(weights.equal(0), 0, pixels).mul(weights);
 
 function filtered(
   { mode, antialias, cubicSlope = -0.75, excludesOutside }: Method,
   x: Tensor,
-  stretch: Stretch,
+  resize: Stretch,
   { pixel, rest, whole }: Places,
 ): Tensor {
-  const { axis, from, to, over, under } = stretch;
+  const { axis, from, to, over, under } = resize;
   const filter = FILTERS[mode as Filter];
   const narrowing = antialias ? Math.min((over as number) / (under as number), 1) : 1;
   const radius = Math.ceil(filter.radius / narrowing);
@@ -84,7 +87,7 @@ function filtered(
     .reduce((sum, next) => sum.add(next));
 }
 
-/** Whether `stretch` only repeats each pixel `over` times. */
+/** Returns whether a resize only repeats each pixel `over` times. */
 function repeats(
   { mode, coordinates, rounding = "floor" }: Method,
   { from, to, over, under, region, coversAxis }: Stretch,
@@ -97,46 +100,34 @@ function repeats(
   return coordinates === "asymmetric" ? rounding === "floor" : rounding.startsWith("round");
 }
 
-function repeated(x: Tensor, stretches: readonly Stretch[]): Tensor {
+function repeated(x: Tensor, resizes: readonly Stretch[]): Tensor {
   const { shape } = x.type;
-  const times = shape.map((_, i) => stretches.find(({ axis }) => axis === i)?.over ?? 1);
+  const times = shape.map((_, i) => resizes.find(({ axis }) => axis === i)?.over ?? 1);
   if (times.every((count) => count === 1)) return x;
-  const apart = reshape(
-    x,
-    shape.flatMap((size) => [size, 1]),
-  );
-  return reshape(
-    broadcast(
-      apart,
-      shape.flatMap((size, i) => [size, times[i]]),
-    ),
-    shape.map((size, i) => mulDims(size, times[i])),
-  );
+  const paired = shape.flatMap((size) => [size, 1]);
+  const copies = shape.flatMap((size, i) => [size, times[i]]);
+  const merged = shape.map((size, i) => mulDims(size, times[i]));
+  return reshape(broadcast(reshape(x, paired), copies), merged);
 }
 
 /** Resizes one axis after another. */
-export function resample(method: Method, input: Tensor, stretches: readonly Stretch[]): Tensor {
+export function resample(method: Method, input: Tensor, resizes: readonly Stretch[]): Tensor {
   const { mode, coordinates } = method;
-  const rest = stretches.filter((stretch) => !repeats(method, stretch));
+  const rest = resizes.filter((resize) => !repeats(method, resize));
   const float = input.dtype === "float64" ? "float64" : "float32";
-  let x = repeated(
-    input,
-    stretches.filter((stretch) => !rest.includes(stretch)),
-  );
+  const repeating = resizes.filter((resize) => !rest.includes(resize));
+  let x = repeated(input, repeating);
   if (rest.length === 0) return x;
   if (rest.some(({ to }) => to === 0)) {
-    return filled(
-      x.shape.map((size, i) => rest.find(({ axis }) => axis === i)?.to ?? size),
-      0,
-      x.dtype,
-    );
+    const shape = x.shape.map((size, i) => rest.find(({ axis }) => axis === i)?.to ?? size);
+    return filled(shape, 0, x.dtype);
   }
   if (mode !== "nearest") x = cast(x, float);
   const masks: Tensor[] = [];
-  for (const stretch of rest) {
-    const places = placesOf(coordinates, stretch, float);
-    x = mode === "nearest" ? nearest(method, x, stretch, places) : filtered(method, x, stretch, places);
-    if (places.outside) masks.push(along(x, stretch.axis, places.outside));
+  for (const resize of rest) {
+    const places = placesOf(coordinates, resize, float);
+    x = mode === "nearest" ? nearest(method, x, resize, places) : filtered(method, x, resize, places);
+    if (places.outside) masks.push(along(x, resize.axis, places.outside));
   }
   for (const outside of masks) x = np.where(outside, cast(filled([], method.extrapolation ?? 0, float), x.dtype), x);
   return cast(isFloat(x.dtype) && !isFloat(input.dtype) ? x.round() : x, input.dtype);

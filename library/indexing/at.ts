@@ -16,21 +16,21 @@ import { type AxisPick, select } from "./selection.ts";
 import type { Run } from "./slices.ts";
 
 /**
- * The updates of some places in a tensor. Each gives a new tensor, with `value` broadcast over those places. Places out
- * of range are skipped, and one that is named twice is updated twice.
+ * Updates of the selected elements of a tensor. Each returns a new tensor, with `value` broadcast over those elements.
+ * Indices out of range are skipped, and an element that is selected twice is updated twice.
  */
 export interface IndexedUpdates {
   /** Reads the elements, as `get` does, but with options such as `{ mode: "fill" }`. */
   get(options?: GetOptions): Tensor;
-  /** Replaces the elements. Of several values for one place, the last wins. */
+  /** Replaces the elements. If one is selected several times, the last value wins. */
   set(value: TensorLike, options?: IndexOptions): Tensor;
   /** Adds to the elements. */
   add(value: TensorLike, options?: IndexOptions): Tensor;
   /** Multiplies the elements. */
   mul(value: TensorLike, options?: IndexOptions): Tensor;
-  /** Lowers the elements to `value` where that is less. */
+  /** Replaces each element with the minimum of it and `value`. */
   min(value: TensorLike, options?: IndexOptions): Tensor;
-  /** Raises the elements to `value` where that is greater. */
+  /** Replaces each element with the maximum of it and `value`. */
   max(value: TensorLike, options?: IndexOptions): Tensor;
 }
 
@@ -40,22 +40,22 @@ type Sliced = AxisPick & Run;
 const takesAll = (pick: AxisPick): boolean =>
   pick.kind === "slice" && pick.first === 0 && pick.count === pick.size && !pick.reversed;
 
-/** The positions of a slice, running along `axis` of `shape`. */
+/** Returns the indices that a slice selects, laid out along `axis` of `shape`. */
 function slicePositions({ first, stride, reversed, size }: Sliced, shape: Shape, axis: number): Tensor {
   const steps = stride === 1 ? iota(shape, axis) : op("mul", iota(shape, axis), stride);
   if (reversed) return op("sub", subDims(subDims(size, 1), first), steps);
   return first === 0 ? steps : op("add", steps, first);
 }
 
-/** `value` in the shape that reading the index would give. As in NumPy, it may have extra leading axes of size 1. */
-function spread(caller: string, value: Tensor, shape: Shape): Tensor {
+/** Broadcasts `value` to the shape of the selection. As in NumPy, it may have extra leading axes of size 1. */
+function broadcastUpdate(caller: string, value: Tensor, shape: Shape): Tensor {
   const extra = value.type.shape.slice(0, Math.max(value.ndim - shape.length, 0));
   const trimmed = extra.every((size) => size === 1) ? reshape(value, value.type.shape.slice(extra.length)) : value;
   return checkedBroadcast(caller, "a value", trimmed, shape);
 }
 
 function scatter(update: Update, x: Tensor, values: Tensor, axes: number[], positions: Tensor[]): Tensor {
-  // Rounded after each update, a bfloat16 count would stop at 256.
+  // Accumulate in float32. If it were rounded after each update, a bfloat16 count would stop at 256.
   if (isHalf(x.dtype) && (update === "add" || update === "mul")) {
     return inWorkingDType(x, (wide) => scatter(update, wide, cast(values, wide.dtype), axes, positions));
   }
@@ -65,6 +65,7 @@ function scatter(update: Update, x: Tensor, values: Tensor, axes: number[], posi
   return cast(scatter(logical, numeric(x), numeric(values), axes, positions), "bool");
 }
 
+/** Implements `x.at(...index)[update](value)` as one scatter. */
 export function applyUpdate(
   update: Update,
   tensor: Tensor,
@@ -78,9 +79,10 @@ export function applyUpdate(
   const { picks, arrayShape, place } = select(caller, x.type.shape, index, wraps);
   const slices = picks.filter((pick) => pick.kind === "slice");
   const counts = slices.map(({ count }) => count);
-  const values = spread(caller, toStored(caller, value, x.dtype), counts.toSpliced(place, 0, ...arrayShape));
+  const values = broadcastUpdate(caller, toStored(caller, value, x.dtype), counts.toSpliced(place, 0, ...arrayShape));
 
-  // Axes that are taken whole need no positions. The others' positions span the arrays' axes, then the partial slices.
+  // Axes that are taken whole need no indices. Each index tensor has the shape of the index arrays, followed by the
+  // partial slices.
   const axes = picks.flatMap((pick, axis) => (takesAll(pick) ? [] : axis));
   if (axes.length === 0) {
     const everywhere = reshape(values, x.type.shape);
@@ -94,26 +96,22 @@ export function applyUpdate(
     if (pick.kind === "integer") return filled(shape, pick.position, "int32");
     if (pick.kind === "slice") return slicePositions(pick, shape, arrayShape.length + partial.indexOf(pick));
     const own = pick.positions.type.shape;
-    return broadcast(
-      own.length === 0 ? pick.positions : reshape(pick.positions, [...own, ...partial.map(() => 1)]),
-      shape,
-    );
+    const padded = own.length === 0 ? pick.positions : reshape(pick.positions, [...own, ...partial.map(() => 1)]);
+    return broadcast(padded, shape);
   });
   const axisOf = (pick: (typeof slices)[number]): number =>
     slices.indexOf(pick) + (slices.indexOf(pick) < place ? 0 : arrayShape.length);
   const order = [...range(place, place + arrayShape.length), ...[...partial, ...slices.filter(takesAll)].map(axisOf)];
-  const base = reshape(
-    x,
-    picks.map(({ size }) => size),
-  );
+  const sizes = picks.map(({ size }) => size);
+  const base = reshape(x, sizes);
   const targets = clips ? positions.map((along, i) => clamp(along, picks[axes[i]].size)) : positions;
   return reshape(scatter(update, base, transpose(values, order), axes, targets), x.type.shape);
 }
 
-/** `x.at(...index).add(value)`. */
+/** Returns `x.at(...index).add(value)`. */
 export const addAt = (x: Tensor, value: TensorLike, index: readonly Index[], options?: IndexOptions): Tensor =>
   applyUpdate("add", x, index, value, options);
 
-/** `x.at(...index).mul(value)`. */
+/** Returns `x.at(...index).mul(value)`. */
 export const multiplyAt = (x: Tensor, value: TensorLike, index: readonly Index[], options?: IndexOptions): Tensor =>
   applyUpdate("mul", x, index, value, options);

@@ -3,20 +3,23 @@ import { checkChoice, checkFlag } from "../core/arguments.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { toScalar } from "../primitives/pointwise.ts";
 
-// What becomes of positions that are out of range.
+// The options for indices that are out of range.
 
 const MODES = ["clip", "fill", "drop", "promise_in_bounds"] as const;
 
-/** Promises about the indices. No result depends on whether they are kept. */
+/** Hints about the indices. They have no effect on the result, even if they are wrong. */
 export interface IndexHints {
   readonly indicesAreSorted?: boolean;
   readonly uniqueIndices?: boolean;
 }
 
 export interface IndexOptions extends IndexHints {
-  /** Out of range, "clip" takes the nearest place. With "fill" or "drop", reads are filled in and updates are skipped. */
+  /**
+   * What an index out of range does. "clip" uses the nearest element. With "fill" or "drop", reads give a fill value
+   * and updates are skipped.
+   */
   readonly mode?: (typeof MODES)[number] | null;
-  /** Whether negative positions count from the end, which is the default, or are out of range. */
+  /** Whether negative indices count from the end, which is the default, or are out of range. */
   readonly wrapNegativeIndices?: boolean | null;
 }
 
@@ -27,19 +30,21 @@ export function checkHints(caller: string, hints: IndexHints): void {
   for (const name of INDEX_HINTS) checkFlag(caller, name, hints[name] ?? false);
 }
 
-/** `usual` is the default mode: "drop" for an update, and for a read one of the others. */
-export function readBounds(caller: string, options: IndexOptions, usual: "clip" | "fill" | "drop") {
+/**
+ * Reads the options for indices out of range. `defaultMode` is "drop" for an update, and one of the others for a read.
+ */
+export function readBounds(caller: string, options: IndexOptions, defaultMode: "clip" | "fill" | "drop") {
   checkHints(caller, options);
-  const mode = checkChoice(caller, "mode", options.mode ?? usual, MODES);
+  const mode = checkChoice(caller, "mode", options.mode ?? defaultMode, MODES);
   return {
-    clips: mode === "promise_in_bounds" ? usual !== "drop" : mode === "clip",
+    clips: mode === "promise_in_bounds" ? defaultMode !== "drop" : mode === "clip",
     wraps: checkFlag(caller, "wrapNegativeIndices", options.wrapNegativeIndices ?? true),
   };
 }
 
-/** What a read out of range gives. */
+/** Returns the value that a read out of range gives. */
 export function fillFor(caller: string, fillValue: TensorLike | null | undefined, dtype: DType): Tensor {
   const { kind, lowest, highest } = DTYPES[dtype];
-  const usual = kind === "signed" ? lowest : isInteger(dtype) || dtype === "bool" ? highest : Number.NaN;
-  return toScalar(caller, "fillValue", fillValue ?? usual, dtype);
+  const defaultFill = kind === "signed" ? lowest : isInteger(dtype) || dtype === "bool" ? highest : Number.NaN;
+  return toScalar(caller, "fillValue", fillValue ?? defaultFill, dtype);
 }

@@ -8,7 +8,10 @@ import { transpose } from "../primitives/views.ts";
 export const rejectEmptyAxis = (caller: string): never =>
   fail("invalid-index", `${caller} cannot take an entry from an axis of size 0.`);
 
-/** Reads `x` at `positions` of one shape along `axes`. In the result that shape follows `place` of the other axes. */
+/**
+ * Gathers from `x` along `axes`, at `positions` that all have one shape. In the result, that shape comes after `place`
+ * of the other axes.
+ */
 export function gather(
   caller: string,
   x: Tensor,

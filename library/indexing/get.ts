@@ -13,8 +13,8 @@ import { inRange } from "./positions.ts";
 import { type AxisPick, type Selection, select } from "./selection.ts";
 import type { Run } from "./slices.ts";
 
-/** The part of an axis that is left for the integer arrays to read from. */
-function runOf(pick: AxisPick): Run {
+/** Returns the slice of an axis to take before any gather. */
+function sliceOf(pick: AxisPick): Run {
   if (pick.kind === "slice") return pick;
   const whole = { first: 0, count: pick.size, stride: 1, reversed: false };
   if (pick.kind === "array") return whole;
@@ -24,21 +24,17 @@ function runOf(pick: AxisPick): Run {
 
 /** Slices and integers are one `slice`; only integer arrays and masks need a `gather`. */
 function read(x: Tensor, { picks, arrayShape, place }: Selection): Tensor {
-  const runs = picks.filter(({ added }) => !added).map(runOf);
+  const runs = picks.filter(({ added }) => !added).map(sliceOf);
+  const reversedAxes = runs.flatMap(({ reversed }, axis) => (reversed ? axis : []));
   const sliced = slice(
-    reverse(
-      x,
-      runs.flatMap(({ reversed }, axis) => (reversed ? axis : [])),
-    ),
+    reverse(x, reversedAxes),
     runs.map(({ first }) => first),
     runs.map(({ count }) => count),
     runs.map(({ stride }) => stride),
   );
   const kept = picks.filter(({ kind }) => kind !== "integer");
-  const source = reshape(
-    sliced,
-    kept.map((pick) => runOf(pick).count),
-  );
+  const keptShape = kept.map((pick) => sliceOf(pick).count);
+  const source = reshape(sliced, keptShape);
   const axes = kept.flatMap(({ kind }, axis) => (kind === "array" ? axis : []));
   const positions = kept.flatMap((pick) => (pick.kind === "array" ? broadcast(pick.positions, arrayShape) : []));
   return axes.length === 0 ? source : gather("get", source, axes, positions, place);
@@ -61,7 +57,7 @@ export interface GetOptions extends IndexOptions {
   readonly fillValue?: TensorLike | null;
 }
 
-/** `get`, with a choice of what positions out of range give. */
+/** Like `get`, with options for indices out of range. */
 export function getWithin(tensor: Tensor, index: readonly Index[], options?: GetOptions): Tensor {
   const caller = "at().get";
   const { fillValue, ...settings } = checkOptions(caller, options, [...INDEX_OPTIONS, "fillValue"]);
@@ -69,9 +65,9 @@ export function getWithin(tensor: Tensor, index: readonly Index[], options?: Get
   const x = toTensor(caller, tensor);
   const selection = select(caller, x.type.shape, index, wraps);
   const values = read(x, selection);
-  const pointed = selection.picks.filter((pick) => pick.kind !== "slice");
-  if (clips || pointed.length === 0) return values;
-  const valid = pointed
+  const indexed = selection.picks.filter((pick) => pick.kind !== "slice");
+  if (clips || indexed.length === 0) return values;
+  const valid = indexed
     .map((pick) =>
       inRange(pick.kind === "array" ? pick.positions : toTensor(caller, pick.position, "int32"), pick.size),
     )

@@ -6,7 +6,7 @@ import { toIndex, toTensor } from "../core/operands.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import type { Bounds } from "./slices.ts";
 
-/** A slice with bounds that are computed. Any part may be left out. */
+/** A slice as an object, for bounds that are computed. Any part may be left out. */
 export interface Slice {
   readonly start?: Dim | null;
   readonly stop?: Dim | null;
@@ -14,8 +14,8 @@ export interface Slice {
 }
 
 /**
- * What picks from one axis: an integer, a slice (`"1:5:2"`, `":"` or `{ start, stop, step }`), integers in an array or
- * tensor, or a bool mask whose values are known. `null` adds an axis, and `"..."` stands for all that are not named.
+ * An index for one axis: an integer, a slice (`"1:5:2"`, `":"` or `{ start, stop, step }`), integers in an array or
+ * tensor, or a bool mask. `null` adds an axis, and `"..."` stands for all remaining axes.
  */
 export type Index = TensorLike | string | Slice | null;
 

@@ -2,13 +2,13 @@ import { type Dim, maxDim, subDims } from "../../compiler/ir/dim.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { op } from "../primitives/pointwise.ts";
 
-// Arithmetic on int32 positions along an axis.
+// Arithmetic on int32 indices along an axis.
 
-/** int32 `positions` counted from the front: negative ones count back from `size`. */
+/** Makes negative indices count back from `size`. */
 export const wrapPositions = (positions: Tensor, size: Dim): Tensor =>
   op("select", op("lt", positions, 0), op("add", positions, size), positions);
 
-/** int32 `positions` of either sign, brought into an axis that repeats every `period` entries. */
+/** Returns `positions` modulo `period`, which is never negative. */
 export const modulo = (positions: Tensor, period: Dim): Tensor =>
   wrapPositions(op("rem", positions, maxDim(period, 1)), period);
 

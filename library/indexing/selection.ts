@@ -11,16 +11,16 @@ import { type Entry, type Index, parseIndex } from "./parse.ts";
 import { wrapPositions } from "./positions.ts";
 import { type Run, resolveSlice, wrapPosition } from "./slices.ts";
 
-/** What an index does with one axis. Positions count from the front, and may be out of range. */
+/** What an index selects from one axis. Indices count from the front, and may be out of range. */
 export type AxisPick = { readonly size: Dim; readonly added?: boolean } & (
   | ({ readonly kind: "slice" } & Run)
   | { readonly kind: "integer"; readonly position: Dim }
   | { readonly kind: "array"; readonly positions: Tensor }
 );
 
-/** An index, worked out for one shape. */
+/** A NumPy index, resolved against one shape. */
 export interface Selection {
-  /** One for each axis of the tensor, and among them those that the index adds, of size 1. */
+  /** One for each axis of the tensor, and one for each axis of size 1 that the index adds. */
   readonly picks: readonly AxisPick[];
   /** The shape that the integer arrays broadcast to. */
   readonly arrayShape: Shape;
@@ -30,10 +30,12 @@ export interface Selection {
 
 const wholeAxis = (size: Dim): AxisPick => ({ kind: "slice", size, first: 0, count: size, stride: 1, reversed: false });
 
-const axesTaken = (entry: Entry): number =>
-  entry.kind === "mask" ? entry.mask.ndim : entry.kind === "new" || entry.kind === "ellipsis" ? 0 : 1;
+function axesTaken(entry: Entry): number {
+  if (entry.kind === "mask") return entry.mask.ndim;
+  return entry.kind === "new" || entry.kind === "ellipsis" ? 0 : 1;
+}
 
-/** `maskPicks`, for a mask that only the running program can read. */
+/** Like `maskPicks`, for a mask whose values are known only at run time. */
 function tracedMaskPicks(caller: string, mask: Tensor, sizes: Shape): AxisPick[] {
   const shape = mask.ndim === 0 ? [1] : sizes;
   const found = new Compaction(caller, flattened(broadcast(mask, sizes)), undefined);
@@ -53,7 +55,7 @@ function trueOffsets(mask: Uint8Array): Int32Array {
   return offsets.slice(0, count);
 }
 
-/** A mask as the positions of its true elements. A scalar one picks from a new axis. */
+/** Converts a mask to the indices of its true elements. A scalar mask selects from a new axis. */
 function maskPicks(caller: string, mask: Tensor, sizes: Shape): AxisPick[] {
   if (!mayMatch(mask.type.shape, sizes)) {
     fail("shape-mismatch", `${caller} got a mask of ${formatShape(mask.shape)} for axes of ${formatShape(sizes)}.`);
@@ -88,7 +90,7 @@ function picksOf(caller: string, entry: Entry, sizes: Shape, wraps: boolean): Ax
   }
 }
 
-/** `wraps` says whether negative positions count from the end. */
+/** Resolves a NumPy index against `shape`. `wraps` says whether negative indices count from the end. */
 export function select(caller: string, shape: Shape, index: readonly Index[], wraps = true): Selection {
   const entries = index.map((item) => parseIndex(caller, item));
   const ellipses = entries.filter(({ kind }) => kind === "ellipsis").length;
@@ -99,19 +101,16 @@ export function select(caller: string, shape: Shape, index: readonly Index[], wr
     fail("invalid-index", `${caller} got indices for ${named} axes, but the shape is ${formatShape(shape)}.`);
   }
   const remaining = [...shape];
-  const picks = entries.flatMap((entry) =>
-    picksOf(
-      caller,
-      entry,
-      remaining.splice(0, entry.kind === "ellipsis" ? shape.length - named : axesTaken(entry)),
-      wraps,
-    ),
-  );
+  const picks = entries.flatMap((entry) => {
+    const count = entry.kind === "ellipsis" ? shape.length - named : axesTaken(entry);
+    return picksOf(caller, entry, remaining.splice(0, count), wraps);
+  });
   const shapes = picks.flatMap((pick) => (pick.kind === "array" ? [pick.positions.type.shape] : []));
 
-  // NumPy's rule: the arrays' axes stay in place if all arrays and integers stand together, and otherwise come first.
-  const pointed = entries.map(({ kind }) => kind === "integer" || kind === "array" || kind === "mask");
-  const together = pointed.slice(pointed.indexOf(true), pointed.lastIndexOf(true)).every(Boolean);
+  // NumPy's rule for advanced indexing: the arrays' axes stay in place if all arrays and integers are adjacent, and
+  // otherwise come first.
+  const isAdvanced = entries.map(({ kind }) => kind === "integer" || kind === "array" || kind === "mask");
+  const together = isAdvanced.slice(isAdvanced.indexOf(true), isAdvanced.lastIndexOf(true)).every(Boolean);
   return {
     picks,
     arrayShape: shapes.length === 0 ? [] : commonShape(`The index of ${caller}`, shapes),

@@ -10,14 +10,17 @@ import {
   subDims,
 } from "../../compiler/ir/dim.ts";
 
-/** A slice as Python has it. A bound that is left out is the end that the step starts from, or runs to. */
+/** A Python slice. A missing bound means the end of the axis that the step starts from, or runs to. */
 export interface Bounds {
   readonly start?: Dim;
   readonly stop?: Dim;
   readonly step: number;
 }
 
-/** `count` entries that lie `stride` apart from `first` on, all counted from the far end if `reversed`. */
+/**
+ * A resolved slice: `count` entries, `stride` apart, starting at `first`. If `reversed`, they are counted from the far
+ * end.
+ */
 export interface Run {
   readonly first: Dim;
   readonly count: Dim;
@@ -25,7 +28,7 @@ export interface Run {
   readonly reversed: boolean;
 }
 
-/** `position` counted from the front: a negative one counts back from `size`. */
+/** Makes a negative `position` count back from `size`. */
 export function wrapPosition(position: Dim, size: Dim): Dim {
   if (lowerBound(position) >= 0) return position;
   if (provablyAtMost(position, -1)) return addDims(position, size);
@@ -33,7 +36,7 @@ export function wrapPosition(position: Dim, size: Dim): Dim {
   return addDims(position, mulDims(size, isNegative));
 }
 
-/** What a slice takes from an axis of `size`. Bounds out of range are clamped. */
+/** Resolves a slice against an axis of `size`. Bounds out of range are clamped. */
 export function resolveSlice({ start, stop, step }: Bounds, size: Dim): Run {
   const reversed = step < 0;
   const stride = Math.abs(step);

@@ -30,12 +30,12 @@ function primitive(kind: OpKind, inputs: (Tensor | number)[], attributes?: Attri
   return apply(kind, operands, attributes);
 }
 
-/** A tree has no fixed depth over a symbolic length, so there the entries are taken one by one. */
-function inOrder(sequences: Tensor[], axis: number, combine: Combine): Tensor[] {
+/** Scans the entries one by one. This is for a symbolic length, over which a prefix tree has no fixed depth. */
+function sequentialScan(sequences: Tensor[], axis: number, combine: Combine): Tensor[] {
   const entryShapes = sequences.map(({ type }) => type.shape.with(axis, 1));
   const xs = sequences.map((x) => moveAxis(x, axis, 0));
   const step = (totals: Tensor[], [position, entries]: [Tensor, Tensor[]]): [Tensor[], Tensor[]] => {
-    // The first entry is combined with itself and the result dropped: `combine` never sees a made-up value.
+    // The first entry is combined with itself and the result is dropped, so that `combine` never sees a made-up value.
     const unlessFirst = (values: Tensor[]): Tensor[] =>
       values.map((value, i) => op("select", position.equal(0), entries[i], value));
     const [earlier, later] = [unlessFirst(totals), entries].map((all) => all.map((x, i) => reshape(x, entryShapes[i])));
@@ -48,7 +48,10 @@ function inOrder(sequences: Tensor[], axis: number, combine: Combine): Tensor[] 
   return prefixes.map((y) => moveAxis(y, 0, axis));
 }
 
-/** Every prefix of `elems`, a tensor or a tree, under the associative `fn`, which is called on many entries at once. */
+/**
+ * Returns every prefix of `elems`, a tensor or a tree, under the associative function `fn`. `fn` is called on many
+ * entries at once.
+ */
 export function associativeScan<const Elems>(
   fn: (earlier: Tensors<Elems>, later: Tensors<Elems>) => NoInfer<Like<Elems>>,
   elems: Elems,
@@ -88,7 +91,9 @@ export function associativeScan<const Elems>(
   const axes = checkFlag(caller, "reverse", backwards) ? [along] : [];
   const sequences = leaves.map((x) => reverse(broadcast(x, x.type.shape.with(along, length)), axes));
   const prefixes =
-    typeof length === "number" ? prefixTree(primitive, sequences, along, combine) : inOrder(sequences, along, combine);
+    typeof length === "number"
+      ? prefixTree(primitive, sequences, along, combine)
+      : sequentialScan(sequences, along, combine);
   return unflatten(
     structure,
     prefixes.map((x) => reverse(x, axes)),

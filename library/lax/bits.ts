@@ -14,21 +14,24 @@ function shift(caller: string, kind: OpKind, x: TensorLike, y: TensorLike): Tens
   return op(kind, checkKind(caller, a, INTEGERS), count);
 }
 
-/** `x << y`. A count that is negative, or the dtype's width or more, gives 0. */
+/** Returns `x << y`. A count that is negative, or the dtype's width or more, gives 0. */
 export const shiftLeft = (x: TensorLike, y: TensorLike): Tensor => shift("lax.shiftLeft", "shift_left", x, y);
 
-/** Shifts right and brings in zeros, whatever the dtype. */
+/** Shifts right and fills with zeros, whatever the dtype. */
 export const shiftRightLogical = (x: TensorLike, y: TensorLike): Tensor =>
   shift("lax.shiftRightLogical", "shift_right_logical", x, y);
 
-/** Shifts right and repeats the top bit, whatever the dtype. */
+/** Shifts right and fills with the top bit, whatever the dtype. */
 export const shiftRightArithmetic = (x: TensorLike, y: TensorLike): Tensor =>
   shift("lax.shiftRightArithmetic", "shift_right_arithmetic", x, y);
 
-/** There is no uint64, and int64 serves as well where bits are only shifted and joined. */
+/** There is no uint64, but int64 works just as well for shifting and joining bits. */
 const unsigned = (bits: number): DType => (bits === 64 ? "int64" : (`uint${bits}` as DType));
 
-/** The bits of `operand` as `newDtype`. A narrower one adds a last axis, low bits first, and a wider one removes it. */
+/**
+ * Reinterprets the bits of `operand` as `newDtype`. A narrower dtype adds a last axis, low bits first, and a wider one
+ * removes it.
+ */
 export function bitcastConvertType(operand: TensorLike, newDtype: DType): Tensor {
   const caller = "lax.bitcastConvertType";
   const x = toTensor(caller, operand);

@@ -3,7 +3,7 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { fromParts } from "../primitives/complex-arithmetic.ts";
 import { aligned } from "../primitives/pointwise.ts";
 
-/** The complex64 numbers `x + iy`, from float32 parts. */
+/** Returns the complex64 numbers `x + iy`, from float32 parts. */
 export function complex(x: TensorLike, y: TensorLike): Tensor {
   const [re, im] = aligned("lax.complex", [x, y], "float");
   if (re.dtype === "float32") return fromParts([re, im]);

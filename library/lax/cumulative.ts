@@ -9,7 +9,7 @@ import { inWorkingDType, type Reduction } from "../primitives/reduce.ts";
 import { reverse } from "../primitives/views.ts";
 import { associativeScan, type CumulativeOptions } from "./associative-scan.ts";
 
-function along(
+function withDirection(
   caller: string,
   x: Tensor,
   options: CumulativeOptions | undefined,
@@ -21,25 +21,28 @@ function along(
   return reverse(run(reverse(x, axes), position), axes);
 }
 
-function running(reduction: Reduction, x: TensorLike, options?: CumulativeOptions): Tensor {
+function cumulative(reduction: Reduction, x: TensorLike, options?: CumulativeOptions): Tensor {
   const caller = `lax.cum${reduction}`;
   const a = checkKind(caller, toTensor(caller, x), ARITHMETIC);
-  return along(caller, a, options, (values, axis) => cumulate(reduction, values, axis));
+  return withDirection(caller, a, options, (values, axis) => cumulate(reduction, values, axis));
 }
 
-/** The running sum along an axis. */
-export const cumsum = (x: TensorLike, options?: CumulativeOptions): Tensor => running("sum", x, options);
+/** Returns the running sum along an axis. */
+export const cumsum = (x: TensorLike, options?: CumulativeOptions): Tensor => cumulative("sum", x, options);
 
-/** The running product along an axis. */
-export const cumprod = (x: TensorLike, options?: CumulativeOptions): Tensor => running("prod", x, options);
+/** Returns the running product along an axis. */
+export const cumprod = (x: TensorLike, options?: CumulativeOptions): Tensor => cumulative("prod", x, options);
 
-/** The greatest element so far along an axis. From a NaN on, it is NaN. */
-export const cummax = (x: TensorLike, options?: CumulativeOptions): Tensor => running("max", x, options);
+/** Returns the running maximum along an axis. From a NaN onwards, it is NaN. */
+export const cummax = (x: TensorLike, options?: CumulativeOptions): Tensor => cumulative("max", x, options);
 
-/** The least element so far along an axis. From a NaN on, it is NaN. */
-export const cummin = (x: TensorLike, options?: CumulativeOptions): Tensor => running("min", x, options);
+/** Returns the running minimum along an axis. From a NaN onwards, it is NaN. */
+export const cummin = (x: TensorLike, options?: CumulativeOptions): Tensor => cumulative("min", x, options);
 
-/** The tree groups each prefix in its own way, so rounding could make them fall, or move over a term of -∞. */
+/**
+ * The prefix tree groups the terms of each prefix differently, so rounding could make the results decrease, or change
+ * at a term of -∞. A running maximum corrects that.
+ */
 function runningLogsumexp(x: Tensor, axis: number): Tensor {
   const prefixes = associativeScan(logaddexp, x, { axis });
   const fixed = op("stop_gradient", prefixes);
@@ -50,8 +53,8 @@ function runningLogsumexp(x: Tensor, axis: number): Tensor {
   return op("select", finite, rising.add(zero), prefixes);
 }
 
-/** `log(cumsum(exp(x)))` along an axis, without overflow. */
+/** Returns `log(cumsum(exp(x)))` along an axis, without overflow. */
 export const cumlogsumexp = (x: TensorLike, options?: CumulativeOptions): Tensor =>
-  along("lax.cumlogsumexp", toFloat("lax.cumlogsumexp", x), options, (values, axis) =>
+  withDirection("lax.cumlogsumexp", toFloat("lax.cumlogsumexp", x), options, (values, axis) =>
     inWorkingDType(values, (wide) => runningLogsumexp(wide, axis)),
   );

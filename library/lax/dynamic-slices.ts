@@ -19,7 +19,7 @@ export interface DynamicSliceInDimOptions extends DynamicSliceOptions {
 }
 
 export interface DynamicIndexInDimOptions extends DynamicSliceInDimOptions {
-  /** Whether the axis stays, with one entry. The default is true. */
+  /** Whether the axis is kept, with size 1. The default is true. */
   readonly keepdims?: boolean;
 }
 
@@ -28,7 +28,7 @@ export type StartIndices = readonly TensorLike[] | Tensor | Int32Array;
 
 const OPTIONS = ["allowNegativeIndices"] as const;
 
-/** Checks that `block` fits in `x`, and gives its starts as int32 scalars. */
+/** Checks that `block` fits in `x`, and returns its start indices as int32 scalars. */
 function startsOf(caller: string, x: Tensor, block: Shape, given: unknown, options: DynamicSliceOptions): Tensor[] {
   const whole = x.type.shape;
   if (block.length !== x.ndim || block.some((size, axis) => provablyAtMost(addDims(whole[axis], 1), size))) {
@@ -45,7 +45,7 @@ function startsOf(caller: string, x: Tensor, block: Shape, given: unknown, optio
   });
 }
 
-const along = (x: Tensor, axis: number, start: TensorLike): TensorLike[] =>
+const startsAlong = (x: Tensor, axis: number, start: TensorLike): TensorLike[] =>
   x.shape.map((_, i) => (i === axis ? start : 0));
 
 const read = (caller: string, x: Tensor, starts: unknown, shape: Shape, options: DynamicSliceOptions): Tensor =>
@@ -59,7 +59,10 @@ function write(caller: string, x: Tensor, update: TensorLike, starts: unknown, o
   return apply("dynamic_update_slice", [x, block, ...startsOf(caller, x, block.type.shape, starts, options)]);
 }
 
-/** The block of `sliceSizes` at `startIndices`, which may be traced. They are clamped so that the block fits. */
+/**
+ * Returns the block of `sliceSizes` at `startIndices`. The indices may be traced, and are clamped so that the block
+ * fits.
+ */
 export function dynamicSlice(
   operand: TensorLike,
   startIndices: StartIndices,
@@ -71,7 +74,10 @@ export function dynamicSlice(
   return read(caller, toTensor(caller, operand), startIndices, checkShape(caller, sliceSizes), settings);
 }
 
-/** `operand` with `update` written at `startIndices`, which may be traced. They are clamped so that the update fits. */
+/**
+ * Returns `operand` with `update` written at `startIndices`. The indices may be traced, and are clamped so that the
+ * update fits.
+ */
 export function dynamicUpdateSlice(
   operand: TensorLike,
   update: TensorLike,
@@ -82,7 +88,7 @@ export function dynamicUpdateSlice(
   return write(caller, toTensor(caller, operand), update, startIndices, checkOptions(caller, options, OPTIONS));
 }
 
-/** `dynamicSlice` along one axis. */
+/** Like `dynamicSlice`, along one axis. */
 export function dynamicSliceInDim(
   operand: TensorLike,
   startIndex: TensorLike,
@@ -94,10 +100,10 @@ export function dynamicSliceInDim(
   const settings = checkOptions(caller, options, ["axis", ...OPTIONS]);
   const axis = checkAxis(caller, settings.axis ?? 0, x.ndim);
   const shape = x.type.shape.with(axis, checkSize(caller, "slice size", sliceSize));
-  return read(caller, x, along(x, axis, startIndex), shape, settings);
+  return read(caller, x, startsAlong(x, axis, startIndex), shape, settings);
 }
 
-/** `dynamicUpdateSlice` along one axis. */
+/** Like `dynamicUpdateSlice`, along one axis. */
 export function dynamicUpdateSliceInDim(
   operand: TensorLike,
   update: TensorLike,
@@ -107,17 +113,17 @@ export function dynamicUpdateSliceInDim(
 ): Tensor {
   const caller = "lax.dynamicUpdateSliceInDim";
   const x = toTensor(caller, operand);
-  const starts = along(x, checkAxis(caller, axis, x.ndim), startIndex);
+  const starts = startsAlong(x, checkAxis(caller, axis, x.ndim), startIndex);
   return write(caller, x, update, starts, checkOptions(caller, options, OPTIONS));
 }
 
-/** The entry at `index` along one axis. The index may be traced, and is clamped. */
+/** Returns the entry at `index` along one axis. The index may be traced, and is clamped. */
 export function dynamicIndexInDim(operand: TensorLike, index: TensorLike, options?: DynamicIndexInDimOptions): Tensor {
   const caller = "lax.dynamicIndexInDim";
   const x = toTensor(caller, operand);
   const settings = checkOptions(caller, options, ["axis", "keepdims", ...OPTIONS]);
   const axis = checkAxis(caller, settings.axis ?? 0, x.ndim);
-  const entry = read(caller, x, along(x, axis, index), x.type.shape.with(axis, 1), settings);
+  const entry = read(caller, x, startsAlong(x, axis, index), x.type.shape.with(axis, 1), settings);
   return checkFlag(caller, "keepdims", settings.keepdims ?? true)
     ? entry
     : reshape(entry, x.type.shape.toSpliced(axis, 1));

@@ -10,7 +10,7 @@ import { formula } from "../primitives/formula.ts";
 import { aligned, checkBroadcast, checkKind, checkReal, op, toFloat } from "../primitives/pointwise.ts";
 import type { Mapped } from "../tree.ts";
 
-/** Gives a tensor, or a tree of them, back unchanged, and hides it from derivatives. */
+/** Returns a tensor, or a tree of them, unchanged, but treats it as a constant when differentiating. */
 export function stopGradient<T>(x: T): Mapped<T, Tensor> {
   const leaves: unknown[] = [];
   const structure = flatten(x, leaves);
@@ -18,16 +18,16 @@ export function stopGradient<T>(x: T): Mapped<T, Tensor> {
   return unflatten(structure, stopped) as Mapped<T, Tensor>;
 }
 
-/** `1 / sqrt(x)`. */
+/** Returns `1 / sqrt(x)`. */
 export const rsqrt = (x: TensorLike): Tensor => op("rsqrt", toFloat("lax.rsqrt", x));
 
-/** `x` to the power of the whole number `y`, by multiplying. */
+/** Raises `x` to the integer power `y`, by repeated multiplication. */
 export function integerPow(x: TensorLike, y: number): Tensor {
   const caller = "lax.integerPow";
   return wholePower(caller, checkKind(caller, toTensor(caller, x), NUMBERS), checkInteger(caller, "exponent", y));
 }
 
-/** `onTrue` where the bool `pred` holds, and `onFalse` elsewhere. */
+/** Returns `onTrue` where the bool `pred` is true, and `onFalse` elsewhere. */
 export function select(pred: TensorLike, onTrue: TensorLike, onFalse: TensorLike): Tensor {
   const condition = toTensor("lax.select", pred);
   if (condition.dtype !== "bool")
@@ -40,20 +40,22 @@ function division(kind: "div" | "rem", x: TensorLike, y: TensorLike): Tensor {
   return op(kind, checkKind(`lax.${kind}`, a, NUMBERS), b);
 }
 
-/** `x / y`. Integers are truncated towards zero, and divided by zero they have every bit set. */
+/** Returns `x / y`. Integer division truncates towards zero, and division by zero gives a value with every bit set. */
 export const div = (x: TensorLike, y: TensorLike): Tensor => division("div", x, y);
 
-/** What `div` leaves over. It has the sign of `x`, and an integer divided by zero is left whole. */
+/** Returns the remainder of `div`, which has the sign of `x`. For integers, a divisor of zero gives `x`. */
 export const rem = (x: TensorLike, y: TensorLike): Tensor => division("rem", x, y);
 
-/** `x`, raised to `min` and then lowered to `max`. Where it equals a bound, no derivative passes. */
+/** Limits `x` to the range from `min` to `max`. Where `x` equals a bound, the derivative is 0. */
 export function clamp(min: TensorLike, x: TensorLike, max: TensorLike): Tensor {
   const [low, a, high] = aligned("lax.clamp", [min, x, max]);
   checkReal("lax.clamp", a);
   return isFloat(a.dtype) ? formula("lax.clamp", "clamp", low, a, high) : op("min", op("max", a, low), high);
 }
 
-/** `operand` as `newDtype`. Floats truncate and saturate, and integers wrap. */
+/**
+ * Converts `operand` to `newDtype`. Conversion to an integer dtype truncates and saturates floats, and wraps integers.
+ */
 export function convertElementType(operand: TensorLike, newDtype: DType): Tensor {
   const caller = "lax.convertElementType";
   const dtype = checkDType(caller, newDtype);

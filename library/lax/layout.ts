@@ -18,7 +18,7 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { toScalar } from "../primitives/pointwise.ts";
 import * as views from "../primitives/views.ts";
 
-/** The vector 0, 1, …, `size - 1`. */
+/** Returns the vector 0, 1, …, `size - 1`. */
 export const iota = (dtype: DType, size: Dim): Tensor =>
   cast(views.iota([checkSize("lax.iota", "size", size)], 0), checkDType("lax.iota", dtype));
 
@@ -31,15 +31,12 @@ export function broadcastInDim(
   const caller = "lax.broadcastInDim";
   const x = toTensor(caller, operand);
   const sizes = checkShape(caller, shape);
-  const places = checkAxes(
-    caller,
-    checkList(caller, "broadcast dimensions", broadcastDimensions, x.ndim),
-    sizes.length,
-  );
+  const listed = checkList(caller, "broadcast dimensions", broadcastDimensions, x.ndim);
+  const places = checkAxes(caller, listed, sizes.length);
   const targets = pick(sizes, places);
   if (!x.type.shape.every((size, i) => size === 1 || views.mayEqual(size, targets[i]))) {
-    const wanted = `the axes ${formatShape(places)} of ${formatShape(sizes)}`;
-    fail("shape-mismatch", `${caller} cannot broadcast ${formatShape(x.shape)} to ${wanted}.`);
+    const destination = `the axes ${formatShape(places)} of ${formatShape(sizes)}`;
+    fail("shape-mismatch", `${caller} cannot broadcast ${formatShape(x.shape)} to ${destination}.`);
   }
   const order = axesOf(places).sort((i, j) => places[i] - places[j]);
   const placed = sizes.map((_, axis) => x.type.shape[places.indexOf(axis)] ?? 1);
@@ -51,7 +48,7 @@ export interface SliceOptions {
   readonly strides?: readonly number[];
 }
 
-/** The block from `startIndices` up to, but not including, `limitIndices`. It must lie within `operand`. */
+/** Returns the block from `startIndices` up to, but not including, `limitIndices`. It must lie within `operand`. */
 export function slice(
   operand: TensorLike,
   startIndices: readonly Dim[],
@@ -74,14 +71,18 @@ export function slice(
   return views.slice(x, start, counts, steps);
 }
 
-/** Pads each axis by its `[low, high, interior]`: before, after and between the entries. Negative ends cut entries off. */
+/**
+ * Pads each axis by its `[low, high, interior]`: before, after and between the entries. A negative `low` or `high`
+ * removes entries.
+ */
 export function pad(operand: TensorLike, paddingValue: TensorLike, paddingConfig: readonly (readonly Dim[])[]): Tensor {
   const caller = "lax.pad";
   const x = toTensor(caller, operand);
   const rows = checkList(caller, "padding", paddingConfig, x.ndim).map((row) =>
     checkList(caller, "padding of each axis", row, 3),
   );
-  const [low, high] = [0, 1].map((side) => rows.map((row) => checkDim(caller, "padding", row[side])));
+  const low = rows.map((row) => checkDim(caller, "padding", row[0]));
+  const high = rows.map((row) => checkDim(caller, "padding", row[1]));
   const interior = rows.map((row) => checkCount(caller, "interior padding", row[2]));
   return views.pad(caller, x, toScalar(caller, "padding value", paddingValue, x.dtype), { low, high, interior });
 }

@@ -29,14 +29,15 @@ import { traceRegion } from "./control/region.ts";
 import type { Like, Tensors } from "./control/types.ts";
 import { resolvePadding, type WindowPadding } from "./window-padding.ts";
 
-// Reductions by a function of the user's. One that is a single known op runs as that reduction, and any other as a loop.
+// Reductions with a user-defined function. If the function is a single known op, such as `add`, the built-in reduction
+// runs. Any other function runs as a loop.
 
 const OF_NUMBERS: ByKind<Reduction> = { add: "sum", mul: "prod", min: "min", max: "max" };
 const OF_BOOLS: ByKind<Reduction> = { and: "min", or: "max" };
 
 type Combiner = (totals: Tensor[], entries: Tensor[]) => Tensor[];
 
-/** The checked parts of a call, with its trees flattened. */
+/** Checks the arguments that `reduce` and `reduceWindow` share, and flattens their trees. */
 function prepare(caller: string, operand: unknown, initValue: unknown, computation: AnyFunction) {
   checkFunction(caller, computation);
   const given: TensorLike[] = [];
@@ -66,8 +67,8 @@ function prepare(caller: string, operand: unknown, initValue: unknown, computati
     initial,
     step,
     monoid,
-    /** What the monoid has found, with the initial value taken in. */
-    started: (found: Tensor): Tensor =>
+    /** Combines the result of the built-in reduction with the initial value, unless that is the identity. */
+    withInitial: (found: Tensor): Tensor =>
       starts[0] === identityOf(monoid as Reduction, found.dtype)
         ? found
         : combine(monoid as Reduction, initial[0], found),
@@ -75,6 +76,7 @@ function prepare(caller: string, operand: unknown, initValue: unknown, computati
   };
 }
 
+/** Returns the built-in reduction that `step` is equivalent to, if it is a single op on its two parameters. */
 function monoidOf(step: Combiner, { type }: Tensor): Reduction | undefined {
   const { graph } = traceRegion("computation", [type, type], ([x, y]) => step([x], [y]));
   const [only, ...others] = withoutDeadCode(graph).operations;
@@ -82,7 +84,7 @@ function monoidOf(step: Combiner, { type }: Tensor): Reduction | undefined {
   return joinsBoth && others.length === 0 ? (type.dtype === "bool" ? OF_BOOLS : OF_NUMBERS)[only.kind] : undefined;
 }
 
-/** Takes in the entries along `axes` one by one, in row-major order, and passes over those that are not `counted`. */
+/** Folds the entries along `axes` with a loop, in row-major order. Entries where `counted` is false are skipped. */
 function fold(step: Combiner, initial: Tensor[], leaves: Tensor[], axes: number[], counted?: Tensor): Tensor[] {
   const { shape } = leaves[0].type;
   const kept = omit(shape, axes);
@@ -102,23 +104,28 @@ const byMonoid = (monoid: Reduction, x: Tensor, axes: number[]): Tensor =>
     ? extremeOrIdentity(monoid, x, axes)
     : inWorkingDType(x, (wide) => reduceAxes(monoid, wide, axes));
 
-/** Combines the elements along `dimensions` with `computation`, a function of two scalars or trees of them. */
+/** Reduces along `dimensions` with `computation`, a function of two scalars or of two trees of them. */
 export function reduce<const Operands>(
   operands: Operands,
   initValues: NoInfer<Like<Operands>>,
   computation: (total: Tensors<Operands>, x: Tensors<Operands>) => NoInfer<Like<Operands>>,
   dimensions: readonly number[],
 ): Tensors<Operands> {
-  const { leaves, initial, step, monoid, started, finish } = prepare("lax.reduce", operands, initValues, computation);
+  const { leaves, initial, step, monoid, withInitial, finish } = prepare(
+    "lax.reduce",
+    operands,
+    initValues,
+    computation,
+  );
   const axes = checkAxes("lax.reduce", dimensions, leaves[0].ndim).sort((a, b) => a - b);
-  const results = monoid ? [started(byMonoid(monoid, leaves[0], axes))] : fold(step, initial, leaves, axes);
+  const results = monoid ? [withInitial(byMonoid(monoid, leaves[0], axes))] : fold(step, initial, leaves, axes);
   return finish(results) as Tensors<Operands>;
 }
 
 export interface ReduceWindowOptions {
   /** The step between windows along each axis. The default is 1. */
   readonly windowStrides?: readonly number[] | null;
-  /** The default is "VALID". Padding takes no part in a result. */
+  /** The default is "VALID". Padded elements do not affect the result. */
   readonly padding?: WindowPadding;
   /** How far apart the elements of the operand are spread along each axis. The default is 1. */
   readonly baseDilation?: readonly number[] | null;
@@ -126,14 +133,14 @@ export interface ReduceWindowOptions {
   readonly windowDilation?: readonly number[] | null;
 }
 
-/** As in pooling, the first of equal extremes takes the whole derivative. */
-function overTaps(monoid: Reduction, windows: Tensor, taps: number[]): Tensor {
+/** Reduces each window. As in pooling, the first of equal extremes gets the whole derivative. */
+function reduceWindows(monoid: Reduction, windows: Tensor, taps: number[]): Tensor {
   if (!isFloat(windows.dtype) || monoid === "sum" || monoid === "prod") return byMonoid(monoid, windows, taps);
   const greatest = (x: Tensor): Tensor => composite("window_max", [x], {}, (all) => reduceAxes("max", all, taps));
   return monoid === "max" ? greatest(windows) : greatest(windows.neg()).neg();
 }
 
-/** Combines the elements of each window with `computation`, a function of two scalars or trees of them. */
+/** Reduces each window with `computation`, a function of two scalars or of two trees of them. */
 export function reduceWindow<const Operand>(
   operand: Operand,
   initValue: NoInfer<Like<Operand>>,
@@ -143,7 +150,7 @@ export function reduceWindow<const Operand>(
 ): Tensors<Operand> {
   const caller = "lax.reduceWindow";
   const settings = checkOptions(caller, options, ["windowStrides", "padding", "baseDilation", "windowDilation"]);
-  const { leaves, initial, step, monoid, started, finish } = prepare(caller, operand, initValue, computation);
+  const { leaves, initial, step, monoid, withInitial, finish } = prepare(caller, operand, initValue, computation);
   const { shape } = leaves[0].type;
   const window = checkPositives(caller, "windowDimensions", windowDimensions, shape.length);
   const [strides, spread, dilation] = (["windowStrides", "baseDilation", "windowDilation"] as const).map((name) =>
@@ -151,7 +158,8 @@ export function reduceWindow<const Operand>(
   );
   const spans: Dim[] = window.map((size, axis) => dilatedSize(size, dilation[axis]));
   const widths = resolvePadding(caller, settings.padding ?? "VALID", shape, spans, strides);
-  const [low, high] = [0, 1].map((side) => widths.map((pair) => pair[side]));
+  const low = widths.map(([before]) => before);
+  const high = widths.map(([, after]) => after);
   const interior = spread.map((gap) => gap - 1);
   const windowsOf = (x: Tensor, fill: Tensor): Tensor =>
     apply("windows", [pad(caller, x, fill, { low, high, interior })], { window, strides, dilation });
@@ -160,7 +168,7 @@ export function reduceWindow<const Operand>(
   if (monoid) {
     const [{ dtype }] = leaves;
     const windows = windowsOf(leaves[0], filled([], identityOf(monoid, dtype), dtype));
-    return finish([started(overTaps(monoid, windows, taps))]) as Tensors<Operand>;
+    return finish([withInitial(reduceWindows(monoid, windows, taps))]) as Tensors<Operand>;
   }
   const isPadded = [...low, ...high, ...interior].some((width) => width !== 0);
   const counted = isPadded ? windowsOf(filled(shape, 1, "bool"), filled([], 0, "bool")) : undefined;

@@ -15,12 +15,12 @@ import { agree, mayMatch, narrow } from "../primitives/views.ts";
 export interface SortKeyValOptions {
   /** The axis to sort along: the last by default. */
   readonly dimension?: number;
-  /** Equal keys keep their order, whichever is asked for. */
+  /** Has no effect: the sort is always stable. */
   readonly isStable?: boolean;
 }
 
 export interface LaxSortOptions extends SortKeyValOptions {
-  /** How many operands are keys. Each settles the ties of those before it. The default is 1. */
+  /** How many operands are keys. Each breaks the ties of those before it. The default is 1. */
   readonly numKeys?: number;
 }
 
@@ -57,20 +57,18 @@ export function sort(operand: TensorLike | readonly TensorLike[], options?: LaxS
     : sortTogether("lax.sort", [operand as TensorLike], checked)[0];
 }
 
-/** `keys` in ascending order, and `values` moved with them. */
+/** Sorts `keys` in ascending order, and reorders `values` to match. */
 export function sortKeyVal(
   keys: TensorLike,
   values: TensorLike,
   options?: SortKeyValOptions,
 ): [keys: Tensor, values: Tensor] {
   const caller = "lax.sortKeyVal";
-  return sortTogether(caller, [keys, values], checkOptions(caller, options, ["dimension", "isStable"])) as [
-    Tensor,
-    Tensor,
-  ];
+  const settings = checkOptions(caller, options, ["dimension", "isStable"]);
+  return sortTogether(caller, [keys, values], settings) as [Tensor, Tensor];
 }
 
-/** Integers in the order of the floats `x`, in which -0 is below 0 and NaN is above all. */
+/** Maps floats to integers with the same order, except that -0 is below 0 and NaN is above everything. */
 function totalOrder(x: Tensor): Tensor {
   const width = Math.max(DTYPES[x.dtype].bits, 32);
   const bits = bitcast(cast(x, `float${width}` as DType), `int${width}` as DType);
@@ -84,7 +82,10 @@ export interface TopKOptions {
   readonly axis?: number;
 }
 
-/** The `k` largest elements along an axis, from the largest down, and their int32 positions. Of equals, the first comes first. */
+/**
+ * Returns the `k` largest elements along an axis, in descending order, and their int32 indices. Equal elements keep
+ * their order.
+ */
 export function topK(operand: TensorLike, k: Dim, options?: TopKOptions): [values: Tensor, indices: Tensor] {
   const caller = "lax.topK";
   const x = checkReal(caller, toTensor(caller, operand));

@@ -12,12 +12,12 @@ import type { Shape } from "../../compiler/ir/types.ts";
 import { checkChoice, checkDim, checkList } from "../core/arguments.ts";
 
 /**
- * "VALID" adds nothing. "SAME" adds enough for `ceil(size / stride)` windows, with an odd entry at the end, and
- * "SAME_LOWER" with it at the start. Otherwise, a `[before, after]` pair for each spatial axis.
+ * "VALID" adds no padding. "SAME" adds enough for `ceil(size / stride)` windows; an odd extra entry goes at the end, or
+ * with "SAME_LOWER" at the start. A list gives a `[before, after]` pair for each spatial axis.
  */
 export type WindowPadding = "VALID" | "SAME" | "SAME_LOWER" | readonly (readonly Dim[])[];
 
-/** The `[before, after]` of each axis of `sizes`, for windows that span `window`. */
+/** Returns the `[before, after]` padding of each axis of `sizes`, for windows that span `window`. */
 export function resolvePadding(
   caller: string,
   padding: WindowPadding,
@@ -34,7 +34,7 @@ export function resolvePadding(
     return sizes.map(() => [0, 0]);
   return sizes.map((size, i) => {
     const reach = addDims(mulDims(subDims(ceilDivDims(size, strides[i]), 1), strides[i]), window[i]);
-    // Windows that leave no gaps always reach the end. Knowing that keeps a symbolic result size simple.
+    // Windows that leave no gaps always reach the end, so no `max` is needed. That keeps a symbolic result size simple.
     const total = provablyAtMost(strides[i], window[i]) ? subDims(reach, size) : maxDim(subDims(reach, size), 0);
     const half = floorDivDims(total, 2);
     return padding === "SAME" ? [half, subDims(total, half)] : [subDims(total, half), half];

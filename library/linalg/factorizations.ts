@@ -18,7 +18,7 @@ import { completeQr, rawQr, reducedQr } from "./algorithms/qr.ts";
 import { routine, toMatrices, toSquare } from "./operands.ts";
 
 export interface CholeskyOptions {
-  /** Gives the upper factor, which is the conjugate transpose of the lower one. */
+  /** Returns the upper factor, which is the conjugate transpose of the lower one. */
   readonly upper?: boolean;
   /** Whether `a` is first averaged with its conjugate transpose, as it is by default. Otherwise one triangle is read. */
   readonly symmetrizeInput?: boolean;
@@ -29,7 +29,7 @@ const runCholesky = routine((a: Tensor, upper: boolean, symmetrize: boolean) => 
   return upper ? adjoint(lower) : lower;
 });
 
-/** The lower triangular `l` with `l lᴴ = a`. It is NaN unless `a` is positive definite. */
+/** Returns the Cholesky factor: the lower triangular `l` with `l lᴴ = a`. It is NaN unless `a` is positive definite. */
 export function cholesky(a: TensorLike, options?: CholeskyOptions): Tensor {
   const caller = "linalg.cholesky";
   const { upper = false, symmetrizeInput = true } = checkOptions(caller, options, ["upper", "symmetrizeInput"]);
@@ -38,7 +38,7 @@ export function cholesky(a: TensorLike, options?: CholeskyOptions): Tensor {
 }
 
 export interface LuOptions {
-  /** Gives `[p l, u]` in place of `[p, l, u]`. */
+  /** Returns `[p l, u]` in place of `[p, l, u]`. */
   readonly permuteL?: boolean;
 }
 
@@ -48,7 +48,9 @@ const runLu = routine((a: Tensor, permuteL: boolean) => {
   return permuteL ? [p.matmul(lowerOf(packed)), upperOf(packed)] : [p, lowerOf(packed), upperOf(packed)];
 });
 
-/** `[p, l, u]` with `p l u = a`: a permutation, a lower triangle with a unit diagonal, and an upper triangle. */
+/**
+ * Returns `[p, l, u]` with `p l u = a`: a permutation, a lower triangle with a unit diagonal, and an upper triangle.
+ */
 export function lu(a: TensorLike, options?: LuOptions): Tensor[] {
   const { permuteL = false } = checkOptions("linalg.lu", options, ["permuteL"]);
   return runLu(toMatrices("linalg.lu", a), checkFlag("linalg.lu", "permuteL", permuteL));
@@ -70,7 +72,7 @@ const runQr = routine((a: Tensor, mode: string) => {
   return mode === "r" ? reducedQr(a)[1] : reducedQr(a);
 });
 
-/** `[q, r]` with `q r = a`, where `q` has orthonormal columns and `r` is upper triangular. */
+/** Returns `[q, r]` with `q r = a`, where `q` has orthonormal columns and `r` is upper triangular. */
 export function qr(a: TensorLike, options: { readonly mode: "r" }): Tensor;
 export function qr(a: TensorLike, options?: { readonly mode?: "reduced" | "complete" | "raw" }): [q: Tensor, r: Tensor];
 export function qr(a: TensorLike, options?: QrOptions): Tensor | [q: Tensor, r: Tensor];

@@ -23,11 +23,11 @@ import { reducedSvd, singularValues } from "./algorithms/svd.ts";
 import { routine, toThreshold } from "./operands.ts";
 import { type HermitianOptions, toMaybeSymmetric } from "./spectra.ts";
 
-/** The share of the largest singular value below which another may be mere rounding. */
+/** Returns the fraction of the largest singular value below which another may be only rounding error. */
 const roundingOf = (caller: string, a: Tensor): Tensor =>
   toThreshold(caller, maxDim(heightOf(a), widthOf(a)), a).mul(limitsOf(a.dtype).epsilon);
 
-/** A threshold that is one number, or one for each matrix, as 1 × 1 matrices. */
+/** Converts a threshold, which is one number or one for each matrix, to 1 × 1 matrices. */
 const perMatrix = (caller: string, value: TensorLike, a: Tensor): Tensor =>
   asColumn(asColumn(checkBroadcastable(caller, "a tolerance", toThreshold(caller, value, a), batchOf(a))));
 
@@ -39,13 +39,13 @@ const runPinv = routine((a: Tensor, rtol: Tensor) => {
 });
 
 export interface PinvOptions extends HermitianOptions {
-  /** Singular values up to this share of the largest count as zero. The default is `10 max(rows, columns) eps`. */
+  /** Singular values up to this fraction of the largest count as zero. The default is `10 max(rows, columns) eps`. */
   readonly rtol?: TensorLike | null;
   /** NumPy's older name for `rtol`. */
   readonly rcond?: TensorLike | null;
 }
 
-/** The Moore-Penrose pseudo-inverse. */
+/** Returns the Moore-Penrose pseudo-inverse. */
 export function pinv(a: TensorLike, options?: PinvOptions): Tensor {
   const caller = "linalg.pinv";
   const { rtol, rcond, hermitian } = checkOptions(caller, options, ["rtol", "hermitian", "rcond"]);
@@ -55,7 +55,10 @@ export function pinv(a: TensorLike, options?: PinvOptions): Tensor {
 }
 
 export interface MatrixRankOptions extends HermitianOptions {
-  /** Singular values up to this size, which as in JAX is absolute, count as zero. The default is `max(rows, columns) eps` of the largest. */
+  /**
+   * Singular values up to this size count as zero. As in JAX, it is absolute. The default is `max(rows, columns) eps`
+   * times the largest.
+   */
   readonly rtol?: TensorLike | null;
   /** NumPy's name for `rtol`. */
   readonly tol?: TensorLike | null;
@@ -66,7 +69,7 @@ const runRank = routine((a: Tensor, tolerance: Tensor, relative: boolean) => {
   return countOf(values.greater(relative ? down("max", values).mul(tolerance) : tolerance));
 });
 
-/** The number of singular values that are not negligible, as int32. */
+/** Returns the number of singular values that are not negligible, as int32. */
 export function matrixRank(M: TensorLike, options?: MatrixRankOptions): Tensor {
   const caller = "linalg.matrixRank";
   const { rtol, tol, hermitian } = checkOptions(caller, options, ["rtol", "hermitian", "tol"]);
@@ -78,7 +81,7 @@ export function matrixRank(M: TensorLike, options?: MatrixRankOptions): Tensor {
 }
 
 export interface LstsqOptions {
-  /** Singular values below this share of the largest count as zero. The default is `max(rows, columns) eps`. */
+  /** Singular values below this fraction of the largest count as zero. The default is `max(rows, columns) eps`. */
   readonly rcond?: TensorLike | null;
   /** Leaves the residuals empty unless `a` is tall and of full rank, as NumPy does. It cannot be traced. */
   readonly numpyResid?: boolean;
@@ -92,7 +95,10 @@ const runLstsq = routine((a: Tensor, b: Tensor, rcond: Tensor) => {
   return [x, reshape(down("sum", squaredSize(b.sub(a.matmul(x)))), [widthOf(b)]), countOf(kept), asVector(values)];
 });
 
-/** `[x, residuals, rank, s]`: the shortest `x` that minimises `|b - a x|`, its squared errors, and the spectrum of `a`. */
+/**
+ * Solves a least-squares problem. Returns `[x, residuals, rank, s]`: the minimum-norm `x` that minimises `|b - a x|`,
+ * its squared errors, and the rank and singular values of `a`.
+ */
 export function lstsq(
   a: TensorLike,
   b: TensorLike,

@@ -19,10 +19,10 @@ import { runInv } from "./systems.ts";
 /** The order of a norm. For matrices it is `"fro"`, `"nuc"`, ±1, ±2 or ±Infinity; for vectors, any number. */
 export type NormOrder = number | "fro" | "nuc";
 
-/** A norm over `axes`, which stay with one entry each. */
+/** Computes a norm over `axes`, which are kept with size 1. */
 type Norm = (caller: string, x: Tensor, axes: readonly number[], ord: unknown) => Tensor;
 
-/** The largest of sizes, which is 0 if there are none. */
+/** Returns the maximum of `sizes` along `axes`, or 0 if an axis is empty. */
 function largest(sizes: Tensor, axes: readonly number[]): Tensor {
   return reduceKeeping(axes.some((axis) => sizes.shape[axis] === 0) ? "sum" : "max", sizes, axes);
 }
@@ -32,7 +32,7 @@ function smallest(caller: string, sizes: Tensor, axes: readonly number[]): Tenso
   return fail("shape-mismatch", `With a negative ord, ${caller} needs the smallest entry of an axis that has none.`);
 }
 
-const ofVectors: Norm = (caller, x, axes, ord) => {
+const vectorNormAlong: Norm = (caller, x, axes, ord) => {
   if (typeof ord !== "number" || Number.isNaN(ord)) {
     return fail("invalid-option", `The ord of ${caller} must be a number for vectors, but got ${describe(ord)}.`);
   }
@@ -42,7 +42,7 @@ const ofVectors: Norm = (caller, x, axes, ord) => {
   if (ord === -Infinity) return smallest(caller, sizes, axes);
   if (ord === 0) return reduceKeeping("sum", cast(x.notEqual(0), sizes.dtype), axes);
   if (ord === 1) return reduceKeeping("sum", sizes, axes);
-  // In units of the entry that weighs most, no power overflows.
+  // Scale by the dominant entry, so that no power overflows.
   const heaviest = reduceKeeping(ord > 0 ? "max" : "min", stopGradient(sizes), axes);
   const unit = select(op("and", isfinite(heaviest), heaviest.greater(0)), heaviest, 1);
   return reduceKeeping("sum", sizes.div(unit).pow(ord), axes)
@@ -50,12 +50,9 @@ const ofVectors: Norm = (caller, x, axes, ord) => {
     .mul(unit);
 };
 
-const ofMatrices: Norm = (caller, x, axes, ord) => {
-  if (ord === "fro")
-    return lengthOf(
-      x,
-      axes.toSorted((a, b) => a - b),
-    );
+const matrixNormAlong: Norm = (caller, x, axes, ord) => {
+  const sortedAxes = axes.toSorted((a, b) => a - b);
+  if (ord === "fro") return lengthOf(x, sortedAxes);
   const extreme = (sizes: Tensor, axis: number): Tensor =>
     (ord as number) > 0 ? largest(sizes, [axis]) : smallest(caller, sizes, [axis]);
   const [rows, columns] = axes;
@@ -85,15 +82,15 @@ export interface NormOptions {
   readonly keepdims?: boolean;
 }
 
-/** The norm of vectors or of matrices. */
+/** Returns the norm of vectors or of matrices. */
 export function norm(x: TensorLike, options?: NormOptions): Tensor {
   const caller = "linalg.norm";
   const { ord, axis, keepdims } = checkOptions(caller, options, ["ord", "axis", "keepdims"]);
   const a = toFloat(caller, x);
   const axes = axis == null ? axesOf(a.shape) : checkAxes(caller, axis, a.ndim);
   if (axes.length === 1 || (ord == null && axis == null))
-    return measure(caller, ofVectors, a, axes, ord ?? 2, keepdims);
-  if (axes.length === 2) return measure(caller, ofMatrices, a, axes, ord ?? "fro", keepdims);
+    return measure(caller, vectorNormAlong, a, axes, ord ?? 2, keepdims);
+  if (axes.length === 2) return measure(caller, matrixNormAlong, a, axes, ord ?? "fro", keepdims);
   return fail("invalid-axis", `${caller} needs one axis or two, but got ${axes.length}. linalg.vectorNorm takes any.`);
 }
 
@@ -104,22 +101,22 @@ export interface VectorNormOptions extends Omit<NormOptions, "ord" | "axis"> {
   readonly axis?: Axis;
 }
 
-/** The norm of the elements along any axes, taken as one vector. */
+/** Returns the norm of the elements along any axes, taken as one vector. */
 export function vectorNorm(x: TensorLike, options?: VectorNormOptions): Tensor {
   const caller = "linalg.vectorNorm";
   const { ord = 2, axis, keepdims } = checkOptions(caller, options, ["axis", "keepdims", "ord"]);
   const a = toFloat(caller, x);
-  return measure(caller, ofVectors, a, reducedAxes(caller, axis, a), ord, keepdims);
+  return measure(caller, vectorNormAlong, a, reducedAxes(caller, axis, a), ord, keepdims);
 }
 
 export type MatrixNormOptions = Omit<NormOptions, "axis">;
 
-/** The norm of the matrices in the last two axes. */
+/** Returns the norm of the matrices in the last two axes. */
 export function matrixNorm(x: TensorLike, options?: MatrixNormOptions): Tensor {
   const caller = "linalg.matrixNorm";
   const { ord, keepdims } = checkOptions(caller, options, ["keepdims", "ord"]);
   const a = toMatrices(caller, x);
-  return measure(caller, ofMatrices, a, [a.ndim - 2, a.ndim - 1], ord ?? "fro", keepdims);
+  return measure(caller, matrixNormAlong, a, [a.ndim - 2, a.ndim - 1], ord ?? "fro", keepdims);
 }
 
 export interface CondOptions {
@@ -127,20 +124,24 @@ export interface CondOptions {
   readonly p?: NormOrder | null;
 }
 
-/** The condition number: the norm of a matrix times that of its inverse. It is infinite for a singular one. */
+/** Returns the largest singular value divided by the smallest, or for `p = -2` the reciprocal. */
+function singularValueRatio(a: Tensor, p: 2 | -2): Tensor {
+  const values = runSvdvals(a);
+  const first = values.get("...", 0);
+  const last = values.get("...", -1);
+  return p === 2 ? first.div(last) : last.div(first);
+}
+
+/** Returns the condition number: the norm of a matrix times that of its inverse. It is infinite for a singular one. */
 export function cond(x: TensorLike, options?: CondOptions): Tensor {
   const caller = "linalg.cond";
   const p = checkOptions(caller, options, ["p"]).p ?? 2;
   const given = toMatrices(caller, x);
   const a = toWorkingDType(given);
   if (diagonalLength(a) === 0) shapeMismatch(caller, "matrices that are not empty", [a.shape]);
-  const size = (m: Tensor): Tensor => measure(caller, ofMatrices, m, [a.ndim - 2, a.ndim - 1], p, false);
+  const size = (m: Tensor): Tensor => measure(caller, matrixNormAlong, m, [a.ndim - 2, a.ndim - 1], p, false);
   return expectingNaN(() => {
-    const values = p === 2 || p === -2 ? runSvdvals(a) : undefined;
-    const ends = values && [values.get("...", 0), values.get("...", -1)];
-    const ratio = ends
-      ? ends[p === 2 ? 0 : 1].div(ends[p === 2 ? 1 : 0])
-      : size(a).mul(size(runInv(checkSquare(caller, a))));
+    const ratio = p === 2 || p === -2 ? singularValueRatio(a, p) : size(a).mul(size(runInv(checkSquare(caller, a))));
     const singular = op("and", isnan(ratio), op("not", asScalar(overall("max", isnan(a)))));
     const result = select(singular, filled([], Infinity, ratio.dtype), ratio);
     return a.dtype === given.dtype ? result : cast(result, given.dtype);

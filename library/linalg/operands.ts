@@ -19,7 +19,10 @@ export function checkMatrices(caller: string, a: Tensor): Tensor {
   return a.ndim < 2 ? shapeMismatch(caller, "a matrix or a batch of matrices", [a.shape]) : a;
 }
 
-/** Where the two sizes are symbolic, their agreement becomes a condition of the graph. */
+/**
+ * Checks that `a` holds square matrices. If the two sizes are symbolic, their equality becomes a condition of the
+ * graph.
+ */
 export function checkSquare(caller: string, a: Tensor): Tensor {
   const height = heightOf(checkMatrices(caller, a));
   const width = widthOf(a);
@@ -31,30 +34,36 @@ export function checkSquare(caller: string, a: Tensor): Tensor {
 export const toMatrices = (caller: string, a: TensorLike): Tensor => checkMatrices(caller, toFloat(caller, a));
 export const toSquare = (caller: string, a: TensorLike): Tensor => checkSquare(caller, toFloat(caller, a));
 
-/** A threshold as a tensor of the dtype of the singular values of `a`. */
+/** Converts a threshold to the dtype of the singular values of `a`. */
 export const toThreshold = (caller: string, value: TensorLike, a: Tensor): Tensor =>
   toTensor(caller, value, a.dtype === "float64" ? a.dtype : "float32");
 
 // How many combinations of dtypes, ranks and small sizes each function keeps compiled.
 const CACHED_FORMS = 64;
 
-// Smaller sizes stay numbers: 1 broadcasts, `det` has closed forms, and tiny matrices are faster in code of their own.
-const LEAST_NAMED_SIZE = 5;
+// Smaller sizes stay constants: 1 broadcasts, `det` has closed forms, and tiny matrices are faster in specialized code.
+const MIN_NAMED_SIZE = 5;
 
-/** A spec for each tensor of `args`, with one name for equal sizes. So square matrices are known to be square. */
+/**
+ * Returns a spec for each tensor of `args`. Equal sizes get the same name, so square matrices are known to be square.
+ */
 function specsFor(args: readonly unknown[]): (Spec | null)[] {
   const names = new Map<number, string>();
-  const named = (size: number) => (size < LEAST_NAMED_SIZE ? size : obtain(names, size, () => `n${names.size}`));
+  const named = (size: number) => (size < MIN_NAMED_SIZE ? size : obtain(names, size, () => `n${names.size}`));
   return args.map((x) => (x instanceof Tensor ? spec(x.dtype, x.shape.map(named)) : null));
 }
 
-/** Only wasm's kernels are as fast at named sizes, and a derivative's rule may depend on which side is the longer. */
+/**
+ * Only wasm's kernels are as fast with named sizes as with constants. Also, a derivative rule may depend on which side
+ * of the matrix is longer.
+ */
 const suitsNamedSizes = (x: unknown): boolean =>
   !(x instanceof Tensor) || (x.device === "cpu" && !isComplex(x) && !isFollowed(x));
 
 /**
- * `f`, computed in the working dtype of its first argument. Outside a trace it is compiled with named sizes, once for all
- * shapes; inside one it is traced anew, so that its ops carry the line of this call.
+ * Wraps a linear algebra function so that it computes in the working dtype of its first argument. Outside a trace, it
+ * is jitted with named sizes, so one compilation serves all shapes. Inside a trace, it is traced again at each call, so
+ * that its ops carry the caller's source line.
  */
 export function routine<F extends (a: Tensor, ...rest: never[]) => Tensor | Tensor[]>(f: F): F {
   const linalg = (a: Tensor, ...rest: unknown[]): unknown => {

@@ -10,7 +10,7 @@ import { heightOf, identityFor, transposed } from "./algorithms/matrices.ts";
 import { checkMatrices, checkSquare, toSquare } from "./operands.ts";
 import { runInv } from "./systems.ts";
 
-/** A square matrix to a whole power, by repeated squaring. A negative power is that of the inverse. */
+/** Raises a square matrix to an integer power, by repeated squaring. A negative power uses the inverse. */
 export function matrixPower(a: TensorLike, n: number): Tensor {
   const caller = "linalg.matrixPower";
   const exponent = checkInteger(caller, "exponent", n);
@@ -24,27 +24,35 @@ export function matrixPower(a: TensorLike, n: number): Tensor {
   return cast(result ?? identityFor(square, heightOf(square)), base.dtype);
 }
 
-/** `x` with its last two axes exchanged. */
+/** Returns `x` with its last two axes exchanged. */
 export const matrixTranspose = (x: TensorLike): Tensor =>
   transposed(checkMatrices("linalg.matrixTranspose", toTensor("linalg.matrixTranspose", x)));
 
-/** For each run of factors, where to split it for the fewest multiplications. Factor i is `sizes[i] × sizes[i + 1]`. */
+/**
+ * Solves the matrix chain problem: for each range of factors, where to split it for the fewest multiplications. Factor
+ * i is `sizes[i] × sizes[i + 1]`.
+ */
 function cheapestSplits(sizes: readonly number[]): number[][] {
   const count = sizes.length - 1;
-  const [costs, splits] = [0, 1].map(() => Array.from({ length: count }, () => Array<number>(count).fill(0)));
+  const newTable = (): number[][] => Array.from({ length: count }, () => Array<number>(count).fill(0));
+  const costs = newTable();
+  const splits = newTable();
   for (let first = count - 2; first >= 0; first--) {
     for (let last = first + 1; last < count; last++) {
       costs[first][last] = Infinity;
       for (let split = first; split < last; split++) {
         const cost = costs[first][split] + costs[split + 1][last] + sizes[first] * sizes[split + 1] * sizes[last + 1];
-        if (cost < costs[first][last]) [costs[first][last], splits[first][last]] = [cost, split];
+        if (cost < costs[first][last]) {
+          costs[first][last] = cost;
+          splits[first][last] = split;
+        }
       }
     }
   }
   return splits;
 }
 
-/** The product of two or more matrices, in the cheapest order. The first and the last may be vectors. */
+/** Returns the product of two or more matrices, in the cheapest order. The first and the last may be vectors. */
 export function multiDot(arrays: readonly TensorLike[], options?: NoOptions): Tensor {
   const caller = "linalg.multiDot";
   checkOptions(caller, options, []);

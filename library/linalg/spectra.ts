@@ -23,7 +23,7 @@ export interface EighOptions {
   readonly symmetrizeInput?: boolean;
 }
 
-/** Where the symmetric matrix comes from: "L", "U" or "both". */
+/** Returns which part of the input defines the symmetric matrix: "L", "U" or "both". */
 function sourceOf(caller: string, options?: EighOptions): string {
   const { UPLO, symmetrizeInput = true } = checkOptions(caller, options, ["UPLO", "symmetrizeInput"]);
   const triangle = checkChoice(caller, "option UPLO", UPLO ?? "L", ["L", "U"]);
@@ -41,29 +41,32 @@ const runEigh = routine((a: Tensor, source: string): [Tensor, Tensor] => {
   return [asVector(values), vectors];
 });
 
-/** `[values, vectors]` of a symmetric or Hermitian matrix: its eigenvalues in ascending order, and a column for each. */
+/**
+ * Returns `[values, vectors]` of a symmetric or Hermitian matrix: the eigenvalues in ascending order, and the
+ * eigenvectors as columns.
+ */
 export const eigh = (a: TensorLike, options?: EighOptions): [values: Tensor, vectors: Tensor] =>
   runEigh(toSquare("linalg.eigh", a), sourceOf("linalg.eigh", options));
 
 const runEigvalsh = routine((a: Tensor, source: string) => asVector(eigenvalues(symmetricFrom(a, source))));
 
-/** The eigenvalues of a symmetric or Hermitian matrix, in ascending order. */
+/** Returns the eigenvalues of a symmetric or Hermitian matrix, in ascending order. */
 export const eigvalsh = (a: TensorLike, options?: EighOptions): Tensor =>
   runEigvalsh(toSquare("linalg.eigvalsh", a), sourceOf("linalg.eigvalsh", options));
 
 export interface HermitianOptions {
-  /** Takes the matrix to be Hermitian: it is averaged with its conjugate transpose. */
+  /** Treats the matrix as Hermitian, by averaging it with its conjugate transpose. */
   readonly hermitian?: boolean;
 }
 
-/** The argument of a function that has the option `hermitian`. */
+/** Converts the argument of a function that has the option `hermitian`. */
 export const toMaybeSymmetric = (caller: string, a: TensorLike, hermitian: unknown = false): Tensor =>
   checkFlag(caller, "hermitian", hermitian) ? hermitianPart(toSquare(caller, a)) : toMatrices(caller, a);
 
 export interface SvdOptions extends HermitianOptions {
   /** Whether `u` and `vh` are square, as they are by default. Otherwise they have one vector for each value. */
   readonly fullMatrices?: boolean;
-  /** False gives the singular values alone. */
+  /** With false, returns only the singular values. */
   readonly computeUv?: boolean;
   /** As in JAX on a CPU, this can only be the whole range, `[0, min(rows, columns)]`. */
   readonly subsetByIndex?: readonly [number, number] | null;
@@ -76,7 +79,7 @@ const runSvd = routine((a: Tensor, full: boolean) => {
   return [u, asVector(values), adjoint(v)];
 });
 
-/** `[u, s, vh]` with `u diag(s) vh = a`, where the singular values `s` are in descending order. */
+/** Returns `[u, s, vh]` with `u diag(s) vh = a`, where the singular values `s` are in descending order. */
 export function svd(a: TensorLike, options: SvdOptions & { readonly computeUv: false }): Tensor;
 export function svd(
   a: TensorLike,
@@ -98,5 +101,5 @@ export function svd(a: TensorLike, options?: SvdOptions): Tensor | Tensor[] {
   return checkFlag(caller, "computeUv", computeUv) ? runSvd(x, fullMatrices) : runSvdvals(x);
 }
 
-/** The singular values, in descending order. */
+/** Returns the singular values, in descending order. */
 export const svdvals = (x: TensorLike): Tensor => runSvdvals(toMatrices("linalg.svdvals", x));

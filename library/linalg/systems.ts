@@ -11,7 +11,13 @@ import { solveLower, solveUpper } from "./algorithms/triangular.ts";
 import { checkSquare, routine, toSquare } from "./operands.ts";
 
 /** Checks the two sides of `a x = b`, and calls `solver` with `b` as matrices. */
-function solving(caller: string, a: Tensor, b: Tensor, isVector: boolean, solver: (a: Tensor, b: Tensor) => Tensor) {
+function solveChecked(
+  caller: string,
+  a: Tensor,
+  b: Tensor,
+  isVector: boolean,
+  solver: (a: Tensor, b: Tensor) => Tensor,
+) {
   const left = checkSquare(caller, a);
   const right = isVector ? asColumn(b) : b;
   if (right.ndim < 2 || !mayEqual(heightOf(left), heightOf(right))) {
@@ -27,10 +33,10 @@ const holdsVectors = (a: Tensor, b: Tensor): boolean => b.ndim === 1 || b.ndim =
 
 const runSolve = routine(solveSquare);
 
-/** The `x` with `a x = b`, where `b` is one vector, or matrices. A singular `a` gives infinities or NaN. */
+/** Solves `a x = b`, where `b` is one vector, or matrices. A singular `a` gives infinities or NaN. */
 export function solve(a: TensorLike, b: TensorLike): Tensor {
   const [left, right] = promote("linalg.solve", [a, b], "float");
-  return solving("linalg.solve", left, right, right.ndim === 1, runSolve);
+  return solveChecked("linalg.solve", left, right, right.ndim === 1, runSolve);
 }
 
 export interface SolveTriangularOptions {
@@ -38,7 +44,7 @@ export interface SolveTriangularOptions {
   readonly trans?: 0 | 1 | 2 | "N" | "T" | "C";
   /** Reads the lower triangle of `a`. The default is the upper one. */
   readonly lower?: boolean;
-  /** Takes the diagonal to be ones, without reading it. */
+  /** Assumes that the diagonal is all ones, without reading it. */
   readonly unitDiagonal?: boolean;
 }
 
@@ -47,7 +53,7 @@ const runTriangular = routine((a: Tensor, b: Tensor, trans: string, lower: boole
   return (lower ? solveUpper : solveLower)(trans === "T" ? transposed(a) : adjoint(a), b, unitDiagonal);
 });
 
-/** The `x` with `a x = b` for a triangular `a`. A `b` with one axis fewer than `a` holds vectors. */
+/** Solves `a x = b` for a triangular `a`. A `b` with one axis fewer than `a` holds vectors. */
 export function solveTriangular(a: TensorLike, b: TensorLike, options?: SolveTriangularOptions): Tensor {
   const caller = "linalg.solveTriangular";
   const settings = checkOptions(caller, options, ["trans", "lower", "unitDiagonal"]);
@@ -56,7 +62,7 @@ export function solveTriangular(a: TensorLike, b: TensorLike, options?: SolveTri
   const form = checkChoice(caller, "option trans", typeof trans === "number" ? (forms[trans] ?? trans) : trans, forms);
   const flags = [checkFlag(caller, "lower", lower), checkFlag(caller, "unitDiagonal", unitDiagonal)] as const;
   const [left, right] = promote(caller, [a, b], "float");
-  return solving(caller, left, right, holdsVectors(left, right), (x, y) => runTriangular(x, y, form, ...flags));
+  return solveChecked(caller, left, right, holdsVectors(left, right), (x, y) => runTriangular(x, y, form, ...flags));
 }
 
 const runChoSolve = routine((c: Tensor, b: Tensor, lower: boolean) => {
@@ -65,28 +71,28 @@ const runChoSolve = routine((c: Tensor, b: Tensor, lower: boolean) => {
 });
 
 /**
- * The `x` with `a x = b`, given `[c, lower]`: a Cholesky factor of `a`, and whether it is the lower one. Only that triangle
+ * Solves `a x = b`, given `[c, lower]`: a Cholesky factor of `a`, and whether it is the lower one. Only that triangle
  * of `c` is read. A `b` with one axis fewer than `c` holds vectors.
  */
 export function choSolve(cAndLower: readonly [c: TensorLike, lower: boolean], b: TensorLike): Tensor {
   const caller = "linalg.choSolve";
   if (!Array.isArray(cAndLower) || cAndLower.length !== 2 || typeof cAndLower[1] !== "boolean") {
-    const wanted = "a factor and whether it is the lower one, such as [linalg.cholesky(a), true]";
-    fail("invalid-argument", `The first argument of ${caller} must be ${wanted}, but is ${describe(cAndLower)}.`);
+    const expected = "a factor and whether it is the lower one, such as [linalg.cholesky(a), true]";
+    fail("invalid-argument", `The first argument of ${caller} must be ${expected}, but is ${describe(cAndLower)}.`);
   }
   const [c, lower] = cAndLower;
   const [left, right] = promote(caller, [c, b], "float");
-  return solving(caller, left, right, holdsVectors(left, right), (x, y) => runChoSolve(x, y, lower));
+  return solveChecked(caller, left, right, holdsVectors(left, right), (x, y) => runChoSolve(x, y, lower));
 }
 
 export const runInv = routine(invert);
 
-/** The inverse of a square matrix. A singular one gives infinities or NaN. */
+/** Returns the inverse of a square matrix. A singular one gives infinities or NaN. */
 export const inv = (a: TensorLike): Tensor => runInv(toSquare("linalg.inv", a));
 
 const runDet = routine((a: Tensor) => asScalar(determinant(a)));
 
-/** The determinant of a square matrix. */
+/** Returns the determinant of a square matrix. */
 export const det = (a: TensorLike): Tensor => runDet(toSquare("linalg.det", a));
 
 export interface SlogdetOptions {
@@ -96,7 +102,10 @@ export interface SlogdetOptions {
 
 const runSlogdet = routine((a: Tensor, method: string) => logDeterminant(a, method).map(asScalar));
 
-/** `[sign, logabsdet]`: the sign of the determinant and the logarithm of its size, which are 0 and -∞ if it is zero. */
+/**
+ * Returns `[sign, logabsdet]`: the sign of the determinant and the logarithm of its absolute value. They are 0 and -∞
+ * for a singular matrix.
+ */
 export function slogdet(a: TensorLike, options?: SlogdetOptions): [sign: Tensor, logabsdet: Tensor] {
   const caller = "linalg.slogdet";
   const method = checkChoice(caller, "method", checkOptions(caller, options, ["method"]).method ?? "lu", ["lu", "qr"]);

@@ -8,7 +8,7 @@ import { composite } from "../primitives/composite.ts";
 import { formula } from "../primitives/formula.ts";
 import { aligned, numeric, op, toFloat } from "../primitives/pointwise.ts";
 
-/** `max(x, 0)`. Its derivative at 0 is 0. */
+/** Returns `max(x, 0)`. Its derivative at 0 is 0. */
 export const relu = (x: TensorLike): Tensor =>
   composite("relu", [numeric(toTensor("nn.relu", x))], {}, (a) => op("max", a, 0));
 
@@ -17,7 +17,7 @@ export interface GeluOptions {
   readonly approximate?: boolean;
 }
 
-/** `x` times the standard normal distribution function at `x`. */
+/** Returns `x` times the cumulative distribution function of the standard normal distribution at `x`. */
 export function gelu(x: TensorLike, options?: GeluOptions): Tensor {
   const { approximate = true } = checkOptions("nn.gelu", options, ["approximate"]);
   checkFlag("nn.gelu", "approximate", approximate);
@@ -28,26 +28,26 @@ export function gelu(x: TensorLike, options?: GeluOptions): Tensor {
   );
 }
 
-/** The logistic function, `1 / (1 + exp(-x))`. */
+/** Returns the logistic function, `1 / (1 + exp(-x))`. */
 export const sigmoid = (x: TensorLike): Tensor => op("logistic", toFloat("nn.sigmoid", x));
 
-/** `x * sigmoid(x)`. */
+/** Returns `x * sigmoid(x)`. */
 export function silu(x: TensorLike): Tensor {
   const a = toFloat("nn.silu", x);
   return a.mul(sigmoid(a));
 }
 
-/** `log(1 + exp(x))`, without overflow. */
+/** Returns `log(1 + exp(x))`, without overflow. */
 export const softplus = (x: TensorLike): Tensor => logaddexp(toFloat("nn.softplus", x), 0);
 
-/** `x` where it is not negative, and elsewhere `negativeSlope * x`. The default slope is 0.01. */
+/** Returns `x` where it is not negative, and elsewhere `negativeSlope * x`. The default slope is 0.01. */
 export function leakyRelu(x: TensorLike, options?: { readonly negativeSlope?: TensorLike }): Tensor {
   const { negativeSlope = 0.01 } = checkOptions("nn.leakyRelu", options, ["negativeSlope"]);
   const [a, slope] = aligned("nn.leakyRelu", [x, negativeSlope], "float");
   return op("select", a.greaterEqual(0), a, a.mul(slope));
 }
 
-/** `x` where it is positive, and elsewhere `alpha * (exp(x) - 1)`. The default `alpha` is 1. */
+/** Returns `x` where it is positive, and elsewhere `alpha * (exp(x) - 1)`. The default `alpha` is 1. */
 export function elu(x: TensorLike, options?: { readonly alpha?: TensorLike }): Tensor {
   const { alpha = 1 } = checkOptions("nn.elu", options, ["alpha"]);
   const [a, scale] = aligned("nn.elu", [x, alpha], "float");
@@ -57,57 +57,57 @@ export function elu(x: TensorLike, options?: { readonly alpha?: TensorLike }): T
   return op("select", positive, a, alpha === 1 ? tail : tail.mul(scale));
 }
 
-/** `x` where it is positive, and elsewhere `alpha * (exp(x / alpha) - 1)`. The default `alpha` is 1. */
+/** Returns `x` where it is positive, and elsewhere `alpha * (exp(x / alpha) - 1)`. The default `alpha` is 1. */
 export function celu(x: TensorLike, options?: { readonly alpha?: TensorLike }): Tensor {
   const { alpha = 1 } = checkOptions("nn.celu", options, ["alpha"]);
   return formula("nn.celu", "celu", x, alpha);
 }
 
-/** `(x + sqrt(x² + b)) / 2`, a smooth `relu`. The default `b` is 4. */
+/** Returns `(x + sqrt(x² + b)) / 2`, a smooth `relu`. The default `b` is 4. */
 export function squareplus(x: TensorLike, options?: { readonly b?: TensorLike }): Tensor {
   const { b = 4 } = checkOptions("nn.squareplus", options, ["b"]);
   return formula("nn.squareplus", "squareplus", x, b);
 }
 
-/** `x` clipped to the range from -1 to 1. Its derivative at both ends is 1. */
+/** Returns `x` clipped to the range from -1 to 1. Its derivative at both ends is 1. */
 export function hardTanh(x: TensorLike): Tensor {
   const a = numeric(toTensor("nn.hardTanh", x));
   if (!isInteger(a.dtype)) return formula("nn.hardTanh", "hard_tanh", a);
   return op("sign", a);
 }
 
-/** `x` clipped to the range from 0 to 6. Its derivative at both ends is 0. */
+/** Returns `x` clipped to the range from 0 to 6. Its derivative at both ends is 0. */
 export const relu6 = (x: TensorLike): Tensor => formula("nn.relu6", "relu6", x);
 
-/** `elu`, with the scale and `alpha` that keep a mean of 0 and a variance of 1. */
+/** Returns `elu`, with the scale and `alpha` that keep a mean of 0 and a variance of 1. */
 export const selu = (x: TensorLike): Tensor => formula("nn.selu", "selu", x);
 
-/** `x / (|x| + 1)`. */
+/** Returns `x / (|x| + 1)`. */
 export const softSign = (x: TensorLike): Tensor => formula("nn.softSign", "soft_sign", x);
 
-/** `log(sigmoid(x))`, without underflow. */
+/** Returns `log(sigmoid(x))`, without underflow. */
 export const logSigmoid = (x: TensorLike): Tensor => formula("nn.logSigmoid", "log_sigmoid", x);
 
-/** `relu6(x + 3) / 6`. */
+/** Returns `relu6(x + 3) / 6`. */
 export const hardSigmoid = (x: TensorLike): Tensor => formula("nn.hardSigmoid", "hard_sigmoid", x);
 
-/** `x * hardSigmoid(x)`. */
+/** Returns `x * hardSigmoid(x)`. */
 export const hardSilu = (x: TensorLike): Tensor => formula("nn.hardSilu", "hard_silu", x);
 
-/** The same as `hardSilu`. */
+/** An alias of `hardSilu`. */
 export const hardSwish = (x: TensorLike): Tensor => formula("nn.hardSwish", "hard_silu", x);
 
-/** The same as `silu`. */
+/** An alias of `silu`. */
 export const swish = (x: TensorLike): Tensor => silu(toFloat("nn.swish", x));
 
-/** `x * tanh(softplus(x))`. */
+/** Returns `x * tanh(softplus(x))`. */
 export const mish = (x: TensorLike): Tensor => formula("nn.mish", "mish", x);
 
-/** 0 up to -1, `x` from 1 on, and `(x + 1)² / 4` between. */
+/** Returns 0 for `x <= -1`, `x` for `x >= 1`, and `(x + 1)² / 4` in between. */
 export const sparsePlus = (x: TensorLike): Tensor => formula("nn.sparsePlus", "sparse_plus", x);
 
-/** `(x + 1) / 2`, clipped to the range from 0 to 1. */
+/** Returns `(x + 1) / 2`, clipped to the range from 0 to 1. */
 export const sparseSigmoid = (x: TensorLike): Tensor => formula("nn.sparseSigmoid", "sparse_sigmoid", x);
 
-/** `log(1 - exp(-x))`, accurate for any positive `x`. */
+/** Returns `log(1 - exp(-x))`, accurate for any positive `x`. */
 export const log1mexp = (x: TensorLike): Tensor => formula("nn.log1mexp", "log1mexp", x);

@@ -9,7 +9,8 @@ import { toIndex, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { checkBroadcastable, mayMatch, reshape } from "../primitives/views.ts";
 
-// The options of `dotProductAttention` that hide keys, checked and in the form that the op `attention` takes.
+// Checks the options of `dotProductAttention` that mask keys, and converts them to the form that the op `attention`
+// takes.
 
 export function checkMask(caller: string, mask: TensorLike, scores: Shape): Tensor {
   const visible = checkBroadcastable(caller, "a mask", toTensor(caller, mask), scores);

@@ -4,5 +4,5 @@ import type { Tensor } from "../core/tensor.ts";
 
 export type { Attention };
 
-/** The op `attention`, on operands that already have its shapes and dtypes. */
+/** Applies the op `attention` to operands that already have the required shapes and dtypes. */
 export const attend = (attention: Attention<Tensor>): Tensor => apply("attention", ...operandsOf(attention));

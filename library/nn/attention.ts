@@ -22,18 +22,19 @@ export interface AttentionOptions {
   readonly scale?: TensorLike;
   /** Lets query `i` see only the keys up to `i`. */
   readonly isCausal?: boolean;
-  /** How many queries of each batch entry count. The others give zeros. */
+  /** The number of valid queries in each batch entry. The others give zeros. */
   readonly querySeqLengths?: TensorLike;
-  /** How many keys of each batch entry can be seen. */
+  /** The number of valid keys in each batch entry. */
   readonly keyValueSeqLengths?: TensorLike;
   /** Lets query `i` see only the keys from `i - left` to `i + right`. One number stands for both. */
   readonly localWindowSize?: number | readonly [left: number, right: number];
-  /** There is one implementation, which is JAX's `"xla"`. */
+  /** Only JAX's `"xla"` is supported. */
   readonly implementation?: "xla" | null;
 }
 
-// JAX's logit for a hidden key. It is finite, so a query that may see nothing gets the mean of the values, not NaN.
-const HIDDEN = -0.7 * 3.4028234663852886e38;
+// JAX's logit for a masked key. It is finite, so a query with no visible key gets the mean of the values instead of
+// NaN.
+const MASKED_LOGIT = -0.7 * 3.4028234663852886e38;
 
 const OPTIONS = [
   "bias",
@@ -65,9 +66,10 @@ function checkShapes(caller: string, tensors: readonly Tensor[]): void {
 }
 
 /**
- * `softmax(scale * query · key + bias) · value` for each head. The query is `[batch, queries, heads, size]`, and key and
- * value are `[batch, keys, keyHeads, size]`; the batch axis may be left out. Neighbouring heads share a key head.
- * `returnResidual` adds the `logsumexp` of each query's logits, `[batch, queries, heads]`, which has no derivative.
+ * Returns `softmax(scale * query · key + bias) · value` for each head. The query is `[batch, queries, heads, size]`,
+ * and key and value are `[batch, keys, keyHeads, size]`; the batch axis may be left out. Neighbouring heads share a key
+ * head. `returnResidual` also returns the `logsumexp` of each query's logits, `[batch, queries, heads]`, which has no
+ * derivative.
  */
 export function dotProductAttention(
   query: TensorLike,
@@ -106,7 +108,7 @@ export function dotProductAttention(
   const batch = shape.length === 4 ? shape[0] : 1;
   const logitShape = [batch, heads, queries, tensors[1].type.shape.at(-3) as Dim];
 
-  // The scores of 16-bit floats are float32: a product of two moderate vectors overflows float16.
+  // Compute the scores of 16-bit floats in float32, since the dot product of two moderate vectors overflows float16.
   const scoreType = workingDType(dtype);
   const extras: Tensor[] = [];
   if (bias !== undefined) {
@@ -120,9 +122,9 @@ export function dotProductAttention(
   });
   const window = checkWindow(caller, given.localWindowSize, isCausal);
   const hides = mask !== undefined || query_lengths || key_lengths || window.window_right !== undefined;
-  const wanted =
+  const scaleOrDefault =
     scale ?? (typeof size === "number" ? 1 / Math.sqrt(size) : op("rsqrt", toTensor(caller, size, scoreType)));
-  const factor = toScalar(caller, "scale", wanted, scoreType);
+  const factor = toScalar(caller, "scale", scaleOrDefault, scoreType);
 
   const byHead = (x: Tensor): Tensor => transpose(withBatch(x), [0, 2, 1, 3]);
   const attentionOn = ([q, k, v, ...rest]: Tensor[]): Attention<Tensor> => ({
@@ -132,13 +134,13 @@ export function dotProductAttention(
     scale: factor,
     biases: bias === undefined ? [] : [cast(rest[0], scoreType)],
     mask: mask === undefined ? undefined : rest.at(-1),
-    fill: hides ? toTensor(caller, HIDDEN, scoreType) : undefined,
+    fill: hides ? toTensor(caller, MASKED_LOGIT, scoreType) : undefined,
     query_lengths,
     key_lengths,
     settings: window,
   });
 
-  // The composite has the operands as they were given, which is how a registered gradient sees them.
+  // The composite takes the operands as the user passed them, so that a registered gradient sees them in that form.
   const operands = [...tensors, ...extras];
   const described = { is_causal: isCausal, ...(given.localWindowSize !== undefined && window) };
   const result = composite("dot_product_attention", operands, described, (...inputs) =>

@@ -12,15 +12,18 @@ export interface ConvOptions {
   readonly strides?: number | readonly number[];
   /** The default is "SAME". */
   readonly padding?: WindowPadding;
-  /** Spreads the kernel's taps this far apart. */
+  /** The dilation of the kernel: how far apart its taps are spread. */
   readonly kernelDilation?: number | readonly number[];
-  /** How many groups the channels fall into, each with kernels of its own. The default is 1. */
+  /** The number of groups that the channels are split into, each with its own kernels. The default is 1. */
   readonly featureGroupCount?: number;
   /** Added to each feature. */
   readonly bias?: TensorLike;
 }
 
-/** A convolution layer: slides `kernel`, `[...window, channels, features]`, over `[batch, ...space, channels]` or over one example. */
+/**
+ * A convolution layer. `x` is `[batch, ...space, channels]` or a single example, and `kernel` is
+ * `[...window, channels, features]`.
+ */
 export function conv(x: TensorLike, kernel: TensorLike, options?: ConvOptions): Tensor {
   const caller = "nn.conv";
   const settings = checkOptions(caller, options, ["strides", "padding", "kernelDilation", "featureGroupCount", "bias"]);

@@ -11,7 +11,7 @@ import { fused } from "../transforms/fused.ts";
 export interface DropoutOptions {
   /** Axes along which elements are dropped or kept together. */
   readonly broadcastDims?: readonly number[];
-  /** Whether to keep everything, as in evaluation. The key is then not looked at. */
+  /** Turns dropout off, as for evaluation. The key is then ignored. */
   readonly deterministic?: boolean;
 }
 
@@ -24,7 +24,7 @@ const drop = fused(({ key, x, rate }: Record<"key" | "x" | "rate", Tensor>, shar
   return inWorkingDType(x, (wide) => op("select", isKept, wide.mul(gain), 0));
 });
 
-/** `x` with each element set to 0 with the probability `rate`, and the others scaled up so that the mean stays. */
+/** Sets each element of `x` to 0 with probability `rate`, and scales the others up so that the mean is unchanged. */
 export function dropout(
   key: TensorLike | null | undefined,
   x: TensorLike,

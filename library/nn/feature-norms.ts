@@ -17,13 +17,16 @@ import { fused } from "../transforms/fused.ts";
 interface AffineOptions {
   /** Multiplies each feature of the normalized values. */
   readonly scale?: TensorLike;
-  /** Added to each feature last. */
+  /** Added to each feature after scaling. */
   readonly bias?: TensorLike;
 }
 
 type Operands = { x: Tensor; epsilon: Tensor; scale?: Tensor; bias?: Tensor };
 
-/** The operands that all the norms have. `align` checks the shape of a scale or a bias, and lines it up with `x`. */
+/**
+ * Checks the operands that all the norms share. `align` checks the shape of a scale or a bias, and lines it up with
+ * `x`.
+ */
 function operandsOf(
   caller: string,
   x: Tensor,
@@ -42,7 +45,7 @@ function operandsOf(
   };
 }
 
-/** `centred / sqrt(variance + epsilon) * scale + bias`. */
+/** Returns `centred / sqrt(variance + epsilon) * scale + bias`. */
 function rescale(centred: Tensor, variance: Tensor, { epsilon, scale, bias }: Operands): Tensor {
   const standard = centred.mul(op("rsqrt", variance.add(epsilon)));
   const scaled = scale ? standard.mul(scale) : standard;
@@ -56,31 +59,31 @@ export interface RmsNormOptions extends Pick<AffineOptions, "scale"> {
   readonly epsilon?: TensorLike;
 }
 
-const byRootMeanSquare = fused((operands: Operands, axes: number[]) =>
+const applyRmsNorm = fused((operands: Operands, axes: number[]) =>
   inWorkingDType(operands.x, (x) => rescale(x, meanKeeping(x.square(), axes), operands)),
 );
 
-/** `x` divided by its root mean square along an axis, times `scale`. */
+/** Returns `x` divided by its root mean square along an axis, times `scale`. */
 export function rmsNorm(x: TensorLike, options?: RmsNormOptions): Tensor {
   const caller = "nn.rmsNorm";
   const { axis = -1, epsilon = 1e-6, scale } = checkOptions(caller, options, ["axis", "epsilon", "scale"]);
   const a = toFloat(caller, x);
-  return byRootMeanSquare(a.size, operandsOf(caller, a, { epsilon, scale }), reducedAxes(caller, axis, a));
+  return applyRmsNorm(a.size, operandsOf(caller, a, { epsilon, scale }), reducedAxes(caller, axis, a));
 }
 
 export interface GroupNormOptions extends AffineOptions {
-  /** How many groups the channels fall into. The default is 32. */
+  /** The number of groups that the channels are split into. The default is 32. */
   readonly numGroups?: number;
-  /** How many channels a group has, in place of `numGroups`. With 1 this is instance normalization. */
+  /** The number of channels in a group, as an alternative to `numGroups`. With 1 this is instance normalization. */
   readonly groupSize?: number;
   /** Added to the variance. The default is 1e-6. */
   readonly epsilon?: TensorLike;
 }
 
-const byGroup = fused((operands: Operands, grouping: Dim[]) =>
+const applyGroupNorm = fused((operands: Operands, grouping: Dim[]) =>
   inWorkingDType(operands.x, (x) => {
     const { shape } = x.type;
-    // Over space first, which runs along whole rows of channels. The few sums that are left are then grouped.
+    // Average over space first, which reads whole rows of channels. Only a few values are then left to group.
     const groupMean = (values: Tensor): Tensor => {
       const channels = meanKeeping(values, range(1, shape.length - 1));
       const grouped = [shape[0], ...grouping];
@@ -110,24 +113,24 @@ export function groupNorm(x: TensorLike, options?: GroupNormOptions): Tensor {
   if (!mayDivide(channels, divisor)) shapeMismatch(caller, `channels that its ${what}, ${divisor}, divides`, [a.shape]);
   const quotient = floorDivDims(channels, divisor);
   const grouping = groupSize === undefined ? [divisor, quotient] : [quotient, divisor];
-  return byGroup(a.size, operandsOf(caller, a, { epsilon, ...affine }), grouping);
+  return applyGroupNorm(a.size, operandsOf(caller, a, { epsilon, ...affine }), grouping);
 }
 
 /** The running mean and variance of each feature. */
 export type BatchStats = { mean: Tensor; var: Tensor };
 
 export interface BatchNormOptions extends AffineOptions {
-  /** Whether to normalize by the running statistics, as in evaluation, and not by those of the batch. */
+  /** Normalizes with the running statistics, as for evaluation, instead of those of the batch. */
   readonly useRunningAverage?: boolean;
   /** The axes of the features. The default is the last. */
   readonly axis?: number | readonly number[];
-  /** The share of the running statistics that a step keeps. The default is 0.99. */
+  /** The fraction of the running statistics that each step keeps. The default is 0.99. */
   readonly momentum?: TensorLike;
   /** Added to the variance. The default is 1e-5. */
   readonly epsilon?: TensorLike;
 }
 
-const byBatch = fused((operands: Operands & BatchStats & { momentum: Tensor }, axes: number[]) => {
+const trainBatchNorm = fused((operands: Operands & BatchStats & { momentum: Tensor }, axes: number[]) => {
   const x = toWorkingDType(operands.x);
   const mean = meanKeeping(x, axes);
   const centred = x.sub(mean);
@@ -141,13 +144,13 @@ const byBatch = fused((operands: Operands & BatchStats & { momentum: Tensor }, a
   ];
 });
 
-const byRunningAverage = fused((operands: Operands & BatchStats, _: null) =>
+const evaluateBatchNorm = fused((operands: Operands & BatchStats, _: null) =>
   inWorkingDType(operands.x, (x) => rescale(x.sub(operands.mean), operands.var, operands)),
 );
 
 /**
- * Standardizes each feature over all the other axes. Gives the result, and `stats` moved towards those of this batch.
- * `null` stands for the statistics to start from: means of 0 and variances of 1.
+ * Standardizes each feature over all the other axes. Returns the result, and `stats` updated with the statistics of
+ * this batch. Pass `null` for the initial statistics: means of 0 and variances of 1.
  */
 export function batchNorm(
   x: TensorLike,
@@ -168,17 +171,17 @@ export function batchNorm(
   const dtype = workingDType(a.dtype);
   const features = checkAxes(caller, axis, a.ndim).sort((i, j) => i - j);
   const featureShape = pick(a.type.shape, features);
-  const lined: Shape = a.type.shape.map((size, i) => (features.includes(i) ? size : 1));
+  const alignedShape: Shape = a.type.shape.map((size, i) => (features.includes(i) ? size : 1));
   const align = (what: string, value: Tensor): Tensor =>
-    reshape(checkedBroadcast(caller, what, value, featureShape), lined);
+    reshape(checkedBroadcast(caller, what, value, featureShape), alignedShape);
   const operands = {
     ...operandsOf(caller, a, { epsilon, ...affine }, align),
     mean: align("a running mean", toTensor(caller, stats?.mean ?? 0, dtype)),
     var: align("a running variance", toTensor(caller, stats?.var ?? 1, dtype)),
   };
-  const others = axesOf(lined).filter((i) => !features.includes(i));
+  const others = axesOf(alignedShape).filter((i) => !features.includes(i));
   const [y, mean, variance] = checkFlag(caller, "useRunningAverage", useRunningAverage)
-    ? [byRunningAverage(a.size, operands, null), operands.mean, operands.var]
-    : byBatch(a.size, { ...operands, momentum: toScalar(caller, "momentum", momentum, dtype) }, others);
+    ? [evaluateBatchNorm(a.size, operands, null), operands.mean, operands.var]
+    : trainBatchNorm(a.size, { ...operands, momentum: toScalar(caller, "momentum", momentum, dtype) }, others);
   return [y, { mean: reshape(mean, featureShape), var: reshape(variance, featureShape) }];
 }

@@ -5,7 +5,7 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { op, toFloat } from "../primitives/pointwise.ts";
 import { narrow, reshape } from "../primitives/views.ts";
 
-/** The first half of `x` along an axis, by default the last, times the sigmoid of the second half. */
+/** Returns the first half of `x` along an axis, by default the last, times the sigmoid of the second half. */
 export function glu(x: TensorLike, options?: { readonly axis?: number }): Tensor {
   const caller = "nn.glu";
   const a = toFloat(caller, x);

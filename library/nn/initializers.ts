@@ -32,20 +32,23 @@ export interface InitializerOptions {
 export type Initializer = (key: TensorLike, shape: ShapeLike, options?: InitializerOptions) => Tensor;
 
 export interface FanOptions extends InitializerOptions {
-  /** The axes of the inputs. The default is the last but one. */
+  /** The input axes. The default is the second-to-last. */
   readonly inAxis?: number | readonly number[];
   /** The axes of the outputs. The default is the last. */
   readonly outAxis?: number | readonly number[];
-  /** Axes that count towards neither. All the others are the receptive field, which counts towards both. */
+  /**
+   * Axes that count towards neither fan-in nor fan-out. All remaining axes are the receptive field, which counts
+   * towards both.
+   */
   readonly batchAxis?: number | readonly number[];
 }
 
 type Draw = (key: Tensor, sample: { shape: Shape; dtype: DType }) => Tensor;
 
-function initializer(caller: string, usual: DType | undefined, draw: Draw): Initializer {
-  checkSampleType(caller, usual ?? "float32", FLOAT_TYPES);
+function initializer(caller: string, defaultDType: DType | undefined, draw: Draw): Initializer {
+  checkSampleType(caller, defaultDType ?? "float32", FLOAT_TYPES);
   return (key, shape, options) => {
-    const { dtype = usual ?? "float32" } = checkOptions(caller, options, ["dtype"]);
+    const { dtype = defaultDType ?? "float32" } = checkOptions(caller, options, ["dtype"]);
     return draw(checkKey(caller, key), {
       shape: checkShape(caller, shape),
       dtype: checkSampleType(caller, dtype, FLOAT_TYPES),
@@ -58,24 +61,20 @@ function fill(
   value: TensorLike,
   shape: ShapeLike,
   options?: InitializerOptions,
-  usual: DType = "float32",
+  defaultDType: DType = "float32",
 ): Tensor {
-  const { dtype = usual } = checkOptions(caller, options, ["dtype"]);
-  return checkedBroadcast(
-    caller,
-    "a value",
-    toTensor(caller, value, checkDType(caller, dtype)),
-    checkShape(caller, shape),
-  );
+  const { dtype = defaultDType } = checkOptions(caller, options, ["dtype"]);
+  const tensor = toTensor(caller, value, checkDType(caller, dtype));
+  return checkedBroadcast(caller, "a value", tensor, checkShape(caller, shape));
 }
 
-/** An initializer itself, which ignores its key. */
+/** An initializer that returns zeros, and ignores its key. */
 export const zeros: Initializer = (_key, shape, options) => fill("nn.initializers.zeros", 0, shape, options);
 
-/** An initializer itself, which ignores its key. */
+/** An initializer that returns ones, and ignores its key. */
 export const ones: Initializer = (_key, shape, options) => fill("nn.initializers.ones", 1, shape, options);
 
-/** `value`, broadcast to the shape. */
+/** Returns an initializer that broadcasts `value` to the shape. */
 export function constant(value: TensorLike, options?: InitializerOptions): Initializer {
   const caller = "nn.initializers.constant";
   const { dtype } = checkOptions(caller, options, ["dtype"]);
@@ -85,14 +84,14 @@ export function constant(value: TensorLike, options?: InitializerOptions): Initi
 const scaled = (caller: string, what: string, samples: Tensor, factor: TensorLike): Tensor =>
   samples.mul(toScalar(caller, what, factor, samples.dtype));
 
-/** Uniform from 0 up to `scale`, which is 0.01 by default. */
+/** Returns an initializer that draws uniformly from 0 up to `scale`, which is 0.01 by default. */
 export function uniform(options?: InitializerOptions & { readonly scale?: TensorLike }): Initializer {
   const caller = "nn.initializers.uniform";
   const { scale = 0.01, dtype } = checkOptions(caller, options, ["scale", "dtype"]);
   return initializer(caller, dtype, (key, sample) => scaled(caller, "scale", random.uniform(key, sample), scale));
 }
 
-/** Normal around 0. The default `stddev` is 0.01. */
+/** Returns an initializer that draws from a normal distribution with mean 0. The default `stddev` is 0.01. */
 export function normal(options?: InitializerOptions & { readonly stddev?: TensorLike }): Initializer {
   const caller = "nn.initializers.normal";
   const { stddev = 0.01, dtype } = checkOptions(caller, options, ["stddev", "dtype"]);
@@ -100,15 +99,15 @@ export function normal(options?: InitializerOptions & { readonly stddev?: Tensor
 }
 
 export interface TruncatedNormalOptions extends InitializerOptions {
-  /** That of the normal distribution before it is cut. The default is 0.01. */
+  /** The standard deviation before truncation. The default is 0.01. */
   readonly stddev?: TensorLike;
-  /** In standard deviations. The default is -2. */
+  /** The lower bound, in standard deviations. The default is -2. */
   readonly lower?: TensorLike;
-  /** In standard deviations. The default is 2. */
+  /** The upper bound, in standard deviations. The default is 2. */
   readonly upper?: TensorLike;
 }
 
-/** Normal around 0, without its tails. */
+/** Returns an initializer that draws from a truncated normal distribution around 0. */
 export function truncatedNormal(options?: TruncatedNormalOptions): Initializer {
   const caller = "nn.initializers.truncatedNormal";
   const {
@@ -122,7 +121,7 @@ export function truncatedNormal(options?: TruncatedNormalOptions): Initializer {
   );
 }
 
-/** What divides the variance. */
+/** For each mode, the fan that divides the variance. */
 const MODES = {
   fan_in: (fanIn: Tensor) => fanIn,
   fan_out: (_: Tensor, fanOut: Tensor) => fanOut,
@@ -130,7 +129,7 @@ const MODES = {
   fan_geo_avg: (fanIn: Tensor, fanOut: Tensor) => fanIn.mul(fanOut).sqrt(),
 };
 
-/** Each draws around 0, with the variance beside it. */
+/** Distributions with mean 0, and the variance of each. */
 const DISTRIBUTIONS = {
   truncated_normal: {
     draw: (key, sample) => random.truncatedNormal(key, -2, 2, sample),
@@ -177,7 +176,10 @@ function scaledByFans(
   });
 }
 
-/** Weights around 0 whose variance is `scale` divided by the number of inputs of a unit, of its outputs, or by their mean. */
+/**
+ * Returns an initializer with mean 0 and a variance of `scale` divided by the fan-in, the fan-out or their mean, as
+ * `mode` says.
+ */
 export const varianceScaling = (
   scale: TensorLike,
   mode: FanMode,
@@ -185,54 +187,57 @@ export const varianceScaling = (
   options?: FanOptions,
 ): Initializer => scaledByFans("varianceScaling", scale, mode, distribution, options);
 
-/** `varianceScaling(1, "fan_avg", "uniform")`. */
+/** Returns `varianceScaling(1, "fan_avg", "uniform")`. */
 export const glorotUniform = (options?: FanOptions): Initializer =>
   scaledByFans("glorotUniform", 1, "fan_avg", "uniform", options);
 
-/** `varianceScaling(1, "fan_avg", "truncated_normal")`. */
+/** Returns `varianceScaling(1, "fan_avg", "truncated_normal")`. */
 export const glorotNormal = (options?: FanOptions): Initializer =>
   scaledByFans("glorotNormal", 1, "fan_avg", "truncated_normal", options);
 
-/** `varianceScaling(2, "fan_in", "uniform")`. */
+/** Returns `varianceScaling(2, "fan_in", "uniform")`. */
 export const heUniform = (options?: FanOptions): Initializer =>
   scaledByFans("heUniform", 2, "fan_in", "uniform", options);
 
-/** `varianceScaling(2, "fan_in", "truncated_normal")`. */
+/** Returns `varianceScaling(2, "fan_in", "truncated_normal")`. */
 export const heNormal = (options?: FanOptions): Initializer =>
   scaledByFans("heNormal", 2, "fan_in", "truncated_normal", options);
 
-/** `varianceScaling(1, "fan_in", "uniform")`. */
+/** Returns `varianceScaling(1, "fan_in", "uniform")`. */
 export const lecunUniform = (options?: FanOptions): Initializer =>
   scaledByFans("lecunUniform", 1, "fan_in", "uniform", options);
 
-/** `varianceScaling(1, "fan_in", "truncated_normal")`. */
+/** Returns `varianceScaling(1, "fan_in", "truncated_normal")`. */
 export const lecunNormal = (options?: FanOptions): Initializer =>
   scaledByFans("lecunNormal", 1, "fan_in", "truncated_normal", options);
 
-/** Another name for `glorotUniform`. */
+/** An alias of `glorotUniform`. */
 export const xavierUniform = (options?: FanOptions): Initializer =>
   scaledByFans("xavierUniform", 1, "fan_avg", "uniform", options);
 
-/** Another name for `glorotNormal`. */
+/** An alias of `glorotNormal`. */
 export const xavierNormal = (options?: FanOptions): Initializer =>
   scaledByFans("xavierNormal", 1, "fan_avg", "truncated_normal", options);
 
-/** Another name for `heUniform`. */
+/** An alias of `heUniform`. */
 export const kaimingUniform = (options?: FanOptions): Initializer =>
   scaledByFans("kaimingUniform", 2, "fan_in", "uniform", options);
 
-/** Another name for `heNormal`. */
+/** An alias of `heNormal`. */
 export const kaimingNormal = (options?: FanOptions): Initializer =>
   scaledByFans("kaimingNormal", 2, "fan_in", "truncated_normal", options);
 
 export interface OrthogonalOptions extends InitializerOptions {
   /** The default is 1. */
   readonly scale?: TensorLike;
-  /** The axis that counts the columns; all the others count the rows. The default is the last. */
+  /** The axis of the columns. All other axes together are the rows. The default is the last. */
   readonly columnAxis?: number;
 }
 
-/** A uniformly drawn matrix with orthonormal columns, or rows if it has fewer of those, times `scale`. */
+/**
+ * Returns an initializer that draws a uniformly random matrix with orthonormal columns, or rows if there are fewer
+ * rows, times `scale`.
+ */
 export function orthogonal(options?: OrthogonalOptions): Initializer {
   const caller = "nn.initializers.orthogonal";
   const { scale = 1, columnAxis = -1, dtype } = checkOptions(caller, options, ["scale", "columnAxis", "dtype"]);

@@ -11,15 +11,16 @@ import { broadcast, commonShape, keepAxes } from "../primitives/views.ts";
 export interface LogsumexpOptions extends ReduceOptions {
   /** A weight for each exponential. */
   readonly b?: TensorLike;
-  /** Gives `[log(abs(sum)), sign(sum)]`, so that the sum may be negative. */
+  /** Returns `[log(abs(sum)), sign(sum)]`, so that the sum may be negative. */
   readonly returnSign?: boolean;
 }
 
 const realPart = (x: Tensor): Tensor => (x.dtype === "complex64" ? cast(x, "float32") : x);
 
 /**
- * `weights * exp(exponents)`. A weight of 0 gives 0 whatever its exponent is, and yet the derivative by that weight is
- * the exponential. So there the exponential is only kept finite.
+ * Returns `weights * exp(exponents)`. A weight of 0 must give 0 whatever its exponent is, but the derivative by that
+ * weight is the exponential. So for those weights the exponent is capped, to keep the exponential finite, instead of
+ * being masked.
  */
 function weightedExponentials(exponents: Tensor, weights: Tensor): Tensor {
   const limit = exponents.dtype === "float64" ? 709.78 : 88.72;
@@ -29,7 +30,7 @@ function weightedExponentials(exponents: Tensor, weights: Tensor): Tensor {
   return op("select", isSafe, exponents, capped).exp().mul(weights);
 }
 
-/** The sum of the exponentials as `sum * exp(shift)`, and `logOf`, which gives `log(x * exp(shift))`. */
+/** Computes the sum of the exponentials in the form `sum * exp(shift)`. `logOf(x)` returns `log(x * exp(shift))`. */
 function shiftedSum(caller: string, values: Tensor, options: ReduceOptions, weights?: Tensor) {
   const { axes, masked, finish } = plan(caller, values, options);
   const counted = masked("max", values);
@@ -38,7 +39,7 @@ function shiftedSum(caller: string, values: Tensor, options: ReduceOptions, weig
   const shift = op("select", op("is_finite", peak), peak, 0);
   const exponents = counted.sub(keepAxes(shift, values.type.shape, axes));
   const terms = weights ? weightedExponentials(exponents, masked("sum", weights)) : exponents.exp();
-  // A sum of nothing but zeros has the logarithm -∞ and the derivative 0. Through log(0) the derivative would be 0 / 0.
+  // A sum of only zeros has the logarithm -∞ and the derivative 0. Differentiating log(0) would give 0 / 0.
   const logOf = (x: Tensor): Tensor => {
     const isEmpty = op("and", peak.equal(-Infinity), x.equal(0));
     return op("select", isEmpty, -Infinity, op("select", isEmpty, 1, x).log().add(shift));
@@ -46,7 +47,7 @@ function shiftedSum(caller: string, values: Tensor, options: ReduceOptions, weig
   return { sum: reduce("sum", terms, axes), logOf, finish };
 }
 
-/** `log(sum(exp(x)))`, without overflow. */
+/** Returns `log(sum(exp(x)))`, without overflow. */
 export function logsumexp(
   x: TensorLike,
   ...options: ReduceArguments<LogsumexpOptions & { returnSign?: false }>
@@ -65,10 +66,8 @@ export function logsumexp(x: TensorLike, ...options: ReduceArguments<LogsumexpOp
   } = readOptions<LogsumexpOptions>(caller, options, ["b", "returnSign", "where"]);
   const operands = aligned(caller, b === undefined ? [x] : [x, b], "float");
   const [{ dtype }] = operands;
-  const shape = commonShape(
-    caller,
-    operands.map((operand) => operand.type.shape),
-  );
+  const shapes = operands.map((operand) => operand.type.shape);
+  const shape = commonShape(caller, shapes);
   const [values, weights] = operands.map((operand) => broadcast(cast(operand, workingDType(dtype)), shape));
   const { sum, logOf, finish } = shiftedSum(caller, values, settings, weights);
   if (!checkFlag(caller, "returnSign", returnSign)) return cast(finish(logOf(sum)), dtype);
@@ -77,7 +76,7 @@ export function logsumexp(x: TensorLike, ...options: ReduceArguments<LogsumexpOp
   );
 }
 
-/** `log(mean(exp(x)))`, without overflow. */
+/** Returns `log(mean(exp(x)))`, without overflow. */
 export function logmeanexp(x: TensorLike, ...options: ReduceArguments<ReduceOptions>): Tensor {
   const caller = "nn.logmeanexp";
   const settings = readOptions(caller, options, ["where"]);

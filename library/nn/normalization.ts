@@ -21,16 +21,19 @@ export interface StandardizeOptions extends NormalizeOptions {
   readonly mean?: TensorLike;
   /** The variance to scale by, in place of that of the tensor. */
   readonly variance?: TensorLike;
-  /** A bool tensor that says which elements count towards the mean and the variance. */
+  /** A bool tensor that selects the elements to include in the mean and the variance. */
   readonly where?: TensorLike;
-  /** The variance around a given `mean`: "fast", the default, is `mean(x²) - mean²`, and "stable" is `mean((x - mean)²)`. */
+  /**
+   * How to compute the variance around a given `mean`: "fast", the default, is `mean(x²) - mean²`, and "stable" is
+   * `mean((x - mean)²)`.
+   */
   readonly algorithm?: "fast" | "stable";
 }
 
 export interface LayerNormOptions extends NormalizeOptions {
   /** Multiplies the standardized values. It broadcasts against them. */
   readonly scale?: TensorLike;
-  /** Added last. It broadcasts too. */
+  /** Added after scaling. It broadcasts against the standardized values. */
   readonly bias?: TensorLike;
 }
 
@@ -39,28 +42,24 @@ function normalize(caller: string, name: CompositeName, x: TensorLike, options: 
   const given = toFloat(caller, x);
   const a = cast(given, workingDType(given.dtype));
   const axes = reducedAxes(caller, axis, a);
-  const floor = toScalar(caller, "epsilon", epsilon, a.dtype);
-  const steps = (
-    [
-      ["mul", "a scale", scale],
-      ["add", "a bias", bias],
-    ] as const
-  ).flatMap(([kind, what, value]) =>
-    value === undefined
-      ? []
-      : { kind, operand: checkBroadcastable(caller, what, toTensor(caller, value, a.dtype), a.type.shape) },
-  );
+  const offset = toScalar(caller, "epsilon", epsilon, a.dtype);
+  const steps: { kind: "mul" | "add"; operand: Tensor }[] = [];
+  const addStep = (kind: "mul" | "add", what: string, value: TensorLike): void => {
+    steps.push({ kind, operand: checkBroadcastable(caller, what, toTensor(caller, value, a.dtype), a.type.shape) });
+  };
+  if (scale !== undefined) addStep("mul", "a scale", scale);
+  if (bias !== undefined) addStep("add", "a bias", bias);
   const attributes: Attributes = typeof epsilon === "number" ? { axes, epsilon } : { axes };
   const result = composite(name, [a, ...steps.map(({ operand }) => operand)], attributes, (input, ...operands) => {
-    // Two passes: the mean of squares less the squared mean would lose a small spread around a large mean.
+    // Use two passes: `mean(x²) - mean²` would lose a small variance around a large mean.
     const centred = input.sub(meanKeeping(input, axes));
-    const standard = centred.mul(op("rsqrt", meanKeeping(centred.square(), axes).add(floor)));
+    const standard = centred.mul(op("rsqrt", meanKeeping(centred.square(), axes).add(offset)));
     return steps.reduce((value, { kind }, i) => op(kind, value, operands[i]), standard);
   });
   return cast(result, given.dtype);
 }
 
-/** `x` shifted and scaled to mean 0 and variance 1 along an axis. */
+/** Returns `x` shifted and scaled to mean 0 and variance 1 along an axis. */
 export function standardize(x: TensorLike, options?: StandardizeOptions): Tensor {
   const caller = "nn.standardize";
   const settings = checkOptions(caller, options, ["axis", "epsilon", "mean", "variance", "where", "algorithm"]);
@@ -80,7 +79,7 @@ export function standardize(x: TensorLike, options?: StandardizeOptions): Tensor
   });
 }
 
-/** `standardize(x) * scale + bias`. */
+/** Returns `standardize(x) * scale + bias`. */
 export const layerNorm = (x: TensorLike, options?: LayerNormOptions): Tensor =>
   normalize(
     "nn.layerNorm",

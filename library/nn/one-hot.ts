@@ -13,7 +13,10 @@ export interface OneHotOptions {
   readonly dtype?: DType;
 }
 
-/** For each integer of `x`, a vector with 1 in that place and 0 elsewhere. One out of range gives all zeros. */
+/**
+ * Returns, for each integer of `x`, a vector with 1 at that index and 0 elsewhere. An index out of range gives all
+ * zeros.
+ */
 export function oneHot(x: TensorLike, numClasses: Dim, options?: OneHotOptions): Tensor {
   const caller = "nn.oneHot";
   const { axis = -1, dtype = "float32" } = checkOptions(caller, options, ["axis", "dtype"]);

@@ -24,7 +24,10 @@ export interface AvgPoolOptions extends PoolOptions {
   readonly countIncludePad?: boolean;
 }
 
-/** The windows of `x`, padded with `fill`. The first half of the axes says which window, and the rest where in it. */
+/**
+ * Returns the windows of `x`, padded with `fill`. The first half of the axes index the window, and the rest the
+ * position in it.
+ */
 function windowsOf(
   caller: string,
   x: Tensor,
@@ -38,12 +41,9 @@ function windowsOf(
   if (batchRank < 0) shapeMismatch(caller, `${window.length} spatial axes and then the channels`, [x.shape]);
   const widths = resolvePadding(caller, options.padding ?? "VALID", x.type.shape.slice(batchRank, -1), window, strides);
   const everyAxis = <T>(spatial: readonly T[], other: T): T[] => [...Array(batchRank).fill(other), ...spatial, other];
-  const [low, high] = [0, 1].map((side) =>
-    everyAxis(
-      widths.map((pair) => pair[side]),
-      0,
-    ),
-  );
+  const padding = everyAxis(widths, [0, 0]);
+  const low = padding.map(([before]) => before);
+  const high = padding.map(([, after]) => after);
   const padded = pad(caller, x, filled([], fill, x.dtype), { low, high, interior: low.map(() => 0) });
   return apply("windows", [padded], {
     window: everyAxis(window, 1),
@@ -54,7 +54,10 @@ function windowsOf(
 
 const tapAxes = ({ ndim }: Tensor): number[] => range(ndim / 2, ndim);
 
-/** The greatest value in each window of `[...batch, ...space, channels]`. At a tie, the first takes the derivative. */
+/**
+ * Returns the maximum of each window of `[...batch, ...space, channels]`. At a tie, the first element gets the
+ * derivative.
+ */
 export function maxPool(x: TensorLike, windowShape: readonly number[], options?: PoolOptions): Tensor {
   const settings = checkOptions("nn.maxPool", options, ["strides", "padding"]);
   const a = toTensor("nn.maxPool", x);
@@ -62,7 +65,7 @@ export function maxPool(x: TensorLike, windowShape: readonly number[], options?:
   return composite("window_max", [windows], {}, (taps) => reduce("max", taps, tapAxes(taps)));
 }
 
-/** The mean of each window of `[...batch, ...space, channels]`. */
+/** Returns the mean of each window of `[...batch, ...space, channels]`. */
 export function avgPool(x: TensorLike, windowShape: readonly number[], options?: AvgPoolOptions): Tensor {
   const caller = "nn.avgPool";
   const { countIncludePad = true, ...settings } = checkOptions(caller, options, [

@@ -9,14 +9,14 @@ import { checkedBroadcast, keepAxes } from "../primitives/views.ts";
 export interface SoftmaxOptions {
   /** The default is the last axis. */
   readonly axis?: Axis;
-  /** A bool tensor that says which elements count. The others get a probability of 0. */
+  /** A bool tensor that selects the elements to include. The others get a probability of 0. */
   readonly where?: TensorLike;
 }
 
 const peakOf = (logits: Tensor, axes: readonly number[]): Tensor =>
   keepAxes(extremeOrIdentity("max", logits, axes), logits.type.shape, axes);
 
-/** The composite `name` over the elements that count. The others come out as `excluded`. */
+/** Applies the composite `name` to the elements that `where` selects. The others come out as `excluded`. */
 function overLogits(
   caller: string,
   name: CompositeName,
@@ -32,23 +32,19 @@ function overLogits(
     inWorkingDType(logits, (wide) => composite(name, [wide], { axes }, (input) => body(input, axes)));
   if (where === undefined) return run(a);
   const mask = checkedBroadcast(caller, "the option where", toBool(caller, where), a.type.shape);
-  // A row in which nothing counts comes out as NaN.
-  return op(
-    "select",
-    mask,
-    expectingNaN(() => run(op("select", mask, a, -Infinity))),
-    excluded,
-  );
+  // A row with no selected element is NaN until it is masked.
+  const result = expectingNaN(() => run(op("select", mask, a, -Infinity)));
+  return op("select", mask, result, excluded);
 }
 
-/** `exp(x)`, scaled to sum to 1 along an axis. */
+/** Returns `exp(x)`, scaled to sum to 1 along an axis. */
 export const softmax = (x: TensorLike, options?: SoftmaxOptions): Tensor =>
   overLogits("nn.softmax", "softmax", 0, x, options, (logits, axes) => {
     const weights = logits.sub(peakOf(logits, axes)).exp();
     return weights.mul(op("div", 1, reduceKeeping("sum", weights, axes)));
   });
 
-/** The logarithm of `softmax`, without underflow. */
+/** Returns the logarithm of `softmax`, without underflow. */
 export const logSoftmax = (x: TensorLike, options?: SoftmaxOptions): Tensor =>
   overLogits("nn.logSoftmax", "log_softmax", -Infinity, x, options, (logits, axes) => {
     // The shift cancels, so no derivative need pass through it.

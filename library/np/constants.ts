@@ -16,7 +16,7 @@ export const nan: number = NaN;
 /** The index that adds an axis, as in `x.get(":", np.newaxis)`. It is `null`. */
 export const newaxis = null;
 
-// Without these, `np.zeros([2], np.int32)` would pass `undefined`, and quietly give the default dtype.
+// Without these constants, `np.zeros([2], np.int32)` would pass `undefined` and silently get the default dtype.
 
 /** The dtype `"bool"`. */
 export const bool = "bool";

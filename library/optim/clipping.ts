@@ -9,13 +9,13 @@ import { Leaves } from "./leaves.ts";
 import { checkScalar, difference, type Scalar } from "./scalars.ts";
 import { type GradientTransformation, stateless } from "./transformation.ts";
 
-/** The Euclidean norm of all the elements of a tree together. */
+/** Returns the Euclidean norm of all the elements of a tree together. */
 export function globalNorm(updates: unknown): Tensor {
   const caller = "optim.globalNorm";
   const given = new Leaves(caller, updates).tensors.map((x) => toFloat(caller, x.dtype === "complex64" ? x.abs() : x));
   if (given.length === 0) return filled([], 0, "float32");
   const leaves = promote(caller, given.map(toWorkingDType));
-  // Gradients that explode are the ones to clip, and their squares can overflow float32 too.
+  // Scale before squaring: exploding gradients are the ones that need clipping, and their squares can overflow float32.
   const peaks = leaves.map((x) => extremeOrIdentity("max", op("stop_gradient", x).abs(), axesOf(x.shape)));
   const unit = unitFor(peaks.reduce((a, b) => op("max", a, b)));
   const scale = unit.reciprocal();
@@ -23,13 +23,13 @@ export function globalNorm(updates: unknown): Tensor {
   return cast(squares.sqrt().mul(unit), resultType(caller, given));
 }
 
-/** Moves each element into `[-maxDelta, maxDelta]`. */
+/** Clips each element of the updates to `[-maxDelta, maxDelta]`. */
 export function clip(maxDelta: Scalar): GradientTransformation {
   checkScalar("optim.clip", "maxDelta", maxDelta);
   return stateless("optim.clip", ({ tensors }) => tensors.map((x) => x.clip(difference(0, maxDelta), maxDelta)));
 }
 
-/** Scales all updates by one factor, where that is needed to keep their `globalNorm` within `maxNorm`. */
+/** Scales all updates by one factor, if needed, so that their `globalNorm` is at most `maxNorm`. */
 export function clipByGlobalNorm(maxNorm: Scalar): GradientTransformation {
   checkScalar("optim.clipByGlobalNorm", "maxNorm", maxNorm);
   return stateless("optim.clipByGlobalNorm", ({ tensors }) => {

@@ -7,12 +7,12 @@ import { computesInFloat32, type GradientTransformation, inFloat32, rejectState,
 /** Leaves the updates as they are. */
 export const identity = (): GradientTransformation => stateless("optim.identity", ({ tensors }) => tensors);
 
-/** Applies `transformations` one after another. Its state is an array of theirs. */
+/** Applies `transformations` one after another. Its state is an array of their states. */
 export function chain(...transformations: GradientTransformation[]): GradientTransformation {
   for (const [i, part] of transformations.entries()) {
     if (typeof part?.init === "function" && typeof part.update === "function") continue;
-    const wanted = "have init and update, as optim.adam(0.001) has";
-    fail("invalid-argument", `Argument ${i + 1} of optim.chain must ${wanted}, but is ${describe(part)}.`);
+    const expected = "have init and update, as optim.adam(0.001) has";
+    fail("invalid-argument", `Argument ${i + 1} of optim.chain must ${expected}, but is ${describe(part)}.`);
   }
   const { length } = transformations;
   const chained: GradientTransformation = {
@@ -30,14 +30,14 @@ export function chain(...transformations: GradientTransformation[]): GradientTra
     },
   };
   if (!transformations.every(computesInFloat32)) return chained;
-  // Nothing is rounded between the parts: a momentum may pass the range of float16 until the learning rate scales it.
+  // Do not round between the parts: a momentum may exceed the range of float16 until the learning rate scales it down.
   return inFloat32("optim.chain", chained.init, (updates, state, params) => {
     const [results, next] = chained.update(updates.rebuild(updates.tensors), state, params);
     return [updates.match("the updates", results), next];
   });
 }
 
-/** `params + updates`, leaf by leaf, in the dtypes of `params`. */
+/** Returns `params + updates`, leaf by leaf, in the dtypes of `params`. */
 export function applyUpdates<T>(params: T, updates: T): T {
   const leaves = new Leaves("optim.applyUpdates", params);
   const steps = leaves.match("the updates", updates);

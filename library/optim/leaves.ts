@@ -5,7 +5,7 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { flatten, leavesLike, unflatten } from "../core/trees.ts";
 import { mayMatch } from "../primitives/views.ts";
 
-/** A tree of tensors, taken apart so that others can be matched to it. */
+/** A flattened tree of tensors, against which other trees can be matched. */
 export class Leaves {
   readonly tensors: Tensor[];
   readonly #caller: string;
@@ -18,22 +18,23 @@ export class Leaves {
     this.tensors = found.map((leaf) => toTensor(caller, leaf));
   }
 
-  /** What `tree` holds at each leaf. */
+  /** Returns the entry of `tree` at each leaf of this one. */
   entriesOf(name: string, tree: unknown): unknown[] {
     return leavesLike(this.#structure, tree, `In ${this.#caller}, ${name}`);
   }
 
-  /** The tensors of `tree`, which must nest like this one and have its shapes. */
+  /** Returns the tensors of `tree`, which must nest like this one and have its shapes. */
   match(name: string, tree: unknown): Tensor[] {
     return this.entriesOf(name, tree).map((leaf, i) => {
       const tensor = toTensor(this.#caller, leaf as TensorLike);
       if (mayMatch(tensor.type.shape, this.tensors[i].type.shape)) return tensor;
-      const [got, wanted] = [tensor, this.tensors[i]].map(({ shape }) => formatShape(shape));
-      return fail("shape-mismatch", `In ${this.#caller}, a tensor of ${name} should be ${wanted}, but is ${got}.`);
+      const expected = formatShape(this.tensors[i].shape);
+      const got = formatShape(tensor.shape);
+      return fail("shape-mismatch", `In ${this.#caller}, a tensor of ${name} should be ${expected}, but is ${got}.`);
     });
   }
 
-  /** A tree like this one that holds `tensors`. */
+  /** Builds a tree with this structure from `tensors`. */
   rebuild<T>(tensors: readonly Tensor[]): T {
     return unflatten(this.#structure, tensors) as T;
   }

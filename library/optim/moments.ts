@@ -5,12 +5,12 @@ import { op } from "../primitives/pointwise.ts";
 import { checkScalar, checkScalars, difference, type Scalar } from "./scalars.ts";
 import { type GradientTransformation, increment, leafwise, squaredSize } from "./transformation.ts";
 
-/** One step of a moving average. */
+/** Returns the next value of an exponential moving average. */
 const blend = (average: Tensor, sample: Tensor, decay: Scalar): Tensor =>
   sample.mul(difference(1, decay)).add(average.mul(decay));
 
-/** Divides a moving average that started at zero by the total weight of its `count` samples. */
-function unbiased(decay: Scalar, count: Tensor): (average: Tensor) => Tensor {
+/** Returns the bias correction for a moving average that started at zero and has had `count` samples. */
+function biasCorrector(decay: Scalar, count: Tensor): (average: Tensor) => Tensor {
   const weights: { float32?: Tensor; float64?: Tensor } = {};
   return (average) => {
     const dtype = average.dtype === "float64" ? "float64" : "float32";
@@ -38,7 +38,7 @@ export interface AdamOptions {
   readonly b2?: Scalar;
   /** Added to the denominator; 1e-8 by default. */
   readonly eps?: Scalar;
-  /** Added under its square root, which lets a derivative pass through the optimizer; 0 by default. */
+  /** Added under the square root, which lets a derivative pass through the optimizer; 0 by default. */
   readonly epsRoot?: Scalar;
   readonly nesterov?: boolean;
 }
@@ -59,9 +59,9 @@ export function scaleByAdam(options?: AdamOptions): GradientTransformation {
   checkFlag(caller, "nesterov", nesterov);
   return leafwise(caller, { slots: { mu: 0, nu: 0 }, counts: true }, (earlier) => {
     const count = increment(earlier);
-    const meanOf = unbiased(b1, count);
-    const meanSquareOf = unbiased(b2, count);
-    const nextMeanOf = nesterov && unbiased(b1, increment(count));
+    const meanOf = biasCorrector(b1, count);
+    const meanSquareOf = biasCorrector(b2, count);
+    const nextMeanOf = nesterov && biasCorrector(b1, increment(count));
     return (update, before) => {
       const mu = blend(before.mu, update, b1);
       const nu = blend(before.nu, squaredSize(update), b2);
@@ -77,7 +77,7 @@ export interface RmsOptions {
   readonly decay?: Scalar;
   /** Keeps the denominator from zero; 1e-8 by default. */
   readonly eps?: Scalar;
-  /** Where the mean of the squares starts; 0 by default. */
+  /** The initial mean of the squares; 0 by default. */
   readonly initialScale?: Scalar;
   /** Whether `eps` goes under the square root, as it does by default. */
   readonly epsInSqrt?: boolean;
@@ -102,7 +102,7 @@ function readRms(caller: string, options: RmsOptions | undefined) {
     initialScale,
     counts: checkFlag(caller, "biasCorrection", biasCorrection),
     correctionAt: (count: Tensor) =>
-      biasCorrection ? unbiased(decay, increment(count)) : (average: Tensor) => average,
+      biasCorrection ? biasCorrector(decay, increment(count)) : (average: Tensor) => average,
     divideByRoot: (x: Tensor, square: Tensor): Tensor =>
       epsInSqrt ? x.mul(op("rsqrt", square.add(eps))) : x.div(square.sqrt().add(eps)),
   };

@@ -7,7 +7,7 @@ import { op } from "../primitives/pointwise.ts";
 /** A hyperparameter. A tensor must be a scalar, and may be traced. */
 export type Scalar = number | Tensor;
 
-/** From the number of steps taken so far to a value, such as a learning rate. */
+/** A function from the number of steps taken so far to a value, such as a learning rate. */
 export type Schedule = (count: Scalar) => Scalar;
 
 export function checkScalar(caller: string, what: string, value: unknown): Scalar {
@@ -23,6 +23,6 @@ export function checkScalars(caller: string, values: Record<string, unknown>): v
   for (const [what, value] of Object.entries(values)) checkScalar(caller, what, value);
 }
 
-/** `a - b`. Two numbers keep their precision, which matters for `1 - 0.999`. */
+/** Returns `a - b`. Two plain numbers are subtracted in float64, which matters for `1 - 0.999`. */
 export const difference = (a: Scalar, b: Scalar): Scalar =>
   typeof a === "number" && typeof b === "number" ? a - b : op("sub", ...promote("optim", [a, b], "float"));

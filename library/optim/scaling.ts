@@ -10,7 +10,7 @@ export function scale(stepSize: Scalar): GradientTransformation {
   return stateless("optim.scale", ({ tensors }) => tensors.map((x) => x.mul(stepSize)));
 }
 
-/** Multiplies the updates by what `stepSizeFn` gives for the number of earlier steps. Its state is `{ count }`. */
+/** Multiplies the updates by what `stepSizeFn` returns for the number of earlier steps. Its state is `{ count }`. */
 export function scaleBySchedule(stepSizeFn: Schedule): GradientTransformation {
   const caller = "optim.scaleBySchedule";
   checkFunction(caller, stepSizeFn);

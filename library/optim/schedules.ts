@@ -14,9 +14,9 @@ import { maximum, minimum, power } from "../np/elementwise/arithmetic.ts";
 import { where } from "../np/elementwise/choice.ts";
 import { checkScalar, checkScalars, difference, type Scalar, type Schedule } from "./scalars.ts";
 
-// Values may be traced. Numbers of steps are whole numbers that are known now.
+// Learning rate schedules. Their values may be traced, but numbers of steps must be plain integers.
 
-/** A schedule that gives a float32 tensor, for one count or for a tensor of them. */
+/** A schedule that returns a float32 tensor, for one count or for a tensor of them. */
 export type TensorSchedule = (count: TensorLike) => Tensor;
 
 export interface TransitionOptions {
@@ -34,7 +34,7 @@ export interface ExponentialDecayOptions extends TransitionOptions {
 const toFloat32 = (x: TensorLike): Tensor => toTensor("A schedule", x, "float32");
 const raised = (x: Tensor, exponent: Scalar): Tensor => (exponent === 1 ? x : x.pow(exponent));
 
-/** Always `value`. */
+/** Returns a schedule that is always `value`. */
 export function constantSchedule(value: Scalar): TensorSchedule {
   checkScalar("optim.constantSchedule", "value", value);
   return () => toFloat32(value);
@@ -57,7 +57,7 @@ function polynomial(
   };
 }
 
-/** From `initValue` to `endValue` along a curve of degree `power`. */
+/** Returns a schedule from `initValue` to `endValue` along a polynomial of degree `power`. */
 export const polynomialSchedule = (
   initValue: Scalar,
   endValue: Scalar,
@@ -66,7 +66,7 @@ export const polynomialSchedule = (
   options?: TransitionOptions,
 ): TensorSchedule => polynomial("optim.polynomialSchedule", [initValue, endValue], power, transitionSteps, options);
 
-/** From `initValue` to `endValue` in a straight line. */
+/** Returns a schedule from `initValue` to `endValue` in a straight line. */
 export const linearSchedule = (
   initValue: Scalar,
   endValue: Scalar,
@@ -74,7 +74,7 @@ export const linearSchedule = (
   options?: TransitionOptions,
 ): TensorSchedule => polynomial("optim.linearSchedule", [initValue, endValue], 1, transitionSteps, options);
 
-/** `initValue * decayRate ** (count / transitionSteps)`. */
+/** Returns the schedule `initValue * decayRate ** (count / transitionSteps)`. */
 export function exponentialDecay(
   initValue: Scalar,
   transitionSteps: number,
@@ -94,7 +94,7 @@ export function exponentialDecay(
     return constantSchedule(initValue);
   return (count) => {
     const elapsed = maximum(toFloat32(count).sub(begin), 0);
-    // Half a step keeps an inexact division from falling just short of a whole number.
+    // Adding half a step keeps an inexact division from falling just short of a whole number.
     const periods = staircase ? elapsed.floor().add(0.5).div(transitionSteps).floor() : elapsed.div(transitionSteps);
     const value = power(decayRate, periods).mul(initValue);
     if (endValue === null) return value;
@@ -115,7 +115,7 @@ function halfCosine(caller: string, steps: number, exponent: Scalar): TensorSche
   };
 }
 
-/** From `initValue` to `alpha * initValue` along half a cosine wave. */
+/** Returns a schedule from `initValue` to `alpha * initValue` along half a cosine wave. */
 export function cosineDecaySchedule(
   initValue: Scalar,
   decaySteps: number,
@@ -128,7 +128,10 @@ export function cosineDecaySchedule(
   return (count) => wave(count).mul(difference(1, alpha)).add(alpha).mul(initValue);
 }
 
-/** A straight line to `peakValue`, then half a cosine wave to `endValue`. `decaySteps` includes the warm-up. */
+/**
+ * Returns a schedule that rises linearly to `peakValue`, then follows half a cosine wave to `endValue`. `decaySteps`
+ * includes the warm-up.
+ */
 export function warmupCosineDecaySchedule(
   initValue: Scalar,
   peakValue: Scalar,
@@ -145,11 +148,11 @@ export function warmupCosineDecaySchedule(
   return joinSchedules([warmup, decay], [warmupSteps]);
 }
 
-/** A straight line to `peakValue`, which then holds. */
+/** Returns a schedule that rises linearly to `peakValue`, and stays there. */
 export const warmupConstantSchedule = (initValue: Scalar, peakValue: Scalar, warmupSteps: number): TensorSchedule =>
   polynomial("optim.warmupConstantSchedule", [initValue, peakValue], 1, warmupSteps);
 
-/** A straight line to `peakValue`, then an `exponentialDecay`. */
+/** Returns a schedule that rises linearly to `peakValue`, then follows an `exponentialDecay`. */
 export function warmupExponentialDecaySchedule(
   initValue: Scalar,
   peakValue: Scalar,
@@ -162,7 +165,10 @@ export function warmupExponentialDecaySchedule(
   return joinSchedules([warmup, exponentialDecay(peakValue, transitionSteps, decayRate, options)], [warmupSteps]);
 }
 
-/** `initValue`, multiplied by each scale from its step on: `{ boundariesAndScales: { 1000: 0.1 } }`. */
+/**
+ * Returns a schedule that starts at `initValue`, and is multiplied by each scale from its step on:
+ * `{ boundariesAndScales: { 1000: 0.1 } }`.
+ */
 export function piecewiseConstantSchedule(
   initValue: Scalar,
   options?: { readonly boundariesAndScales?: Readonly<Record<number, Scalar>> },
@@ -187,7 +193,7 @@ export function piecewiseConstantSchedule(
     );
 }
 
-/** One schedule after another. Each takes over at its boundary, and counts its steps from there. */
+/** Joins schedules. Each takes over at its boundary, and counts its steps from there. */
 export function joinSchedules(schedules: readonly Schedule[], boundaries: readonly number[]): TensorSchedule {
   const caller = "optim.joinSchedules";
   const starts = checkList(caller, "boundaries", boundaries).map((step) => checkInteger(caller, "boundary", step));

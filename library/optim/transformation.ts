@@ -14,21 +14,27 @@ export type OptState = Tensor | null | readonly OptState[] | { readonly [name: s
 
 /** A pair of pure functions that turn gradients into updates. */
 export interface GradientTransformation {
-  /** The state before the first step. */
+  /** Returns the state before the first step. */
   init(params: unknown): OptState;
   /** The transformed `updates` and the next state. Only weight decay needs `params`. */
   update<T>(updates: T, state: OptState, params?: T): [updates: T, state: OptState];
 }
 
-/** `x` in the dtype of `like`, so that a float32 hyperparameter does not change that of a state or an update. */
+/**
+ * Converts `x` to the dtype of `like`, so that a float32 hyperparameter does not change the dtype of a state or an
+ * update.
+ */
 const inFloatsOf = (like: Tensor, x: Tensor): Tensor => (isInexact(like.dtype) ? cast(x, like.dtype) : x);
 
 const widening = new WeakSet<GradientTransformation>();
 
-/** Whether `transformation` came from `inFloat32`. One of the user's may expect updates in the dtype of its parameters. */
+/**
+ * Returns whether `transformation` came from `inFloat32`. A user-defined one may expect updates in the dtype of its
+ * parameters.
+ */
 export const computesInFloat32 = (transformation: GradientTransformation): boolean => widening.has(transformation);
 
-/** A transformation whose `update` gets 16-bit updates as float32. Its results are rounded once, to the dtypes given. */
+/** Creates a transformation whose `update` receives 16-bit updates as float32. Its results are rounded back once. */
 export function inFloat32(
   caller: string,
   init: GradientTransformation["init"],
@@ -47,28 +53,31 @@ export function inFloat32(
   return transformation;
 }
 
-/** `|x|²`. */
+/** Returns `|x|²`. */
 export const squaredSize = (x: Tensor): Tensor => (x.dtype === "complex64" ? x.abs() : x).square();
 
 const firstCount = (): Tensor => filled([], 0, "int32");
 
-/** `count + 1`, which stops at the largest int32. */
+/** Returns `count + 1`, saturating at the largest int32. */
 export const increment = (count: Tensor): Tensor => op("add", op("min", count, DTYPES.int32.highest - 1), 1);
 
-/** What a transformation remembers: trees like the parameters, and perhaps the number of steps. */
-interface Memory<Slot extends string> {
-  /** The value that each tree starts filled with. */
+/** The state of a transformation: trees shaped like the parameters, and optionally a step count. */
+interface StateLayout<Slot extends string> {
+  /** The initial value of each tree. */
   readonly slots: Readonly<Record<Slot, Scalar>>;
   readonly counts?: boolean;
 }
 
-/** From one update and its entries in the state to the transformed update and the next entries. */
+/** Maps one update and its state entries to the transformed update and the next entries. */
 type LeafRule<Slot extends string> = (update: Tensor, slots: Record<Slot, Tensor>) => [Tensor, Record<Slot, Tensor>];
 
-/** A transformation that treats each leaf alone. `ruleAt` gets the number of steps before this one, if that is counted. */
+/**
+ * Creates a transformation that treats each leaf independently. `ruleAt` receives the number of earlier steps, if they
+ * are counted.
+ */
 export function leafwise<Slot extends string>(
   caller: string,
-  { slots, counts = false }: Memory<Slot>,
+  { slots, counts = false }: StateLayout<Slot>,
   ruleAt: (count: Tensor) => LeafRule<Slot>,
 ): GradientTransformation {
   const names = Object.keys(slots) as Slot[];
@@ -88,26 +97,24 @@ export function leafwise<Slot extends string>(
   }
 
   return inFloat32(caller, init, (leaves, state) => {
-    const held = (state ?? {}) as Record<string, unknown>;
-    if (!fields.every((field) => field in Object(held)))
+    const stateFields = (state ?? {}) as Record<string, unknown>;
+    if (!fields.every((field) => field in Object(stateFields)))
       rejectState(caller, `an object with ${fields.join(", ")}`, state);
-    const before = bySlot((name) => leaves.match(`the state's ${name}`, held[name]));
-    const count = (counts ? toTensor(caller, held.count as TensorLike, "int32") : undefined) as Tensor;
+    const before = bySlot((name) => leaves.match(`the state's ${name}`, stateFields[name]));
+    const count = (counts ? toTensor(caller, stateFields.count as TensorLike, "int32") : undefined) as Tensor;
     const rule = ruleAt(count);
-    const steps = leaves.tensors.map((update, i) =>
-      rule(
-        update,
-        bySlot((name) => toWorkingDType(before[name][i])),
-      ),
-    );
-    // The state keeps the dtypes that it came with, as the state of a loop must.
+    const steps = leaves.tensors.map((update, i) => {
+      const entries = bySlot((name) => toWorkingDType(before[name][i]));
+      return rule(update, entries);
+    });
+    // The state keeps its dtypes, as the state of a loop must.
     const after = (name: Slot): OptState =>
       leaves.rebuild(steps.map(([, entries], i) => inFloatsOf(before[name][i], entries[name])));
     return [steps.map(([update]) => update), stateOf(() => increment(count), after)];
   });
 }
 
-/** A transformation with no state. */
+/** Creates a transformation with no state. */
 export const stateless = (
   caller: string,
   transform: (updates: Leaves, params: unknown) => Tensor[],
@@ -118,8 +125,8 @@ export const stateless = (
     (updates, _, params) => [transform(updates, params), null],
   );
 
-export const rejectState = (caller: string, wanted: string, state: unknown): never =>
+export const rejectState = (caller: string, expected: string, state: unknown): never =>
   fail(
     "tree-mismatch",
-    `The state of ${caller} should be ${wanted}, but is ${describe(state)}. Pass what init or the last update gave: update(gradients, state, params).`,
+    `The state of ${caller} should be ${expected}, but is ${describe(state)}. Pass what init or the last update gave: update(gradients, state, params).`,
   );

@@ -9,14 +9,15 @@ import { arctan2, hypot } from "../np/elementwise/angles.ts";
 import { filled, op } from "./pointwise.ts";
 import { broadcast, commonShape, join, narrow, reshape, transpose } from "./views.ts";
 
-// The primitives that mix real and imaginary parts, written on those parts.
+// Complex arithmetic, written in real ops on the real and imaginary parts. `apply` expands a complex op with these
+// rules while it is traced, so complex ops need no derivative rules or kernels of their own.
 
 type Parts = readonly [re: Tensor, im: Tensor];
-type Form = (x: Parts, y: Parts, attributes?: Attributes) => Parts | Tensor;
+type ComplexRule = (x: Parts, y: Parts, attributes?: Attributes) => Parts | Tensor;
 
 export const partsOf = (z: Tensor): Parts => [apply("real", [z]), apply("imag", [z])];
 
-/** The complex tensor with these parts, which broadcast together. */
+/** Builds a complex tensor from its parts, which are broadcast together. */
 export function fromParts([re, im]: Parts): Tensor {
   const shape = commonShape("lax.complex", [re.type.shape, im.type.shape]);
   return apply("complex", [broadcast(re, shape), broadcast(im, shape)]);
@@ -32,7 +33,9 @@ const product =
     return [times(a, c).sub(times(b, d)), times(a, d).add(times(b, c))];
   };
 
-/** Smith's method: scaled by the larger part of the divisor, nothing overflows on the way. */
+/**
+ * Divides by Smith's method: scaling by the larger part of the divisor keeps the intermediate values from overflowing.
+ */
 function divide([a, b]: Parts, [c, d]: Parts): Parts {
   const mostlyReal = c.abs().greaterEqual(d.abs());
   const large = select(mostlyReal, c, d);
@@ -45,7 +48,7 @@ function divide([a, b]: Parts, [c, d]: Parts): Parts {
   return [p.add(q.mul(ratio)).div(size), select(mostlyReal, im, im.neg())];
 }
 
-/** `size * factor`, where a factor of 0 wins over an infinite size. */
+/** Returns `size * factor`, except that an infinite size times 0 is 0 instead of NaN. */
 const scaled = (size: Tensor, factor: Tensor): Tensor =>
   select(op("and", factor.equal(0), op("not", op("is_finite", size))), 1, size).mul(factor);
 
@@ -65,7 +68,7 @@ function log1p([a, b]: Parts): Parts {
   return [select(small, near, far), angle];
 }
 
-/** The larger part of the root needs no subtraction, and the other follows from it. */
+/** Computes the larger part of the root first, since it needs no subtraction, and derives the other part from it. */
 function sqrt([a, b]: Parts): Parts {
   const right = a.greaterEqual(0);
   const large = hypot(a, b)
@@ -107,13 +110,13 @@ const ordered =
     select(a.equal(c), op(kind, b, d), op(kind, a, c));
 
 const extreme =
-  (kind: OpKind): Form =>
+  (kind: OpKind): ComplexRule =>
   (x, y) => {
     const first = ordered(kind)(x, y);
     return [select(first, x[0], y[0]), select(first, x[1], y[1])];
   };
 
-/** Multiplies halves together until one factor is left. Over a symbolic length, the factors are taken one by one. */
+/** Multiplies along `axes` by repeatedly multiplying one half by the other. A symbolic length needs a loop instead. */
 function productAlong(z: Parts, axes: readonly number[]): Tensor {
   const { shape } = z[0].type;
   const kept = omit(shape, axes);
@@ -130,12 +133,12 @@ function productAlong(z: Parts, axes: readonly number[]): Tensor {
   return reshape(factors, kept);
 }
 
-const FORMS: ByKind<Form> = {
+const RULES: ByKind<ComplexRule> = {
   mul: product("mul"),
   matmul: product("matmul"),
   conv: product("conv"),
   div: divide,
-  // Through the choice, the derivative at the origin is 0.
+  // The select makes the derivative at the origin 0 instead of NaN.
   abs: ([a, b]) => select(op("and", a.equal(0), b.equal(0)), 0, hypot(a, b)),
   sign([a, b]) {
     const size = hypot(a, b);
@@ -175,11 +178,11 @@ const FORMS: ByKind<Form> = {
   reduce_prod: (z, _, attributes) => productAlong(z, attributes?.axes as number[]),
 };
 
-/** The primitive `kind` of complex `inputs`, unless it is one that takes them as they are, or not at all. */
+/** Expands a primitive of complex `inputs` into real ops. Returns undefined if `kind` has no rule here. */
 export function onParts(kind: OpKind, inputs: readonly Tensor[], attributes?: Attributes): Tensor | undefined {
-  const form = FORMS[kind];
-  if (!form) return undefined;
+  const rule = RULES[kind];
+  if (!rule) return undefined;
   const [x, y] = inputs.map(partsOf);
-  const result = form(x, y, attributes);
+  const result = rule(x, y, attributes);
   return Array.isArray(result) ? fromParts(result as unknown as Parts) : (result as Tensor);
 }

@@ -22,15 +22,18 @@ export const COMPOSITE_NAMES = [
 
 export type CompositeName = (typeof COMPOSITE_NAMES)[number];
 
-/** `body(...inputs)` as one op with a name, which dumps show and which rules can attach to. */
+/**
+ * Records `body(...inputs)` as a single `composite` op. Dumps show its name, and derivative rules and passes can match
+ * on it.
+ */
 export function composite(
-  // The ranks of a search are integers, which have no gradient to register.
+  // `searchsorted` returns integers, so no gradient can be registered for it.
   name: CompositeName | "searchsorted",
   inputs: readonly Tensor[],
   attributes: Attributes,
   body: (...inputs: Tensor[]) => Tensor,
 ): Tensor {
-  // With nothing to record and too little work for a kernel, the name has no use.
+  // A small eager call gains nothing from being one op, so just run the body.
   const isPlain = (input: Tensor): boolean =>
     input.size < KERNEL_THRESHOLD && input.device === "cpu" && !isFollowed(input);
   if (!currentTrace() && inputs.every(isPlain)) return body(...inputs);

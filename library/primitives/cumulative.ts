@@ -5,10 +5,12 @@ import { associativeScan } from "../lax/associative-scan.ts";
 import { fromParts, partsOf } from "./complex-arithmetic.ts";
 import { combine, inWorkingDType, type Reduction } from "./reduce.ts";
 
-/** `reduction` of each prefix along `axis`, in the dtype of `x`. */
+/** Returns the running `reduction` along `axis`, in the dtype of `x`. */
 export function cumulate(reduction: Reduction, x: Tensor, axis: number): Tensor {
-  if (x.dtype === "bool")
-    return cast(cumulate(reduction === "sum" || reduction === "max" ? "max" : "min", cast(x, "int32"), axis), "bool");
+  if (x.dtype === "bool") {
+    const extreme = reduction === "sum" || reduction === "max" ? "max" : "min";
+    return cast(cumulate(extreme, cast(x, "int32"), axis), "bool");
+  }
   if (x.dtype !== "complex64") return inWorkingDType(x, (wide) => apply(`cum${reduction}`, [wide], { axis }));
   if (reduction !== "sum") return associativeScan((p, q) => combine(reduction, p, q), x, { axis });
   const [re, im] = partsOf(x);

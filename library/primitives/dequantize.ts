@@ -9,7 +9,10 @@ export type { EncodingName };
 /** Whether `x` can be stored in the encoding `integer`. */
 export const isNarrowInteger = (x: Tensor): boolean => ENCODINGS.integer.storedAs.includes(x.dtype);
 
-/** `(values - zero) * scale` in float32, for the values that `stored` holds in `encoding`. The three broadcast together. */
+/**
+ * Returns `(values - zero) * scale` in float32, where `values` is `stored` decoded with `encoding`. The three broadcast
+ * together.
+ */
 export function dequantize(
   stored: Tensor,
   encoding: EncodingName,

@@ -10,17 +10,20 @@ import { composite } from "./composite.ts";
 import { aligned, checkKind } from "./pointwise.ts";
 import { reshape, withRank } from "./views.ts";
 
-const onTensors = (dtype: DType): Algebra<Tensor> => ({
+// Applies the formulas of `compiler/ops/formulas/`, such as `arctan2` and `gammaln`, to tensors. Each becomes one
+// composite op.
+
+const tensorAlgebra = (dtype: DType): Algebra<Tensor> => ({
   dtype: workingDType(dtype),
   scalar: (value, type) => toTensor("np.full", value, type),
   op: apply,
-  call: (name, operands) => named(name as FormulaName, operands),
+  call: (name, operands) => formulaComposite(name as FormulaName, operands),
 });
 
-function named(name: FormulaName, operands: readonly Tensor[]): Tensor {
+function formulaComposite(name: FormulaName, operands: readonly Tensor[]): Tensor {
   const { dtype } = operands[0];
-  const algebra = onTensors(dtype);
-  // Under vmap, operands of one rank stay aligned.
+  const algebra = tensorAlgebra(dtype);
+  // Give the operands the same rank, so that their axes stay aligned when `vmap` adds one in front.
   const rank = Math.max(...operands.map((x) => x.ndim));
   const inputs = operands.map((x) => reshape(x, withRank(x.type.shape, rank)));
   return composite(name, inputs, {}, (...parameters) => {
@@ -29,16 +32,16 @@ function named(name: FormulaName, operands: readonly Tensor[]): Tensor {
   });
 }
 
-/** The elementwise function `name` of `operands`, which are promoted to one real float dtype. */
+/** Applies the elementwise formula `name` to `operands`, which are promoted to one real float dtype. */
 export function formula(caller: string, name: FormulaName, ...operands: TensorLike[]): Tensor {
   const inputs = aligned(caller, operands, "float");
   checkKind(caller, inputs[0], ["float"]);
-  // A formula works out every branch, and those not taken may be NaN.
-  return expectingNaN(() => named(name, inputs));
+  // A formula evaluates all of its branches, and those not taken may be NaN.
+  return expectingNaN(() => formulaComposite(name, inputs));
 }
 
-/** Whether the sign bit of each element of the float tensor `x` is set. */
+/** Returns whether the sign bit of each element of the float tensor `x` is set. */
 export function signBit(x: Tensor): Tensor {
-  const algebra = onTensors(x.dtype);
+  const algebra = tensorAlgebra(x.dtype);
   return new Term(algebra, cast(x, algebra.dtype)).signBit().value as Tensor;
 }

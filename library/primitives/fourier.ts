@@ -6,7 +6,8 @@ import type { Tensor } from "../core/tensor.ts";
 import { filled } from "./pointwise.ts";
 import { moveAxis, narrow, padAxis } from "./views.ts";
 
-// The Fourier primitives. They work along the last axis, on real tensors of float32 or float64, and none of them scales.
+// The Fourier primitives. They work along the last axis, on float32 or float64 tensors, and do not normalize their
+// results.
 
 export type Signal = Pair<Tensor>;
 
@@ -15,34 +16,37 @@ export type Parts = readonly Tensor[];
 
 export const asSignal = ([re, im = filled(re.type.shape, 0, re.dtype)]: Parts): Signal => [re, im];
 
-function parts(kind: OpKind, inputs: readonly Tensor[]): Signal {
+function applyFourier(kind: OpKind, inputs: readonly Tensor[]): Signal {
   const [re, im] = currentContext().apply(kind, inputs, {});
   return [re, im];
 }
 
-export const forward = (x: Signal): Signal => parts("fft", x);
+export const forward = (x: Signal): Signal => applyFourier("fft", x);
 
+/** The inverse transform is the forward one with the real and imaginary parts swapped before and after. */
 export function backward([re, im]: Signal): Signal {
-  const swapped = parts("fft", [im, re]);
+  const swapped = applyFourier("fft", [im, re]);
   return [swapped[1], swapped[0]];
 }
 
-/** The first `floor(n / 2) + 1` bins of the spectrum of `n` real values. */
-export const forwardFromReal = (x: Tensor): Signal => parts("rfft", [x]);
+/** Returns the first `floor(n / 2) + 1` bins of the spectrum of `n` real values. */
+export const forwardFromReal = (x: Tensor): Signal => applyFourier("rfft", [x]);
 
 export const backwardToReal = (x: Signal, length: number): Tensor =>
   currentContext().apply("irfft", x, { attributes: { length } })[0];
 
-/** `change` of `parts`, which it sees with `axis` last and cut off or padded to `length`. */
+/**
+ * Truncates or zero-pads `axis` of `parts` to `length`, moves it to the end, applies `transform`, and moves it back.
+ */
 export function along(
   caller: string,
   parts: Parts,
   axis: number,
   length: number,
-  change: (parts: Parts) => Parts,
+  transform: (parts: Parts) => Parts,
 ): Parts {
   const added = maxDim(subDims(length, parts[0].type.shape[axis]), 0);
   const last = parts[0].ndim - 1;
   const fitted = parts.map((part) => narrow(padAxis(caller, part, axis, 0, added), axis, 0, length));
-  return change(fitted.map((part) => moveAxis(part, axis, last))).map((part) => moveAxis(part, last, axis));
+  return transform(fitted.map((part) => moveAxis(part, axis, last))).map((part) => moveAxis(part, last, axis));
 }

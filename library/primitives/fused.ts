@@ -11,11 +11,12 @@ import { type Executable, makeExecutable } from "../execution/executable.ts";
 import { NamedSizes } from "../execution/named-sizes.ts";
 import { filled } from "./pointwise.ts";
 
-// Once its small calls have taken this long, a function has cost about as much as compiling it does.
+// Compile a function once its small, uncompiled calls have taken this long in total, which is about what compiling
+// costs.
 const HOT_MILLISECONDS = 40;
 
-// Below this many elements a function is never compiled, and costs no look-up.
-const LEAST_ELEMENTS = 128;
+// Below this many elements a function is never compiled, which also saves the cache lookup.
+const MIN_ELEMENTS = 128;
 
 type Body = (...inputs: Tensor[]) => Tensor[];
 
@@ -32,14 +33,16 @@ function compile(types: readonly TensorType[], body: Body): Executable {
 }
 
 /**
- * `body(...inputs)`. Outside any trace, a large or frequent call runs as one cached program for all lengths, so that passes
- * see its ops together. `key` must tell apart all that `body` closes over, which may be no tensor and no long size.
- * The ops of `body` must have the same results in a kernel as on the reference evaluator, which a sum of floats has not.
+ * Calls `body(...inputs)`. A large or frequent eager call runs as one compiled program, so that passes can optimize
+ * across its ops. The program is cached under `key` and serves all lengths.
+ *
+ * - `key` must identify everything that `body` closes over. That must not include a tensor or the size of a long axis.
+ * - `body` must give the same results compiled as on the reference evaluator. A sum of floats does not.
  */
 export function fused(key: string, inputs: readonly Tensor[], body: Body): Tensor[] {
   if (currentTrace() || isRecording() || inputs.some(({ device }) => device !== "cpu")) return body(...inputs);
   const elements = Math.max(...inputs.map(({ size }) => size));
-  if (elements < LEAST_ELEMENTS) return body(...inputs);
+  if (elements < MIN_ELEMENTS) return body(...inputs);
   const sizes = new NamedSizes(inputs.map(({ type }) => type));
   const types = inputs.map(({ type }) => sizes.inType(type));
   const program = programs.obtain(`${key} ${types.map(formatType)}`, () => ({ milliseconds: 0 }));
@@ -53,5 +56,5 @@ export function fused(key: string, inputs: readonly Tensor[], body: Body): Tenso
   return results;
 }
 
-/** A tensor without elements whose first size is `size`. It passes a size to `fused` that no other input has. */
+/** Returns an empty tensor whose first size is `size`. Use it to pass `runFused` a size that no other input has. */
 export const sizeCarrier = (size: Dim): Tensor => filled([size, 0], 0, "int32");

@@ -9,9 +9,9 @@ import { cast, type Promotion, promote, resultType, toTensor } from "../core/ope
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { broadcast, commonShape } from "./views.ts";
 
-// What the elementwise functions are written in.
+// Helpers for elementwise functions: applying a primitive, promotion, and checks of dtypes and broadcasting.
 
-/** An elementwise primitive. A number or a size stands for a scalar of the last tensor's dtype. */
+/** Applies an elementwise primitive. A number or a size becomes a scalar with the dtype of the last tensor operand. */
 export function op(kind: OpKind, ...operands: (Tensor | Dim)[]): Tensor {
   if (operands.every((operand) => operand instanceof Tensor)) return apply(kind, operands);
   const { dtype } = operands.findLast((operand) => operand instanceof Tensor) as Tensor;
@@ -19,11 +19,11 @@ export function op(kind: OpKind, ...operands: (Tensor | Dim)[]): Tensor {
   return apply(kind, inputs);
 }
 
-/** One value in every place, as a broadcast scalar. */
+/** Returns a tensor of `shape` filled with `value`, as a broadcast scalar. */
 export const filled = (shape: Shape, value: Dim, dtype: DType): Tensor =>
   broadcast(toTensor("np.full", value, dtype), shape);
 
-/** Whether `whole` ends with `shape`, as it does with that of a scalar or a bias. Such shapes always broadcast. */
+/** Returns whether `whole` ends with `shape`, as it does for a scalar or a bias. Such shapes always broadcast. */
 function isSuffix(shape: Shape, whole: Shape): boolean {
   const offset = whole.length - shape.length;
   return shape.every((size, axis) => size === whole[offset + axis]);
@@ -39,16 +39,16 @@ export function checkBroadcast(caller: string, tensors: Tensor[]): Tensor[] {
   return tensors;
 }
 
-/** `operands` as tensors of one dtype that broadcast together. */
+/** Promotes `operands` to tensors of one dtype, and checks that they broadcast together. */
 export const aligned = (caller: string, operands: readonly TensorLike[], promotion?: Promotion): Tensor[] =>
   checkBroadcast(caller, promote(caller, operands, promotion));
 
 export const toFloat = (caller: string, x: TensorLike): Tensor => promote(caller, [x], "float")[0];
 
-/** Whether each element is not zero. */
+/** Converts `x` to bool: true where it is not zero. */
 export const toBool = (caller: string, x: TensorLike): Tensor => cast(toTensor(caller, x), "bool");
 
-/** `x`, with bool counted as int32. */
+/** Converts bool to int32, and leaves other dtypes alone. */
 export const numeric = (x: Tensor): Tensor => (x.dtype === "bool" ? cast(x, "int32") : x);
 
 export function checkKind(caller: string, x: Tensor, accepted: readonly DTypeKind[]): Tensor {
@@ -56,11 +56,13 @@ export function checkKind(caller: string, x: Tensor, accepted: readonly DTypeKin
   return fail("dtype-mismatch", `${caller} is not defined for ${x.dtype}. Convert its operands with astype.`);
 }
 
-/** Refuses complex64, which has no order. */
+/** Throws on complex64, for functions that need an order. */
 export const checkReal = (caller: string, x: Tensor): Tensor =>
   checkKind(caller, x, ["bool", "signed", "unsigned", "float"]);
 
-/** `value` as something to store in a tensor of `dtype`. Throws where that could lose part of it. */
+/**
+ * Converts `value` to `dtype`, to be stored in a tensor of that dtype. Throws if the conversion could lose information.
+ */
 export function toStored(caller: string, value: TensorLike, dtype: DType): Tensor {
   if (value instanceof Tensor || isTypedArray(value)) {
     const like = toTensor(caller, 0, dtype);
@@ -72,7 +74,7 @@ export function toStored(caller: string, value: TensorLike, dtype: DType): Tenso
   return toTensor(caller, value, dtype);
 }
 
-/** `toStored`, for a value that must be a scalar. */
+/** Like `toStored`, for a value that must be a scalar. */
 export function toScalar(caller: string, what: string, value: TensorLike, dtype: DType): Tensor {
   const scalar = toStored(caller, value, dtype);
   if (scalar.ndim === 0) return scalar;

@@ -13,7 +13,7 @@ export type Axis = number | readonly number[] | null;
 
 export type Reduction = "sum" | "prod" | "min" | "max";
 
-/** The axes that a reduction of `x` takes, in order. */
+/** Checks the `axis` option of a reduction of `x`, and returns the axes in ascending order. */
 export const reducedAxes = (caller: string, axis: unknown, x: Tensor): number[] =>
   axis === undefined || axis === null ? axesOf(x.shape) : checkAxes(caller, axis, x.ndim).sort((a, b) => a - b);
 
@@ -22,17 +22,17 @@ export function identityOf(reduction: Reduction, dtype: DType): number {
   return { sum: 0, prod: 1, min: highest, max: lowest }[reduction];
 }
 
-/** `x`, as float32 if it is a 16-bit float. */
+/** Widens a 16-bit float to float32, and leaves other dtypes alone. */
 export const toWorkingDType = (x: Tensor): Tensor => cast(x, workingDType(x.dtype));
 
-/** `f(x)`, with 16-bit floats widened first and rounded once at the end. */
+/** Computes `f(x)` with 16-bit floats widened first, and rounded once at the end. */
 export const inWorkingDType = (x: Tensor, f: (wide: Tensor) => Tensor): Tensor => cast(f(toWorkingDType(x)), x.dtype);
 
 const logical = (reduction: Reduction): "or" | "and" => (reduction === "sum" || reduction === "max" ? "or" : "and");
 
 const BINARY_OPS = { sum: "add", prod: "mul", min: "min", max: "max" } as const;
 
-/** What `reduction` makes of two elements. */
+/** Applies the binary op of `reduction` elementwise. */
 export function combine(reduction: Reduction, x: Tensor, y: Tensor): Tensor {
   return op(x.dtype === "bool" ? logical(reduction) : BINARY_OPS[reduction], x, y);
 }
@@ -45,18 +45,23 @@ export function reduce(reduction: Reduction, x: Tensor, axes: readonly number[])
   return apply(`reduce_${dtype === "bool" ? logical(reduction) : reduction}`, [x], { axes });
 }
 
-/** Like `reduce`, but a symbolic size that turns out to be zero gives the identity too, where `reduce` refuses the call. */
+/**
+ * Like `reduce`, but returns the identity if a symbolic size is zero at run time, where `reduce` would fail the call.
+ */
 export function extremeOrIdentity(reduction: "min" | "max", x: Tensor, axes: readonly number[]): Tensor {
   const sizes = pick(x.type.shape, axes);
   const plain = x.dtype === "bool" || sizes.includes(0) || sizes.every((size) => lowerBound(size) >= 1);
   return plain ? reduce(reduction, x, axes) : apply(`reduce_${reduction}`, [x], { axes, allow_empty: true });
 }
 
-/** `reduce`, with a result that broadcasts against `x`. */
+/** Like `reduce` with `keepdims`: the result broadcasts against `x`. */
 export const reduceKeeping = (reduction: Reduction, x: Tensor, axes: readonly number[]): Tensor =>
   keepAxes(reduce(reduction, x, axes), x.type.shape, axes);
 
-/** How many elements of `x` lie along `axes`, as `dtype`. For a float, named sizes are multiplied as floats: int32 may overflow. */
+/**
+ * Returns the number of elements along `axes` as a scalar of `dtype`. For a float dtype, symbolic sizes are multiplied
+ * as floats, since their product may overflow int32.
+ */
 export function countAlong(x: Tensor, axes: readonly number[], dtype: DType): Tensor {
   const sizes = pick(x.type.shape, axes);
   if (!isInexact(dtype)) return toTensor("mean", productOf(sizes), dtype);
@@ -67,6 +72,6 @@ export function countAlong(x: Tensor, axes: readonly number[], dtype: DType): Te
   return cast(product, dtype);
 }
 
-/** The mean of floats, which broadcasts against `x`. */
+/** Returns the mean of a float tensor with `keepdims`. */
 export const meanKeeping = (x: Tensor, axes: readonly number[]): Tensor =>
   op("div", reduceKeeping("sum", x, axes), countAlong(x, axes, x.dtype));

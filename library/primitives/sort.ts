@@ -11,17 +11,17 @@ import { iota } from "./views.ts";
 
 const realKeys = (x: Tensor): Tensor[] => (x.dtype === "complex64" ? [op("real", x), op("imag", x)] : [x]);
 
-/** The entries of `x` along its first axis at `positions`, which are clamped. */
+/** Returns gathers entries of `x` along its first axis. `positions` out of range are clamped. */
 export const entriesAt = (x: Tensor, positions: Tensor): Tensor => apply("gather", [x, positions], { axes: [0] });
 
-/** `x` with each line along `axis` rearranged: `order` says where in its line each element comes from. */
+/** Reorders `x` along `axis`, as `np.takeAlongAxis(x, order, axis)` does. */
 export function permuted(x: Tensor, order: Tensor, axis: number): Tensor {
   const { shape } = order.type;
   const axes = axesOf(shape);
   return apply("gather", [x, ...axes.map((i) => (i === axis ? order : iota(shape, i)))], { axes });
 }
 
-/** `values`, or else `keys` themselves, in the order that a stable sort of `keys` along `axis` gives. */
+/** Stably sorts `values` by `keys` along `axis`. Without `values`, returns the sorted keys. */
 export function sortedBy(axis: number, keys: Tensor, values?: Tensor): Tensor {
   if (keys.dtype === "complex64" || values?.dtype === "complex64")
     return permuted(values ?? keys, orderBy(axis, [keys]), axis);
@@ -30,7 +30,10 @@ export function sortedBy(axis: number, keys: Tensor, values?: Tensor): Tensor {
   return fused(`sort ${axis}`, values ? [keys, values] : [keys], sort)[0];
 }
 
-/** The positions that sort by the first of `keys`, ties by the second, and so on. Stable sorts from the last give that. */
+/**
+ * Returns the indices that sort by the first of `keys`, with ties broken by the second, and so on. It does one stable
+ * sort for each key, starting with the last.
+ */
 export function orderBy(axis: number, keys: readonly Tensor[]): Tensor {
   const [last, ...earlier] = keys.flatMap(realKeys).toReversed();
   let order = sortedBy(axis, last, iota(last.type.shape, axis));
@@ -38,7 +41,7 @@ export function orderBy(axis: number, keys: readonly Tensor[]): Tensor {
   return order;
 }
 
-/** Whether each element of `x` is sorted before that of `y`. */
+/** Returns whether each element of `x` sorts before that of `y`. */
 export function precedes(x: Tensor, y: Tensor): Tensor {
   if (x.dtype === "complex64") {
     const [a, b] = realKeys(x);
@@ -54,7 +57,9 @@ const isNan = (x: Tensor): Tensor =>
     .map((part) => op("is_nan", part))
     .reduce((a, b) => op("or", a, b));
 
-/** Whether the elements are equal. NaN is told by its bits, since a GPU may compare it in any way. */
+/**
+ * Compares elementwise. It tests for NaN explicitly, by its bits, since a GPU may give any result when it compares NaN.
+ */
 export function equals(x: Tensor, y: Tensor, equalNan: boolean): Tensor {
   const same = op("eq", x, y);
   if (!isInexact(x.dtype)) return same;

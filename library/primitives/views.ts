@@ -9,9 +9,12 @@ import { apply, currentTrace } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
 import type { Tensor } from "../core/tensor.ts";
 
-// The layout primitives, for arguments that are already checked. Each leaves out an op that would change nothing.
+// The layout primitives, for arguments that are already checked. Each emits no op if the op would change nothing.
 
-/** Whether two sizes can be equal. The op that needs them to be makes that a condition of the graph. */
+/**
+ * Returns false only if two sizes provably differ. For symbolic sizes, the op that needs them equal adds a condition to
+ * the graph.
+ */
 export const mayEqual = (a: Dim, b: Dim): boolean => a === b || typeof subDims(a, b) !== "number";
 
 export const mayMatch = (a: Shape, b: Shape): boolean =>
@@ -20,7 +23,9 @@ export const mayMatch = (a: Shape, b: Shape): boolean =>
 export const mayDivide = (size: Dim, parts: number): boolean =>
   mayEqual(size, mulDims(floorDivDims(size, parts), parts));
 
-/** The shape that `shapes` broadcast to. That their symbolic sizes agree becomes a condition of the graph. */
+/**
+ * Returns the shape that `shapes` broadcast to. Where symbolic sizes have to agree, it adds a condition to the graph.
+ */
 export function commonShape(caller: string, shapes: readonly Shape[]): Shape {
   const sizes = new Conditions();
   const shape = broadcastShapes(caller, shapes, sizes);
@@ -33,12 +38,15 @@ export const reshape = (x: Tensor, shape: Shape): Tensor =>
 
 export const flattened = (x: Tensor): Tensor => reshape(x, [sizeOf(x.type)]);
 
-/** `x` and its `axis` counted from the front. No axis, `null`, stands for the only one of the flattened tensor. */
+/**
+ * Returns `x` and the checked, non-negative `axis`. An axis of `null` means axis 0 of the flattened tensor, as in
+ * NumPy.
+ */
 export function alongAxis(caller: string, x: Tensor, axis: number | null): [x: Tensor, axis: number] {
   return axis === null ? [flattened(x), 0] : [x, checkAxis(caller, axis, x.ndim)];
 }
 
-/** `shape` with sizes of 1 in front, until it has at least `rank` of them. */
+/** Prepends sizes of 1 to `shape` until it has at least `rank` axes. */
 export const withRank = (shape: Shape, rank: number): Shape => [
   ...Array(Math.max(rank - shape.length, 0)).fill(1),
   ...shape,
@@ -47,7 +55,7 @@ export const withRank = (shape: Shape, rank: number): Shape => [
 export const broadcast = (x: Tensor, shape: Shape): Tensor =>
   sameShape(x.type.shape, shape) ? x : apply("broadcast", [x], { shape });
 
-/** Gives `x` back if it can be broadcast to `shape`. `what` names it in the error. */
+/** Returns `x` if it can be broadcast to `shape`, and throws otherwise. `what` names it in the error. */
 export function checkBroadcastable(caller: string, what: string, x: Tensor, shape: Shape): Tensor {
   const own = x.type.shape;
   const added = shape.length - own.length;
@@ -57,11 +65,14 @@ export function checkBroadcastable(caller: string, what: string, x: Tensor, shap
   return x;
 }
 
-/** `broadcast`, for a tensor of the user's. */
+/** Like `broadcast`, but checks the shapes first, for a tensor that the user passed. */
 export const checkedBroadcast = (caller: string, what: string, x: Tensor, shape: Shape): Tensor =>
   broadcast(checkBroadcastable(caller, what, x, shape), shape);
 
-/** `x` and `y` with the same sizes along pairs of axes. Where those are symbolic, their agreement becomes a condition. */
+/**
+ * Gives axis `xAxes[i]` of `x` and axis `yAxes[i]` of `y` the same size, preferring a constant to a symbolic one. That
+ * they are equal at run time becomes a condition of the graph.
+ */
 export function agree(x: Tensor, xAxes: readonly number[], y: Tensor, yAxes: readonly number[]): [Tensor, Tensor] {
   const left = [...x.type.shape];
   const right = [...y.type.shape];
@@ -78,7 +89,7 @@ export const transpose = (x: Tensor, order: readonly number[]): Tensor =>
 export const moveAxis = (x: Tensor, from: number, to: number): Tensor =>
   transpose(x, axesOf(x.type.shape).toSpliced(from, 1).toSpliced(to, 0, from));
 
-/** `x` with an axis of the user's moved to the end. */
+/** Checks `axis` and moves it to the end. */
 export const axisLast = (caller: string, x: Tensor, axis: number): Tensor =>
   moveAxis(x, checkAxis(caller, axis, x.ndim), x.ndim - 1);
 
@@ -92,7 +103,7 @@ export function slice(x: Tensor, start: Shape, shape: Shape, step: readonly numb
   return whole ? x : apply("slice", [x], { start, shape, step });
 }
 
-/** `count` entries along one axis, from `first` on. */
+/** Slices `count` entries along `axis`, starting at `first`. */
 export function narrow(x: Tensor, axis: number, first: Dim, count: Dim): Tensor {
   const { shape } = x.type;
   const start = shape.map((_, i) => (i === axis ? first : 0));
@@ -119,16 +130,16 @@ export function pad(caller: string, x: Tensor, fill: Tensor, { low, high, interi
 export const padWithZeros = (caller: string, x: Tensor, low: Shape, high: Shape): Tensor =>
   pad(caller, x, toTensor(caller, 0, x.dtype), { low, high, interior: low.map(() => 0) });
 
-/** `x` with zeros before and after one axis. */
+/** Pads one axis of `x` with zeros. */
 export function padAxis(caller: string, x: Tensor, axis: number, before: Dim, after: Dim): Tensor {
   const none: Shape = x.type.shape.map(() => 0);
   return padWithZeros(caller, x, none.with(axis, before), none.with(axis, after));
 }
 
-/** An int32 tensor in which each element is its own position along `axis`. */
+/** Returns an int32 tensor in which each element is its own index along `axis`. */
 export const iota = (shape: Shape, axis: number): Tensor => apply("iota", [], { shape, axis });
 
-/** Gives `reduced` back the `axes` that a reduction took from `shape`, with one entry each. */
+/** Restores the `axes` that a reduction removed from `shape`, each with size 1, as `keepdims` does. */
 export function keepAxes(reduced: Tensor, shape: Shape, axes: readonly number[]): Tensor {
   const kept = shape.map((size, axis) => (axes.includes(axis) ? 1 : size));
   return reshape(reduced, kept);

@@ -5,10 +5,13 @@ import { Tensor } from "../core/tensor.ts";
 import { checkOverflow } from "./overflow.ts";
 import { keepingPrecision } from "./precision.ts";
 
-/** Most arguments and results are these, which hold no function. */
+/** A quick test for the most common arguments and results, which hold no function and so need no wrapping. */
 const isOperand = (value: unknown): boolean => value instanceof Tensor || typeof value === "number";
 
-/** Calls `f`, a function of the library, for a namespace or a method of `Tensor`. */
+/**
+ * Calls the library function `f`. Every namespace function and `Tensor` method enters the library here. Calls from user
+ * code are also checked for integer overflow and for unused conditions.
+ */
 export function publicCall<Args extends unknown[], Result>(f: (...args: Args) => Result, ...args: Args): Result {
   if (currentAuthor() === "library") return keepingPrecision(f, args, f(...args));
   const result = runAs("library", () => {

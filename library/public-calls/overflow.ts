@@ -10,8 +10,9 @@ import * as np from "../np/index.ts";
 import { op } from "../primitives/pointwise.ts";
 import { reduce } from "../primitives/reduce.ts";
 
-// JavaScript has no `2.0`. So `pixels.mul(gain)` computes in floats at a gain of 1.5, but in uint8 at a gain of 2, where it
-// would wrap. Whether a result is right must not hang on that, so here an overflow fails the call.
+// JavaScript cannot tell `2.0` from `2`. So with uint8 pixels, `pixels.mul(gain)` computes in floats at a gain of 1.5,
+// but in uint8 at a gain of 2, where it would wrap. Correctness must not depend on the value of `gain`, so such an
+// overflow fails the call.
 
 /** The functions that add, multiply or divide their first two arguments, and keep their dtype if they are integers. */
 const ARITHMETIC: ReadonlySet<unknown> = new Set([
@@ -25,7 +26,10 @@ const isNarrowInteger = (dtype: DType): boolean => isInteger(dtype) && DTYPES[dt
 const hasDType = (x: unknown): boolean =>
   x instanceof Tensor ? !tracedNumber(x) : isTypedArray(x) || typeof x === "boolean";
 
-/** `result`, which `f` gave for `args`. The call fails if plain numbers met an 8-bit or 16-bit integer, and it wrapped. */
+/**
+ * Returns `result`, the value of `f(...args)`, with an assertion that it did not wrap. It checks only arithmetic
+ * between an 8-bit or 16-bit integer tensor and plain numbers, by repeating the call in float32 and comparing.
+ */
 export function checkOverflow<Args extends unknown[], Result>(
   f: (...args: Args) => Result,
   args: Args,
@@ -43,6 +47,6 @@ export function checkOverflow<Args extends unknown[], Result>(
     `Arithmetic on ${dtype} and a whole number overflows: ${dtype} holds ${lowest} to ${highest}. ` +
     `Convert the tensor first, as with astype("float32"). To wrap around, make the number a tensor of ${dtype}.`;
   const passed = apply("assert", [reduce("min", fits, axesOf(shape))], { message });
-  // On the GPU a failure shows only in what is computed from the check.
+  // On the GPU a failed assertion is reported only through values that depend on it, so make the result depend on it.
   return op("select", passed, result, 0) as Result;
 }

@@ -21,8 +21,9 @@ export type PositionalOptions<Options, Names extends unknown[]> = Names extends 
   : Trailing<Options>;
 
 /**
- * Whether `args` are `element, index, array`, as from `array.map`, or those after a total, as from `array.reduce`.
- * Only a function of two operands can reduce: in `random.beta(key, 2, 1, [2, 2])`, 2 is element 1 of the shape by chance.
+ * Returns whether `args` come from using the function as a callback: `(element, index, array)` from `array.map`, or
+ * `(total, element, index, array)` from `array.reduce`. The second form counts only for a function of two operands.
+ * Otherwise `random.beta(key, 2, 1, [2, 2])` would match, since 2 happens to be element 1 of the shape.
  */
 function isFromArrayMethod(args: readonly unknown[], required: number): boolean {
   if (args.length !== 3 && !(args.length === 4 && required === 2)) return false;
@@ -32,11 +33,11 @@ function isFromArrayMethod(args: readonly unknown[], required: number): boolean 
   return index in array && Object.is(array[index], args.at(-3));
 }
 
-/** `args`, with the optional arguments that are given by position moved into the object of options. */
+/** Returns `args` with the optional positional arguments moved into the options object. */
 export function withNamedOptions(caller: string, { required, optional }: Signature, args: unknown[]): unknown[] {
   if (args.length <= required || isPlainObject(args[required])) return args;
   if (isFromArrayMethod(args, required)) {
-    // In `xs.map(np.sum)` the index is no axis.
+    // In `xs.map(np.sum)`, the index must not be taken for an axis.
     if (args.length - 2 >= required) return args.slice(0, -2);
     fail(
       "invalid-argument",
@@ -52,7 +53,7 @@ export function withNamedOptions(caller: string, { required, optional }: Signatu
     const value = args[i];
     const name = optional[i - required];
     if (isPlainObject(value)) fail("invalid-option", `${caller} takes one object of options, as its last argument.`);
-    // As with Python's None, null leaves the default, but for an axis it means all of them.
+    // Like Python's None, null selects the default. The exception is `axis`, where it means all axes.
     if (value === undefined || (value === null && name !== "axis")) continue;
     if (name === undefined) {
       fail(

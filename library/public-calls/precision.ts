@@ -15,7 +15,7 @@ import * as rounding from "../np/elementwise/rounding.ts";
 import * as transcendental from "../np/elementwise/transcendental.ts";
 import * as special from "../special.ts";
 
-// Which calls on plain numbers can be repeated in float64. `core/derivations.ts` says why, and keeps them.
+// Decides which calls on plain numbers can be repeated in float64. `core/derivations.ts` explains why.
 
 type Elementwise = (...args: unknown[]) => Tensor;
 
@@ -35,18 +35,23 @@ const isConversion = (f: unknown): boolean =>
 const isNumber = (x: unknown): boolean =>
   isWeak(x) || x instanceof SymbolicDim || (x instanceof Tensor && x.ndim === 0 && isRepeatable(x));
 
-/** Whether `x` is a flag, a word or an object of options that holds no tensor. */
+/** Returns whether `x` is a primitive value, or an options object that holds only such values. */
 const isSetting = (x: unknown): boolean => Object(x) !== x || (isPlainObject(x) && Object.values(x).every(isSetting));
 
-/** Calls `f` with its argument at `position` in float64. The other numbers stay plain, as a whole exponent must. */
+/**
+ * Returns a function that calls `f` with the argument at `position` in float64. The other numbers stay plain, since an
+ * integer exponent has to.
+ */
 const inFloat64 = (f: Elementwise, position: number) => (args: readonly unknown[]) =>
   f(...args.with(position, toTensor(f.name, args[position] as TensorLike, "float64")));
 
-/** `result`, which `f` gave for `args`. If those are plain numbers, `preciseValue` can tell it in float64 from now on. */
+/**
+ * Returns `result`, the value of `f(...args)`. If the arguments are plain numbers, records the call for `preciseValue`.
+ */
 export function keepingPrecision<Result>(f: unknown, args: readonly unknown[], result: Result): Result {
   if (!(result instanceof Tensor) || result.dtype !== "float32") return result;
   if (result === args[0] || isConversion(f)) {
-    // Asking for float32 does round.
+    // An explicit conversion to float32 must round, so return a new tensor that has no derivation.
     const isRounded = isConversion(f) && hasDerivation(result);
     return isRounded ? (apply("reshape", [result], { shape: result.shape }) as Result) : result;
   }
@@ -56,7 +61,7 @@ export function keepingPrecision<Result>(f: unknown, args: readonly unknown[], r
   // WebGPU has no float64.
   if (args.some((arg) => arg instanceof Tensor && arg.device !== "cpu")) return result;
   const kept = args.map((arg, i) => {
-    // A view of its own keeps the condition's elements, even if the condition is disposed of.
+    // Keep a separate view of the condition, which stays valid if the user disposes of the original.
     if (i === 0 && isSelection(f)) return array(arg as TensorLike);
     return isPlainObject(arg) ? { ...arg } : arg;
   });

@@ -1,13 +1,11 @@
-// Which options may also be given by position, and in what order. `positional.ts` applies this table to calls, and
-// scripts/positional-types.js to the published types.
-//
-// An entry is the namesake's signature in NumPy, JAX, SciPy or optax: the required parameters, a semicolon, and the optional
-// ones. It ends before the first that is keyword-only there, missing here (such as `out`), or not the same in NumPy and JAX.
-// So a position always means what it does in Python. A function without an entry takes its options by name alone.
+// An entry is the function's signature in NumPy, JAX, SciPy or optax: the required parameters, a semicolon, and the
+// optional ones. It stops before the first parameter that is keyword-only there, is missing here (such as `out`), or
+// differs between NumPy and JAX. So a position always means what it does in Python. A function without an entry takes
+// options only by name.
 
 type Signatures = Readonly<Record<string, string>>;
 
-/** One signature for each of `names`. */
+/** Assigns one signature to each of the space-separated `names`. */
 const each = (names: string, signature: string): Signatures =>
   Object.fromEntries(names.split(" ").map((name) => [name, signature]));
 
@@ -129,7 +127,7 @@ const BY_NAMESPACE: Readonly<Record<string, Signatures>> = {
   image: { resize: "image, shape, method; antialias" },
   signal: {
     ...each("convolve2d correlate2d", "in1, in2; mode"),
-    // Not as far as `boundary`, where null is not the default.
+    // These stop before `boundary`, where null does not mean the default.
     stft: "x; fs, window, nperseg, noverlap, nfft, detrend, returnOnesided",
     istft: "Zxx; fs, window, nperseg, noverlap, nfft, inputOnesided, boundary, timeAxis, freqAxis",
   },

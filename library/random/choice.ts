@@ -19,13 +19,13 @@ import { shuffled, toPopulation } from "./shuffling.ts";
 import { checkKey } from "./threefry.ts";
 
 export interface ChoiceOptions {
-  /** How many to draw. These axes take the place of `axis`. By default there are none, for one draw. */
+  /** The shape of the draws, which replaces `axis` in the result. The default is `[]`, a single draw. */
   readonly shape?: ShapeLike;
-  /** Whether an entry can be drawn again, as it can by default. */
+  /** Whether an entry can be drawn more than once. The default is true. */
   readonly replace?: boolean;
   /** A weight for each entry. By default they are equal. */
   readonly p?: TensorLike | null;
-  /** 0 by default. */
+  /** The axis to draw along. The default is 0. */
   readonly axis?: number;
 }
 
@@ -42,10 +42,13 @@ function overStrides(size: Dim, start: Tensor, step: (state: Tensor, stride: Ten
   return state;
 }
 
-/** For each of `fractions`, the first entry at which the running sum of `weights` reaches that part of their total. */
+/**
+ * For each of `fractions`, finds the first entry at which the running sum of `weights` reaches that fraction of their
+ * total.
+ */
 function quantiles(weights: Tensor, fractions: Tensor): Tensor {
   const [size] = weights.type.shape;
-  // It stays level over a weight of 0, so such an entry is never the first to reach a target.
+  // The sum stays level over a weight of 0, so such an entry is never the first to reach a target.
   const sums = cumulate("sum", weights, 0);
   const targets = entriesAt(sums, filled([], size, "int32")).mul(fractions);
   return overStrides(size, filled(fractions.type.shape, 0, "int32"), (passed, stride) => {
@@ -56,7 +59,7 @@ function quantiles(weights: Tensor, fractions: Tensor): Tensor {
   });
 }
 
-/** Entries of `a` along an axis, drawn at random; or for a size, int32 numbers below it. */
+/** Draws entries of `a` along an axis. If `a` is a size, draws int32 numbers below it. */
 export function choice(key: TensorLike, a: TensorLike, options?: ChoiceOptions): Tensor {
   const caller = "random.choice";
   const checked = checkKey(caller, key);
@@ -86,10 +89,8 @@ export function choice(key: TensorLike, a: TensorLike, options?: ChoiceOptions):
 
   const positions = (): Tensor => {
     if (draws === 0) return filled(sizes, 0, "int32");
-    if (replace)
-      return weights
-        ? quantiles(weights, op("sub", 1, unitSamples(checked, sizes, weights.dtype)))
-        : randint(checked, sizes, 0, size);
+    if (replace && !weights) return randint(checked, sizes, 0, size);
+    if (replace && weights) return quantiles(weights, op("sub", 1, unitSamples(checked, sizes, weights.dtype)));
     if (weights) {
       const enough = weights.greater(0).sum().greaterEqual(draws);
       assert(enough, `${caller} cannot draw more entries without replacement than have a weight above 0.`);

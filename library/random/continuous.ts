@@ -19,15 +19,15 @@ import {
 import { checkKey, splitInTwo } from "./threefry.ts";
 
 export interface SampleOptions {
-  /** A scalar by default. */
+  /** The shape of the result. The default is a scalar. */
   readonly shape?: ShapeLike;
   readonly dtype?: DType;
 }
 
 export interface UniformOptions extends SampleOptions {
-  /** 0 by default. */
+  /** The lower bound. The default is 0. */
   readonly minval?: TensorLike;
-  /** 1 by default. */
+  /** The upper bound, which is excluded. The default is 1. */
   readonly maxval?: TensorLike;
 }
 
@@ -37,7 +37,7 @@ function readArguments(caller: string, key: TensorLike, options: SampleOptions |
   return [checked, checkShape(caller, shape), checkSampleType(caller, dtype, FLOAT_TYPES)] as const;
 }
 
-/** Uniform from `minval` up to `maxval`, which broadcast to the shape. */
+/** Draws uniformly from `minval` up to `maxval`, which broadcast to the shape. */
 export function uniform(key: TensorLike, options?: UniformOptions): Tensor {
   const caller = "random.uniform";
   const { minval = 0, maxval = 1, ...rest } = checkOptions(caller, options, ["shape", "dtype", "minval", "maxval"]);
@@ -47,37 +47,38 @@ export function uniform(key: TensorLike, options?: UniformOptions): Tensor {
   return uniformSamples(checked, sampleShape(caller, shape, bounds), bounds.minval, bounds.maxval);
 }
 
-/** Normal, with mean 0 and variance 1. The parts of a complex64 sample share that variance. */
+/** Draws from the standard normal distribution. Each part of a complex64 sample has half of the variance. */
 export function normal(key: TensorLike, options?: SampleOptions): Tensor {
   if (options?.dtype === "complex64") {
     const parts = splitInTwo(checkKey("random.normal", key)).map((part) =>
       normal(part, { ...options, dtype: "float32" }),
     );
-    return apply(
-      "complex",
-      parts.map((part) => part.div(Math.SQRT2)),
-    );
+    const scaled = parts.map((part) => part.div(Math.SQRT2));
+    return apply("complex", scaled);
   }
   return normalFromUnit(unitSamples(...readArguments("random.normal", key, options)));
 }
 
-/** Exponential, with mean 1. */
+/** Draws from the exponential distribution with mean 1. */
 export function exponential(key: TensorLike, options?: SampleOptions): Tensor {
   return op("log1p", unitSamples(...readArguments("random.exponential", key, options)).neg()).neg();
 }
 
-/** The standard Gumbel distribution. */
+/** Draws from the standard Gumbel distribution. */
 export const gumbel = (key: TensorLike, options?: SampleOptions): Tensor =>
   gumbelSamples(...readArguments("random.gumbel", key, options));
 
-/** The first float above `x`, passing over subnormals, which a GPU may flush to zero. It has no derivative. */
+/** Returns the next float above `x`. It skips subnormals, which a GPU may flush to zero. It has no derivative. */
 function nextAbove(x: Tensor): Tensor {
   const bits = bitcast(x, `int${DTYPES[x.dtype].bits}` as DType);
   const next = bitcast(op("select", op("lt", bits, 0), bits.sub(1), bits.add(1)), x.dtype);
   return op("select", op("eq", x, 0), FLOATS[x.dtype as FloatDType].tiny, next);
 }
 
-/** A standard normal, given that it lies strictly between `lower` and `upper`. By default it has their shape. */
+/**
+ * Draws from the standard normal distribution, restricted to lie strictly between `lower` and `upper`. By default the
+ * result has their shape.
+ */
 export function truncatedNormal(
   key: TensorLike,
   lower: TensorLike,

@@ -16,7 +16,7 @@ import { int64Samples } from "./wide-integers.ts";
 const UNSIGNED = ["uint8", "uint16", "uint32"] as const;
 const INTEGERS = ["int8", "int16", "int32", "int64", ...UNSIGNED] as const;
 
-/** Uniform over all the values of an unsigned dtype, uint32 by default. */
+/** Draws uniformly from all the values of an unsigned dtype, uint32 by default. */
 export function bits(key: TensorLike, options?: SampleOptions): Tensor {
   const caller = "random.bits";
   const checked = checkKey(caller, key);
@@ -24,7 +24,10 @@ export function bits(key: TensorLike, options?: SampleOptions): Tensor {
   return cast(randomWords(checked, checkShape(caller, shape)), checkSampleType(caller, dtype, UNSIGNED));
 }
 
-/** A bound of `randint` moved into the range of `dtype`, as an integer of at least 32 bits, and where it lay above that range. */
+/**
+ * Clamps a bound of `randint` to the range of `dtype`, as an integer of at least 32 bits. `above` says where it
+ * exceeded that range.
+ */
 function readBound(what: string, bound: TensorLike, dtype: DType): { value: Tensor; above(): Tensor } {
   const caller = "random.randint";
   const { lowest, highest } = DTYPES[dtype];
@@ -45,7 +48,9 @@ function readBound(what: string, bound: TensorLike, dtype: DType): { value: Tens
   return { value: cast(given.clip(Math.max(lowest, range.lowest), top), wide), above: () => given.greater(top) };
 }
 
-/** Integers from `minval` up to but not including `maxval`, int32 by default. An empty range gives `minval`. */
+/**
+ * Draws integers from `minval` up to but not including `maxval`, as int32 by default. An empty range gives `minval`.
+ */
 export function randint(
   key: TensorLike,
   shape: ShapeLike,
@@ -70,7 +75,7 @@ export function randint(
   return cast(first.add(cast(offset, first.dtype)), dtype);
 }
 
-/** True with the probability `p`, 0.5 by default. By default the result has the shape of `p`. */
+/** Draws bools that are true with probability `p`, 0.5 by default. By default the result has the shape of `p`. */
 export function bernoulli(key: TensorLike, options?: { readonly p?: TensorLike; readonly shape?: ShapeLike }): Tensor {
   const caller = "random.bernoulli";
   const checked = checkKey(caller, key);
@@ -82,11 +87,11 @@ export function bernoulli(key: TensorLike, options?: { readonly p?: TensorLike; 
 export interface CategoricalOptions {
   /** The axis of the classes; the last by default. */
   readonly axis?: number;
-  /** By default, the other axes of the logits. They must broadcast to it. */
+  /** The shape of the result. The default is the other axes of the logits, which must broadcast to it. */
   readonly shape?: ShapeLike;
 }
 
-/** The int32 index of a class, drawn with the probabilities `softmax(logits)`. */
+/** Draws the int32 index of a class, with the probabilities `softmax(logits)`. */
 export function categorical(key: TensorLike, logits: TensorLike, options?: CategoricalOptions): Tensor {
   const caller = "random.categorical";
   const checked = checkKey(caller, key);

@@ -5,12 +5,12 @@ import { op } from "../primitives/pointwise.ts";
 import { digamma } from "../special.ts";
 import { FLOATS, type FloatDType } from "./sampling.ts";
 
-// How a gamma sample x moves with the shape a while its quantile P(a, x) stays: dx/da = -(∂P/∂a) / (∂P/∂x).
-// This is the implicit reparameterization of Figurnov, Mohamed and Mnih. Every function here gives d log(x) / da.
+// The derivative of a gamma sample x by its shape a, at a fixed quantile P(a, x): dx/da = -(∂P/∂a) / (∂P/∂x). This is
+// the implicit reparameterization of Figurnov, Mohamed and Mnih. Every function here returns d log(x) / da.
 
 const toleranceOf = ({ dtype }: Tensor): number => 4 * 2 ** -FLOATS[dtype as FloatDType].bits;
 
-/** The series of P is `Σ term`, where each term is the one before times `x / (a + n)`. */
+/** Returns the series of P is `Σ term`, where each term is the one before times `x / (a + n)`. */
 function bySeries(a: Tensor, x: Tensor, logX: Tensor): Tensor {
   const zero = a.mul(0);
   const one = zero.add(1);
@@ -30,7 +30,7 @@ function bySeries(a: Tensor, x: Tensor, logX: Tensor): Tensor {
     .div(a);
 }
 
-// Rounding may keep a step from ever being small enough. The slowest fractions take a few thousand.
+// Rounding may prevent convergence, so the terms are capped. The slowest fractions need a few thousand.
 const MAX_TERMS = 10_000;
 
 /**
@@ -80,7 +80,10 @@ function byFraction(a: Tensor, x: Tensor, logX: Tensor): Tensor {
   return logX.sub(digamma(a)).sub(fSlope).div(f);
 }
 
-/** The first terms for a large `a`, where the other two are slow and cancel: `dx/da = r log(r) / (r - 1) + 1 / 6a`, for `r = x / a`. */
+/**
+ * An asymptotic expansion for large `a`, where the other two methods are slow and cancel:
+ * `dx/da = r log(r) / (r - 1) + 1 / 6a`, for `r = x / a`.
+ */
 function byExpansion(a: Tensor, x: Tensor): Tensor {
   const excess = x.sub(a).div(a);
   const divisor = op("select", excess.equal(0), 1, excess);
@@ -88,12 +91,14 @@ function byExpansion(a: Tensor, x: Tensor): Tensor {
   return ratio.add(op("div", 1 / 6, x)).div(a);
 }
 
-/** `d log(x) / da` for the samples `exp(logX)` of the shapes `a`. It is right even where the samples underflow. */
+/**
+ * Returns `d log(x) / da` for the samples `exp(logX)` of the shapes `a`. It is right even where the samples underflow.
+ */
 export function logGammaSlope(a: Tensor, logX: Tensor): Tensor {
   const x = logX.exp();
   const isLarge = a.greater(a.dtype === "float64" ? 1e6 : 1e3);
   const isUpper = x.greater(op("max", a, 1));
-  // Elements that another method serves get operands for which this one ends at once.
+  // Elements that another method handles get dummy operands, for which this method's loop ends at once.
   const only = (isOwn: Tensor, idleX: number): [Tensor, Tensor, Tensor] => {
     const serves = op("and", isOwn, op("not", isLarge));
     return [op("select", serves, a, 1), op("select", serves, x, idleX), op("select", serves, logX, 0)];

@@ -18,9 +18,9 @@ import { logGammaSlope } from "./gamma-slope.ts";
 import { checkSampleType, FLOAT_TYPES, normalFromUnit, sampleShape, unitFromWords } from "./sampling.ts";
 import { checkKey, childKey, countersFor, splitInTwo, wordsOf } from "./threefry.ts";
 
-// Marsaglia and Tsang's method. Each element has a key of its own, which is split as JAX splits it.
+// Gamma samples by Marsaglia and Tsang's method. Each element has its own key, which is split as JAX splits it.
 
-/** One try at a sample. It has the key of its round, and within that round the key of its normal variate. */
+/** Makes one attempt at a sample, given the key of its round and the key of its normal variate within that round. */
 function attempt(round: Tensor[], variate: Tensor[], d: Tensor) {
   const z = normalFromUnit(unitFromWords(childKey(variate, 1), 0, d.dtype));
   const u = unitFromWords(childKey(round, 2), 0, d.dtype);
@@ -35,7 +35,9 @@ function attempt(round: Tensor[], variate: Tensor[], d: Tensor) {
 
 type Attempt = ReturnType<typeof attempt>;
 
-/** A variate that gave no positive cube is drawn again within its round. Any other rejection starts a new round. */
+/**
+ * Returns a variate that gave no positive cube is drawn again within its round. Any other rejection starts a new round.
+ */
 function retry({ round, variate, cube }: Attempt, d: Tensor): Attempt {
   const stays = cube.lessEqual(0);
   const either = (same: Tensor[], other: Tensor[]) => same.map((word, i) => op("select", stays, word, other[i]));
@@ -43,18 +45,18 @@ function retry({ round, variate, cube }: Attempt, d: Tensor): Attempt {
   return attempt(either(round, next), childKey(either(variate, next), cast(op("not", stays), "uint32")), d);
 }
 
-interface Form {
-  /** Whether to give the logarithms of the samples. */
+interface GammaForm {
+  /** Whether to return the logarithms of the samples. */
   readonly inLogs: boolean;
   /** Whether a shape may be below 1. */
   readonly mayBeSmall: boolean;
 }
 
-function drawOne(key: Tensor[], a: Tensor, { inLogs, mayBeSmall }: Form): Tensor {
-  // Below 1, a sample of the shape a + 1 is scaled down by a uniform one to the power 1 / a.
+function drawOne(key: Tensor[], a: Tensor, { inLogs, mayBeSmall }: GammaForm): Tensor {
+  // For a < 1, draw with the shape a + 1, and multiply by a uniform sample to the power 1 / a.
   const isSmall = a.less(1);
   const d = op("select", isSmall, a.add(1), a).sub(1 / 3);
-  // A rejection in a round with the element's own key leads to the first real round.
+  // Start from a dummy rejection with the element's own key, so that the first retry is the first real round.
   const start = { round: key, variate: key, cube: filled([], 1, a.dtype), isRejected: filled([], 1, "bool") };
   const { cube } = whileLoop(
     (last) => last.isRejected,
@@ -68,17 +70,15 @@ function drawOne(key: Tensor[], a: Tensor, { inLogs, mayBeSmall }: Form): Tensor
   return op("select", a.less(0), Number.NaN, inLogs ? sample.add(logBoost) : sample.mul(logBoost.exp()));
 }
 
-function drawAll(key: Tensor, a: Tensor, form: Form): Tensor {
+function drawAll(key: Tensor, a: Tensor, form: GammaForm): Tensor {
   const keys = childKey(wordsOf(key), countersFor([sizeOf(a.type)]));
   const each = vmap((own: Tensor[], shape: Tensor) => drawOne(own, shape, form));
-  return reshape(
-    expectingNaN(() => each(keys, flattened(a))),
-    a.type.shape,
-  );
+  const samples = expectingNaN(() => each(keys, flattened(a)));
+  return reshape(samples, a.type.shape);
 }
 
-/** A sample for each element of `a`, with a derivative for it. */
-function gammaSamples(key: Tensor, a: Tensor, form: Form): Tensor {
+/** Draws a sample for each element of `a`, differentiably in `a`. */
+function gammaSamples(key: Tensor, a: Tensor, form: GammaForm): Tensor {
   const sampler = customJvp(
     (own: Tensor, shapes: Tensor) => drawAll(own, shapes, form),
     ([own, shapes], [, tangent]) => {
@@ -111,21 +111,21 @@ function readArguments(
   return { key: checked, parameters, shape, dtype, mayBeSmall };
 }
 
-type Request = Form & { readonly shape: Shape; readonly dtype: DType };
+type GammaRequest = GammaForm & { readonly shape: Shape; readonly dtype: DType };
 
-// A loop is compiled however small it is, so these always are.
+// An eager loop is compiled however small it is, so callers pass `Infinity` as the work to always compile these.
 
-const gammas = fused(({ key, a }: Record<string, Tensor>, request: Request) =>
+const gammas = fused(({ key, a }: Record<string, Tensor>, request: GammaRequest) =>
   cast(gammaSamples(key, broadcast(a, request.shape), request), request.dtype),
 );
 
-const betas = fused(({ key, a, b }: Record<string, Tensor>, request: Request) => {
+const betas = fused(({ key, a, b }: Record<string, Tensor>, request: GammaRequest) => {
   const keys = splitInTwo(key);
   const [logA, logB] = [a, b].map((shapes, i) => gammaSamples(keys[i], broadcast(shapes, request.shape), request));
   return cast(op("logistic", logA.sub(logB)), request.dtype);
 });
 
-const dirichlets = fused(({ key, alpha }: Record<string, Tensor>, request: Request) =>
+const dirichlets = fused(({ key, alpha }: Record<string, Tensor>, request: GammaRequest) =>
   cast(softmax(gammaSamples(key, broadcast(alpha, request.shape), request)), request.dtype),
 );
 
@@ -140,15 +140,20 @@ function sampleGamma(
   return gammas(Infinity, { key, ...parameters }, { ...rest, inLogs, shape: sampleShape(caller, shape, parameters) });
 }
 
-/** The gamma distribution of the shape `a` and the scale 1. By default the result has a sample for each element of `a`. */
+/**
+ * Draws from the gamma distribution with shape `a` and scale 1. By default there is a sample for each element of `a`.
+ */
 export const gamma = (key: TensorLike, a: TensorLike, options?: SampleOptions): Tensor =>
   sampleGamma("random.gamma", false, key, a, options);
 
-/** The logarithms of what `gamma` gives. They do not underflow for a small `a`. */
+/** Draws the logarithms of `gamma` samples, which do not underflow for a small `a`. */
 export const loggamma = (key: TensorLike, a: TensorLike, options?: SampleOptions): Tensor =>
   sampleGamma("random.loggamma", true, key, a, options);
 
-/** The beta distribution, with the mean `a / (a + b)`. By default the result has the shape that those broadcast to. */
+/**
+ * Draws from the beta distribution, whose mean is `a / (a + b)`. By default the result has the shape that `a` and `b`
+ * broadcast to.
+ */
 export function beta(key: TensorLike, a: TensorLike, b: TensorLike, options?: SampleOptions): Tensor {
   const caller = "random.beta";
   const { key: checked, parameters, shape, ...rest } = readArguments(caller, key, options, { a, b });
@@ -159,7 +164,10 @@ export function beta(key: TensorLike, a: TensorLike, b: TensorLike, options?: Sa
   );
 }
 
-/** Vectors that sum to 1, for the concentrations along the last axis of `alpha`. `shape` leaves that axis out. */
+/**
+ * Draws vectors that sum to 1, with the concentrations along the last axis of `alpha`. `shape` does not include that
+ * axis.
+ */
 export function dirichlet(key: TensorLike, alpha: TensorLike, options?: SampleOptions): Tensor {
   const caller = "random.dirichlet";
   const { key: checked, parameters, shape, ...rest } = readArguments(caller, key, options, { alpha });

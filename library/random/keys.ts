@@ -8,7 +8,7 @@ import { op } from "../primitives/pointwise.ts";
 import { iota } from "../primitives/views.ts";
 import { checkKey, checkKeys, countersFor, deriveKeys } from "./threefry.ts";
 
-/** The 32 bits of a whole number or an integer scalar. */
+/** Converts a whole number or an integer scalar to its low 32 bits. */
 function toWord(caller: string, what: string, value: TensorLike): Tensor {
   if (typeof value === "number" && Number.isInteger(value)) {
     if (value >= DTYPES.int32.lowest && value <= DTYPES.uint32.highest) return toTensor(caller, value >>> 0, "uint32");
@@ -25,28 +25,25 @@ function toWord(caller: string, what: string, value: TensorLike): Tensor {
   );
 }
 
-/** The key for a whole number of 32 bits, or an int64: a uint32 tensor of shape [2]. */
+/** Creates a key, which is a uint32 tensor of shape [2], from a 32-bit whole number or an int64. */
 export function key(seed: TensorLike): Tensor {
   const low = toWord("random.key", "seed", seed);
   if (resultType("random.key", [seed], "integer") !== "int64") return op("mul", cast(iota([2], 0), "uint32"), low);
-  return op(
-    "select",
-    op("eq", iota([2], 0), 0),
-    cast(op("shift_right_logical", toTensor("random.key", seed), 32), "uint32"),
-    low,
-  );
+  const isFirstWord = op("eq", iota([2], 0), 0);
+  const high = cast(op("shift_right_logical", toTensor("random.key", seed), 32), "uint32");
+  return op("select", isFirstWord, high, low);
 }
 
-/** The words of one key or several. A key is already a plain tensor, so this only checks it. */
+/** Returns the words of one key or several. A key is already a plain tensor, so this only checks it. */
 export const keyData = (keys: TensorLike): Tensor => checkKeys("random.keyData", keys);
 
-/** `num` independent keys, 2 by default, along the first axes: `const [a, b] = random.split(key)`. */
+/** Splits a key into `num` independent keys, 2 by default, along the first axes: `const [a, b] = random.split(key)`. */
 export function split(key: TensorLike, options?: { readonly num?: ShapeLike }): Tensor {
   const { num = 2 } = checkOptions("random.split", options, ["num"]);
   return deriveKeys(checkKey("random.split", key), countersFor([...checkShape("random.split", num), 1]));
 }
 
-/** A new key for each value of the integer `data`, such as a step number. */
+/** Derives a new key from `key` and the integer `data`, such as a step number. */
 export function foldIn(key: TensorLike, data: TensorLike): Tensor {
   return deriveKeys(checkKey("random.foldIn", key), toWord("random.foldIn", "data", data));
 }

@@ -15,11 +15,17 @@ import { checkSampleType, FLOAT_TYPES } from "./sampling.ts";
 import { checkKey } from "./threefry.ts";
 
 export interface MultivariateNormalOptions extends SampleOptions {
-  /** How the covariance is factored. "cholesky", the default, gives NaN for a singular one; the others take it. */
+  /**
+   * How the covariance is factored. "cholesky", the default, gives NaN for a singular covariance; the others accept
+   * one.
+   */
   readonly method?: "cholesky" | "eigh" | "svd";
 }
 
-/** Rounding can make the eigenvalues of a singular covariance slightly negative. One that is clearly so gives NaN. */
+/**
+ * Rounding can make the eigenvalues of a singular covariance slightly negative, so those count as 0. A clearly negative
+ * one gives NaN.
+ */
 function scaledColumns(vectors: Tensor, variances: Tensor): Tensor {
   const noise = variances
     .abs()
@@ -28,7 +34,7 @@ function scaledColumns(vectors: Tensor, variances: Tensor): Tensor {
   return vectors.mul(expandDims(op("select", variances.less(noise), variances, op("max", variances, 0)).sqrt(), -2));
 }
 
-/** Each gives an `f` for which `f fᵀ` is the covariance. */
+/** Each returns a factor `f` for which `f fᵀ` is the covariance. */
 const FACTORS = {
   cholesky: (cov: Tensor) => cholesky(cov),
   eigh: (cov: Tensor) => {
@@ -46,7 +52,10 @@ const correlated = fused(
     cast(einsum("...j,...ij->...i", normal(key, { shape, dtype: mean.dtype }), factor).add(mean), dtype),
 );
 
-/** Normal vectors with a `mean` of `[..., n]` and a covariance `cov` of `[..., n, n]`. `shape` leaves their last axis out. */
+/**
+ * Draws normal vectors with a `mean` of `[..., n]` and a covariance `cov` of `[..., n, n]`. `shape` does not include
+ * their last axis.
+ */
 export function multivariateNormal(
   key: TensorLike,
   mean: TensorLike,
@@ -59,8 +68,9 @@ export function multivariateNormal(
   const { shape, dtype = resultType(caller, [mean, cov], "float"), method = "cholesky" } = settings;
   const factorOf = FACTORS[checkChoice(caller, "method", method, ["cholesky", "eigh", "svd"])];
   const wide = workingDType(checkSampleType(caller, dtype, FLOAT_TYPES));
-  const [centre, spread] = [mean, cov].map((x) => toTensor(caller, x, wide));
-  const shapes = [centre.type.shape, spread.type.shape];
+  const centre = toTensor(caller, mean, wide);
+  const covariance = toTensor(caller, cov, wide);
+  const shapes = [centre.type.shape, covariance.type.shape];
   const vector = shapes[0].slice(-1);
   if (centre.ndim === 0 || !mayMatch(shapes[1].slice(-2), [...vector, ...vector])) {
     shapeMismatch(caller, "a mean of [..., n] and a covariance of [..., n, n]", shapes);
@@ -73,7 +83,7 @@ export function multivariateNormal(
   const sizes = [...batch, ...vector];
   return correlated(
     productOf(sizes),
-    { key: checked, mean: centre, factor: factorOf(spread) },
+    { key: checked, mean: centre, factor: factorOf(covariance) },
     { shape: sizes, dtype },
   );
 }

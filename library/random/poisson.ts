@@ -21,12 +21,12 @@ const LARGE_RATE = 10;
 /** The greatest rate whose samples are sure to fit each dtype. */
 const MAX_RATES = { int32: 2e9, int64: 9e18 };
 
-/** At a small rate, the chance of so many events is below 10⁻³⁰. */
+/** At a small rate, the probability of this many events is below 10⁻³⁰. */
 const MAX_COUNT = 64;
 
 /** Knuth's method: how many uniform samples can be multiplied before the product falls to `exp(-rate)`. */
 function byCounting(key: Tensor[], rate: Tensor, shape: Shape): Tensor {
-  // All elements share the key of each round. With those at hand, each element can stop on its own.
+  // All elements share the key of each round. Computing those keys first lets each element stop on its own.
   const [, roundKeys] = scan((words) => [childKey(words, 0), childKey(words, 1)], key, null, { length: MAX_COUNT });
   const countFor = (counter: Tensor, floor: Tensor): Tensor =>
     whileLoop(
@@ -41,8 +41,11 @@ function byCounting(key: Tensor[], rate: Tensor, shape: Shape): Tensor {
   return reshape(op("max", rounds.sub(1), 0), shape);
 }
 
-/** The logarithm of the chance of `rate + excess` events. By Stirling's series, whose large terms cancel on paper and not in float32. */
-function logChance(rate: Tensor, count: Tensor, excess: Tensor): Tensor {
+/**
+ * Returns the log probability of `count = rate + excess` events. It uses Stirling's series with the large terms
+ * cancelled analytically, since they would not cancel in float32.
+ */
+function logProbability(rate: Tensor, count: Tensor, excess: Tensor): Tensor {
   const inverse = op("div", 1, count);
   const square = inverse.square();
   const correction = square
@@ -52,22 +55,15 @@ function logChance(rate: Tensor, count: Tensor, excess: Tensor): Tensor {
     .add(1 / 12)
     .mul(inverse);
   const deviance = count.mul(op("log1p", excess.div(rate))).sub(excess);
-  return op(
-    "select",
-    count.equal(0),
-    rate,
-    deviance
-      .add(
-        count
-          .mul(2 * Math.PI)
-          .log()
-          .mul(0.5),
-      )
-      .add(correction),
-  ).neg();
+  const isZero = count.equal(0);
+  const halfLog = op("log", count.mul(2 * Math.PI)).mul(0.5);
+  return op("select", isZero, rate, deviance.add(halfLog).add(correction)).neg();
 }
 
-/** Hörmann's transformed rejection. It gives the distance from `floor(rate)`, which is exact where the count is beyond float32. */
+/**
+ * Hörmann's transformed rejection. Returns the offset from `floor(rate)`, which stays exact when the count is too large
+ * for float32.
+ */
 function byRejection(key: Tensor[], rate: Tensor, shape: Shape, isNeeded: Tensor): Tensor {
   const whole = rate.floor();
   const fraction = rate.sub(whole);
@@ -86,9 +82,9 @@ function byRejection(key: Tensor[], rate: Tensor, shape: Shape, isNeeded: Tensor
       const isSure = op("and", margin.greaterEqual(0.07), v.lessEqual(squeeze));
       const isHopeless = op("or", count.less(0), op("and", margin.less(0.013), v.greater(margin)));
       const height = v.mul(hatScale).div(a.div(margin.square()).add(b)).log();
-      const isBelow = height.lessEqual(logChance(rate, count, offset.sub(fraction)));
+      const isBelow = height.lessEqual(logProbability(rate, count, offset.sub(fraction)));
       const accepts = op("or", isSure, op("and", op("not", isHopeless), isBelow));
-      // As in JAX, a later sample replaces an earlier one for as long as any element has none.
+      // As in JAX, a later sample replaces an earlier one until every element has one.
       return {
         key: childKey(last.key, 0),
         offset: op("select", accepts, offset, last.offset),
@@ -99,34 +95,36 @@ function byRejection(key: Tensor[], rate: Tensor, shape: Shape, isNeeded: Tensor
   ).offset;
 }
 
-interface Request {
+interface PoissonRequest {
   readonly shape: Shape;
   readonly dtype: keyof typeof MAX_RATES;
   /** Whether the rate is large, if it is one known number. */
   readonly isKnownLarge?: boolean;
 }
 
-const counts = fused(({ key, rate }: Record<"key" | "rate", Tensor>, { shape, dtype, isKnownLarge }: Request) => {
-  const words = wordsOf(key);
-  const isValid = op("and", rate.greaterEqual(0), rate.lessEqual(MAX_RATES[dtype]));
-  const isSmall = op("and", isValid, rate.less(LARGE_RATE));
-  const isLarge = op("and", isValid, op("not", isSmall));
-  const small = (): Tensor => cast(byCounting(words, op("select", isSmall, rate, 0), shape), dtype);
-  const large = (): Tensor => {
-    // JAX's stand-in for the other rates, which has a say in the number of rounds.
-    const own = op("select", isLarge, rate, 1e5);
-    return cast(own, dtype).add(
-      cast(
-        expectingNaN(() => byRejection(words, own, shape, isLarge.any())),
-        dtype,
-      ),
-    );
-  };
-  if (isKnownLarge !== undefined) return isKnownLarge ? large() : small();
-  return op("select", isSmall, small(), op("select", isLarge, large(), -1));
-});
+const counts = fused(
+  ({ key, rate }: Record<"key" | "rate", Tensor>, { shape, dtype, isKnownLarge }: PoissonRequest) => {
+    const words = wordsOf(key);
+    const isValid = op("and", rate.greaterEqual(0), rate.lessEqual(MAX_RATES[dtype]));
+    const isSmall = op("and", isValid, rate.less(LARGE_RATE));
+    const isLarge = op("and", isValid, op("not", isSmall));
+    const small = (): Tensor => cast(byCounting(words, op("select", isSmall, rate, 0), shape), dtype);
+    const large = (): Tensor => {
+      // JAX uses this dummy value for the other rates. It affects the number of rounds, and so the samples.
+      const own = op("select", isLarge, rate, 1e5);
+      const whole = cast(own, dtype);
+      const offset = expectingNaN(() => byRejection(words, own, shape, isLarge.any()));
+      return whole.add(cast(offset, dtype));
+    };
+    if (isKnownLarge !== undefined) return isKnownLarge ? large() : small();
+    return op("select", isSmall, small(), op("select", isLarge, large(), -1));
+  },
+);
 
-/** Counts with the mean `lam`, as int32 or int64. By default the result has the shape of `lam`. */
+/**
+ * Draws counts from the Poisson distribution with mean `lam`, as int32 or int64. By default the result has the shape of
+ * `lam`.
+ */
 export function poisson(key: TensorLike, lam: TensorLike, options?: SampleOptions): Tensor {
   const caller = "random.poisson";
   const checked = checkKey(caller, key);
@@ -135,7 +133,7 @@ export function poisson(key: TensorLike, lam: TensorLike, options?: SampleOption
   checkRange(caller, "rate", lam, `from 0 to ${MAX_RATES[dtype]} for ${dtype}`, (x) => x >= 0 && x <= MAX_RATES[dtype]);
   const rate = toTensor(caller, lam, "float32");
   const isKnownLarge = typeof lam === "number" ? Math.fround(lam) >= LARGE_RATE : undefined;
-  // A loop is compiled however small it is.
+  // An eager loop is compiled however small it is, so always compile.
   return counts(
     Infinity,
     { key: checked, rate },

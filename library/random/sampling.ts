@@ -8,7 +8,7 @@ import { op } from "../primitives/pointwise.ts";
 import { checkBroadcastable, commonShape } from "../primitives/views.ts";
 import { childKey, countersFor, encrypt, wordsOf } from "./threefry.ts";
 
-// What the samplers share.
+// Helpers shared by the samplers.
 
 const ONE_BITS = 0x3f800000;
 
@@ -29,7 +29,9 @@ export function checkSampleType<D extends DType>(caller: string, dtype: unknown,
   return fail("unsupported-dtype", `${caller} cannot give ${dtype}. Use ${choices.join(" or ")}.`);
 }
 
-/** `shape`, to which `parameters` must broadcast; or without one, the shape that they broadcast to. */
+/**
+ * Returns `shape`, to which `parameters` must broadcast. Without a `shape`, returns the shape that they broadcast to.
+ */
 export function sampleShape(caller: string, shape: unknown, parameters: Record<string, Tensor>): Shape {
   const entries = Object.entries(parameters);
   if (shape === undefined || shape === null) return commonShape(caller, [[], ...entries.map(([, x]) => x.type.shape)]);
@@ -38,11 +40,11 @@ export function sampleShape(caller: string, shape: unknown, parameters: Record<s
   return sizes;
 }
 
-/** Uniform in [0, 1): as many random bits as the mantissa of `dtype` has. */
+/** Draws uniformly from [0, 1), with as many random bits as the mantissa of `dtype` has. */
 export const unitSamples = (key: Tensor, shape: Shape, dtype: DType = "float32"): Tensor =>
   unitFromWords(wordsOf(key), countersFor(shape), dtype);
 
-/** The elements `counters` of `unitSamples`, for the key that has these `words`. */
+/** Returns the elements at `counters` of `unitSamples`, for the key with these `words`. */
 export function unitFromWords(words: Tensor[], counters: Tensor | number, dtype: DType): Tensor {
   const { bits } = FLOATS[checkSampleType("random", dtype, FLOAT_TYPES)];
   if (dtype === "float64") {
@@ -52,19 +54,15 @@ export function unitFromWords(words: Tensor[], counters: Tensor | number, dtype:
       .add(cast(op("shift_right_logical", low, 64 - bits), dtype).mul(2 ** -bits));
   }
   if (dtype !== "float32") {
-    // The top bits of the fewest low bytes that hold them.
-    const mantissas = op(
-      "and",
-      op("shift_right_logical", encrypt(words, counters, "xor"), 8 - (bits % 8)),
-      2 ** bits - 1,
-    );
-    return cast(mantissas, dtype).mul(2 ** -bits);
+    // Take the top bits of the fewest low bytes that hold a mantissa.
+    const shifted = op("shift_right_logical", encrypt(words, counters, "xor"), 8 - (bits % 8));
+    return cast(op("and", shifted, 2 ** bits - 1), dtype).mul(2 ** -bits);
   }
   const mantissas = op("shift_right_logical", encrypt(words, counters, "xor"), 9);
   return op("sub", bitcast(op("or", mantissas, ONE_BITS), "float32"), 1);
 }
 
-/** The standard normal samples at the quantiles `unit`. */
+/** Returns the standard normal samples at the quantiles `unit`. */
 export function normalFromUnit(unit: Tensor): Tensor {
   // At the first float above -1, erfinv is still finite.
   const lowest = 2 ** -(FLOATS[unit.dtype as FloatDType].bits + 1) - 1;
@@ -75,9 +73,6 @@ export const uniformSamples = (key: Tensor, shape: Shape, lowest: Tensor, bound:
   op("max", lowest, op("add", op("mul", unitSamples(key, shape, lowest.dtype), op("sub", bound, lowest)), lowest));
 
 export function gumbelSamples(key: Tensor, shape: Shape, dtype: DType = "float32"): Tensor {
-  return op("max", unitSamples(key, shape, dtype), FLOATS[dtype as FloatDType].tiny)
-    .log()
-    .neg()
-    .log()
-    .neg();
+  const positive = op("max", unitSamples(key, shape, dtype), FLOATS[dtype as FloatDType].tiny);
+  return positive.log().neg().log().neg();
 }

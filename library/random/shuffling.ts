@@ -9,10 +9,13 @@ import { sortedBy } from "../primitives/sort.ts";
 import { iota } from "../primitives/views.ts";
 import { checkKey, randomWords, splitInTwo } from "./threefry.ts";
 
-/** A sort by 32 random bits leaves ties in order, so it is repeated above each of these sizes: the cube roots of 2³²ⁿ. */
+/**
+ * A shuffle sorts by 32 random bits, which leaves ties in order. So it is repeated above each of these sizes: the cube
+ * roots of 2³²ⁿ.
+ */
 const ROUNDS_ABOVE = [1, 1625, 2642245];
 
-/** `x` with each line along `axis` in a random order of its own. */
+/** Shuffles each 1-D slice of `x` along `axis` independently. */
 export function shuffled(key: Tensor, x: Tensor, axis: number): Tensor {
   const size = sizeOf(x.type);
   let rest = key;
@@ -21,15 +24,17 @@ export function shuffled(key: Tensor, x: Tensor, axis: number): Tensor {
     if (typeof size === "number" && size <= threshold) break;
     const [next, used] = splitInTwo(rest);
     const words = randomWords(used, x.type.shape);
-    // A symbolic size may turn out not to need this round. Equal keys then move nothing.
+    // A symbolic size may turn out not to need this round. The keys are then all equal, so the stable sort moves
+    // nothing.
     const keys =
       typeof size === "number" ? words : op("select", op("gt", toTensor("random", size), threshold), words, 0);
-    [rest, result] = [next, sortedBy(axis, keys, result)];
+    rest = next;
+    result = sortedBy(axis, keys, result);
   }
   return result;
 }
 
-/** What is drawn from: a tensor, or for a size, the numbers below it. */
+/** Returns what to draw from: a tensor, or for a size, the numbers below it. */
 export function toPopulation(caller: string, x: TensorLike): Tensor {
   const given = isDim(x) || typeof x === "number" ? undefined : toTensor(caller, x);
   if (given && given.ndim > 0) return given;
@@ -37,13 +42,13 @@ export function toPopulation(caller: string, x: TensorLike): Tensor {
 }
 
 export interface PermutationOptions {
-  /** 0 by default. */
+  /** The axis to shuffle along. The default is 0. */
   readonly axis?: number;
-  /** Whether each line along the axis gets its own order. By default they move together. */
+  /** Whether each 1-D slice along the axis gets its own order. By default they all share one. */
   readonly independent?: boolean;
 }
 
-/** `x` shuffled along an axis; or for a size, the int32 numbers below it in a random order. */
+/** Shuffles `x` along an axis. If `x` is a size, returns the int32 numbers below it in a random order. */
 export function permutation(key: TensorLike, x: TensorLike, options?: PermutationOptions): Tensor {
   const caller = "random.permutation";
   const checked = checkKey(caller, key);

@@ -12,7 +12,7 @@ function randomInt64(key: Tensor, shape: Shape): Tensor {
   return op("or", op("shift_left", high, 32), low);
 }
 
-/** The remainder of two int64 that are read without a sign. A span of 0 changes nothing. */
+/** Returns the remainder of two int64 values read as unsigned. A span of 0 leaves `x` unchanged. */
 function unsignedRemainder(x: Tensor, span: Tensor): Tensor {
   const half = op("shift_right_logical", x, 1);
   const near = op("select", span.less(0), half, op("rem", half, span))
@@ -21,7 +21,7 @@ function unsignedRemainder(x: Tensor, span: Tensor): Tensor {
   return op("select", op("xor", near, SIGN_BIT).less(op("xor", span, SIGN_BIT)), near, near.sub(span));
 }
 
-/** `randint` in int64, from its two keys. */
+/** Implements `randint` for int64, given its two keys. */
 export function int64Samples(keys: readonly Tensor[], shape: Shape, first: Tensor, end: Tensor): Tensor {
   const span = op("select", end.greater(first), end.sub(first), 1);
   const reduced = (x: Tensor): Tensor => unsignedRemainder(x, span);

@@ -10,11 +10,14 @@ import { padWithZeros, reshape, reverse } from "../primitives/views.ts";
 import { fused } from "../transforms/fused.ts";
 
 export interface Convolve2dOptions {
-  /** Which shifts to give: all with any overlap, the default; as many as the first operand has entries; or those with full overlap. */
+  /**
+   * Which shifts to return. `"full"`, the default: all with any overlap. `"same"`: as many as the first operand has
+   * entries. `"valid"`: those with complete overlap.
+   */
   readonly mode?: "full" | "same" | "valid";
 }
 
-/** The part of the full result to give, along one axis. */
+/** The part of the full result to return, along one axis. */
 interface Span {
   readonly first: Dim;
   readonly count: Dim;
@@ -33,7 +36,7 @@ const slide = fused(({ image, kernel }: Record<"image" | "kernel", Tensor>, span
   return cast(reshape(sums, shape), image.dtype);
 });
 
-/** Whether `a` is known to be shorter than `b`. A symbolic size is taken for that of the image. */
+/** Returns whether `a` is shorter than `b`. A symbolic size is assumed to belong to the image, and so to be longer. */
 const isShorter = (a: Dim, b: Dim): boolean => typeof a === "number" && (typeof b !== "number" || a < b);
 
 function filter(name: "convolve2d" | "correlate2d", operands: TensorLike[], options?: Convolve2dOptions): Tensor {
@@ -62,10 +65,10 @@ function filter(name: "convolve2d" | "correlate2d", operands: TensorLike[], opti
   return slide(mulDims(image.size, taps.size), { image, kernel: reverse(taps, [0, 1]) }, spans);
 }
 
-/** The convolution of two matrices. */
+/** Returns the convolution of two matrices. */
 export const convolve2d = (in1: TensorLike, in2: TensorLike, options?: Convolve2dOptions): Tensor =>
   filter("convolve2d", [in1, in2], options);
 
-/** The cross-correlation of two matrices, the second of them conjugated. */
+/** Returns the cross-correlation of two matrices. The second is conjugated. */
 export const correlate2d = (in1: TensorLike, in2: TensorLike, options?: Convolve2dOptions): Tensor =>
   filter("correlate2d", [in1, in2], options);

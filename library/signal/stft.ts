@@ -39,11 +39,11 @@ interface SegmentOptions {
 export interface StftOptions extends SegmentOptions {
   /** What to subtract from each segment: nothing, the default, its mean, or the line that fits it best. */
   readonly detrend?: false | "constant" | "linear";
-  /** Whether a real signal gives only the frequencies that are not negative. The default is true. */
+  /** Whether a real signal returns only the frequencies that are not negative. The default is true. */
   readonly returnOnesided?: boolean;
   /** How to extend both ends by half a segment, so that the first is centred on the first sample. The default is "zeros". */
   readonly boundary?: "zeros" | "even" | "odd" | "constant" | null;
-  /** Whether to add zeros until the last segment is whole. The default is true. */
+  /** Whether to append zeros until the last segment is complete. The default is true. */
   readonly padded?: boolean;
   /** The axis of time. The default is the last. */
   readonly axis?: number;
@@ -52,11 +52,11 @@ export interface StftOptions extends SegmentOptions {
 export interface IstftOptions extends SegmentOptions {
   /** Whether the spectra are one-sided, and the signal real. The default is true. */
   readonly inputOnesided?: boolean;
-  /** Whether `stft` extended the ends, which are then cut off. The default is true. */
+  /** Whether `stft` extended the ends, in which case they are removed. The default is true. */
   readonly boundary?: boolean;
   /** The default is the last axis. */
   readonly timeAxis?: number;
-  /** The default is the last axis but one. */
+  /** The default is the second-to-last axis. */
   readonly freqAxis?: number;
 }
 
@@ -91,7 +91,7 @@ function samplingRate(caller: string, fs: TensorLike, dtype: DType): Tensor {
   return toScalar(caller, "fs", fs, dtype);
 }
 
-/** The last axis of `x` with `count` more samples at each end. */
+/** Extends the last axis of `x` by `count` samples at each end. */
 function extended(x: Tensor, count: number, boundary: NonNullable<StftOptions["boundary"]>): Tensor {
   const widths = x.shape.map((_, axis) => (axis === x.ndim - 1 ? [count, count] : [0, 0]));
   if (boundary === "zeros") return pad(x, widths);
@@ -117,13 +117,8 @@ const analyse = fused(({ x, window }: Record<"x" | "window", Tensor>, settings: 
   if (boundary) samples = extended(samples, Math.floor(length / 2), boundary);
   if (padded) {
     const beyondFirst = subDims(samples.shape[last], length);
-    samples = padAxis(
-      "signal.stft",
-      samples,
-      last,
-      0,
-      subDims(mulDims(ceilDivDims(beyondFirst, hop), hop), beyondFirst),
-    );
+    const missing = subDims(mulDims(ceilDivDims(beyondFirst, hop), hop), beyondFirst);
+    samples = padAxis("signal.stft", samples, last, 0, missing);
   }
   const ones = x.shape.map(() => 1);
   const windows = apply("windows", [samples], {
@@ -137,8 +132,8 @@ const analyse = fused(({ x, window }: Record<"x" | "window", Tensor>, settings: 
 });
 
 /**
- * The short-time Fourier transform. The frequencies take the place of the axis of time in the spectra, and the segments
- * are a new last axis. Each spectrum is divided by the sum of the window.
+ * Returns the short-time Fourier transform. In the spectra, the frequencies replace the time axis, and the segments are
+ * a new last axis. Each spectrum is divided by the sum of the window.
  */
 export function stft(x: TensorLike, options?: StftOptions): [frequencies: Tensor, times: Tensor, spectra: Tensor] {
   const caller = "signal.stft";
@@ -191,12 +186,12 @@ export function stft(x: TensorLike, options?: StftOptions): [frequencies: Tensor
   return [signed.mul(rate.div(nfft)), centres.div(rate), spectra];
 }
 
-/** The sum of `[..., count, length]` segments, each placed `hop` after the one before. */
+/** Returns the sum of `[..., count, length]` segments, each placed `hop` after the one before. */
 function overlapAdd(segments: Tensor, { length, hop }: Framing): Tensor {
   const axis = segments.ndim - 2;
   const batch = segments.shape.slice(0, axis);
   const count = segments.shape[axis];
-  // Cut into blocks of one hop, block j of segment i lands on block i + j of the result.
+  // Split each segment into blocks of one hop. Block j of segment i is then added to block i + j of the result.
   const blocks = Math.ceil(length / hop);
   const whole = padAxis("signal.istft", segments, axis + 1, 0, blocks * hop - length);
   const shifted = range(0, blocks).map((j) =>
@@ -224,7 +219,7 @@ const synthesize = fused(({ spectra, window }: Record<"spectra" | "window", Tens
   return moveAxis(inner, last, freqAxis < timeAxis ? timeAxis - 1 : timeAxis);
 });
 
-/** The inverse of `stft` with the same options. The signal includes the zeros that `stft` added to its end. */
+/** Returns the inverse of `stft` with the same options. The signal includes the zeros that `stft` added to its end. */
 export function istft(Zxx: TensorLike, options?: IstftOptions): [times: Tensor, x: Tensor] {
   const caller = "signal.istft";
   const settings = checkOptions(caller, options, [

@@ -22,16 +22,13 @@ const WINDOWS = {
 /** The name of a window, or its values. */
 export type Window = "hann" | "hamming" | "blackman" | "bartlett" | "boxcar" | TensorLike;
 
-/** `window` as a vector of `length`. Only a named one needs a length. */
+/** Returns `window` as a vector of `length`. Only a named one needs a length. */
 export function windowOf(caller: string, window: Window, length: number | undefined, dtype: DType): Tensor {
   if (typeof window === "string") {
     const height = WINDOWS[checkChoice(caller, "window", window, Object.keys(WINDOWS) as (keyof typeof WINDOWS)[])];
     const count = length as number;
-    return toTensor(
-      caller,
-      Float64Array.from({ length: count }, (_, i) => (count === 1 ? 1 : height(i / count))),
-      dtype,
-    );
+    const heights = Float64Array.from({ length: count }, (_, i) => (count === 1 ? 1 : height(i / count)));
+    return toTensor(caller, heights, dtype);
   }
   const { shape } = checkReal(caller, toTensor(caller, window)).type;
   if (shape.length !== 1 || typeof shape[0] !== "number" || shape[0] === 0 || shape[0] !== (length ?? shape[0])) {

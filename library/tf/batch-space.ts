@@ -17,7 +17,7 @@ function readBlock(caller: string, x: Tensor, blockShape: Sizes): number[] {
   return reject(caller, "shape-mismatch", `input rank should be >= ${block.length + 1} instead of ${x.ndim}`);
 }
 
-/** The margins before and after every axis of `x`, of which only the `count` spatial ones have any. */
+/** Returns the margins before and after every axis of `x`. Only the `count` spatial axes have any. */
 function readMargins(caller: string, what: "Crops" | "Paddings", x: Tensor, margins: Sizes, count: number): Dim[][] {
   const pairs = readPairs(caller, what.toLowerCase(), margins, count);
   if (pairs.flat().some(isNegative))
@@ -25,7 +25,10 @@ function readMargins(caller: string, what: "Crops" | "Paddings", x: Tensor, marg
   return [0, 1].map((side) => x.shape.map((_, axis) => pairs[axis - 1]?.[side] ?? 0));
 }
 
-/** The order that takes [batch, size₀, block₀, size₁, block₁…, rest…] to [block₀, block₁…, batch, size₀, size₁…, rest…]. */
+/**
+ * Returns the order that takes [batch, size₀, block₀, size₁, block₁…, rest…] to [block₀, block₁…, batch, size₀, size₁…,
+ * rest…].
+ */
 function blocksFirst(count: number, rank: number): number[] {
   const sizes = range(0, count).map((i) => 1 + 2 * i);
   return [...sizes.map((axis) => axis + 1), 0, ...sizes, ...range(1 + 2 * count, rank + count)];
@@ -56,7 +59,7 @@ export function BatchToSpaceND(input: TensorLike, blockShape: Sizes, crops: Size
   return batchToSpace(caller, x, readBlock(caller, x, blockShape), crops);
 }
 
-/** `BatchToSpaceND` for images of [batch, height, width, depth], with square blocks. */
+/** Like `BatchToSpaceND`, for images of [batch, height, width, depth] with square blocks. */
 export function BatchToSpace(input: TensorLike, crops: Sizes, options: BatchToSpaceOptions): Tensor {
   const caller = "tf.BatchToSpace";
   const size = checkBlockSize(caller, checkOptions(caller, options, ["blockSize"]).blockSize);
@@ -65,7 +68,10 @@ export function BatchToSpace(input: TensorLike, crops: Sizes, options: BatchToSp
   return batchToSpace(caller, x, [size, size], crops);
 }
 
-/** Pads the axes after the batch with zeros, cuts them into blocks, and moves the place within a block into the batch. */
+/**
+ * Pads the axes after the batch with zeros, cuts them into blocks, and moves the position within a block into the
+ * batch.
+ */
 export function SpaceToBatchND(input: TensorLike, blockShape: Sizes, paddings: Sizes): Tensor {
   const caller = "tf.SpaceToBatchND";
   const x = toTensor(caller, input);

@@ -28,7 +28,10 @@ function toComplex(x: Tensor): Tensor {
   return complex(parts.get("...", 0), parts.get("...", 1));
 }
 
-/** The bytes of `input`, little-endian, as another dtype. A narrower one adds a last axis, and a wider one removes it. */
+/**
+ * Reinterprets the little-endian bytes of `input` as another dtype. A narrower one adds a last axis, and a wider one
+ * removes it.
+ */
 export function Bitcast(input: TensorLike, options: BitcastOptions): Tensor {
   const caller = "tf.Bitcast";
   const type = checkDType(caller, required(caller, "type", checkOptions(caller, options, ["type"]).type));

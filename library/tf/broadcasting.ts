@@ -13,7 +13,7 @@ import { assertThat, isKnown, readSizes, reject, type Sizes, shapeText, sizesBeh
 const incompatible = (a: readonly unknown[], b: readonly unknown[]): string =>
   `Incompatible shapes: ${shapeText(a)} vs. ${shapeText(b)}`;
 
-const stretches = (from: Dim, to: Dim): boolean => from === 1 || mayEqual(from, to);
+const mayBroadcast = (from: Dim, to: Dim): boolean => from === 1 || mayEqual(from, to);
 
 const readShape = (caller: string, what: string, value: Sizes): Shape =>
   checkShape(caller, readSizes(caller, what, value));
@@ -22,20 +22,20 @@ const readShape = (caller: string, what: string, value: Sizes): Shape =>
 export function BroadcastTo(input: TensorLike, shape: Sizes): Tensor {
   const caller = "tf.BroadcastTo";
   const x = toTensor(caller, input);
-  const wanted = readShape(caller, "shape", shape);
-  const added = wanted.length - x.ndim;
+  const target = readShape(caller, "shape", shape);
+  const added = target.length - x.ndim;
   if (added < 0) {
-    const reason = `Rank of input (${x.ndim}) must be no greater than rank of output shape (${wanted.length})`;
+    const reason = `Rank of input (${x.ndim}) must be no greater than rank of output shape (${target.length})`;
     reject(caller, "shape-mismatch", reason);
   }
-  if (!x.type.shape.every((size, axis) => stretches(size, wanted[added + axis])))
-    reject(caller, "shape-mismatch", incompatible(x.shape, wanted));
-  return broadcast(x, wanted);
+  if (!x.type.shape.every((size, axis) => mayBroadcast(size, target[added + axis])))
+    reject(caller, "shape-mismatch", incompatible(x.shape, target));
+  return broadcast(x, target);
 }
 
 const CALLER = "tf.BroadcastArgs";
 
-/** `sizes` as a vector that other ops can take a shape from, even while tracing. */
+/** Returns `sizes` as a vector from which other ops can read a shape, even while tracing. */
 function vectorOf(sizes: Shape, dtype: DType): Tensor {
   if (isStatic(sizes)) return toTensor(CALLER, sizes, dtype);
   const vector = stack(sizes.map((size) => toTensor(CALLER, size, dtype)));
@@ -44,17 +44,18 @@ function vectorOf(sizes: Shape, dtype: DType): Tensor {
 }
 
 function broadcastKnown(a: Shape, b: Shape): Shape {
-  const fits = (size: Dim, other: Dim = 1): boolean => other === 1 || stretches(size, other);
+  const fits = (size: Dim, other: Dim = 1): boolean => other === 1 || mayBroadcast(size, other);
   if (!a.every((size, axis) => fits(size, b[axis - a.length + b.length])))
     reject(CALLER, "shape-mismatch", incompatible(a, b));
   if (isStatic(a) && isStatic(b)) return commonShape(CALLER, [a, b]);
-  // An op on the two shapes makes the agreement of their symbolic sizes a condition.
+  // Adding tensors of the two shapes makes the agreement of their symbolic sizes a condition of the graph.
   return op("add", filled(a, 0, "int32"), filled(b, 0, "int32")).type.shape;
 }
 
 function broadcastTraced(shapes: readonly Tensor[]): Tensor {
-  const odd = shapes.find(({ shape }) => shape.length !== 1 || !isStatic(shape));
-  if (odd) reject(CALLER, "shape-mismatch", `A shape must be a vector of known length, not ${shapeText(odd.shape)}`);
+  const invalid = shapes.find(({ shape }) => shape.length !== 1 || !isStatic(shape));
+  if (invalid)
+    reject(CALLER, "shape-mismatch", `A shape must be a vector of known length, not ${shapeText(invalid.shape)}`);
   const rank = Math.max(...shapes.map(({ size }) => size));
   const [a, b] = shapes.map((shape) => concatenate([filled([rank - shape.size], 1, "int32"), shape]));
   const result = op("select", op("eq", a, 1), b, a);
@@ -65,7 +66,7 @@ function broadcastTraced(shapes: readonly Tensor[]): Tensor {
   return result;
 }
 
-/** The shape that tensors of the shapes `s0` and `s1` broadcast to, as a vector of integers. */
+/** Returns the shape that tensors of the shapes `s0` and `s1` broadcast to, as a vector of integers. */
 export function BroadcastArgs(s0: Sizes, s1: Sizes): Tensor {
   const isWide = (s: Sizes): boolean =>
     (s instanceof Tensor || isTypedArray(s)) && toTensor(CALLER, s).dtype === "int64";

@@ -15,7 +15,7 @@ export interface DepthSpaceOptions {
 const LANES = 4;
 const SWAP_BLOCK_AXES = [0, 1, 3, 2, 4, 5];
 
-/** Calls `rearrange` on a view of `input` with its channels last, and gives the result in the format of `input`. */
+/** Calls `rearrange` on a view of `input` with its channels last, and returns the result in the format of `input`. */
 function inChannelsLast(
   caller: string,
   input: TensorLike,

@@ -10,7 +10,7 @@ import { reject, shapeText } from "./inputs.ts";
 export interface DequantizeOptions {
   /** The default is "MIN_COMBINED". */
   readonly mode?: "MIN_COMBINED" | "MIN_FIRST" | "SCALED";
-  /** Whether the lowest signed integer was left unused. It counts only in the mode "SCALED". */
+  /** Whether the lowest signed integer was left unused. It matters only in the mode "SCALED". */
   readonly narrowRange?: boolean;
   /** The axis that has a range for each entry. The default, -1, is not the last axis: it means one range for all. */
   readonly axis?: number;
@@ -21,7 +21,7 @@ export interface DequantizeOptions {
 const CALLER = "tf.Dequantize";
 const QUANTIZED: readonly DType[] = ["int8", "uint8", "int16", "uint16", "int32"];
 
-/** One end of the ranges, shaped to broadcast against `x`. */
+/** Returns one end of the ranges, shaped to broadcast against `x`. */
 function readBound(name: string, bound: TensorLike, x: Tensor, axis: number): Tensor {
   const values = toStored(CALLER, bound, "float32");
   const count = axis < 0 ? 1 : x.type.shape[axis];
@@ -39,7 +39,7 @@ function roundHalfAway(x: Tensor): Tensor {
   return op("select", op("lt", x, 0), op("neg", rounded), rounded);
 }
 
-/** The floats that the integers of `input` stand for, given the range that they were quantized from. */
+/** Returns the floats that the integers of `input` stand for, given the range that they were quantized from. */
 export function Dequantize(
   input: TensorLike,
   minRange: TensorLike,

@@ -36,15 +36,18 @@ function readSparse(name: string, positions: TensorLike, values: Tensor, sizes: 
   if (shape.length < 2)
     reject(CALLER, "shape-mismatch", `${name}Shape must have at least 2 sizes, but is ${shapeText(shape)}`);
   const indices = toIndex(CALLER, positions);
-  const wanted = [values.type.shape[0], shape.length];
-  if (values.ndim !== 1 || !mayMatch(indices.shape, wanted)) {
+  const indicesShape = [values.type.shape[0], shape.length];
+  if (values.ndim !== 1 || !mayMatch(indices.shape, indicesShape)) {
     const found = `but they are ${shapeText(values.shape)} and ${shapeText(indices.shape)}`;
     reject(CALLER, "shape-mismatch", `${name}Values must be [N] and ${name}Indices [N,${shape.length}], ${found}`);
   }
-  return { name, indices: withShape(indices, wanted), values, shape };
+  return { name, indices: withShape(indices, indicesShape), values, shape };
 }
 
-/** A row for each place in `outer`, and one to spare, so that there is always a row to read. */
+/**
+ * Packs the sequences into a matrix, with a row for each index in `outer` and a spare one, so that there is always a
+ * row to read.
+ */
 function toSequences({ name, indices, values, shape }: Sparse, outer: Shape): Sequences {
   const [count] = values.type.shape;
   const rows = addDims(productOf(outer), 1);
@@ -65,8 +68,8 @@ function toSequences({ name, indices, values, shape }: Sparse, outer: Shape): Se
 }
 
 /**
- * Levenshtein's table for all pairs at once, a line for each token of the hypotheses. Entry `j` of a line is kept less
- * `j`, which makes an insertion free, and so the insertions along a line are a running minimum.
+ * Computes Levenshtein's table for all pairs at once, one line for each token of the hypotheses. Entry `j` of a line is
+ * stored minus `j`. That makes an insertion free, so the insertions along a line are a running minimum.
  */
 function levenshtein(hypothesis: Sequences, truth: Sequences): Tensor {
   const [rows, width] = truth.tokens.type.shape;
@@ -83,7 +86,10 @@ function levenshtein(hypothesis: Sequences, truth: Sequences): Tensor {
   return op("add", last.get(iota([rows], 0), truth.lengths), truth.lengths);
 }
 
-/** The Levenshtein distance between the matching sequences of two sparse tensors, which run along their last axes. */
+/**
+ * Returns the Levenshtein distance between the matching sequences of two sparse tensors, which run along their last
+ * axes.
+ */
 export function EditDistance(
   hypothesisIndices: TensorLike,
   hypothesisValues: TensorLike,

@@ -9,10 +9,10 @@ import { checkKind, op } from "../primitives/pointwise.ts";
 import { mayEqual } from "../primitives/views.ts";
 import { reject, required, shapeText, withShape } from "./inputs.ts";
 
-// The ops whose results have the values of their inputs.
+// Ops that return their inputs' values unchanged.
 
 export interface CheckNumericsOptions {
-  /** What the error begins with. */
+  /** The start of the error message. */
   readonly message: string;
 }
 
@@ -21,7 +21,7 @@ export interface EnsureShapeOptions {
   readonly shape: readonly (Dim | null)[] | null;
 }
 
-/** Gives `tensor` back, and throws if it, or a gradient that passes through it, holds a NaN or an infinity. */
+/** Returns `tensor`. Throws if it, or a gradient that passes through it, holds a NaN or an infinity. */
 export function CheckNumerics(tensor: TensorLike, options: CheckNumericsOptions): Tensor {
   const caller = "tf.CheckNumerics";
   const message = required(caller, "message", checkOptions(caller, options, ["message"]).message);
@@ -29,16 +29,16 @@ export function CheckNumerics(tensor: TensorLike, options: CheckNumericsOptions)
   return checkNumerics(checkKind(caller, toTensor(caller, tensor), FLOATS), message);
 }
 
-/** Gives `input` back, and passes its gradient on. To see that gradient, use `debug.printGradient`. */
+/** Returns `input`, and passes its gradient through. To see that gradient, use `debug.printGradient`. */
 export const DebugGradientIdentity = (input: TensorLike): Tensor => toTensor("tf.DebugGradientIdentity", input);
 
-/** A new tensor with the values of `x`, which outlives it if `x` is disposed of or donated. */
+/** Returns a new tensor with the values of `x`, which outlives it if `x` is disposed of or donated. */
 export function DeepCopy(x: TensorLike): Tensor {
   const a = toTensor("tf.DeepCopy", x);
   return apply("reshape", [a], { shape: a.type.shape });
 }
 
-/** Gives `input` back, and throws unless it has `shape`. Symbolic sizes are checked when the function is called. */
+/** Returns `input`. Throws unless it has `shape`. Symbolic sizes are checked when the function is called. */
 export function EnsureShape(input: TensorLike, options: EnsureShapeOptions): Tensor {
   const caller = "tf.EnsureShape";
   const shape = required(caller, "shape", checkOptions(caller, options, ["shape"]).shape);
@@ -48,17 +48,17 @@ export function EnsureShape(input: TensorLike, options: EnsureShapeOptions): Ten
   const asked = checkList(caller, "option shape", shape).map((size) =>
     size === null || size === -1 ? null : checkSize(caller, "option shape", size),
   );
-  const wanted = asked.map((size, axis) => size ?? own[axis]);
-  if (asked.length === own.length && own.every((size, axis) => mayEqual(size, wanted[axis])))
-    return withShape(x, wanted);
+  const target = asked.map((size, axis) => size ?? own[axis]);
+  if (asked.length === own.length && own.every((size, axis) => mayEqual(size, target[axis])))
+    return withShape(x, target);
   const expected = shapeText(asked.map((size) => size ?? "?"));
   const reason = `Shape of tensor input ${shapeText(own)} is not compatible with expected shape ${expected}`;
   return reject(caller, "shape-mismatch", reason);
 }
 
-/** Gives a list of tensors back. */
+/** Returns a list of tensors unchanged. */
 export const IdentityN = (input: readonly TensorLike[]): Tensor[] =>
   checkList("tf.IdentityN", "input", input).map((x) => toTensor("tf.IdentityN", x as TensorLike));
 
-/** Gives `input` back, and hides it from derivatives. */
+/** Returns `input`, but treats it as a constant when differentiating. */
 export const StopGradient = (input: TensorLike): Tensor => op("stop_gradient", toTensor("tf.StopGradient", input));

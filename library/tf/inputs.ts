@@ -12,17 +12,17 @@ import { broadcast, reshape } from "../primitives/views.ts";
 
 // Checks of inputs and attrs. Messages keep TensorFlow's key phrases, since those are what its users search for.
 
-/** Integers that decide a shape: numbers, sizes, arrays of them, or an integer tensor that is not traced. */
+/** Integers that determine a shape: numbers, sizes, arrays of them, or an integer tensor that is not traced. */
 export type Sizes = TensorLike | bigint | readonly Sizes[];
 
-/** The traced vectors that were computed from sizes alone, and those sizes. */
+/** For each traced vector that was computed only from sizes, those sizes. */
 export const sizesBehind = new WeakMap<Tensor, Shape>();
 
 export function reject(caller: string, code: ErrorCode, reason: string): never {
   return fail(code, `${caller}: ${reason}${reason.endsWith(".") ? "" : "."}`);
 }
 
-/** A shape as TensorFlow prints it. */
+/** Returns a shape as TensorFlow prints it. */
 export const shapeText = (shape: readonly unknown[]): string => `[${shape.join(",")}]`;
 
 /** Fails the call unless `holds`. Each `{0}`, `{1}`… in `reason` stands for one of `values`. */
@@ -30,11 +30,11 @@ export function assertThat(caller: string, holds: Tensor, reason: string, values
   apply("assert", [holds, ...values], { message: `${caller}: ${reason}.` });
 }
 
-/** Whether the values of an input can be read now, without waiting for a call or a device. */
+/** Returns whether the values of an input can be read now, without waiting for a call or a device. */
 export const isKnown = (value: unknown): boolean =>
   !(value instanceof Tensor) || sizesBehind.has(value) || (!value.traced && value.device === "cpu");
 
-/** `value` with its tensors and typed arrays as nested arrays. */
+/** Returns `value` with its tensors and typed arrays as nested arrays. */
 function unpacked(caller: string, what: string, value: unknown): unknown {
   if (isTypedArray(value)) return Array.from(value as ArrayLike<unknown>);
   if (!(value instanceof Tensor)) return value;
@@ -52,7 +52,7 @@ function readSize(caller: string, what: string, value: unknown): Dim {
   return checkDim(caller, what, typeof scalar === "bigint" ? Number(scalar) : scalar);
 }
 
-/** A whole number, alone or as the only entry of a vector. */
+/** Reads an integer, given alone or as the only entry of a vector. */
 export function readInteger(caller: string, what: string, value: unknown): number {
   const given = unpacked(caller, what, value);
   const scalar = Array.isArray(given) && given.length === 1 ? given[0] : given;
@@ -62,7 +62,7 @@ export function readInteger(caller: string, what: string, value: unknown): numbe
 export const readSizes = (caller: string, what: string, value: unknown, length?: number): Dim[] =>
   checkList(caller, what, unpacked(caller, what, value), length).map((size) => readSize(caller, what, size));
 
-/** A matrix of `count` rows, each what comes before and after an axis. */
+/** Reads `count` pairs of `[before, after]`, one for each axis. */
 export const readPairs = (caller: string, what: string, value: unknown, count: number): Dim[][] =>
   checkList(caller, what, unpacked(caller, what, value), count).map((row) =>
     readSizes(caller, `rows of ${what}`, row, 2),
@@ -79,17 +79,20 @@ export function checkBlockSize(caller: string, blockSize: unknown): number {
   return size > 1 ? size : reject(caller, "invalid-option", `Block size should be > 1, but blockSize is ${size}`);
 }
 
-/** `values` as tensors of one dtype. Plain numbers take that of the tensors, which are never promoted. */
+/** Converts `values` to tensors of one dtype. Plain numbers take the dtype of the tensors, which are never promoted. */
 export function ofOneDType(caller: string, values: readonly TensorLike[]): Tensor[] {
   const [first, ...others] = values.filter((value): value is Tensor => value instanceof Tensor && !tracedNumber(value));
   const tensors = promote(caller, values);
-  const odd = first && [...others, ...tensors].find(({ dtype }) => dtype !== first.dtype);
-  if (!odd) return tensors;
-  const found = `${describe(first)} and ${odd.dtype} values`;
+  const mismatched = first && [...others, ...tensors].find(({ dtype }) => dtype !== first.dtype);
+  if (!mismatched) return tensors;
+  const found = `${describe(first)} and ${mismatched.dtype} values`;
   return reject(caller, "dtype-mismatch", `The inputs must have one dtype, but got ${found}. Convert with astype`);
 }
 
-/** `x` with a shape that it may have. Nothing stretches: where sizes are symbolic, their agreement becomes a condition. */
+/**
+ * Gives `x` a `shape` that may equal its own, without broadcasting. For symbolic sizes, their equality becomes a
+ * condition of the graph.
+ */
 export function withShape(x: Tensor, shape: Shape): Tensor {
   const unstretched = shape.map((size, axis) => (x.type.shape[axis] === 1 ? 1 : size));
   return reshape(broadcast(x, unstretched), shape);

@@ -11,7 +11,9 @@ function toMatrices(caller: string, input: TensorLike): Tensor {
   return reject(caller, "shape-mismatch", `input must be at least 2-dim, received shape: ${shapeText(x.shape)}`);
 }
 
-/** How many diagonals to keep on one side, as an int32 scalar. A negative count stands for all `size` of them. */
+/**
+ * Returns how many diagonals to keep on one side, as an int32 scalar. A negative count stands for all `size` of them.
+ */
 function bandWidth(name: string, count: TensorLike | bigint, lines: string, size: Dim): Tensor {
   const caller = "tf.MatrixBandPart";
   const tooWide = (limit: unknown, got: unknown): string =>
@@ -42,7 +44,7 @@ export function MatrixBandPart(
   return op("select", op("and", op("le", op("neg", offset), lower), op("le", offset, upper)), x, 0);
 }
 
-/** `rest`, but for the main diagonal, which takes the entry of `row` in each column. */
+/** Returns `rest` with its main diagonal replaced by `row`. */
 function onDiagonal(row: Tensor, rest: Tensor | 0, matrix: readonly Dim[]): Tensor {
   const rows = reshape(row, row.type.shape.toSpliced(-1, 0, 1));
   return op("select", op("eq", iota(matrix, 0), iota(matrix, 1)), rows, rest);
@@ -56,7 +58,7 @@ export function MatrixDiag(diagonal: TensorLike): Tensor {
   return onDiagonal(d, 0, [size, size]);
 }
 
-/** The main diagonal of each matrix in the last two axes. */
+/** Returns the main diagonal of each matrix in the last two axes. */
 export function MatrixDiagPart(input: TensorLike): Tensor {
   const x = toMatrices("tf.MatrixDiagPart", input);
   const [rows, columns] = x.type.shape.slice(-2);
@@ -64,19 +66,19 @@ export function MatrixDiagPart(input: TensorLike): Tensor {
   return x.get("...", positions, positions);
 }
 
-/** `input` with the main diagonal of each matrix replaced by the last axis of `diagonal`. */
+/** Returns `input` with the main diagonal of each matrix replaced by the last axis of `diagonal`. */
 export function MatrixSetDiag(input: TensorLike, diagonal: TensorLike): Tensor {
   const caller = "tf.MatrixSetDiag";
   const [x, d] = ofOneDType(caller, [input, diagonal]);
   const { shape } = toMatrices(caller, x).type;
   const [rows, columns] = shape.slice(-2);
   const length = minDim(rows, columns);
-  const wanted = [...shape.slice(0, -2), length];
-  if (!mayMatch(d.type.shape, wanted)) {
+  const diagonalShape = [...shape.slice(0, -2), length];
+  if (!mayMatch(d.type.shape, diagonalShape)) {
     const got = `but got ${shapeText(d.shape)} for an input of ${shapeText(shape)}`;
-    reject(caller, "shape-mismatch", `Expected diagonal shape: ${shapeText(wanted)}, ${got}`);
+    reject(caller, "shape-mismatch", `Expected diagonal shape: ${shapeText(diagonalShape)}, ${got}`);
   }
-  const row = padAxis(caller, withShape(d, wanted), d.ndim - 1, 0, subDims(columns, length));
+  const row = padAxis(caller, withShape(d, diagonalShape), d.ndim - 1, 0, subDims(columns, length));
   return onDiagonal(row, x, [rows, columns]);
 }
 

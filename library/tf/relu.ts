@@ -6,11 +6,11 @@ import { checkKind, op } from "../primitives/pointwise.ts";
 import { mayMatch } from "../primitives/views.ts";
 import { ofOneDType, reject, shapeText, withShape } from "./inputs.ts";
 
-/** `max(features, 0)`. Its derivative at 0 is 0. */
+/** Returns `max(features, 0)`. Its derivative at 0 is 0. */
 export const Relu = (features: TensorLike): Tensor =>
   relu(checkKind("tf.Relu", toTensor("tf.Relu", features), NUMBERS));
 
-/** `gradients` where `features` is positive, and 0 elsewhere: the gradient of `Relu`. */
+/** Returns `gradients` where `features` is positive, and 0 elsewhere: the gradient of `Relu`. */
 export function ReluGrad(gradients: TensorLike, features: TensorLike): Tensor {
   const caller = "tf.ReluGrad";
   const [g, x] = ofOneDType(caller, [gradients, features]);

@@ -11,7 +11,7 @@ import { isNegative, ofOneDType, readInteger, readSizes, reject, required, type 
 
 export interface EmptyOptions {
   readonly dtype: DType;
-  /** Whether to promise zeros. The elements are zeros either way. */
+  /** Has no effect: the elements are always zeros. */
   readonly init?: boolean;
 }
 
@@ -36,13 +36,13 @@ export function ConcatV2(values: readonly TensorLike[], axis: Sizes): Tensor {
         `${reason}: shape[0] = ${shapeText(shape)} vs. shape[${i}] = ${shapeText(part.shape)}`,
       );
     if (part.ndim !== rank) mismatch("Ranks of all input tensors should match");
-    const odd = shape.findIndex((size, j) => j !== (along + rank) % rank && !mayEqual(size, part.type.shape[j]));
-    if (odd >= 0) mismatch(`Dimension ${odd} in both shapes must be equal`);
+    const differing = shape.findIndex((size, j) => j !== (along + rank) % rank && !mayEqual(size, part.type.shape[j]));
+    if (differing >= 0) mismatch(`Dimension ${differing} in both shapes must be equal`);
   }
   return concatenate(parts, { axis: along });
 }
 
-/** The complex conjugate of `x`, with axis `perm[i]` as its axis `i`. */
+/** Returns the complex conjugate of `x`, with axis `perm[i]` as its axis `i`. */
 export function ConjugateTranspose(x: TensorLike, perm: Sizes): Tensor {
   const caller = "tf.ConjugateTranspose";
   const a = toTensor(caller, x);
@@ -54,7 +54,7 @@ export function ConjugateTranspose(x: TensorLike, perm: Sizes): Tensor {
   return transpose(conj(a), order);
 }
 
-/** A new tensor of `shape`, filled with zeros. */
+/** Returns a new tensor of `shape`, filled with zeros. */
 export function Empty(shape: Sizes, options: EmptyOptions): Tensor {
   const caller = "tf.Empty";
   const { dtype, init = false } = checkOptions(caller, options, ["dtype", "init"]);
@@ -63,7 +63,7 @@ export function Empty(shape: Sizes, options: EmptyOptions): Tensor {
   return filled(sizes, 0, checkDType(caller, required(caller, "dtype", dtype)));
 }
 
-/** `input` with a new axis of size 1, which is `axis` of the result. */
+/** Returns `input` with a new axis of size 1, which is `axis` of the result. */
 export function ExpandDims(input: TensorLike, axis: Sizes): Tensor {
   const caller = "tf.ExpandDims";
   const x = toTensor(caller, input);
@@ -73,7 +73,7 @@ export function ExpandDims(input: TensorLike, axis: Sizes): Tensor {
   return reshape(x, checkShape(caller, x.type.shape.toSpliced(place < 0 ? place + x.ndim + 1 : place, 0, 1)));
 }
 
-/** The elements of `tensor` in row-major order, in `shape`. One size may be -1, and is then worked out. */
+/** The elements of `tensor` in row-major order, in `shape`. One size may be -1, and is then inferred. */
 export function Reshape(tensor: TensorLike, shape: Sizes): Tensor {
   const caller = "tf.Reshape";
   const x = toTensor(caller, tensor);
@@ -91,7 +91,7 @@ export function Reshape(tensor: TensorLike, shape: Sizes): Tensor {
       `Input to reshape is a tensor with ${count} values, but the requested shape ${need}`,
     );
   if (open !== undefined) {
-    // Beside a 0, the -1 is worked out from the sizes that are not 0.
+    // If the shape has a 0, the -1 is inferred from the sizes that are not 0.
     const counted = (all: Shape): Dim => productOf(sizes.includes(0) ? all.filter((size) => size !== 0) : all);
     const count = counted(x.type.shape);
     const known = counted(sizes.with(open, 1));

@@ -6,16 +6,16 @@ import { BRANCH_ADVICE, isCondition } from "../core/conditions.ts";
 import type { Tensor } from "../core/tensor.ts";
 import type { Trace } from "../core/trace.ts";
 
-/** Gives what a function is passed in place of its parameter at `position`. */
+/** Returns the value to pass to a traced function in place of its parameter at `position`. */
 export type Substitute = (parameter: Tensor, position: number) => unknown;
 
-/** The IR of `graph`, without the source lines, which tell nothing about what it computes. */
+/** Returns the IR text of `graph` without source locations, so that two graphs can be compared by what they compute. */
 const textOf = (graph: Graph): string => String(graph).replace(/ +loc\(.*\)/g, "");
 
 /**
  * Throws if the function that `trace` recorded as `graph` has a JavaScript branch on an argument, as in `rate ? a : b`.
- * An unused number or bool is no proof of that. So the function is traced again with 0 or `false` in its place, and is at
- * fault only if it then computes something else.
+ * Such an argument looks unused, but an unused number or bool proves nothing. So the function is traced again with 0 or
+ * `false` in its place, and the error is raised only if the graph changes.
  */
 export function refuseBranchOnArguments(
   trace: Trace,
@@ -38,12 +38,12 @@ export function refuseBranchOnArguments(
     try {
       return textOf(retrace((parameter, i) => (positions.includes(i) ? falsy.get(i) : parameter))) !== text;
     } catch {
-      // The function needs a tensor there, which is no sign of a branch.
+      // The function needs a tensor there, which does not show that it branches.
       return false;
     }
   }
   const suspects = [...falsy.keys()];
-  // A function that draws from Math.random, say, differs each time that it is traced.
+  // A function that calls Math.random, for example, gives a different graph on every trace. Do not blame its arguments.
   if (!differsWith(suspects) || differsWith([])) return;
   const culprit = suspects.find((position) => differsWith([position])) ?? suspects[0];
   const remedy = "Or pass a JavaScript boolean, or list the argument in the staticArgnums of jit.";

@@ -13,7 +13,7 @@ import type { Transformed } from "./jit.ts";
 import { linearize, readGradOptions, type TracedPoint, traceAt, withZeros } from "./linearize.ts";
 import { wraps } from "./parameter-names.ts";
 
-/** `f(...primals)`, and its derivative there in the direction `tangents`. */
+/** Forward-mode differentiation. Returns `f(...primals)` and its derivative there in the direction `tangents`. */
 export function jvp<F extends AnyFunction>(
   f: F,
   primals: readonly unknown[],
@@ -27,15 +27,20 @@ export function jvp<F extends AnyFunction>(
   }
   const point = traceAt("jvp", functionName(f), primals, (args) => [callSynchronously(f, args), null]);
   const types = point.inputs.map((input) => input.type);
-  const seeds = directions("The tangents of jvp", point.primals, tangents, types).filter((seed) => seed !== undefined);
+  const inputTangents = directions("The tangents of jvp", point.primals, tangents, types).filter(
+    (seed) => seed !== undefined,
+  );
   const { graph, active } = jvpGraph(point.graph, point.active);
-  const computed = replay(graph, [...point.inputs, ...seeds]);
+  const computed = replay(graph, [...point.inputs, ...inputTangents]);
   const outputs = computed.slice(0, point.resultCount);
-  const slopes = withZeros(computed.slice(point.resultCount), active, outputs);
-  return [unflatten(point.result, outputs), unflatten(point.result, slopes)] as [ReturnType<F>, ReturnType<F>];
+  const outputTangents = withZeros(computed.slice(point.resultCount), active, outputs);
+  return [unflatten(point.result, outputs), unflatten(point.result, outputTangents)] as [ReturnType<F>, ReturnType<F>];
 }
 
-/** `f(...primals)`, and a function from a cotangent of that result to an array of cotangents, one for each primal. */
+/**
+ * Reverse-mode differentiation. Returns `f(...primals)` and its pullback: a function that maps a cotangent of the
+ * result to an array of cotangents, one for each primal.
+ */
 export function vjp<F extends AnyFunction, Primals extends unknown[]>(
   f: F,
   ...primals: Primals
@@ -49,7 +54,7 @@ export function vjp<F extends AnyFunction, Primals extends unknown[]>(
 export interface GradOptions {
   /** The argument to differentiate with respect to, or a list of them. The default is the first. */
   readonly argnums?: number | readonly number[];
-  /** Says that the function gives `[value, aux]`, where `aux` is passed on without being differentiated. */
+  /** Set this if the function returns `[value, aux]`. `aux` is passed through without being differentiated. */
   readonly hasAux?: boolean;
 }
 
@@ -71,35 +76,38 @@ function checkScalarResult(caller: string, { graph, result }: TracedPoint): void
   );
 }
 
-/** A function from the arguments of `f` to its value, its auxiliary data and its gradient. */
-function differentiated(caller: string, f: AnyFunction, options: GradOptions | undefined) {
-  const { at, hasAux, select } = readGradOptions(caller, f, options);
+/** Returns a function that computes the value of `f`, its auxiliary data and its gradient. */
+function makeValueAndGrad(caller: string, f: AnyFunction, options: GradOptions | undefined) {
+  const { traceCall, hasAux, byArgnums } = readGradOptions(caller, f, options);
   return (args: readonly unknown[]) => {
-    const point = at(args);
+    const point = traceCall(args);
     checkScalarResult(caller, point);
     const { value, aux, pullback } = linearize(caller, point);
-    return { value, aux, hasAux, gradient: select(pullback(1)) };
+    return { value, aux, hasAux, gradient: byArgnums(pullback(1)) };
   };
 }
 
-/** The gradient of a function that gives a scalar. With `hasAux` it gives `[gradient, aux]`. */
+/**
+ * Returns a function that computes the gradient of `f`, which must return a scalar. With `hasAux`, that function
+ * returns `[gradient, aux]`.
+ */
 export function grad<F extends AnyFunction, const Options extends GradOptions = GradOptions>(
   f: F,
   options?: Options,
 ): Transformed<F, Options extends { hasAux: true } ? [Gradient<F, Options>, ReturnType<F>[1]] : Gradient<F, Options>> {
-  const run = differentiated("grad", f, options);
+  const run = makeValueAndGrad("grad", f, options);
   return wraps(f, (...args: unknown[]) => {
     const { gradient, aux, hasAux } = run(args);
     return hasAux ? [gradient, aux] : gradient;
   }) as never;
 }
 
-/** Like `grad`, but gives `[value, gradient]`; with `hasAux`, `[[value, aux], gradient]`. */
+/** Like `grad`, but the function returns `[value, gradient]`, or `[[value, aux], gradient]` with `hasAux`. */
 export function valueAndGrad<F extends AnyFunction, const Options extends GradOptions = GradOptions>(
   f: F,
   options?: Options,
 ): Transformed<F, [ReturnType<F>, Gradient<F, Options>]> {
-  const run = differentiated("valueAndGrad", f, options);
+  const run = makeValueAndGrad("valueAndGrad", f, options);
   return wraps(f, (...args: unknown[]) => {
     const { value, gradient, aux, hasAux } = run(args);
     return [hasAux ? [value, aux] : value, gradient];

@@ -13,15 +13,16 @@ import { splitInstance } from "../core/tree-classes.ts";
 import { checkTree } from "../core/trees.ts";
 
 /**
- * What a call's arguments look like, and their leaves in the order of `flatten`. Two calls may share a trace when their
- * tokens are equal. Comparing tokens one by one is the fast path of `jit`: no string is built for a repeated call.
+ * The cache key of a call of a jitted function: the structure, dtypes and shapes of its arguments as a flat list of
+ * tokens. It also collects the leaves, in the order of `flatten`. Two calls may share a trace when their tokens are
+ * equal. Comparing tokens one by one is the fast path of `jit`, since no string is built for a repeated call.
  */
 export class CallKey {
   readonly tokens: unknown[] = [];
   readonly inputs: (Tensor | number)[] = [];
-  /** Where the inputs of each argument begin. */
+  /** For each argument, the index of its first input. */
   readonly starts: number[] = [];
-  /** By input: where its shape begins among the tokens. A number has none. */
+  /** For each input, the index of the token at which its shape begins. A number has none. */
   readonly #shapeStarts: number[] = [];
   #nodes = 0;
 
@@ -61,7 +62,7 @@ export class CallKey {
       for (const key of keys) tokens.push(key);
       for (const key of keys) this.#add(node[key], isStatic, depth + 1);
     } else if (isTypedArray(node)) {
-      // Its contents can change, so its identity will not do.
+      // The contents of a typed array can change, so compare by value and not by identity.
       tokens.push("static array", node[Symbol.toStringTag], node.join());
     } else if (Object(node) === node) {
       this.#addInstance(node as object, isStatic, depth);
@@ -92,7 +93,7 @@ export class CallKey {
     return true;
   }
 
-  /** By token: the name of the size there, if `parameters`, which the inputs are passed to, have one. */
+  /** Returns, for each token, the named size that the traced `parameters` have in its place, if any. */
   sizeNames(parameters: readonly Value[]): (string | undefined)[] {
     const names = this.tokens.map((): string | undefined => undefined);
     for (const [input, start] of this.#shapeStarts.entries()) {
@@ -104,7 +105,10 @@ export class CallKey {
     return names;
   }
 
-  /** The values of `names`, if this key differs from `tokens` only in those sizes, and gives each name one value. */
+  /**
+   * Matches this key against `tokens`, letting the sizes in `names` differ. Returns the value of each named size, or
+   * undefined if anything else differs or one name would need two values.
+   */
   sizesAgainst(tokens: readonly unknown[], names: readonly (string | undefined)[]): Map<string, number> | undefined {
     if (tokens.length !== this.tokens.length) return undefined;
     const sizes = new Map<string, number>();
@@ -126,7 +130,10 @@ export class CallKey {
   }
 }
 
-/** A typed array as a tensor. A compiled call copies its inputs in before it returns, so then no copy is needed here. */
+/**
+ * Wraps a typed array as a tensor without copying it. That is safe because a compiled call copies its inputs in before
+ * it returns.
+ */
 function borrow(array: TypedArray): Tensor {
   if (currentTrace() || isRecording()) return toTensor("jit", array);
   const dtype = checkDType("jit", dtypeOfArray(array));

@@ -23,13 +23,13 @@ import { isStaticLeaf } from "./tracing.ts";
 export interface CheckGradsOptions {
   /** How many times to differentiate. The default is 2. */
   readonly order?: number;
-  /** Forward mode, reverse mode or, by default, both. Above the first order, every mixture of them is checked. */
+  /** The modes to check: forward, reverse or, by default, both. Above the first order, every combination is checked. */
   readonly modes?: readonly ("fwd" | "rev")[];
-  /** The step of the differences. The default is 1/512 in float32. */
+  /** The step of the finite differences. The default is 1/512 in float32. */
   readonly eps?: number;
-  /** The default is 0.002 in float32. */
+  /** The absolute tolerance. The default is 0.002 in float32. */
   readonly atol?: number;
-  /** The default is 0.002 in float32. */
+  /** The relative tolerance. The default is 0.002 in float32. */
   readonly rtol?: number;
 }
 
@@ -43,27 +43,28 @@ interface Subject {
 const MODES: readonly Mode[] = ["fwd", "rev"];
 const MODE_NAMES = { fwd: "forward", rev: "reverse" };
 
-// In float32, a step of 2⁻⁹ errs by about 10⁻⁶ of the third derivative, and through rounding by 10⁻⁴ of the value.
+// In float32, a step of 2⁻⁹ has a truncation error of about 10⁻⁶ of the third derivative, and a rounding error of 10⁻⁴
+// of the value.
 const DEFAULTS = {
   half: { eps: 2 ** -4, atol: 5e-2, rtol: 5e-2 },
   single: { eps: 2 ** -9, atol: 2e-3, rtol: 2e-3 },
   double: { eps: 2 ** -16, atol: 1e-5, rtol: 1e-5 },
 };
 
-/** The least precise argument decides. */
+/** Returns the default tolerances for the least precise argument. */
 function defaultsFor(point: readonly Tensor[]): Tolerances {
   if (point.some(({ dtype }) => isHalf(dtype))) return DEFAULTS.half;
   return point.every(({ dtype }) => dtype === "float64") ? DEFAULTS.double : DEFAULTS.single;
 }
 
-function checkNumber(option: string, value: unknown, wanted: string, accepts: (value: number) => boolean): void {
+function checkNumber(option: string, value: unknown, expected: string, accepts: (value: number) => boolean): void {
   if (Number.isFinite(value) && accepts(value as number)) return;
-  fail("invalid-option", `The option ${option} of checkGrads must be ${wanted}, but got ${describe(value)}.`);
+  fail("invalid-option", `The option ${option} of checkGrads must be ${expected}, but got ${describe(value)}.`);
 }
 
-function checkSettings(options: CheckGradsOptions | undefined, usual: Tolerances) {
+function checkSettings(options: CheckGradsOptions | undefined, defaults: Tolerances) {
   const given = checkOptions("checkGrads", options, ["order", "modes", "eps", "atol", "rtol"]);
-  const { order = 2, modes = MODES, eps = usual.eps, atol = usual.atol, rtol = usual.rtol } = given;
+  const { order = 2, modes = MODES, eps = defaults.eps, atol = defaults.atol, rtol = defaults.rtol } = given;
   checkNumber("order", order, "a positive whole number", (value) => Number.isInteger(value) && value > 0);
   checkNumber("eps", eps, "a positive number", (value) => value > 0);
   checkNumber("atol", atol, "a number that is not negative", (value) => value >= 0);
@@ -73,14 +74,14 @@ function checkSettings(options: CheckGradsOptions | undefined, usual: Tolerances
   return { order, modes, tolerances: { eps, atol, rtol } };
 }
 
-/** `name[i, j]` for the element of `x` at the position `stored` of its data. */
+/** Formats the element of a tensor at offset `stored` of its data as `name[i, j]`. */
 function elementName(name: string, { dtype, shape }: Tensor, stored: number): string {
   const offset = dtype === "complex64" ? stored >> 1 : stored;
   const index = shape.map((size, axis) => Math.floor(shape.slice(axis + 1).reduce((at, n) => at / n, offset)) % size);
   return index.length === 0 ? name : `${name}[${index.join(", ")}]`;
 }
 
-/** The derivative of `subject` along one fixed direction, as a function of the point. */
+/** Returns the derivative of `subject` along one fixed direction, as a function of the point. */
 function derivativeOf(subject: Subject, mode: Mode, point: readonly Tensor[], paths: readonly string[]): Subject {
   const { call } = subject;
   const name = `the ${MODE_NAMES[mode]} derivative of ${subject.name}`;
@@ -134,18 +135,19 @@ export function checkGrads(f: AnyFunction, args: readonly unknown[], options?: C
     const of = output
       ? elementName(resultName(output.position), output.tensor, output.element)
       : "a weighted sum of the results";
-    const [got, wanted] = [derivative, difference].map((value) => Number(value.toPrecision(5)));
+    const format = (value: number): number => Number(value.toPrecision(5));
     fail(
       "wrong-derivative",
       `The ${MODE_NAMES[mode]} derivative of ${name} is worst at ${elementName(paths[input], point[input], element)}: ` +
-        `for ${of} it is ${got}, but central differences give ${wanted}. ` +
+        `for ${of} it is ${format(derivative)}, but central differences give ${format(difference)}. ` +
         "Look for a wrong rule or a stopGradient; near a kink or a pole, move the point or lower eps.",
     );
   };
   let subjects: Subject[] = [{ name: f.name || "the function", call, resultName: (i) => outputPaths[i] }];
-  for (let done = 0; done < order; done++) {
-    if (done > 0)
+  for (let level = 1; level <= order; level++) {
+    if (level > 1) {
       subjects = subjects.flatMap((subject) => modes.map((mode) => derivativeOf(subject, mode, point, paths)));
+    }
     subjects.forEach(check);
   }
 }

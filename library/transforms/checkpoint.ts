@@ -9,7 +9,9 @@ import { flatten, refill } from "../core/trees.ts";
 import { type AnyFunction, callSynchronously, functionName } from "./functions.ts";
 import { wraps } from "./parameter-names.ts";
 
-/** `f`, except that reverse mode keeps only its inputs, and computes the rest again in the backward pass. */
+/**
+ * Wraps `f` so that reverse mode saves only its inputs, and recomputes its intermediate values in the backward pass.
+ */
 export function checkpoint<F extends AnyFunction>(
   f: F,
   options?: NoOptions,
@@ -22,7 +24,8 @@ export function checkpoint<F extends AnyFunction>(
     const leaves: unknown[] = [];
     let result: unknown = null;
     let structure: Structure = null;
-    // The arguments are captured like anything else that `f` uses, so those that are not tensors stay as they are.
+    // The arguments become captures, like anything else that `f` uses. Arguments that are not tensors are passed
+    // unchanged.
     const region = trace.record(() => {
       result = callSynchronously(f, args);
       structure = flatten(result, leaves);

@@ -10,17 +10,17 @@ import { type AnyFunction, functionName } from "./functions.ts";
 import { parameterNames } from "./parameter-names.ts";
 import { Spec, type TracedFunction, typeOfLeaf } from "./tracing.ts";
 
-/** What a compilation depends on: a few words for the target, and for each node of the arguments by its path. */
+/** What a compilation depended on: a short description of the target, and of each node of the arguments by its path. */
 type Facts = Map<string, string>;
 
 const TARGET = "the target";
 const ANY_NUMBER = "a number";
 const WHOLE = "a whole number";
 const FRACTION = "a fraction";
-const REMEMBERED = 64;
+const MAX_HISTORY = 64;
 const SHOWN_CHANGES = 4;
 
-function wordsFor(node: unknown, isStatic: boolean): string {
+function describeNode(node: unknown, isStatic: boolean): string {
   if (Array.isArray(node) || splitInstance(node)) return describe(node);
   if (isPlainObject(node)) return describeKeys(node);
   if (!isStatic && typeof node === "number") return ANY_NUMBER;
@@ -34,7 +34,7 @@ function wordsFor(node: unknown, isStatic: boolean): string {
 }
 
 function addFacts(facts: Facts, path: string, node: unknown, isStatic: boolean): void {
-  facts.set(path, wordsFor(node, isStatic));
+  facts.set(path, describeNode(node, isStatic));
   const meta = splitInstance(node)?.meta;
   if (!meta && !Array.isArray(node) && !isPlainObject(node)) return;
   for (const [key, child] of Object.entries(node as object)) {
@@ -42,18 +42,23 @@ function addFacts(facts: Facts, path: string, node: unknown, isStatic: boolean):
   }
 }
 
-/** Whether a number is whole counts only between two traces that both asked. */
-const agree = (...words: (string | undefined)[]): boolean =>
-  words[0] === words[1] || (words.includes(ANY_NUMBER) && (words.includes(WHOLE) || words.includes(FRACTION)));
+/** Compares two descriptions. Whether a number is whole matters only if both traces depended on it. */
+function sameFact(a: string | undefined, b: string | undefined): boolean {
+  const both = [a, b];
+  return a === b || (both.includes(ANY_NUMBER) && (both.includes(WHOLE) || both.includes(FRACTION)));
+}
 
-/** A part that only one side has goes unmentioned below an argument: the change of its parent says it. */
+/**
+ * Lists the facts that differ. A nested path that only one side has is left out, since the change to its parent covers
+ * it.
+ */
 const changesBetween = (before: Facts, after: Facts): string[] =>
   [...new Set([...before.keys(), ...after.keys()])]
-    .filter((path) => !agree(before.get(path), after.get(path)))
+    .filter((path) => !sameFact(before.get(path), after.get(path)))
     .filter((path) => !path.includes(".") || (before.has(path) && after.has(path)))
     .map((path) => `${path} changed from ${before.get(path) ?? "absent"} to ${after.get(path) ?? "absent"}`);
 
-/** Says when and why a jitted function is compiled, for `debug.logCompiles`. */
+/** Logs when and why a jitted function is compiled, for `debug.logCompiles`. */
 export class CompileLog {
   readonly #f: AnyFunction;
   readonly #targets = new WeakMap<TracedFunction, Set<Target>>();
@@ -64,13 +69,15 @@ export class CompileLog {
     this.#f = f;
   }
 
-  /** The cache has been emptied, for `reason`. */
+  /** Notes that the cache has been cleared, and why. */
   restart(reason: string): void {
     if (this.#earlier.length > 0) this.#firstReason = reason;
     this.#earlier = [];
   }
 
-  /** `traced` is about to run on `target`. The reason given is the difference from the most similar earlier compilation. */
+  /**
+   * Logs the first run of `traced` on `target`. The reason is its difference from the most similar earlier compilation.
+   */
   note(traced: TracedFunction, target: Target, args: readonly unknown[], isStatic: (position: number) => boolean) {
     const targets = this.#targets.get(traced) ?? new Set();
     if (targets.has(target)) return;
@@ -82,7 +89,7 @@ export class CompileLog {
       facts.set(traced.graph.parameters[position].name as string, whole ? WHOLE : FRACTION);
     }
     const [changes] = this.#earlier.map((before) => changesBetween(before, facts)).sort((a, b) => a.length - b.length);
-    this.#earlier = [facts, ...this.#earlier.slice(0, REMEMBERED - 1)];
+    this.#earlier = [facts, ...this.#earlier.slice(0, MAX_HISTORY - 1)];
 
     if (changes?.length > SHOWN_CHANGES) changes.push(`and ${changes.splice(SHOWN_CHANGES).length} more`);
     const reason = changes ? changes.join("; ") || "its cache was full and had dropped this case" : this.#firstReason;

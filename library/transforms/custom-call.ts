@@ -14,12 +14,13 @@ import { Trace } from "../core/trace.ts";
 import { flatten, refill, unflatten } from "../core/trees.ts";
 import { type AnyFunction, callSynchronously, flattenResult } from "./functions.ts";
 
-// A call of a function that has a custom derivative, whichever kind of rule it has.
+// Traces a call of a function that has a custom derivative. `customJvp`, `customVjp` and the library's own rules share
+// this.
 
-/** What a rule is given when it is traced. */
+/** What a rule receives when it is traced. */
 export interface RuleSite {
   readonly name: string;
-  /** The arguments, with `primals` for their tensors. */
+  /** The arguments, with their tensors replaced by `primals`. */
   readonly args: unknown[];
   readonly primals: readonly Tensor[];
   /** A tangent for each primal that holds floats. */
@@ -31,7 +32,7 @@ export interface RuleSite {
   readonly outputs: readonly TensorType[];
 }
 
-/** Gives the leaves of the result, and then the tangents of those that hold floats. */
+/** A JVP rule on flat tensors. It returns the leaves of the result, and then the tangents of those that hold floats. */
 export type Rule = (site: RuleSite) => Tensor[];
 
 interface TracedRule {
@@ -39,8 +40,8 @@ interface TracedRule {
   readonly captures: readonly Tensor[];
 }
 
-// A rule is traced along with its call, to find what it closes over. One that calls itself, or makes a new function
-// each time, would never end, so from this depth on a rule is traced only once it is needed.
+// A rule is traced along with its call, to find what it closes over. That would never end for a rule that calls itself
+// or creates a new custom function each time. So from this depth on, a rule is traced only when it is needed.
 const MAX_DEPTH = 2;
 
 /** The rules being traced, outermost first, each with what it is known to close over. */
@@ -48,11 +49,11 @@ const enclosing: { readonly rule: Rule; readonly closure: readonly Tensor[] }[] 
 
 const isStatic = (leaf: unknown): boolean => ["boolean", "string", "function"].includes(typeof leaf);
 
-/** A rule that is traced now. If that fails, it is an error only for whoever differentiates. */
+/** Traces a rule now. An error is deferred until the rule is used, since the call may never be differentiated. */
 function traceNow(trace: (closure: readonly Tensor[]) => TracedRule, closure: readonly Tensor[]) {
   try {
     const first = trace(closure);
-    // Calls within the rule must be handed all that it closes over, which is known only now.
+    // Custom calls inside the rule must receive all that it closes over, which is known only now. So trace it again.
     const traced = first.captures.length > closure.length ? trace(first.captures) : first;
     return { closure: traced.captures, rule: () => traced };
   } catch (error) {
@@ -63,7 +64,7 @@ function traceNow(trace: (closure: readonly Tensor[]) => TracedRule, closure: re
   }
 }
 
-/** A rule that is traced on first use, when it can reach nothing but `closure`. */
+/** Traces a rule on first use. By then, the only outer values that it can reach are those in `closure`. */
 function traceLater(name: string, trace: (closure: readonly Tensor[]) => TracedRule, closure: readonly Tensor[]) {
   let traced: TracedRule | undefined;
   const rule = (): TracedRule => {
@@ -75,7 +76,10 @@ function traceLater(name: string, trace: (closure: readonly Tensor[]) => TracedR
   return { closure, rule };
 }
 
-/** `f(...args)`, as one op that `rule` differentiates. A rule that is `closed` uses no outer value, so it can wait. */
+/**
+ * Records `f(...args)` as one op that `rule` differentiates. Set `closed` if the rule uses no outer value, so that
+ * tracing it can wait.
+ */
 export function customCall(
   name: string,
   f: AnyFunction,
@@ -128,10 +132,9 @@ export function customCall(
     }
   }
 
-  const traced =
-    !closed && enclosing.length < MAX_DEPTH && !enclosing.some((outer) => outer.rule === rule)
-      ? traceNow(traceRule, body.captures)
-      : traceLater(name, traceRule, [...new Set([...body.captures, ...enclosing.flatMap(({ closure }) => closure)])]);
+  const canTraceNow = !closed && enclosing.length < MAX_DEPTH && !enclosing.some((outer) => outer.rule === rule);
+  const reachable = (): Tensor[] => [...new Set([...body.captures, ...enclosing.flatMap(({ closure }) => closure)])];
+  const traced = canTraceNow ? traceNow(traceRule, body.captures) : traceLater(name, traceRule, reachable());
   const attributes = { name, arguments: actuals.length, rule: new Opaque<JvpRule>(traced.rule) };
   const inputs = [...actuals, ...traced.closure];
   return unflatten(result, currentContext().apply("custom_derivative", inputs, { attributes, regions: [region] }));

@@ -16,18 +16,18 @@ import { wraps } from "./parameter-names.ts";
 
 const nameOf = (f: AnyFunction): string => f.name || "the function";
 
-function checkPair(what: string, wanted: string, value: unknown): unknown[] {
+function checkPair(what: string, expected: string, value: unknown): unknown[] {
   if (Array.isArray(value) && value.length === 2) return value;
-  return fail("tree-mismatch", `${what} must give ${wanted}, but gave ${describe(value)}.`);
+  return fail("tree-mismatch", `${what} must give ${expected}, but gave ${describe(value)}.`);
 }
 
-/** The leaves of what a rule gives in place of the function's own result. */
+/** Checks the result that a rule returned against the function's own, and returns its leaves. */
 function resultLeaves(from: string, { result, outputs }: RuleSite, value: unknown): Tensor[] {
   const what = `The result from ${from}`;
   return leavesLike(result, value, what).map((leaf, i) => tensorLike(what, leaf, outputs[i]));
 }
 
-/** A rule from `[primals, tangents]` to `[result, tangent]`, in the form that `customCall` takes. */
+/** Adapts a user's rule, from `(primals, tangents)` to `[result, tangent]`, to the form that `customCall` takes. */
 export function forwardRule(rule: AnyFunction): Rule {
   return (site) => {
     const { name, args, primals, tangents, structure, positions } = site;
@@ -36,12 +36,15 @@ export function forwardRule(rule: AnyFunction): Rule {
     const given = callSynchronously(rule, [args, unflatten(structure, seeds)]);
     const [value, tangent] = checkPair(`The customJvp rule of ${name}`, "[result, tangent]", given);
     const outputs = resultLeaves(from, site, value);
-    const slopes = directions(`The tangent from ${from}`, site.result, tangent, site.outputs);
-    return [...outputs, ...slopes.filter((slope) => slope !== undefined)];
+    const outputTangents = directions(`The tangent from ${from}`, site.result, tangent, site.outputs);
+    return [...outputs, ...outputTangents.filter((output) => output !== undefined)];
   };
 }
 
-/** `f`, with `rule` for its derivative. The tangent that the rule gives must be linear in the tangents that it gets. */
+/**
+ * Wraps `f` with a custom forward-mode `rule`. The tangent that the rule returns must be linear in the tangents that it
+ * receives.
+ */
 export function customJvp<F extends AnyFunction>(
   f: F,
   rule: (primals: Parameters<F>, tangents: Parameters<F>) => readonly [result: unknown, tangent: unknown],
@@ -54,15 +57,15 @@ export function customJvp<F extends AnyFunction>(
   return wraps(f, (...args: unknown[]) => customCall(nameOf(f), f, differentiate, args)) as never;
 }
 
-/** The two halves of a reverse rule. */
+/** The forward and backward functions of a custom reverse-mode rule. */
 export interface VjpRules<F extends AnyFunction, Residuals> {
-  /** Gives the result of the function, and whatever `bwd` needs. */
+  /** Returns the result of the function, and the residuals: whatever `bwd` needs. */
   fwd(...args: Parameters<F>): readonly [result: unknown, residuals: Residuals];
-  /** Gives a cotangent for each argument. `null` stands for zeros. */
+  /** Returns a cotangent for each argument. `null` stands for zeros. */
   bwd(residuals: Residuals, cotangent: ReturnType<F>): readonly unknown[];
 }
 
-/** `structure` without the parts where `tree` has `null`. */
+/** Returns `structure` without the parts where `tree` has `null`. */
 function withoutNulls(structure: Structure, tree: unknown): Structure {
   if (tree === null) return null;
   if (typeof structure !== "object" || structure === null || typeof tree !== "object") return structure;
@@ -71,12 +74,12 @@ function withoutNulls(structure: Structure, tree: unknown): Structure {
   return Object.fromEntries(Object.entries(structure).map(([key, child]) => [key, withoutNulls(child, node[key])]));
 }
 
-/** From what `bwd` gave, a cotangent or none for each primal that holds floats. */
+/** Checks what `bwd` returned. Returns a cotangent, or undefined for zeros, for each primal that holds floats. */
 function argumentCotangents(site: RuleSite, given: unknown): (Tensor | undefined)[] {
   const { name, args, structure, positions, primals, tangents } = site;
   if (!Array.isArray(given) || given.length !== args.length) {
-    const wanted = `an array of ${args.length}, with a cotangent or null for each argument`;
-    fail("tree-mismatch", `The bwd of ${name} must give ${wanted}, but gave ${describe(given)}.`);
+    const expected = `an array of ${args.length}, with a cotangent or null for each argument`;
+    fail("tree-mismatch", `The bwd of ${name} must give ${expected}, but gave ${describe(given)}.`);
   }
   const what = `The cotangents from the bwd of ${name}`;
   const leaves = leavesLike(withoutNulls(structure, given), given, what);
@@ -86,22 +89,15 @@ function argumentCotangents(site: RuleSite, given: unknown): (Tensor | undefined
   });
 }
 
-/** `f`, with a reverse rule of its own. Forward mode cannot pass through it. */
-export function customVjp<F extends AnyFunction, Residuals>(
-  f: F,
-  rules: VjpRules<F, Residuals>,
-): Transformed<F, ReturnType<F>> {
-  checkFunction("customVjp", f);
-  const { fwd, bwd } = checkOptions("customVjp", rules, ["fwd", "bwd"]) as VjpRules<F, Residuals>;
-  checkFunction("The fwd of customVjp", fwd);
-  checkFunction("The bwd of customVjp", bwd);
-  const differentiate: Rule = (site) => {
+/**
+ * Expresses a reverse rule as a JVP rule. The output tangents come from a `custom_linear` op, which cannot be evaluated,
+ * only transposed. Its transpose is the traced `bwd`.
+ */
+function reverseRule(fwd: AnyFunction, bwd: AnyFunction): Rule {
+  return (site) => {
     const { name } = site;
-    const [value, residuals] = checkPair(
-      `The fwd of ${name}`,
-      "[result, residuals]",
-      callSynchronously(fwd, site.args),
-    );
+    const returned = callSynchronously(fwd, site.args);
+    const [value, residuals] = checkPair(`The fwd of ${name}`, "[result, residuals]", returned);
     const outputs = resultLeaves(`the fwd of ${name}`, site, value);
 
     // `bwd` closes over the residuals, so they may hold anything, and only the tensors that it uses are kept.
@@ -125,5 +121,17 @@ export function customVjp<F extends AnyFunction, Residuals>(
     const operands = [...trace.captures, ...site.tangents.filter((tangent) => tangent !== undefined)];
     return [...outputs, ...currentContext().apply("custom_linear", operands, { attributes })];
   };
+}
+
+/** Wraps `f` with a custom reverse-mode rule. The result cannot be differentiated in forward mode. */
+export function customVjp<F extends AnyFunction, Residuals>(
+  f: F,
+  rules: VjpRules<F, Residuals>,
+): Transformed<F, ReturnType<F>> {
+  checkFunction("customVjp", f);
+  const { fwd, bwd } = checkOptions("customVjp", rules, ["fwd", "bwd"]) as VjpRules<F, Residuals>;
+  checkFunction("The fwd of customVjp", fwd);
+  checkFunction("The bwd of customVjp", bwd);
+  const differentiate = reverseRule(fwd, bwd);
   return wraps(f, (...args: unknown[]) => customCall(nameOf(f), f, differentiate, args)) as never;
 }

@@ -6,11 +6,12 @@ import { copyOf, storedLength, type TypedArray } from "../../runtime/arrays.ts";
 import { type Tensor, tensorOf } from "../core/tensor.ts";
 import { jvp, vjp } from "./autodiff.ts";
 
-// Derivatives against central differences. The elements of an input move in a few groups, so that the cost does not grow
-// with their number; a group that disagrees is halved until one element is left. The parts of a complex number count as two.
+// Compares derivatives with central differences, for `checkGrads`. The elements of an input are perturbed in a few
+// groups, so that the cost does not grow with their number. A group that disagrees is bisected until one element is
+// left. The real and imaginary parts of a complex number count as two elements.
 
 const GROUPS = 8;
-/** How far rounding may have moved a result, relative to its size. */
+/** Returns the relative rounding error of a tensor's dtype. */
 const roundingOf = ({ dtype }: Tensor): number =>
   2 ** -(({ float16: 10, bfloat16: 7, float64: 52 } as Partial<Record<DType, number>>)[dtype] ?? 23);
 
@@ -25,7 +26,7 @@ export interface Tolerances {
 
 interface Comparison {
   readonly mode: Mode;
-  /** The element of the results that is compared. Reverse mode has only their weighted sum. */
+  /** The element of the results that is compared. Reverse mode compares only their weighted sum. */
   readonly output?: { readonly position: number; readonly tensor: Tensor; readonly element: number };
   readonly derivative: number;
   readonly difference: number;
@@ -38,36 +39,41 @@ interface Probe extends Comparison {
   readonly group: readonly number[];
 }
 
-/** Between a half and 1 in size, of either sign, and with no pattern that errors could cancel in. */
+/**
+ * Returns a pseudo-random weight of either sign and a magnitude from 0.5 to 1, so that errors are unlikely to cancel.
+ */
 function weight(i: number, salt: number): number {
   const mixed = Math.imul(Math.imul(i + 7919 * salt, 0x9e3779b1) ^ (i >>> 2), 0x85ebca6b) >>> 8;
   return (mixed & 0x1000 ? -1 : 1) * (1 - mixed / 2 ** 25);
 }
 
 const lengthOf = ({ dtype, shape }: Tensor): number => storedLength(dtype, shape);
-const heldBy = ({ dtype }: Tensor, values: ArrayLike<number>): TypedArray => rounded(dtype, copyOf(dtype, values));
-const like = (x: Tensor, values: ArrayLike<number>): Tensor =>
-  tensorOf({ dtype: x.dtype, shape: x.shape, data: heldBy(x, values) });
+const roundedTo = ({ dtype }: Tensor, values: ArrayLike<number>): TypedArray => rounded(dtype, copyOf(dtype, values));
+const withValues = (x: Tensor, values: ArrayLike<number>): Tensor =>
+  tensorOf({ dtype: x.dtype, shape: x.shape, data: roundedTo(x, values) });
 
-/** A cotangent `c` weighs a change `d` by `Re(c·d)`, in which the imaginary parts count against the real. */
+/** A cotangent `c` weights a change `d` by `Re(c·d)`, so the imaginary parts get a minus sign. */
 const weightsOf = (cotangent: Tensor): TypedArray =>
   cotangent.data().map((value, i) => (cotangent.dtype === "complex64" && i % 2 ? -value : value));
 
-/** A fixed direction in the space of `x`. */
+/** Returns a fixed pseudo-random direction with the type of `x`. */
 export const weightsLike = (x: Tensor, salt: number): Tensor =>
-  like(
+  withValues(
     x,
     Array.from({ length: lengthOf(x) }, (_, i) => weight(i, salt)),
   );
 
 const worse = <T extends Comparison>(a: T | undefined, b: T): T => (a && a.excess >= b.excess ? a : b);
 
-/** Moves a `group` of the elements of `x` a step each way. `tangent` is the direction that rounding leaves of that. */
+/**
+ * Perturbs a `group` of the elements of `x` by one step in each direction. `tangent` is the actual direction after
+ * rounding.
+ */
 function stepAround(x: Tensor, group: readonly number[], eps: number) {
   const [above, below] = [eps, -eps].map((step) => {
     const values = x.data();
     for (const [i, at] of group.entries()) values[at] += step * weight(i, 0);
-    return heldBy(x, values);
+    return roundedTo(x, values);
   });
   const tangent = new Float64Array(lengthOf(x));
   for (const at of group) {
@@ -80,64 +86,98 @@ function stepAround(x: Tensor, group: readonly number[], eps: number) {
   }
   const span = above[group[0]] - below[group[0]];
   for (const at of group) tangent[at] = (above[at] - below[at]) / span;
-  return { ends: [like(x, above), like(x, below)], tangent, span };
+  return { ends: [withValues(x, above), withValues(x, below)], tangent, span };
 }
 
-/** The element of `point` at which a derivative of `f` is furthest from its central difference, if that is too far. */
-export function worstDisagreement(
-  f: FlatFunction,
-  point: readonly Tensor[],
-  modes: readonly Mode[],
-  { eps, atol, rtol }: Tolerances,
-): (Probe & { element: number }) | undefined {
-  const results = f(...point);
-  const cotangents = results.map(weightsLike);
-  const weights = cotangents.map(weightsOf);
-  const gradients = modes.includes("rev") ? vjp(f, ...point)[1](cotangents).map(weightsOf) : undefined;
-  const still = point.map((x) => like(x, new Float32Array(lengthOf(x))));
+/** Deals `items` into at most `count` groups, round-robin. */
+const splitIntoGroups = (items: readonly number[], count: number): number[][] =>
+  range(0, Math.min(count, items.length)).map((group) => items.filter((_, i) => i % count === group));
 
-  const compare = (mode: Mode, derivative: number, difference: number, noise: number): Comparison => {
-    const error = Math.abs(derivative - difference);
-    const excess = error === 0 ? 0 : error / (atol + rtol * Math.abs(difference) + noise);
-    return { mode, derivative, difference, excess: Number.isNaN(excess) ? Infinity : excess };
-  };
+const worstOf = (probes: readonly Probe[]): Probe | undefined => probes.reduce<Probe | undefined>(worse, undefined);
 
-  function probe(input: number, group: readonly number[]): Probe {
-    const { ends, tangent, span } = stepAround(point[input], group, eps);
-    const [above, below] = ends.map((end) => f(...point.with(input, end)).map((result) => result.data()));
-    const slopes = modes.includes("fwd") ? jvp(f, point, still.with(input, like(point[input], tangent)))[1] : undefined;
-    let worst: Comparison = { mode: modes[0], derivative: 0, difference: 0, excess: 0 };
+/** Compares the derivatives of one function at one point with central differences. */
+class DerivativeChecker {
+  readonly #f: FlatFunction;
+  readonly #point: readonly Tensor[];
+  readonly #modes: readonly Mode[];
+  readonly #tolerances: Tolerances;
+  readonly #results: readonly Tensor[];
+  /** Reverse mode differentiates the sum of the results with these weights. */
+  readonly #weights: readonly TypedArray[];
+  readonly #gradients: readonly TypedArray[] | undefined;
+  readonly #zeroTangents: readonly Tensor[];
+
+  constructor(f: FlatFunction, point: readonly Tensor[], modes: readonly Mode[], tolerances: Tolerances) {
+    this.#f = f;
+    this.#point = point;
+    this.#modes = modes;
+    this.#tolerances = tolerances;
+    this.#results = f(...point);
+    const cotangents = this.#results.map(weightsLike);
+    this.#weights = cotangents.map(weightsOf);
+    this.#gradients = modes.includes("rev") ? vjp(f, ...point)[1](cotangents).map(weightsOf) : undefined;
+    this.#zeroTangents = point.map((x) => withValues(x, new Float32Array(lengthOf(x))));
+  }
+
+  /** Perturbs a `group` of the elements of one input, and returns the worst comparison. */
+  probe(input: number, group: readonly number[]): Probe {
+    const x = this.#point[input];
+    const { ends, tangent, span } = stepAround(x, group, this.#tolerances.eps);
+    const [above, below] = ends.map((end) => this.#f(...this.#point.with(input, end)).map((result) => result.data()));
+    const outputTangents = this.#modes.includes("fwd")
+      ? jvp(this.#f, this.#point, this.#zeroTangents.with(input, withValues(x, tangent)))[1]
+      : undefined;
+    let worst: Comparison = { mode: this.#modes[0], derivative: 0, difference: 0, excess: 0 };
     let sum = 0;
     let variance = 0;
-    for (const [position, tensor] of results.entries()) {
-      const slope = slopes?.[position].data();
+    for (const [position, tensor] of this.#results.entries()) {
+      const derivatives = outputTangents?.[position].data();
       for (const [element, high] of above[position].entries()) {
         const low = below[position][element];
         // A result that stays infinite, as a masked logit does, has not moved.
         const difference = high === low ? 0 : (high - low) / span;
         const noise = Number.isFinite(high + low) ? (roundingOf(tensor) * (Math.abs(high) + Math.abs(low))) / span : 0;
-        sum += weights[position][element] * difference;
+        sum += this.#weights[position][element] * difference;
         variance += noise ** 2;
-        const forward = slope && compare("fwd", slope[element], difference, noise);
+        const forward = derivatives && this.#compare("fwd", derivatives[element], difference, noise);
         if (forward && forward.excess > worst.excess) worst = { ...forward, output: { position, tensor, element } };
       }
     }
-    if (gradients) {
-      const along = group.reduce((total, at) => total + gradients[input][at] * tangent[at], 0);
-      worst = worse(worst, compare("rev", along, sum, Math.sqrt(variance)));
+    const gradient = this.#gradients?.[input];
+    if (gradient) {
+      const derivative = group.reduce((total, at) => total + gradient[at] * tangent[at], 0);
+      worst = worse(worst, this.#compare("rev", derivative, sum, Math.sqrt(variance)));
     }
     return { ...worst, input, group };
   }
 
-  const deal = (items: readonly number[], hands: number): number[][] =>
-    range(0, Math.min(hands, items.length)).map((hand) => items.filter((_, i) => i % hands === hand));
-  const worstOf = (probes: readonly Probe[]): Probe | undefined => probes.reduce<Probe | undefined>(worse, undefined);
-  const narrowed = (found: Probe): Probe =>
-    found.group.length === 1
-      ? found
-      : narrowed(worstOf(deal(found.group, 2).map((half) => probe(found.input, half))) as Probe);
+  /** Halves the group of a failed probe, keeping the worse half, until one element is left. */
+  bisect(failed: Probe): Probe {
+    if (failed.group.length === 1) return failed;
+    const halves = splitIntoGroups(failed.group, 2).map((half) => this.probe(failed.input, half));
+    return this.bisect(worstOf(halves) as Probe);
+  }
 
-  const probes = point.flatMap((x, input) => deal(range(0, lengthOf(x)), GROUPS).map((group) => probe(input, group)));
-  const worst = worstOf(probes.filter(({ excess }) => excess > 1).map(narrowed));
+  #compare(mode: Mode, derivative: number, difference: number, noise: number): Comparison {
+    const { atol, rtol } = this.#tolerances;
+    const error = Math.abs(derivative - difference);
+    const excess = error === 0 ? 0 : error / (atol + rtol * Math.abs(difference) + noise);
+    return { mode, derivative, difference, excess: Number.isNaN(excess) ? Infinity : excess };
+  }
+}
+
+/** Finds the element of `point` where a derivative of `f` is furthest out of tolerance. Returns undefined if all agree. */
+export function worstDisagreement(
+  f: FlatFunction,
+  point: readonly Tensor[],
+  modes: readonly Mode[],
+  tolerances: Tolerances,
+): (Probe & { element: number }) | undefined {
+  const checker = new DerivativeChecker(f, point, modes, tolerances);
+  const probes = point.flatMap((x, input) =>
+    splitIntoGroups(range(0, lengthOf(x)), GROUPS).map((group) => checker.probe(input, group)),
+  );
+  const failed = probes.filter(({ excess }) => excess > 1);
+  const worst = worstOf(failed.map((probe) => checker.bisect(probe)));
   return worst && { ...worst, element: worst.group[0] };
 }

@@ -8,9 +8,12 @@ import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { leavesLike } from "../core/trees.ts";
 import { filled } from "../primitives/pointwise.ts";
 
-// Tangents and cotangents, as users give them.
+// Checks the tangents and cotangents that users pass, and converts them to tensors.
 
-/** `leaf` as a tensor of `type`, which it must already be if it has a type of its own. `name` says what holds it. */
+/**
+ * Converts `leaf` to a tensor of the given type. A leaf that is already a tensor must have that type. `name` is for
+ * errors.
+ */
 export function tensorLike(name: string, leaf: unknown, { dtype, shape }: TensorType): Tensor {
   const isTyped = leaf instanceof Tensor && !tracedNumber(leaf);
   const tensor = toTensor(name, leaf as TensorLike, isTyped ? undefined : dtype);
@@ -21,7 +24,9 @@ export function tensorLike(name: string, leaf: unknown, { dtype, shape }: Tensor
 
 export const zerosOf = ({ dtype, shape }: TensorType): Tensor => filled(shape, 0, dtype);
 
-/** The leaves of a tangent or cotangent `tree`, which must match `types`. Those of integer values are not looked at. */
+/**
+ * Returns the leaves of a tangent or cotangent `tree`, which must match `types`. Those of integer values are ignored.
+ */
 export function directions(
   name: string,
   structure: Structure,

@@ -6,9 +6,9 @@ import { KERNEL_THRESHOLD } from "../execution/eager.ts";
 import { jit } from "./jit.ts";
 
 /**
- * `body`, which a large eager call runs as one compiled program. Op by op, it would compile a kernel for each and store
- * every intermediate result. `work` is about how many elements it computes. Each new value of `settings`, which are
- * plain data, compiles it again.
+ * Wraps `body` so that a large eager call runs under `jit`. Op by op, it would compile a kernel for each op and store
+ * every intermediate result. `work` is about how many elements the call computes. `settings` are plain data, and each
+ * new value recompiles.
  */
 export function fused<Operands extends Record<string, Tensor | undefined>, Settings, Result>(
   body: (operands: Operands, settings: Settings) => Result,

@@ -9,7 +9,7 @@ import { cast, toTensor } from "../core/operands.ts";
 import { replay } from "../core/replay.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { flatten, unflatten } from "../core/trees.ts";
-import { moveAxis } from "../primitives/views.ts";
+import { iota, moveAxis } from "../primitives/views.ts";
 import type { Mapped } from "../tree.ts";
 import type { Gradient, GradOptions } from "./autodiff.ts";
 import { zerosOf } from "./directions.ts";
@@ -19,20 +19,25 @@ import { linearize, readGradOptions, type TracedPoint } from "./linearize.ts";
 import { wraps } from "./parameter-names.ts";
 import { vmap } from "./vmap.ts";
 
-/** One tensor for each leaf of the result, and within that for each leaf of the primals; and the auxiliary data. */
-type Blocks = (point: TracedPoint) => { blocks: Tensor[][]; aux: unknown };
+/** Computes the blocks of a Jacobian, where `blocks[i][j]` is the derivative of result leaf `i` by primal leaf `j`. */
+type JacobianBlocks = (point: TracedPoint) => { blocks: Tensor[][]; aux: unknown };
 
-/** The unit vectors of the space that tensors of `types` span together, as a batch for each. */
+/**
+ * Builds the standard basis of the space that tensors of `types` span together. `vectors[i]` is tensor `i`'s part of
+ * every basis vector, stacked along axis 0.
+ */
 function standardBasis(caller: string, types: readonly TensorType[]) {
   const starts: Dim[] = [0];
   for (const [i, type] of types.entries()) starts.push(addDims(starts[i], sizeOf(type)));
   const size = starts[types.length];
   const vectors = types.map((type, i) => {
-    const [row, column] = [0, 1].map((axis) => apply("iota", [], { shape: [size, sizeOf(type)], axis }));
+    const shape = [size, sizeOf(type)];
+    const row = iota(shape, 0);
+    const column = iota(shape, 1);
     const ones = apply("eq", [row, apply("add", [column, toTensor(caller, starts[i], "int32")])]);
     return reshape(cast(ones, type.dtype), [size, ...type.shape]);
   });
-  /** The entries of `batch` that come from the unit vectors of tensor `i`. */
+  /** Slices out the entries of `batch` that belong to the basis vectors of tensor `i`. */
   const part = (batch: Tensor, i: number): Tensor => {
     const { shape } = batch.type;
     const start = shape.map((_, axis) => (axis === 0 ? starts[i] : 0));
@@ -48,14 +53,15 @@ const primalTypes = ({ inputs, primalCount }: TracedPoint): TensorType[] =>
 const resultTypes = ({ graph, resultCount }: TracedPoint): TensorType[] =>
   graph.results.slice(0, resultCount).map(({ type }) => type);
 
-const byColumns: Blocks = (point) => {
+/** Forward mode: one JVP for each element of the primals, batched. */
+const byColumns: JacobianBlocks = (point) => {
   const primals = primalTypes(point);
   const { size, vectors, part } = standardBasis("jacfwd", primals);
   const { graph, active } = jvpGraph(point.graph, point.active);
   const inputCount = point.inputs.length;
   const outputCount = point.graph.results.length;
-  const from = (first: number, values: readonly unknown[]): boolean[] => values.map((_, i) => i >= first);
-  const batch = batchGraph(graph, from(inputCount, graph.parameters), size, from(outputCount, graph.results));
+  const maskFrom = (first: number, values: readonly unknown[]): boolean[] => values.map((_, i) => i >= first);
+  const batch = batchGraph(graph, maskFrom(inputCount, graph.parameters), size, maskFrom(outputCount, graph.results));
   const computed = replay(batch.graph, [...point.inputs, ...vectors]);
   let next = outputCount;
   const blocks = resultTypes(point).map(({ dtype, shape }, i) => {
@@ -68,7 +74,8 @@ const byColumns: Blocks = (point) => {
   return { blocks, aux: point.aux(computed) };
 };
 
-const byRows: Blocks = (point) => {
+/** Reverse mode: one VJP for each element of the results, batched. */
+const byRows: JacobianBlocks = (point) => {
   const results = resultTypes(point);
   const integer = results.find(({ dtype }) => !isFloat(dtype));
   if (integer) {
@@ -88,26 +95,34 @@ const byRows: Blocks = (point) => {
   return { blocks, aux };
 };
 
-function jacobian(caller: string, blocksAt: Blocks, f: AnyFunction, options: GradOptions | undefined): AnyFunction {
-  const { at, hasAux, select } = readGradOptions(caller, f, options);
+function jacobian(
+  caller: string,
+  blocksAt: JacobianBlocks,
+  f: AnyFunction,
+  options: GradOptions | undefined,
+): AnyFunction {
+  const { traceCall, hasAux, byArgnums } = readGradOptions(caller, f, options);
   return wraps(f, (...args: unknown[]) => {
-    const point = at(args);
+    const point = traceCall(args);
     const { blocks, aux } = blocksAt(point);
     const tree = unflatten(
       point.result,
-      blocks.map((row) => select(unflatten(point.primals, row) as unknown[])),
+      blocks.map((row) => byArgnums(unflatten(point.primals, row) as unknown[])),
     );
     return hasAux ? [tree, aux] : tree;
   });
 }
 
-/** A function like `F` that gives the tree of its result, with `Leaf` at each leaf. */
+/** A function with the parameters of `F`, whose result has the tree of `F`'s result with `Leaf` at each leaf. */
 type Derived<F extends AnyFunction, Options, Leaf> = Transformed<
   F,
   Options extends { hasAux: true } ? [Mapped<ReturnType<F>[0], Leaf>, ReturnType<F>[1]] : Mapped<ReturnType<F>, Leaf>
 >;
 
-/** The Jacobian by forward mode, for few inputs: the tree of the result, with the tree of the argument at each leaf. */
+/**
+ * Returns a function that computes the Jacobian of `f` in forward mode, which suits few inputs. The Jacobian has the
+ * tree of the result, with the tree of the argument at each leaf.
+ */
 export function jacfwd<F extends AnyFunction, const Options extends GradOptions = GradOptions>(
   f: F,
   options?: Options,
@@ -115,7 +130,10 @@ export function jacfwd<F extends AnyFunction, const Options extends GradOptions 
   return jacobian("jacfwd", byColumns, f, options) as never;
 }
 
-/** The Jacobian by reverse mode, for few outputs: the tree of the result, with the tree of the argument at each leaf. */
+/**
+ * Returns a function that computes the Jacobian of `f` in reverse mode, which suits few outputs. The Jacobian has the
+ * tree of the result, with the tree of the argument at each leaf.
+ */
 export function jacrev<F extends AnyFunction, const Options extends GradOptions = GradOptions>(
   f: F,
   options?: Options,
@@ -123,7 +141,7 @@ export function jacrev<F extends AnyFunction, const Options extends GradOptions 
   return jacobian("jacrev", byRows, f, options) as never;
 }
 
-/** The second derivatives, as `jacfwd(jacrev(f))`. */
+/** Returns a function that computes the second derivatives of `f`, as `jacfwd(jacrev(f))`. */
 export function hessian<F extends AnyFunction, const Options extends GradOptions = GradOptions>(
   f: F,
   options?: Options,

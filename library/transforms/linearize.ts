@@ -14,24 +14,25 @@ import type { GradOptions } from "./autodiff.ts";
 import { directions, zerosOf } from "./directions.ts";
 import { type AnyFunction, callSynchronously, checkArgnums, functionName } from "./functions.ts";
 
-// What `jvp`, `vjp`, `grad` and the Jacobians share.
+// Tracing and linearization, shared by `jvp`, `vjp`, `grad` and the Jacobians.
 
 /** A function traced at a point, ready to be differentiated there. */
 export interface TracedPoint {
   readonly graph: Graph;
-  /** The leaves of the primals, and then what the function captured. */
+  /** The leaves of the primals, followed by the tensors that the function captured. */
   readonly inputs: readonly Tensor[];
+  /** For each input, whether it is differentiated. */
   readonly active: readonly boolean[];
   readonly primals: Structure;
   readonly primalCount: number;
   readonly result: Structure;
   /** How many results of the graph are leaves of `result`. The rest belong to the auxiliary data. */
   readonly resultCount: number;
-  /** The auxiliary data, given the results of the graph. */
+  /** Rebuilds the auxiliary data from the results of the graph. */
   aux(outputs: readonly Tensor[]): unknown;
 }
 
-/** `f` gives its result and its auxiliary data, in which anything but tensors passes through untouched. */
+/** Traces `f` at `primals`. `f` returns its result and its auxiliary data, in which only tensors are traced. */
 export function traceAt(
   caller: string,
   name: string,
@@ -51,7 +52,9 @@ export function traceAt(
   const graph = trace.record(() => {
     const standIns = actuals.map((actual) => trace.parameterFor(actual));
     const [value, aux] = f(refill(primals, structure, standIns) as unknown[]);
-    [result, auxStructure, auxTree] = [flatten(value, outputs), flatten(aux, extras), aux];
+    result = flatten(value, outputs);
+    auxStructure = flatten(aux, extras);
+    auxTree = aux;
     const results = outputs.map((output) => toTensor(`The result of ${name}`, output as TensorLike));
     return { results: [...results, ...extras.filter(isTraced)] };
   });
@@ -75,17 +78,17 @@ export function traceAt(
   };
 }
 
-/** One of `values` where `present` says so, and zeros elsewhere. */
+/** Places `values` where `present` is true, and zeros with the types of `like` elsewhere. */
 export function withZeros(values: readonly Tensor[], present: readonly boolean[], like: readonly Tensor[]): Tensor[] {
   const placed = merged(present, values);
   return like.map(({ type }, i) => placed[i] ?? zerosOf(type));
 }
 
-/** Runs a traced function forwards, and gives what takes a cotangent of its result back to its primals. */
+/** Runs the forward pass of a traced function. Returns its value and its pullback, which runs the backward pass. */
 export function linearize(caller: string, point: TracedPoint) {
   const { graph, inputs, active, resultCount } = point;
-  const wanted = graph.results.map((_, i) => i < resultCount);
-  const { forward, backward, seeded } = vjpGraphs(graph, active, wanted);
+  const isDifferentiated = graph.results.map((_, i) => i < resultCount);
+  const { forward, backward, seeded } = vjpGraphs(graph, active, isDifferentiated);
   const computed = replay(forward, inputs);
   const residuals = computed.slice(graph.results.length);
   const outputs = computed.slice(0, resultCount);
@@ -98,13 +101,16 @@ export function linearize(caller: string, point: TracedPoint) {
   return { value: unflatten(point.result, outputs), aux: point.aux(computed), pullback };
 }
 
-/** Reads the options of `grad` and its kin. `at` traces a call; `select` shapes what is found for its primals. */
+/**
+ * Reads the options of `grad` and the Jacobians. `traceCall` traces one call of `f`. `byArgnums` takes one derivative
+ * for each primal, and unwraps the list if `argnums` is a single number.
+ */
 export function readGradOptions(caller: string, f: AnyFunction, options: GradOptions | undefined) {
   checkFunction(caller, f);
   const { argnums = 0, hasAux = false } = checkOptions(caller, options, ["argnums", "hasAux"]);
   checkFlag(caller, "hasAux", hasAux);
   const requested = checkArgnums(caller, "argnums", argnums);
-  const at = (args: readonly unknown[]): TracedPoint => {
+  const traceCall = (args: readonly unknown[]): TracedPoint => {
     const positions = requested.map((position) => (position < 0 ? position + args.length : position));
     if (positions.some((position, i) => position < 0 || position >= args.length || positions.indexOf(position) < i)) {
       fail(
@@ -129,5 +135,6 @@ export function readGradOptions(caller: string, f: AnyFunction, options: GradOpt
     }
     return point;
   };
-  return { at, hasAux, select: (found: unknown[]): unknown => (Array.isArray(argnums) ? found : found[0]) };
+  const byArgnums = (derivatives: unknown[]): unknown => (Array.isArray(argnums) ? derivatives : derivatives[0]);
+  return { traceCall, hasAux, byArgnums };
 }

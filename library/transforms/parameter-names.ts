@@ -6,19 +6,24 @@ import type { AnyFunction } from "./functions.ts";
 /** The user's function behind each transformed one, such as `f` behind `jit(grad(f))`. */
 const wrapped = new WeakMap<AnyFunction, AnyFunction>();
 
-/** Gives `wrapper` the name of `f`, and its parameters' names. */
+/** Gives `wrapper` the name and the parameter names of `f`, like Python's `functools.wraps`. */
 export function wraps<F extends AnyFunction>(f: AnyFunction, wrapper: F): F {
   wrapped.set(wrapper, wrapped.get(f) ?? f);
   return Object.defineProperty(wrapper, "name", { value: f.name });
 }
 
-/** `list` with a `?` for each pair of braces or brackets, so that its only commas are those between parameters. */
+/**
+ * Replaces each destructuring pattern in `list` with `?`, so that the only commas left are those between parameters.
+ */
 function withoutPatterns(list: string): string {
   const reduced = list.replace(/\{[^{}]*\}|\[[^[\]]*\]/g, "?");
   return reduced === list ? list : withoutPatterns(reduced);
 }
 
-/** Names for the first `count` parameters of `f`: those in its source where they are plain, else `arg0` and so on. */
+/**
+ * Returns names for the first `count` parameters of `f`. A parameter that is not a plain identifier gets `arg0`, `arg1`
+ * and so on.
+ */
 export function parameterNames(f: AnyFunction, count: number): string[] {
   const source = Function.prototype.toString.call(wrapped.get(f) ?? f).replace(/\/\*.*?\*\/|\/\/[^\n]*/gs, "");
   const [, lone, list = ""] = /^\s*(?:([\w$]+)\s*=>|[^(]*\(([^()]*)\))/.exec(source) ?? [];

@@ -17,7 +17,7 @@ import { COMPOSITE_NAMES } from "../primitives/composite.ts";
 import { tensorLike } from "./directions.ts";
 import { callSynchronously } from "./functions.ts";
 
-/** Gives a cotangent, or `null` for zeros, for each input of an op. An unused result has `null` for its cotangent. */
+/** Returns a cotangent, or `null` for zeros, for each input of an op. The cotangent of an unused result is `null`. */
 export type GradientRule = (
   inputs: Tensor[],
   outputs: Tensor[],
@@ -53,15 +53,16 @@ function tracePullback(name: string, rule: GradientRule, site: GradientSite, see
   const cotangents = site.outputs.map((type) =>
     isInexact(type.dtype) && seeded[next++] ? trace.parameter(type) : null,
   );
-  const [inputs, outputs] = [site.inputs, site.outputs].map((types) => types.map((type) => trace.parameter(type)));
+  const inputs = site.inputs.map((type) => trace.parameter(type));
+  const outputs = site.outputs.map((type) => trace.parameter(type));
   const what = `The gradient registered for "${name}"`;
   let parts: (Tensor | undefined)[] = [];
   const graph = trace.record(() => {
     // The rule gets a copy of the attributes, so that it cannot change the op.
     const given = callSynchronously(rule, [inputs, outputs, cotangents, mapDims(site.attributes, (dim) => dim)]);
     if (!Array.isArray(given) || given.length !== site.inputs.length) {
-      const wanted = `an array of ${site.inputs.length}, with a cotangent or null for each input`;
-      fail("tree-mismatch", `${what} must give ${wanted}, but gave ${describe(given)}.`);
+      const expected = `an array of ${site.inputs.length}, with a cotangent or null for each input`;
+      fail("tree-mismatch", `${what} must give ${expected}, but gave ${describe(given)}.`);
     }
     parts = site.inputs.flatMap((type, i) => {
       if (!site.active[i]) return [];
@@ -75,7 +76,7 @@ function tracePullback(name: string, rule: GradientRule, site: GradientSite, see
   return { graph, takes: seeded, gives: parts.map(Boolean) };
 }
 
-/** Replaces the reverse rule of the composite or primitive `name`. `null` puts the built-in rule back. */
+/** Replaces the reverse-mode rule of the composite or primitive `name`. Passing `null` restores the built-in rule. */
 export function registerGradient(name: string, rule: GradientRule | null): void {
   checkName(name);
   if (rule === null) {

@@ -8,7 +8,8 @@ import type { TapeEntry } from "../core/recording.ts";
 import { replay } from "../core/replay.ts";
 import type { Tensor } from "../core/tensor.ts";
 
-// The backward pass of a tape. Each step is differentiated as a graph of its own, so the rules are those of `grad`.
+// The backward pass of a tape. Each recorded step is differentiated as a graph of its own, with the same rules as
+// `grad`.
 
 type Cotangent = Tensor | undefined;
 
@@ -19,7 +20,10 @@ function graphOf({ action, inputs }: TapeEntry): Graph {
   return builder.finalize(builder.addOperation(action.kind, parameters, action));
 }
 
-/** Runs `forward`, which was made from the `graph` of a step. The op of the step itself is not run again. */
+/**
+ * Computes the residuals of a step by running `forward`, the forward half of its VJP. The step's own op is not run
+ * again: its recorded outputs are reused.
+ */
 function residualsOf(
   { action, inputs, outputs }: TapeEntry,
   graph: Graph,
@@ -37,7 +41,7 @@ function residualsOf(
   });
 }
 
-/** The cotangents of the `active` inputs of `step`, given those of its outputs. */
+/** Returns the cotangents of the `active` inputs of `step`, given those of its outputs. */
 function pullBack(step: TapeEntry, active: Mask, cotangents: readonly Cotangent[]): Cotangent[] {
   const graph = graphOf(step);
   const { forward, backward, seeded, reached } = vjpGraphs(graph, active, cotangents.map(Boolean));
@@ -51,28 +55,31 @@ function pullBack(step: TapeEntry, active: Mask, cotangents: readonly Cotangent[
   return active.map((isActive) => (isActive && reached[position++] ? parts[next++] : undefined));
 }
 
-/** The steps that `targets` were made by, in the order that they ran. */
-function stepsBehind(targets: readonly Tensor[], makers: WeakMap<Tensor, TapeEntry | null>): TapeEntry[] {
-  const steps = new Set(targets.flatMap((target) => makers.get(target) ?? []));
+/** Returns the steps that `targets` depend on, in the order that they ran. */
+function stepsBehind(targets: readonly Tensor[], producers: WeakMap<Tensor, TapeEntry | null>): TapeEntry[] {
+  const steps = new Set(targets.flatMap((target) => producers.get(target) ?? []));
   for (const { inputs, followed } of steps) {
     for (const [i, input] of inputs.entries()) {
-      const maker = followed[i] && makers.get(input as Tensor);
-      if (maker) steps.add(maker);
+      const producer = followed[i] && producers.get(input as Tensor);
+      if (producer) steps.add(producer);
     }
   }
   return [...steps].sort((a, b) => a.order - b.order);
 }
 
-/** The cotangent of each of `sources`, given the `seeds` of `targets`. A source that no target depends on has none. */
+/**
+ * Returns the cotangent of each of `sources`, given the `seeds` of `targets`. It is undefined if no target depends on
+ * the source.
+ */
 export function backpropagate(
-  makers: WeakMap<Tensor, TapeEntry | null>,
+  producers: WeakMap<Tensor, TapeEntry | null>,
   targets: readonly Tensor[],
   seeds: readonly Cotangent[],
   sources: readonly Tensor[],
 ): Cotangent[] {
-  const wanted = new Set(sources.filter((source) => makers.has(source)));
-  const dependent = new Set<unknown>(wanted);
-  const path = stepsBehind(targets, makers).flatMap((step) => {
+  const watchedSources = new Set(sources.filter((source) => producers.has(source)));
+  const dependent = new Set<unknown>(watchedSources);
+  const path = stepsBehind(targets, producers).flatMap((step) => {
     const active = step.inputs.map((input, i) => step.followed[i] && dependent.has(input));
     if (!active.includes(true)) return [];
     for (const output of step.outputs) dependent.add(output);
@@ -90,7 +97,7 @@ export function backpropagate(
   for (const { step, active } of path.reverse()) {
     const cotangents = step.outputs.map((output) => {
       const total = totals.get(output);
-      if (!wanted.has(output)) totals.delete(output);
+      if (!watchedSources.has(output)) totals.delete(output);
       return total;
     });
     if (!cotangents.some(Boolean)) continue;

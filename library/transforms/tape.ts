@@ -13,7 +13,7 @@ import { callSynchronously } from "./functions.ts";
 import { backpropagate } from "./tape-backward.ts";
 
 export interface GradientTapeOptions {
-  /** Lets `gradient` be called more than once. The tape then records until it is disposed of. */
+  /** Allows `gradient` to be called more than once. The tape then records until it is disposed of. */
   readonly persistent?: boolean;
 }
 
@@ -30,7 +30,7 @@ function tensorsOf(what: string, tree: unknown): { structure: Structure; tensors
   return { structure, tensors };
 }
 
-/** Records what is computed from the tensors that it watches, eagerly or while tracing, and differentiates it afterwards. */
+/** Records the ops on the tensors that it watches, eagerly or while tracing, and differentiates them afterwards. */
 export class GradientTape {
   readonly #persistent: boolean;
   #recorder: Recorder | undefined;
@@ -41,7 +41,7 @@ export class GradientTape {
     this.#persistent = checkFlag("GradientTape", "persistent", persistent);
   }
 
-  /** Records every op on the tensors of `tree` from now on, and gives `tree` back. */
+  /** Records every op on the tensors of `tree` from now on. Returns `tree`. */
   watch<T>(tree: T): T {
     const { tensors } = tensorsOf("What a tape watches", tree);
     const recorder = this.#open();
@@ -50,7 +50,7 @@ export class GradientTape {
     return tree;
   }
 
-  /** Calls `f` with the tape recording. Afterwards it records only if it did before. */
+  /** Calls `f` with recording turned on, and then restores the previous state. Returns the result of `f`. */
   record<T>(f: () => T): T {
     checkFunction("tape.record", f);
     const paused = this.#recorder?.paused ?? true;
@@ -64,8 +64,8 @@ export class GradientTape {
   }
 
   /**
-   * The gradient of the sum of `target`, weighted by `outputGradients`, with respect to each of `sources`. It is `null`
-   * for a source that is not watched, or that the target does not depend on.
+   * Returns the gradient of the sum of `target`, weighted by `outputGradients`, with respect to each of `sources`. It
+   * is `null` for a source that is not watched, or that the target does not depend on.
    */
   gradient<Sources>(target: unknown, sources: Sources, outputGradients?: unknown): Mapped<Sources, Tensor | null> {
     const targets = tensorsOf("The target of tape.gradient", target);
@@ -83,7 +83,7 @@ export class GradientTape {
     return unflatten(structure, gradients) as Mapped<Sources, Tensor | null>;
   }
 
-  /** Stops recording, and lets go of what was recorded. It is never needed for a right result. */
+  /** Stops recording, and frees what was recorded. This is optional: the garbage collector frees it too. */
   dispose(): void {
     this.#released = true;
     this.#recorder?.end("released");

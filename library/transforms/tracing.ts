@@ -22,6 +22,8 @@ import { refuseBranchOnArguments, type Substitute } from "./argument-branches.ts
 import { type AnyFunction, callSynchronously, flattenResult, functionName } from "./functions.ts";
 import { parameterNames } from "./parameter-names.ts";
 
+// Traces a whole function into a graph, for `jit`, `trace` and `compile`.
+
 /** The dtype and shape of an argument. */
 export class Spec implements TensorType {
   readonly dtype: DType;
@@ -34,7 +36,7 @@ export class Spec implements TensorType {
   }
 }
 
-/** Describes an argument for `trace` and `compile`. A string in `shape` is a size that is given at each call. */
+/** Describes an argument for `trace` and `compile`. A string in `shape` names a size that may differ at each call. */
 export function spec(dtype: DType, shape: readonly (number | string)[]): Spec {
   if (!Array.isArray(shape) || shape.includes("")) {
     fail("invalid-argument", `spec needs a shape such as ["batch", 784], but got ${describe(shape)}.`);
@@ -43,7 +45,7 @@ export function spec(dtype: DType, shape: readonly (number | string)[]): Spec {
   return new Spec(checkDType("spec", dtype), checkShape("spec", sizes));
 }
 
-/** Booleans and strings decide what is traced; they are not inputs of the graph. */
+/** Booleans and strings are static: the function is traced with their values, and they are not inputs of the graph. */
 export const isStaticLeaf = (leaf: unknown): boolean => typeof leaf === "boolean" || typeof leaf === "string";
 
 export function typeOfLeaf(leaf: unknown, name: string): TensorType {
@@ -51,20 +53,20 @@ export function typeOfLeaf(leaf: unknown, name: string): TensorType {
   if (leaf instanceof Spec) return leaf;
   if (typeof leaf === "bigint") return { dtype: "int64", shape: [] };
   if (isTypedArray(leaf)) return { dtype: checkDType(name, dtypeOfArray(leaf)), shape: [leaf.length] };
-  const wanted =
+  const accepted =
     "tensors, typed arrays, numbers, booleans and strings, in arrays, plain objects and classes given to tree.registerDataclass";
   return fail(
     "invalid-argument",
-    `${name} is ${describe(leaf)}. A traced function takes ${wanted}; list others in staticArgnums.`,
+    `${name} is ${describe(leaf)}. A traced function takes ${accepted}; list others in staticArgnums.`,
   );
 }
 
 export interface TraceSettings {
   readonly name?: string;
   readonly parameterNames?: readonly string[];
-  /** Which arguments are passed on as they are. */
+  /** Which arguments are static, and so are passed to the function unchanged. */
   readonly isStatic?: (position: number) => boolean;
-  /** The value of a flag (`core/flags.ts`) that the trace asks for. */
+  /** Returns the value of a flag (`core/flags.ts`) when the trace asks for it. */
   readonly flagAt?: FlagReader;
 }
 
@@ -74,13 +76,15 @@ export interface TracedFunction {
   readonly result: Structure;
   /** The values of enclosing traces, and the tensors on the GPU, that the function closed over. */
   readonly captures: readonly Tensor[];
-  /** For each number whose wholeness the trace depends on, by its position among the parameters: whether it was whole. */
+  /**
+   * For each number parameter, by position, whether it was whole. Only numbers for which the trace asked are listed.
+   */
   readonly wholeness: ReadonlyMap<number, boolean>;
   /** The value of each flag that the trace has read, by its position among the parameters. */
   readonly flags: ReadonlyMap<number, boolean>;
 }
 
-/** `structure` with each leaf renumbered, or dropped if it has no new number. */
+/** Returns `structure` with each leaf renumbered, or dropped if its new number is null. */
 function renumber(structure: Structure, numbers: readonly (number | null)[]): Structure {
   return unflatten(structure, numbers) as Structure;
 }
@@ -91,16 +95,16 @@ export function traceFunction(f: AnyFunction, args: readonly unknown[], settings
   const leaves: unknown[] = [];
   const structures = args.map((arg, i) => (isStatic(i) ? null : flatten(arg, leaves)));
   let count = 0;
-  const numbers = leaves.map((leaf) => (isStaticLeaf(leaf) ? null : count++));
+  const positions = leaves.map((leaf) => (isStaticLeaf(leaf) ? null : count++));
   const parameters = (settings.parameterNames ?? parameterNames(f, args.length)).map((parameter, i) => ({
     name: parameter,
-    structure: renumber(structures[i], numbers),
+    structure: renumber(structures[i], positions),
   }));
   const names = inputNames({ parameters, result: null });
 
   const wholeness = new Map<number, boolean>();
   const flags = new Map<number, boolean>();
-  const standIn = (trace: Trace, leaf: unknown, position: number): Tensor => {
+  const addParameter = (trace: Trace, leaf: unknown, position: number): Tensor => {
     if (!isWeak(leaf)) {
       const parameter = trace.parameter(
         typeOfLeaf(leaf, `The argument ${names[position]} of ${name}`),
@@ -122,8 +126,8 @@ export function traceFunction(f: AnyFunction, args: readonly unknown[], settings
 
   function argumentsIn(trace: Trace, substitute: Substitute): unknown[] {
     const standIns = leaves.map((leaf, i) => {
-      const position = numbers[i];
-      return position === null ? leaf : substitute(standIn(trace, leaf, position), position);
+      const position = positions[i];
+      return position === null ? leaf : substitute(addParameter(trace, leaf, position), position);
     });
     return args.map((arg, i) => (isStatic(i) ? arg : refill(arg, structures[i], standIns)));
   }
@@ -135,7 +139,8 @@ export function traceFunction(f: AnyFunction, args: readonly unknown[], settings
       result = structure;
       return { results, signature: { parameters, result } };
     });
-    // So that the text of a graph does not depend on what was traced before it. An enclosing trace may have those names.
+    // Renumber the data sizes, so that the IR text does not depend on what was traced before. Do not do so inside
+    // another trace, which may already use those names.
     return { graph: currentTrace() ? graph : renameDataSizes(graph, numberedDataSize), result };
   }
 
@@ -150,7 +155,7 @@ export function traceFunction(f: AnyFunction, args: readonly unknown[], settings
   return { graph, result, captures: trace.captures, wholeness, flags };
 }
 
-/** The graphs of `f` for every value of the named sizes in `args`. */
+/** Traces `f` for all values of the named sizes in `args`, which may take several variants of the graph. */
 export function traceVariants(f: AnyFunction, args: readonly unknown[], settings?: TraceSettings): Variants {
   checkFunction("trace", f);
   if (!Array.isArray(args)) fail("invalid-argument", `trace needs an array of arguments, but got ${describe(args)}.`);
@@ -167,5 +172,5 @@ export function traceVariants(f: AnyFunction, args: readonly unknown[], settings
   });
 }
 
-/** The graph of `f` for arguments like `args`: an array of trees of specs, example tensors and numbers. */
+/** Traces `f` and returns its graph. `args` is an array of trees of specs, example tensors and numbers. */
 export const trace = (f: AnyFunction, args: readonly unknown[]): Graph => traceVariants(f, args).standalone();

@@ -4,7 +4,9 @@ import { checkInteger, describe, describeKeys } from "../core/arguments.ts";
 import { childrenOf } from "../core/tree-classes.ts";
 import { flatten } from "../core/trees.ts";
 
-/** An axis, `null` for none, or a tree of them that may stop early: an entry then serves every leaf below it. */
+/**
+ * An axis, `null` for none, or a tree of them. The tree may be a prefix: an entry then applies to every leaf below it.
+ */
 export type Axes = number | null | readonly Axes[] | { readonly [key: string]: Axes };
 
 /** Throws unless every leaf of the option `axes` is a whole number. */
@@ -20,7 +22,10 @@ function describeNode(node: unknown): string {
   return typeof node === "number" ? "a leaf" : describe(node);
 }
 
-/** The entry of `axes` for each leaf of `structure`. `path` names the one in errors, and `what` the other. */
+/**
+ * Returns the entry of `axes` for each leaf of `structure`. In errors, `path` names `axes` and `what` names
+ * `structure`.
+ */
 export function axisOfLeaves(
   axes: Axes,
   structure: Structure,

@@ -30,17 +30,23 @@ import { isStaticLeaf } from "./tracing.ts";
 import { type Axes, axisOfLeaves, checkAxesTree } from "./vmap-axes.ts";
 
 export interface VmapOptions {
-  /** The axis of the arguments to map over, or an array with an entry for each. `null` maps none. The default is 0. */
+  /**
+   * The axis of the arguments to map over, or an array with an entry for each. `null` means not mapped. The default is
+   * 0.
+   */
   readonly inAxes?: Axes;
-  /** Where the batch goes in the results. `null` is for one that is the same for every example. The default is 0. */
+  /**
+   * The position of the batch axis in the results. Use `null` for a result that is the same for every example. The
+   * default is 0.
+   */
   readonly outAxes?: Axes;
   /** The number of examples. It is needed only when no argument is mapped. */
   readonly axisSize?: Dim;
 }
 
 /** A leaf of the arguments that is mapped over. */
-interface Batch {
-  /** Its place among the leaves. */
+interface MappedLeaf {
+  /** Its index among the leaves. */
   readonly leaf: number;
   readonly tensor: Tensor;
   readonly axis: number;
@@ -48,7 +54,7 @@ interface Batch {
 
 const hasAxis = (rank: number, axis: number): boolean => -rank <= axis && axis < rank;
 
-function batchOf(value: unknown, axis: number, leaf: number, nameOf: (leaf: number) => string): Batch {
+function mappedLeaf(value: unknown, axis: number, leaf: number, nameOf: (leaf: number) => string): MappedLeaf {
   if (value instanceof Tensor && hasAxis(value.ndim, axis)) {
     return { leaf, tensor: value, axis: (axis + value.ndim) % value.ndim };
   }
@@ -60,8 +66,8 @@ function batchOf(value: unknown, axis: number, leaf: number, nameOf: (leaf: numb
   );
 }
 
-/** The number of examples. Where it is both fixed and symbolic, the fixed one counts. */
-function commonSize(batches: readonly Batch[], axisSize: Dim | undefined, nameOf: (leaf: number) => string): Dim {
+/** Returns the number of examples. If some mapped sizes are fixed and others symbolic, the fixed size wins. */
+function commonSize(batches: readonly MappedLeaf[], axisSize: Dim | undefined, nameOf: (leaf: number) => string): Dim {
   const sizes = batches.map(({ tensor, axis }) => tensor.type.shape[axis]).concat(axisSize ?? []);
   if (sizes.length === 0) {
     fail("invalid-argument", "vmap has nothing to map over. Give some tensor an axis in inAxes, or set axisSize.");
@@ -78,13 +84,17 @@ function commonSize(batches: readonly Batch[], axisSize: Dim | undefined, nameOf
   return fail("shape-mismatch", `vmap needs one size along the mapped axes, but ${one} and ${another}. ${advice}`);
 }
 
-/** The batch as the first axis. A symbolic size that is spelled otherwise must equal `size` when the graph is called. */
-function leading({ tensor, axis }: Batch, size: Dim): Tensor {
+/**
+ * Moves the batch axis to the front. If its symbolic size differs from `size`, their equality becomes a condition of
+ * the graph.
+ */
+function batchAxisFirst({ tensor, axis }: MappedLeaf, size: Dim): Tensor {
   const x = moveAxis(tensor, axis, 0);
   return x.type.shape[0] === size ? x : apply("broadcast", [x], { shape: x.type.shape.with(0, size) });
 }
 
-function placed(output: Tensor, batched: boolean, axis: number | null, name: () => string): Tensor {
+/** Moves the batch axis of a result from the front to `axis`. */
+function placeBatchAxis(output: Tensor, batched: boolean, axis: number | null, name: () => string): Tensor {
   if (axis === null) {
     if (!batched) return output;
     fail("invalid-axis", `outAxes of vmap is null for ${name()}, which depends on a mapped argument. Give it an axis.`);
@@ -95,7 +105,7 @@ function placed(output: Tensor, batched: boolean, axis: number | null, name: () 
   return moveAxis(output, 0, (axis + output.ndim) % output.ndim);
 }
 
-/** `f`, written for one example, as a function of a whole batch. It runs as batched ops, not as a loop. */
+/** Vectorizes `f`, which is written for one example, over a batch. The result runs batched ops, not a loop. */
 export function vmap<F extends AnyFunction>(
   f: F,
   options?: VmapOptions,
@@ -114,10 +124,10 @@ export function vmap<F extends AnyFunction>(
     const nameOf = (leaf: number): string => argumentPaths(f, structure)[leaf];
     const leaves = given.map((leaf) => (isTypedArray(leaf) ? toTensor("vmap", leaf) : leaf));
     const batches = axisOfLeaves(inAxes, structure, "inAxes", "the arguments").flatMap((axis, i) =>
-      axis === null || isStaticLeaf(leaves[i]) ? [] : batchOf(leaves[i], axis, i, nameOf),
+      axis === null || isStaticLeaf(leaves[i]) ? [] : mappedLeaf(leaves[i], axis, i, nameOf),
     );
     const size = commonSize(batches, axisSize, nameOf);
-    const inputs = batches.map((batch) => leading(batch, size));
+    const inputs = batches.map((batch) => batchAxisFirst(batch, size));
 
     function traceExample(trace: Trace, substitute: Substitute): { example: Graph; result: Structure } {
       let result: Structure = null;
@@ -151,7 +161,7 @@ export function vmap<F extends AnyFunction>(
     const outputs = replay(graph, [...inputs, ...trace.captures]);
     return unflatten(
       result,
-      outputs.map((output, i) => placed(output, batched[i], axes[i], () => resultPaths(result)[i])),
+      outputs.map((output, i) => placeBatchAxis(output, batched[i], axes[i], () => resultPaths(result)[i])),
     );
   }) as never;
 }

@@ -69,6 +69,18 @@ describe.each(targets)("on %s", (target) => {
     }
   });
 
+  test("interp gives the value of a knot at that knot, however large its neighbour is", async () => {
+    const interp = jit((x, xp, fp) => np.interp(x, xp, fp), { target });
+    await expectTensor(interp(np.array([1, 2]), np.array([1, 2]), np.array([1e8, 1])), { data: [1e8, 1] });
+    await expectTensor(interp(np.array([2]), np.array([1, 2]), np.array([1e8, 1])), { data: [1] });
+  });
+
+  test("histogram takes a traced range, and refuses a reversed one", async () => {
+    const counts = jit((x, low, high) => np.histogram(x, { bins: 2, range: [low, high] })[0], { target });
+    await expectTensor(counts(np.array([0, 1, 3]), 0, 4), { data: [2, 1] });
+    await expect(async () => counts(np.array([0, 1, 3]), 4, 0).read()).rejects.toThrow("must not start above its end");
+  });
+
   test("each example of a batch has its own result", async () => {
     const f = (x) => [
       ...np.unique(x, { size: 2, returnCounts: true }),
@@ -130,6 +142,14 @@ describe.each(["interpreter", "wasm"])("wide and narrow keys on %s", (target) =>
   });
 });
 
+test("interp is exact at its knots, and has the slope of the last segment at the last one", () => {
+  expect(np.interp([2], [1, 2], [1e8, 1]).toArray()).toEqual([1]);
+  expect(np.interp([1, 2, 3], [1, 2, 3], [5, Infinity, 7]).toArray()).toEqual([5, Infinity, 7]);
+  const slopes = grad((x, xp, fp) => np.interp(x, xp, fp), { argnums: [0, 1, 2] });
+  const [dx, dxp, dfp] = listsOf(slopes(np.array(3), np.array([1, 3]), np.array([2, 8])));
+  expect([dx, ...dxp, ...dfp].map((slope) => slope + 0)).toEqual([3, 0, -3, 0, 1]);
+});
+
 test("findNaN passes over a median", () => {
   expect(jit((x) => np.median(x), { debug: { findNaN: true } })(np.array([1, 2])).item()).toBe(1.5);
 });
@@ -147,6 +167,8 @@ test.each([
   ["invalid-option", () => np.quantile([1], 0.5, { method: "hazen" })],
   ["invalid-option", () => np.quantile([1], 0.5, { weights: [1] })],
   ["invalid-option", () => np.argsort(np.zeros([300]), { dtype: "uint8" })],
+  ["invalid-option", () => np.histogram([1, 2], { range: [3, 0] })],
+  ["invalid-option", () => np.histogramBinEdges([1, 2], { range: [3, 0] })],
   ["invalid-index", () => np.partition([1, 2], 2)],
 ])("bad input is a %s: %s", (code, action) => {
   expectFailure(action, code);

@@ -10,9 +10,9 @@ import { childrenOf } from "../../core/tree-classes.ts";
 import { leavesLike } from "../../core/trees.ts";
 import { mayMatch } from "../../primitives/views.ts";
 
-// A loop's state must agree from one step to the next, and so must the results of branches.
+// Checks that the types of a loop's state agree from one iteration to the next, and that those of branches agree.
 
-/** How to reach each leaf of `structure` from its root, as in `[0].w`. */
+/** Returns the path from the root to each leaf of `structure`, such as `[0].w`. */
 export function accessPaths(structure: Structure, path = "", paths: string[] = []): string[] {
   if (typeof structure === "number") paths[structure] = path;
   else if (Array.isArray(structure)) structure.forEach((child, i) => void accessPaths(child, `${path}[${i}]`, paths));
@@ -20,7 +20,7 @@ export function accessPaths(structure: Structure, path = "", paths: string[] = [
   return paths;
 }
 
-/** The leaves of `tree`, which must nest exactly as `structure` does. `name` says what `tree` is. */
+/** Returns the leaves of `tree`, which must have exactly the nesting of `structure`. `name` names `tree` in errors. */
 export function matchingLeaves(structure: Structure, tree: unknown, name: string): TensorLike[] {
   const leaves = leavesLike(structure, tree, name);
   const stray = leaves.findIndex((leaf) => leaf == null || Array.isArray(leaf) || childrenOf(leaf));
@@ -31,13 +31,13 @@ export function matchingLeaves(structure: Structure, tree: unknown, name: string
   );
 }
 
-/** `leaf` as a tensor. A number takes the dtype `wanted`, unless that would cut off a fraction. */
-export function settle(caller: string, leaf: TensorLike, wanted: DType | undefined): Tensor {
-  const adapts = wanted && wanted !== "bool" && isWeak(leaf) && (isInexact(wanted) || isWhole(caller, leaf));
-  return toTensor(caller, leaf, adapts ? wanted : undefined);
+/** Converts `leaf` to a tensor. A number takes the `preferred` dtype, unless that would truncate it. */
+export function settle(caller: string, leaf: TensorLike, preferred: DType | undefined): Tensor {
+  const adapts = preferred && preferred !== "bool" && isWeak(leaf) && (isInexact(preferred) || isWhole(caller, leaf));
+  return toTensor(caller, leaf, adapts ? preferred : undefined);
 }
 
-/** Throws unless the two types can be the same. `complaint` is given them in words. */
+/** Throws unless the two types can be equal. `complaint` builds the message from their descriptions. */
 export function checkAgreement(a: TensorType, b: TensorType, complaint: (a: string, b: string) => string): void {
   const shaped = mayMatch(a.shape, b.shape);
   if (shaped && a.dtype === b.dtype) return;

@@ -17,7 +17,8 @@ type Branch<Operands extends unknown[], Result> = (
   ...operands: { [I in keyof Operands]: Tensors<Operands[I]> }
 ) => Result;
 
-function branch(
+/** Traces every branch into a region, checks that their results agree, and applies the op `cond`. */
+function applyCond(
   caller: string,
   index: Tensor,
   branches: [name: string, f: AnyFunction][],
@@ -27,7 +28,8 @@ function branch(
   const given: unknown[] = [];
   const structure = flatten(operands, given);
   markUsed(given);
-  // A branch captures the operands that it uses. Only plain numbers need a stand-in, to have a tensor's methods.
+  // A branch captures the operands that it uses. Only plain numbers need a parameter, so that they have a tensor's
+  // methods.
   const leaves = given.map((leaf) => (isTypedArray(leaf) || typeof leaf === "boolean" ? toTensor(caller, leaf) : leaf));
   const slots = leaves.filter((leaf) => typeof leaf === "number").map((number) => ({ number }));
 
@@ -45,7 +47,8 @@ function branch(
     return { region, weak, types: region.graph.results.map(({ type }) => type) };
   };
 
-  // A number that one branch gives takes the dtype of the tensor that another gives in its place.
+  // If one branch returns a number and another a tensor, the number takes the tensor's dtype. That needs a second
+  // trace.
   const drafts = branches.map((entry) => traceBranch(entry, []));
   const dtypes = drafts[0].types.map((_, i) => drafts.find(({ weak }) => !weak[i])?.types[i].dtype);
   const traced = drafts.map((draft, position) =>
@@ -63,10 +66,8 @@ function branch(
       );
     }
   }
-  const { captures, graphs } = closeRegions(
-    caller,
-    traced.map(({ region }) => region),
-  );
+  const regions = traced.map(({ region }) => region);
+  const { captures, graphs } = closeRegions(caller, regions);
   return unflatten(result ?? null, currentContext().apply("cond", [index, ...captures], { regions: graphs }));
 }
 
@@ -76,7 +77,10 @@ function checkScalar(caller: string, what: string, x: Tensor): Tensor {
   return fail("shape-mismatch", `The ${what} of ${caller} must be a scalar, but is ${describe(x)}. ${advice}`);
 }
 
-/** `trueFun(...operands)` if the scalar `pred` is true or not zero, else `falseFun(...operands)`. Only that one runs. */
+/**
+ * Returns `trueFun(...operands)` if the scalar `pred` is true or not zero, and otherwise `falseFun(...operands)`. Both
+ * are traced, but only one runs.
+ */
 export function cond<Operands extends unknown[], Result>(
   pred: TensorLike,
   trueFun: Branch<Operands, Result>,
@@ -89,10 +93,12 @@ export function cond<Operands extends unknown[], Result>(
     ["falseFun", falseFun],
     ["trueFun", trueFun],
   ];
-  return branch(caller, index, branches, operands) as Tensors<Result>;
+  return applyCond(caller, index, branches, operands) as Tensors<Result>;
 }
 
-/** `branches[index](...operands)`, with `index` clamped to the list. Only that branch runs. */
+/**
+ * Returns `branches[index](...operands)`, with `index` clamped to the list. All branches are traced, but only one runs.
+ */
 function switchOn<Operands extends unknown[], Result>(
   index: TensorLike,
   branches: readonly Branch<Operands, Result>[],
@@ -104,7 +110,7 @@ function switchOn<Operands extends unknown[], Result>(
     f as AnyFunction,
   ]);
   if (named.length === 0) fail("invalid-argument", `${caller} needs at least one branch.`);
-  return branch(caller, checkScalar(caller, "index", toIndex(caller, index)), named, operands) as Tensors<Result>;
+  return applyCond(caller, checkScalar(caller, "index", toIndex(caller, index)), named, operands) as Tensors<Result>;
 }
 
 export { switchOn as switch };

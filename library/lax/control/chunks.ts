@@ -10,21 +10,23 @@ import { apply, currentContext } from "../../core/dispatch.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { broadcast, narrow, reshape } from "../../primitives/views.ts";
 
-// Loops that take several entries on each trip: `unroll`, and the `batchSize` of `lax.map`.
+// Loops that process several entries in each iteration: the option `unroll`, and the `batchSize` of `lax.map`.
 
-/** Sequences of `length` entries as `count` whole chunks of `size`, and a rest that comes last, or else first. */
+/**
+ * Splits sequences of `length` entries into `count` whole chunks of `size`, and a remainder that comes last or first.
+ */
 export function inChunks(length: Dim, size: number, restFirst = false) {
   const count = floorDivDims(length, size);
   const whole = mulDims(count, size);
-  const left = subDims(length, whole);
+  const remainder = subDims(length, whole);
   const part = (x: Tensor, first: Dim, entries: Dim): Tensor =>
     narrow(broadcast(x, x.type.shape.with(0, length)), 0, first, entries);
   return {
     count,
-    left,
+    remainder,
     chunks: (x: Tensor): Tensor =>
-      reshape(part(x, restFirst ? left : 0, whole), x.type.shape.toSpliced(0, 1, count, size)),
-    rest: (x: Tensor): Tensor => part(x, restFirst ? 0 : whole, left),
+      reshape(part(x, restFirst ? remainder : 0, whole), x.type.shape.toSpliced(0, 1, count, size)),
+    rest: (x: Tensor): Tensor => part(x, restFirst ? 0 : whole, remainder),
     join(chunks: Tensor, rest?: Tensor): Tensor {
       const flat = reshape(chunks, chunks.type.shape.toSpliced(0, 2, whole));
       return rest ? apply("concatenate", restFirst ? [rest, flat] : [flat, rest], { axis: 0 }) : flat;
@@ -32,15 +34,15 @@ export function inChunks(length: Dim, size: number, restFirst = false) {
   };
 }
 
-/** How many steps one trip takes under the option `unroll`. */
+/** Returns how many steps one iteration takes under the option `unroll`. */
 export function stepsPerTrip(caller: string, unroll: unknown, length: Dim): number {
   if (unroll === undefined || unroll === null || unroll === false) return 1;
   if (unroll !== true && !(Number.isSafeInteger(unroll) && (unroll as number) >= 0)) {
     fail("invalid-option", `The option unroll of ${caller} must be a boolean or a count, but got ${describe(unroll)}.`);
   }
-  const wanted = unroll === true || unroll === 0 ? Infinity : (unroll as number);
-  if (typeof length === "number") return Math.max(Math.min(wanted, length), 1);
-  if (wanted < Infinity) return wanted;
+  const steps = unroll === true || unroll === 0 ? Infinity : (unroll as number);
+  if (typeof length === "number") return Math.max(Math.min(steps, length), 1);
+  if (steps < Infinity) return steps;
   return fail("invalid-option", `${caller} cannot unroll all of ${length} steps. Give the option unroll a count.`);
 }
 
@@ -53,8 +55,8 @@ export interface ScanCall {
   readonly reverse: boolean;
 }
 
-/** The body of a scan that takes `steps` entries at once. */
-function repeated({ body, constants, state, reverse }: ScanCall, steps: number): Graph {
+/** Builds the body of a scan that runs `steps` copies of the original body. */
+function unrolledBody({ body, constants, state, reverse }: ScanCall, steps: number): Graph {
   const [fixed, carried, entries] = runs(
     body.parameters.map(({ type }) => type),
     constants.length,
@@ -71,30 +73,28 @@ function repeated({ body, constants, state, reverse }: ScanCall, steps: number):
       return outputs.slice(state.length).map((y) => b.reshape(y, [1, ...y.type.shape]));
     });
     if (reverse) ys.reverse();
-    return [
-      ...current,
-      ...ys[0].map((_, i) =>
-        b.op(
-          "concatenate",
-          ys.map((row) => row[i]),
-          { axis: 0 },
-        ),
-      ),
-    ];
+    const stacked = ys[0].map((_, i) => {
+      const rows = ys.map((row) => row[i]);
+      return b.op("concatenate", rows, { axis: 0 });
+    });
+    return [...current, ...stacked];
   });
 }
 
-/** The final state and the stacked outputs of a scan that takes `steps` entries on each trip. */
+/** Applies the op `scan`, unrolled by `steps`. Returns the final state and then the stacked outputs. */
 export function applyScan(call: ScanCall, steps = 1): Tensor[] {
   const { body, constants, state, xs, length, reverse } = call;
   if (steps === 1) {
     const attributes = { constants: constants.length, carries: state.length, length, reverse };
     return currentContext().apply("scan", [...constants, ...state, ...xs], { attributes, regions: [body] });
   }
-  const { count, left, chunks, rest, join } = inChunks(length, steps, reverse);
-  const main = applyScan({ ...call, body: repeated(call, steps), xs: xs.map(chunks), length: count });
+  const { count, remainder, chunks, rest, join } = inChunks(length, steps, reverse);
+  const main = applyScan({ ...call, body: unrolledBody(call, steps), xs: xs.map(chunks), length: count });
   const [reached, ys] = runs(main, state.length);
-  if (left === 0) return [...reached, ...ys.map((y) => join(y))];
-  const [final, tails] = runs(applyScan({ ...call, state: reached, xs: xs.map(rest), length: left }), state.length);
+  if (remainder === 0) return [...reached, ...ys.map((y) => join(y))];
+  const [final, tails] = runs(
+    applyScan({ ...call, state: reached, xs: xs.map(rest), length: remainder }),
+    state.length,
+  );
   return [...final, ...ys.map((y, i) => join(y, tails[i]))];
 }

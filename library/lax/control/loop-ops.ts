@@ -15,9 +15,9 @@ import { traceLoop } from "./loop-state.ts";
 import type { ScanOptions } from "./loops.ts";
 import { closeRegions, traceRegion } from "./region.ts";
 
-// From the user's functions and trees to the ops `while` and `scan`.
+// Traces the user's functions and trees into the ops `while` and `scan`.
 
-/** A loop as `lax` states it, but for a counter that `foriLoop` keeps beside the user's state. */
+/** A loop's name and initial state. `foriLoop` also has a `counter`, which is carried next to the user's state. */
 interface Loop {
   readonly caller: string;
   readonly init: unknown;
@@ -53,7 +53,7 @@ function toCondition(caller: string, result: unknown): Tensor {
   );
 }
 
-/** The leaves of `xs`, and the length that they and the option `length` agree on. */
+/** Returns the leaves of `xs` and their common length, which must agree with the option `length` if that is given. */
 export function sequences(caller: string, xs: unknown, stated: unknown) {
   const given: TensorLike[] = [];
   const structure = flatten(xs, given);
@@ -85,30 +85,28 @@ export function runScan(
   const entries = sequences(caller, xs, options.length);
   const counters = counter ? [counter] : [];
   let outputs: Structure = null;
-  const { regions, initial, structure } = traceLoop(caller, init, (state) => [
-    traceRegion(
-      "body",
-      [...state.slots, ...counters.map(({ type }) => type), ...entries.leaves.map(({ type }) => entryType(type))],
-      (parameters) => {
-        const x = parameters.slice(state.slots.length);
-        const count = x.splice(0, counters.length);
-        const pair = callSynchronously(f, [...count, state.tree(parameters), unflatten(entries.structure, x)]);
-        if (!Array.isArray(pair) || pair.length !== 2) {
-          fail(
-            "tree-mismatch",
-            `The body of ${caller} must give [state, y], but gave ${describe(pair)}. With no y, give [state, null].`,
-          );
-        }
-        const ys: TensorLike[] = [];
-        outputs = flatten(pair[1], ys);
-        return [
-          ...state.next(pair[0]),
-          ...count.map((i) => i.add(1)),
-          ...ys.map((y) => toTensor(`The body of ${caller}`, y)),
-        ];
-      },
-    ),
-  ]);
+  const { regions, initial, structure } = traceLoop(caller, init, (state) => {
+    const body = (parameters: Tensor[]): Tensor[] => {
+      const x = parameters.slice(state.slots.length);
+      const count = x.splice(0, counters.length);
+      const pair = callSynchronously(f, [...count, state.tree(parameters), unflatten(entries.structure, x)]);
+      if (!Array.isArray(pair) || pair.length !== 2) {
+        fail(
+          "tree-mismatch",
+          `The body of ${caller} must give [state, y], but gave ${describe(pair)}. With no y, give [state, null].`,
+        );
+      }
+      const ys: TensorLike[] = [];
+      outputs = flatten(pair[1], ys);
+      return [
+        ...state.next(pair[0]),
+        ...count.map((i) => i.add(1)),
+        ...ys.map((y) => toTensor(`The body of ${caller}`, y)),
+      ];
+    };
+    const entryTypes = entries.leaves.map(({ type }) => entryType(type));
+    return [traceRegion("body", [...state.slots, ...counters.map(({ type }) => type), ...entryTypes], body)];
+  });
   const { captures, graphs } = closeRegions(caller, regions);
   const carries = initial.length + counters.length;
   const reverse = checkFlag(caller, "reverse", options.reverse ?? false);

@@ -9,12 +9,15 @@ import { broadcast, mayMatch } from "../../primitives/views.ts";
 import { accessPaths, checkAgreement, matchingLeaves, settle } from "./agreement.ts";
 import { dtypesMet, type Region, type Slot } from "./region.ts";
 
+// Infers the dtypes of a loop's state. A plain number in the initial state has no dtype: in `[0, x]`, the 0 may be an
+// int32 counter or a float32 sum. So the body is traced with a guess, and traced again until the dtypes stop changing.
+
 /** The state of a loop, for one attempt at tracing it. */
 export interface LoopState {
   readonly slots: readonly Slot[];
-  /** The tree that the user's functions take, given the first parameters of their region. */
+  /** Builds the tree that the user's functions take from the first parameters of their region. */
   tree(parameters: readonly Tensor[]): unknown;
-  /** The results of the body's region, given the tree that the user's body gave. */
+  /** Converts the tree that the user's body returned to the results of its region. */
   next(tree: unknown): Tensor[];
 }
 
@@ -24,7 +27,7 @@ type Guess = readonly (DType | undefined)[];
 interface Attempt {
   readonly guess: Guess;
   readonly regions: Region[];
-  /** The next state, and which of it the body gave as numbers. */
+  /** The next state, and for each leaf whether the body returned a plain number. */
   readonly next: readonly Tensor[];
   readonly givenWeak: readonly boolean[];
 }
@@ -35,19 +38,19 @@ export interface TracedLoop {
   readonly structure: Structure;
 }
 
-/** `next` with the shape of its slot, where its own depends on data. The body then checks on each trip that the two agree. */
+/**
+ * Gives `next` the shape of its slot, where its own shape depends on data. Each iteration then checks that the two
+ * agree.
+ */
 function keepingShape(next: Tensor, slot: Slot): Tensor {
   const { shape } = next.type;
   if (!("shape" in slot) || !shape.some(dependsOnData) || !mayMatch(shape, slot.shape)) return next;
-  return broadcast(
-    next,
-    shape.map((size, axis) => (dependsOnData(size) ? slot.shape[axis] : size)),
-  );
+  const slotShape = shape.map((size, axis) => (dependsOnData(size) ? slot.shape[axis] : size));
+  return broadcast(next, slotShape);
 }
 
 /**
- * Traces a loop's regions, whose first slots are the state. A number in `init` takes the dtype that the body gives it,
- * which takes further traces to find.
+ * Traces a loop's regions, whose first slots are the state. A number in `init` takes the dtype that the body gives it.
  */
 export function traceLoop(caller: string, init: unknown, trace: (state: LoopState) => Region[]): TracedLoop {
   const given: TensorLike[] = [];
@@ -59,10 +62,10 @@ export function traceLoop(caller: string, init: unknown, trace: (state: LoopStat
   function attempt(guess: Guess): Attempt {
     let next: Tensor[] = [];
     let givenWeak: boolean[] = [];
-    const slots = guess.map(
-      (dtype, i): Slot =>
-        !weak[i] ? (leaves[i] as Tensor).type : dtype ? { dtype, shape: [] } : { number: leaves[i] },
-    );
+    const slots = guess.map((dtype, i): Slot => {
+      if (!weak[i]) return (leaves[i] as Tensor).type;
+      return dtype ? { dtype, shape: [] } : { number: leaves[i] };
+    });
     const regions = trace({
       slots,
       tree: (parameters) => unflatten(structure, parameters),
@@ -76,7 +79,10 @@ export function traceLoop(caller: string, init: unknown, trace: (state: LoopStat
     return { guess, regions, next, givenWeak };
   }
 
-  /** `i.add(1)` of a number is a float, and so no index. If the body fails for that, the fewest numbers become int32. */
+  /**
+   * `i.add(1)` of a plain number is a float, which cannot be an index. If the body fails for that reason, retry with
+   * one whole number as int32, and then with all of them.
+   */
   function attemptWithCounters(guess: Guess): Attempt {
     try {
       return attempt(guess);
@@ -94,21 +100,25 @@ export function traceLoop(caller: string, init: unknown, trace: (state: LoopStat
     }
   }
 
-  /** Integers are settled first, since a number that meets one of them in the next trace becomes one too. */
-  function improved({ guess, regions, next, givenWeak }: Attempt): Guess {
+  /**
+   * Returns the next guess. Integers are decided first, since a number that meets one in the next trace becomes an
+   * integer too.
+   */
+  function nextGuess({ guess, regions, next, givenWeak }: Attempt): Guess {
     const integers = guess.map((dtype, i) => {
       if (dtype) return weak[i] ? next[i].dtype : dtype;
       if (!givenWeak[i] && next[i].dtype !== "float32") return next[i].dtype;
       const met = regions.flatMap((region) => dtypesMet(region, i)).filter(isInteger);
-      return met.length > 0 && isCounter(i) ? (met.includes("int32") ? "int32" : met[0]) : undefined;
+      if (met.length === 0 || !isCounter(i)) return undefined;
+      return met.includes("int32") ? "int32" : met[0];
     });
     return integers.some((dtype, i) => dtype !== guess[i]) ? integers : integers.map((dtype) => dtype ?? "float32");
   }
 
   let last = attemptWithCounters(leaves.map((leaf, i) => (weak[i] ? undefined : (leaf as Tensor).dtype)));
-  // Each number settles, and may then widen. A body that keeps changing its mind is reported below.
+  // Each number gets a dtype, and may then widen. If the dtypes never converge, the check below reports it.
   for (let changes = 3 * weak.filter(Boolean).length; changes > 0; changes--) {
-    const guess = improved(last);
+    const guess = nextGuess(last);
     if (guess.every((dtype, i) => dtype === last.guess[i])) break;
     last = attemptWithCounters(changes > 1 ? guess : guess.map((dtype) => dtype ?? "float32"));
   }

@@ -10,7 +10,10 @@ import { inChunks } from "./chunks.ts";
 import { runScan, runWhile, sequences } from "./loop-ops.ts";
 import type { Like, Tensors } from "./types.ts";
 
-/** Replaces the state with `bodyFun(state)` for as long as `condFun(state)` is true. It has no reverse gradient. */
+/**
+ * Replaces the state with `bodyFun(state)` while `condFun(state)` is true, and returns the final state. It cannot be
+ * differentiated in reverse mode.
+ */
 export function whileLoop<const State>(
   condFun: (state: Tensors<State>) => Tensor | boolean,
   bodyFun: (state: Tensors<State>) => NoInfer<Like<State>>,
@@ -22,7 +25,7 @@ export function whileLoop<const State>(
   return runWhile({ caller, init: initVal }, condFun, bodyFun) as Tensors<State>;
 }
 
-/** A bound of `foriLoop`: a size if it is known while tracing, and otherwise an int32 scalar. */
+/** Converts a bound of `foriLoop` to a size if it is known while tracing, and otherwise to an int32 scalar. */
 function toBound(caller: string, bound: TensorLike): Dim | Tensor {
   const index = toIndex(caller, bound);
   if (index.ndim > 0) fail("shape-mismatch", `The bounds of ${caller} must be scalars, but got ${describe(index)}.`);
@@ -31,7 +34,10 @@ function toBound(caller: string, bound: TensorLike): Dim | Tensor {
 }
 
 export interface LoopOptions {
-  /** How many steps each trip of the compiled loop takes, or `true` for all. It changes no result. The default is 1. */
+  /**
+   * How many steps each iteration of the compiled loop takes, or `true` for all. It does not change the result. The
+   * default is 1.
+   */
   readonly unroll?: number | boolean;
 }
 
@@ -61,13 +67,15 @@ export function foriLoop<const State>(
 export interface ScanOptions extends LoopOptions {
   /** The number of steps. It is needed only when `xs` holds no tensor. */
   readonly length?: Dim;
-  /** Runs from the last entry to the first. Each output still lands at the position of its entry. */
+  /** Runs from the last entry to the first. Each output is still stored at the index of its entry. */
   readonly reverse?: boolean;
 }
 
 const SCAN_OPTIONS = ["xs", "length", "reverse", "unroll"] as const;
 
-/** Whether the third argument of `scan` is its options. A tree of sequences holds no number or boolean. */
+/**
+ * Returns whether the third argument of `scan` is its options rather than `xs`, which never holds a number or boolean.
+ */
 function isScanOptions(value: unknown): boolean {
   if (!isPlainObject(value)) return false;
   const { length, reverse, unroll } = value;
@@ -75,7 +83,10 @@ function isScanOptions(value: unknown): boolean {
   return "xs" in value && Object.keys(value).every((key) => key === "xs" || value[key] === undefined);
 }
 
-/** Calls `f(state, x)`, which gives `[state, y]`, on each entry `x` of `xs`. Gives the final state and the stacked `y`s. */
+/**
+ * Calls `f(state, x)`, which returns `[state, y]`, on each entry `x` of `xs`. Returns the final state and the stacked
+ * `y`s.
+ */
 export function scan<const State, const Y, const Xs = null>(
   f: (state: Tensors<State>, x: Tensors<Xs>) => readonly [NoInfer<Like<State>>, Y],
   init: State,
@@ -99,11 +110,14 @@ export function scan(f: AnyFunction, init: unknown, xs: unknown, options?: ScanO
 }
 
 export interface MapOptions {
-  /** Works on this many entries at a time, as `vmap` does. 0 takes them all at once. */
+  /** Processes this many entries at a time, with `vmap`. 0 takes them all at once. */
   readonly batchSize?: number;
 }
 
-/** `f` of each entry of `xs`, stacked. Unlike `vmap`, it works on one entry, or one batch, at a time. */
+/**
+ * Applies `f` to each entry of `xs`, and stacks the results. Unlike `vmap`, it processes one entry, or one batch, at a
+ * time.
+ */
 export function map<Xs, Y>(f: (x: Tensors<Xs>) => Y, xs: Xs, options?: MapOptions): Tensors<Y> {
   const caller = "lax.map";
   checkFunction(caller, f);
@@ -115,14 +129,12 @@ export function map<Xs, Y>(f: (x: Tensors<Xs>) => Y, xs: Xs, options?: MapOption
   const size = checkCount(caller, "batchSize", batchSize);
   const { leaves, structure, length } = sequences(caller, xs, undefined);
   const batched: AnyFunction = vmap(f);
-  const { count, left, chunks, rest, join } = inChunks(length, Math.max(size, 1));
+  const { count, remainder, chunks, rest, join } = inChunks(length, Math.max(size, 1));
   if (size === 0 || count === 0) return batched(unflatten(structure, leaves));
   const ys: Tensor[] = [];
   const tails: Tensor[] = [];
   const outputs = flatten(each(batched, unflatten(structure, leaves.map(chunks))), ys);
-  if (left !== 0) flatten(batched(unflatten(structure, leaves.map(rest))), tails);
-  return unflatten(
-    outputs,
-    ys.map((y, i) => join(y, tails[i])),
-  ) as Tensors<Y>;
+  if (remainder !== 0) flatten(batched(unflatten(structure, leaves.map(rest))), tails);
+  const joined = ys.map((y, i) => join(y, tails[i]));
+  return unflatten(outputs, joined) as Tensors<Y>;
 }

@@ -7,7 +7,7 @@ import { isWhole, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { Trace } from "../../core/trace.ts";
 
-/** What a region takes: a tensor of some type, or a stand-in for a number. */
+/** A parameter of a region: a tensor of some type, or a plain number that has no dtype yet. */
 export type Slot = TensorType | { readonly number: TensorLike };
 
 export interface Region {
@@ -25,13 +25,13 @@ export function traceRegion(name: string, slots: readonly Slot[], f: (parameters
   return { graph, slots, captures: trace.captures };
 }
 
-/** The dtypes that the number in a slot was converted to. */
+/** Returns the dtypes that the number in a slot was converted to. */
 export const dtypesMet = ({ graph }: Region, slot: number): DType[] =>
   graph.operations.filter((op) => op.inputs[0] === graph.parameters[slot]).map((op) => op.results[0].type.dtype);
 
 /**
- * Gives the regions of one op the same parameters: whatever any of them captured, and then the slots that hold tensors.
- * A number is captured once for each dtype that it met.
+ * Rebuilds the regions of one op with the same parameters: everything that any of them captured, and then the tensor
+ * slots. A number is captured once for each dtype that it was converted to.
  */
 export function closeRegions(caller: string, regions: readonly Region[]): { captures: Tensor[]; graphs: Graph[] } {
   const { slots } = regions[0];

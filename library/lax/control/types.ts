@@ -1,7 +1,7 @@
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import type { HasMethods, IsTensorLike } from "../../tree.ts";
 
-/** A tree of unknown form, such as an optimizer's state. It nests without end, so the types below stop there. */
+/** A tree of unknown form, such as an optimizer's state. It is recursive, so the types below stop there. */
 type AnyTree = Tensor | null | readonly AnyTree[] | { readonly [name: string]: AnyTree };
 
 /** `T` with a tensor at each leaf. */
@@ -17,7 +17,7 @@ type TensorsNode<T> = T extends null | undefined
         : { -readonly [Key in keyof T]: Tensors<T[Key]> }
       : Tensor;
 
-/** What a body or a branch may give in place of `T`: a number will do for a tensor, and an array for a tuple. */
+/** What a body or a branch may return in place of `T`: a number is accepted for a tensor, and an array for a tuple. */
 export type Like<T> = IsTensorLike<T> extends true ? TensorLike : [AnyTree] extends [T] ? T : LikeNode<T>;
 
 type LikeNode<T> = T extends null | undefined

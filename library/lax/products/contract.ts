@@ -9,14 +9,17 @@ import type { Tensor } from "../../core/tensor.ts";
 import { numeric } from "../../primitives/pointwise.ts";
 import { agree, mayMatch, reshape, transpose } from "../../primitives/views.ts";
 
-/** The primitive `matmul` or `conv`. Of bools it says whether any product holds. */
+/** Applies the primitive `matmul` or `conv`. For bools, the result says whether any product is true. */
 export const sumOfProducts = (kind: OpKind, x: Tensor, y: Tensor, attributes?: Attributes): Tensor =>
   cast(apply(kind, [numeric(x), numeric(y)], attributes), x.dtype);
 
-/** Axes of the left operand, and the axes of the right one that they go with. */
+/** Axes of the left operand, and the matching axes of the right one. */
 export type AxisPairs = readonly [left: readonly number[], right: readonly number[]];
 
-/** Sums products over `summed`, as one matmul. The result has the batch axes, the rest of `x`, and the rest of `y`. */
+/**
+ * Contracts the `summed` axes with one matmul. The result has the batch axes, the remaining axes of `x`, and those of
+ * `y`.
+ */
 export function contract(caller: string, x: Tensor, y: Tensor, summed: AxisPairs, batch: AxisPairs = [[], []]): Tensor {
   for (const [what, [left, right]] of Object.entries({ inner: summed, batch })) {
     if (mayMatch(pick(x.shape, left), pick(y.shape, right))) continue;
@@ -24,7 +27,8 @@ export function contract(caller: string, x: Tensor, y: Tensor, summed: AxisPairs
   }
   const paired = [0, 1].map((side) => [...batch[side], ...summed[side]]);
   const [a, b] = agree(x, paired[0], y, paired[1]);
-  const [rows, columns] = [a, b].map(({ shape }, side) => omit(axesOf(shape), paired[side]));
+  const rows = omit(axesOf(a.shape), paired[0]);
+  const columns = omit(axesOf(b.shape), paired[1]);
   const matrices = (operand: Tensor, leading: readonly number[], ...groups: (readonly number[])[]): Tensor => {
     const { shape } = operand.type;
     const merged = groups.map((axes) => productOf(pick(shape, axes)));

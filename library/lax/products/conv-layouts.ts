@@ -3,8 +3,8 @@ import { range } from "../../../compiler/ir/types.ts";
 import { checkAxes, checkList, describe } from "../../core/arguments.ts";
 
 /**
- * The layouts of input, kernel and result, such as `["NHWC", "HWIO", "NHWC"]`. Or their axes: `[batch, channels,
- * ...space]` of input and result, and `[features, channels, ...window]` of the kernel.
+ * The layouts of input, kernel and result, such as `["NHWC", "HWIO", "NHWC"]`. They can also be lists of axes:
+ * `[batch, channels, ...space]` for the input and the result, and `[features, channels, ...window]` for the kernel.
  */
 export type ConvDimensionNumbers = readonly string[] | readonly (readonly number[])[];
 
@@ -15,7 +15,7 @@ export function channelsLast(rank: number): number[][] {
   return [images, [rank - 1, rank - 2, ...range(0, rank - 2)], images];
 }
 
-/** For input, kernel and result: the order of their axes that gives the layout of the `conv` primitive. */
+/** Returns, for input, kernel and result, the permutation that gives the layout of the `conv` primitive. */
 export function layoutOrders(caller: string, dimensionNumbers: unknown, rank: number): number[][] {
   const layouts = checkList(caller, "dimensionNumbers", dimensionNumbers, 3);
   if (layouts.every(Array.isArray)) {
@@ -25,9 +25,10 @@ export function layoutOrders(caller: string, dimensionNumbers: unknown, rank: nu
     });
   }
   const space = String(layouts[1]).replace(/[IO]/g, "");
-  return [`N${space}C`, `${space}IO`, `N${space}C`].map((wanted, i) => {
+  return [`N${space}C`, `${space}IO`, `N${space}C`].map((letters, i) => {
     const layout = layouts[i];
-    const order = typeof layout === "string" && layout.length === rank ? [...wanted].map((c) => layout.indexOf(c)) : [];
+    const order =
+      typeof layout === "string" && layout.length === rank ? [...letters].map((c) => layout.indexOf(c)) : [];
     if (order.length === rank && new Set(order).size === rank && !order.includes(-1)) return order;
     const example = '["NHWC", "HWIO", "NHWC"]';
     const got = `[${layouts.map(describe).join(", ")}]`;

@@ -22,15 +22,15 @@ import { type ConvDimensionNumbers, channelsFirst, channelsLast, layoutOrders } 
 import { inProductType, PRODUCT_OPTIONS, type ProductOptions } from "./options.ts";
 
 export interface ConvOptions extends ProductOptions {
-  /** Spreads the input's entries this far apart, as a transposed convolution does. */
+  /** The dilation of the input: how far apart its entries are spread, as in a transposed convolution. */
   readonly lhsDilation?: readonly number[] | null;
-  /** Spreads the kernel's taps this far apart. */
+  /** The dilation of the kernel: how far apart its taps are spread. */
   readonly rhsDilation?: readonly number[] | null;
   /** The layouts of input, kernel and result, such as `["NHWC", "HWIO", "NHWC"]`. The default is channels first. */
   readonly dimensionNumbers?: ConvDimensionNumbers | null;
-  /** How many groups the channels fall into, each with kernels of its own. The default is 1. */
+  /** The number of groups that the channels are split into, each with its own kernels. The default is 1. */
   readonly featureGroupCount?: number;
-  /** How many groups the batch falls into, each with kernels of its own. The default is 1. */
+  /** The number of groups that the batch is split into, each with its own kernels. The default is 1. */
   readonly batchGroupCount?: number;
 }
 
@@ -39,7 +39,7 @@ function spatialRank(caller: string, x: Tensor, w: Tensor): number {
   return shapeMismatch(caller, "an input and a kernel of one rank, 2 or more", [x.shape, w.shape]);
 }
 
-/** `[groups * batch, ...space, channels]` as `[batch, ...space, groups * channels]`. */
+/** Rearranges `[groups * batch, ...space, channels]` to `[batch, ...space, groups * channels]`. */
 function batchGroupsAsChannels(x: Tensor, groups: number): Tensor {
   if (groups === 1) return x;
   const shape = x.type.shape.with(0, floorDivDims(x.shape[0], groups));
@@ -69,11 +69,8 @@ export function convolve(
     fail("invalid-argument", `With lhsDilation, ${caller} needs its padding as [before, after] pairs.`);
   }
 
-  const [inputOrder, kernelOrder, resultOrder] = layoutOrders(
-    caller,
-    dimensionNumbers ?? channelsFirst(x.ndim),
-    x.ndim,
-  );
+  const layouts = dimensionNumbers ?? channelsFirst(x.ndim);
+  const [inputOrder, kernelOrder, resultOrder] = layoutOrders(caller, layouts, x.ndim);
   const input = pick(shapes[0], inputOrder);
   const kernel = pick(shapes[1], kernelOrder);
   const channels = input[x.ndim - 1];
@@ -103,7 +100,9 @@ export function convolve(
   return transpose(result, invertPermutation(resultOrder));
 }
 
-/** Slides the kernel `rhs`, not flipped, over the input `lhs`, in any number of spatial axes. */
+/**
+ * Convolves the input `lhs` with the kernel `rhs`, in any number of spatial axes. As in XLA, the kernel is not flipped.
+ */
 export function convGeneralDilated(
   lhs: TensorLike,
   rhs: TensorLike,
@@ -125,7 +124,7 @@ export function convGeneralDilated(
   );
 }
 
-/** Slides a `[features, channels, ...window]` kernel over a `[batch, channels, ...space]` input. */
+/** Convolves a `[batch, channels, ...space]` input with a `[features, channels, ...window]` kernel. */
 export function conv(
   lhs: TensorLike,
   rhs: TensorLike,
@@ -144,11 +143,14 @@ export interface ConvTransposeOptions extends ProductOptions, Pick<ConvOptions, 
   readonly dimensionNumbers?: ConvDimensionNumbers | null;
   /** Flips the kernel's window and exchanges its channels and features, which gives a convolution's gradient. */
   readonly transposeKernel?: boolean;
-  /** Reads `[before, after]` pairs as the padding of the forward convolution, and not as that of the spread input. */
+  /**
+   * Reads `[before, after]` pairs as the padding of the forward convolution, instead of the padding of the dilated
+   * input.
+   */
   readonly useConsistentPadding?: boolean;
 }
 
-/** What to put around the spread input, to undo a forward convolution that has `padding`. */
+/** Returns the padding of the dilated input that undoes a forward convolution with `padding`. */
 function undoingPadding(padding: "SAME" | "VALID" | readonly Dim[], window: Dim, stride: number): Dim[] {
   const overhang = subDims(window, 1);
   if (typeof padding !== "string") return padding.map((width) => subDims(overhang, width));
@@ -158,7 +160,7 @@ function undoingPadding(padding: "SAME" | "VALID" | readonly Dim[], window: Dim,
   return [before, subDims(total, before)];
 }
 
-/** Spreads the entries of `lhs` by `strides` and slides `rhs` over them: the upsampling counterpart of a convolution. */
+/** Returns the transposed convolution, which upsamples: it dilates `lhs` by `strides` and convolves it with `rhs`. */
 export function convTranspose(
   lhs: TensorLike,
   rhs: TensorLike,

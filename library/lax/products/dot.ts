@@ -17,7 +17,10 @@ function contractPairs(caller: string, x: Tensor, y: Tensor, dimensionNumbers: D
   return contract(caller, x, y, summed, batch);
 }
 
-/** Sums products over pairs of axes. The result has the batch axes, the rest of `lhs`, and the rest of `rhs`. */
+/**
+ * Returns the sum of products over pairs of axes. The result has the batch axes, the remaining axes of `lhs`, and those
+ * of `rhs`.
+ */
 export function dotGeneral(
   lhs: TensorLike,
   rhs: TensorLike,
@@ -34,7 +37,7 @@ export interface DotOptions extends ProductOptions {
   readonly dimensionNumbers?: DotDimensionNumbers | null;
 }
 
-/** The product of vectors and matrices, or `dotGeneral` if `dimensionNumbers` is given. */
+/** Returns the product of vectors and matrices, or `dotGeneral` if `dimensionNumbers` is given. */
 export function dot(lhs: TensorLike, rhs: TensorLike, options?: DotOptions): Tensor {
   const settings = checkOptions("lax.dot", options, ["dimensionNumbers", ...PRODUCT_OPTIONS]);
   return inProductType("lax.dot", [lhs, rhs], settings, (x, y) => {
@@ -45,7 +48,7 @@ export function dot(lhs: TensorLike, rhs: TensorLike, options?: DotOptions): Ten
   });
 }
 
-/** The products of two batches of matrices, which do not broadcast. */
+/** Returns the products of two batches of matrices, which do not broadcast. */
 export function batchMatmul(lhs: TensorLike, rhs: TensorLike, options?: Pick<ProductOptions, "precision">): Tensor {
   const caller = "lax.batchMatmul";
   return inProductType(caller, [lhs, rhs], checkOptions(caller, options, ["precision"]), (x, y) => {

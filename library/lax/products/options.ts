@@ -5,19 +5,24 @@ import type { Tensor, TensorLike } from "../../core/tensor.ts";
 
 const PRECISIONS = ["default", "high", "highest", "fastest", "bfloat16", "tensorfloat32", "float32"] as const;
 
-/** The least precision that a product may be computed in. */
+/** The minimum precision in which a product may be computed. */
 export type Precision = (typeof PRECISIONS)[number];
 
 export interface ProductOptions {
-  /** For both operands, or for each. Every target gives the full precision of the dtype, whichever is asked for. */
+  /**
+   * The precision of both operands, or of each. It has no effect: every target uses the full precision of the dtype.
+   */
   readonly precision?: Precision | readonly Precision[] | null;
-  /** The dtype of the result, in which the sums are taken if it is the wider. The default is that of the operands. */
+  /**
+   * The dtype of the result. If it is wider than the operands, the sums are taken in it too. The default is the
+   * operands' dtype.
+   */
   readonly preferredElementType?: DType | null;
 }
 
 export const PRODUCT_OPTIONS = ["precision", "preferredElementType"] as const;
 
-/** Calls `multiply` with `operands` in the dtype to sum in, and gives its result the dtype that was asked for. */
+/** Calls `multiply` with `operands` in the accumulation dtype, and converts its result to `preferredElementType`. */
 export function inProductType(
   caller: string,
   operands: readonly TensorLike[],
@@ -28,7 +33,7 @@ export function inProductType(
   for (const level of levels) checkChoice(caller, "precision", level, PRECISIONS);
   const factors = promote(caller, operands);
   if (preferredElementType === undefined || preferredElementType === null) return multiply(...factors);
-  const wanted = checkDType(caller, preferredElementType);
-  const wide = promoteTypes(factors[0].dtype, wanted);
-  return cast(multiply(...factors.map((factor) => cast(factor, wide))), wanted);
+  const resultDType = checkDType(caller, preferredElementType);
+  const wide = promoteTypes(factors[0].dtype, resultDType);
+  return cast(multiply(...factors.map((factor) => cast(factor, wide))), resultDType);
 }

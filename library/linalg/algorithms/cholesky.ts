@@ -22,7 +22,7 @@ import {
 import { withRule } from "./rules.ts";
 import { solveLower } from "./triangular.ts";
 
-/** It builds the transpose of the factor, so that each step reads and writes whole rows. */
+/** Builds the transpose of the factor, so that each step reads and writes whole rows. */
 function factor(a: Tensor): Tensor {
   const n = heightOf(a);
   const [upper] = repeat(n, [zerosFor(a, n, n)], (j, [done]) => {
@@ -34,7 +34,7 @@ function factor(a: Tensor): Tensor {
   return tril(orNaN(down("min", diagonalOf(real(upper)).greater(0)), adjoint(upper)));
 }
 
-/** The lower factor, from the lower triangle of `a`. It is NaN unless `a` is positive definite. */
+/** Returns the lower factor, from the lower triangle of `a`. It is NaN unless `a` is positive definite. */
 export const choleskyFactor: typeof factor = withRule(
   "cholesky",
   (a: Tensor) => expectingNaN(() => withKernel("linalg.cholesky", [a], (x) => [factor(x)])[0]),

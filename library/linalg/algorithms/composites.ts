@@ -5,7 +5,10 @@ import type { Tensor } from "../../core/tensor.ts";
 import { Trace } from "../../core/trace.ts";
 import { isComplex } from "./matrices.ts";
 
-/** `body(...inputs)` as one composite, which wasm runs with a kernel of its own. There are none for complex matrices. */
+/**
+ * Records `body(...inputs)` as one composite. On wasm a dedicated kernel replaces it, and other targets run the body.
+ * Complex matrices have no such kernels.
+ */
 export function withKernel<Results extends readonly Tensor[]>(
   name: LinalgName,
   inputs: readonly Tensor[],

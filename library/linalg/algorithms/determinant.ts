@@ -33,17 +33,17 @@ import { solveLower } from "./triangular.ts";
 
 const traceOfProduct = (a: Tensor, b: Tensor): Tensor => overall("sum", transposed(a).mul(b));
 
-/** The product of a column. The complex `prod` goes through sizes and angles, which rounds more, so those take a loop. */
+/**
+ * Returns the product of a column. Complex columns use a loop, which rounds less than going through magnitudes and
+ * angles.
+ */
 function productOf(column: Tensor): Tensor {
   if (!isComplex(column)) return down("prod", column);
-  return repeat(
-    heightOf(column),
-    [identityFor(column, 1)],
-    (i, [product]) => [product.mul(rowAt(column, i))] as const,
-  )[0];
+  const multiply = (i: Tensor, [product]: readonly [Tensor]) => [product.mul(rowAt(column, i))] as const;
+  return repeat(heightOf(column), [identityFor(column, 1)], multiply)[0];
 }
 
-/** The diagonal of a triangular factor, and the determinant of the other factors, which has size 1. */
+/** Returns the diagonal of a triangular factor, and the determinant of the other factors, which has magnitude 1. */
 function pivotsOf(a: Tensor, method: string): [pivots: Tensor, parity: Tensor] {
   if (method === "qr") {
     const [packed, scales] = reflect(a);
@@ -75,7 +75,10 @@ export const logDeterminant: (a: Tensor, method: string) => [sign: Tensor, log: 
   },
 );
 
-/** The adjugate of an upper triangle: back substitution that multiplies the other rows where it would divide one. */
+/**
+ * Returns the adjugate of an upper triangle, by back substitution that multiplies the other rows instead of dividing
+ * one.
+ */
 function adjugateOfUpper(u: Tensor): Tensor {
   const n = heightOf(u);
   const above = triu(u, { k: 1 });
@@ -88,7 +91,7 @@ function adjugateOfUpper(u: Tensor): Tensor {
   })[0];
 }
 
-/** The determinant times the inverse, which a singular matrix has too. */
+/** Returns the adjugate: the determinant times the inverse. Unlike the inverse, it exists for a singular matrix. */
 const adjugate: (a: Tensor) => Tensor = withRule(
   "adjugate",
   (a: Tensor) => {
@@ -103,7 +106,7 @@ const adjugate: (a: Tensor) => Tensor = withRule(
   },
 );
 
-/** The plain product is the more accurate, but only logarithms are safe where a part of it might leave the range. */
+/** The plain product is more accurate, but where a partial product might overflow or underflow, logarithms are used. */
 function productOfPivots(a: Tensor): Tensor {
   const [pivots, parity] = pivotsOf(a, "lu");
   const [sign, log] = signAndLog(pivots, parity);
@@ -116,7 +119,7 @@ const byElimination: typeof productOfPivots = withRule("det", productOfPivots, (
   traceOfProduct(adjugate(a), da),
 ]);
 
-/** Up to 3 × 3 it is written out, as in JAX, which is exact for small whole numbers and needs no loop. */
+/** Up to 3 × 3 the formula is written out, as in JAX. That is exact for small integers and needs no loop. */
 export function determinant(a: Tensor): Tensor {
   const at = (i: number, j: number): Tensor => narrow(narrow(a, a.ndim - 2, i, 1), a.ndim - 1, j, 1);
   const minor = (i: number, j: number, k: number): Tensor =>

@@ -28,7 +28,10 @@ import { withRule } from "./rules.ts";
 import { limitsOf, unitOf } from "./scaling.ts";
 import { negatedWhere, pointsBackward } from "./signs.ts";
 
-/** The eigenvalues as a column, in no order, and then `carried` with the same rotations of its rows. */
+/**
+ * Runs Jacobi sweeps. Returns the unsorted eigenvalues as a column, and then `carried` with the same rotations applied
+ * to its rows.
+ */
 function diagonalize(a: Tensor, carried: readonly Tensor[]): Tensor[] {
   const { epsilon } = limitsOf(a.dtype);
   const valid = allFinite(a);
@@ -67,7 +70,7 @@ function valuesByJacobi(a: Tensor): [values: Tensor] {
   return [inOrder(values, values, false)[0]];
 }
 
-/** The eigenvalues of Hermitian matrices as a rising column, and the eigenvectors. */
+/** Returns the eigenvalues of Hermitian matrices as an ascending column, and the eigenvectors. */
 export const eigenSystem: (a: Tensor) => [values: Tensor, vectors: Tensor] = withRule(
   "eigh",
   (a: Tensor): [Tensor, Tensor] => {
@@ -85,16 +88,18 @@ export const eigenSystem: (a: Tensor) => [values: Tensor, vectors: Tensor] = wit
 );
 
 /**
- * `x / gaps`, but `0 / 0` is 0. A vector whose value repeats has no derivative, and that must not spoil the gradient of
- * a function that never reads it. Anything else over 0 is still infinite. This has to be linear in `x`, to be transposed,
- * so it cannot test `x`: it multiplies by enough to make the smallest float overflow.
+ * Returns `x / gaps`, except that `0 / 0` is 0. An eigenvector of a repeated eigenvalue has no derivative, and that
+ * must not spoil the gradient of a function that never reads it. Anything else divided by 0 is still infinite.
+ *
+ * This has to be linear in `x` so that it can be transposed, and so it cannot test `x`. Instead, at a gap of 0 it
+ * multiplies by enough to make even the smallest float overflow.
  */
 export function overGaps(x: Tensor, gaps: Tensor): Tensor {
   const huge = select(gaps.equal(0), 2 ** (limitsOf(x.dtype).maxExponent - 1), filled([], 1, gaps.dtype));
   return times(times(times(over(x, nonzero(gaps)), huge), huge), huge);
 }
 
-/** `overGaps` off the diagonal, and zero on it. */
+/** Like `overGaps`, but zero on the diagonal. */
 export const offDiagonalOverGaps = (x: Tensor, gaps: Tensor): Tensor =>
   select(onDiagonal(x), 0, overGaps(x, select(onDiagonal(x), 1, gaps)));
 

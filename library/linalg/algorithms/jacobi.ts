@@ -20,19 +20,19 @@ import {
 // Jacobi's method, for eigenvalues and for singular values. In round r, row i is paired with row (r - i) mod n. Those
 // pairs are disjoint, so a round is a few operations on whole matrices, and a sweep of n rounds meets every pair once.
 
-// Convergence is quadratic, and takes about 10 sweeps. The limit only makes sure of an end.
+// Convergence is quadratic, and takes about 10 sweeps. The limit only guarantees termination.
 const MAX_SWEEPS = 60;
 
-/** For each row, its part in a plane rotation with its partner. */
+/** One round of plane rotations: for each row, its partner row and the coefficients. */
 export interface Rotation {
   readonly partners: Tensor;
   readonly tangent: Tensor;
   readonly sine: Tensor;
-  /** One less the cosine. */
+  /** `1 - cosine`. */
   readonly versine: Tensor;
 }
 
-/** The smaller rotation that takes `coupling` out of each Hermitian 2 × 2 block with `diagonal` on its diagonal. */
+/** Returns the smaller of the rotations that zero `coupling`, the off-diagonal entry of each Hermitian 2 × 2 block. */
 export function rotationFor(partners: Tensor, diagonal: Tensor, coupling: Tensor): Rotation {
   const gap = takeRows(diagonal, partners).sub(diagonal).mul(0.5);
   const size = nonzero(op("max", gap.abs(), roughSize(coupling)));
@@ -50,11 +50,14 @@ export function rotationFor(partners: Tensor, diagonal: Tensor, coupling: Tensor
   };
 }
 
-/** Written as a correction, because a cosine that is rounded to 1 would make the rows grow, round after round. */
+/**
+ * The rotation is written as a correction to `x`, because a cosine that rounds to 1 would make the rows grow each
+ * round.
+ */
 export const rotateRows = (x: Tensor, { partners, sine, versine }: Rotation): Tensor =>
   x.sub(sine.mul(takeRows(x, partners)).add(times(x, versine)));
 
-/** Sweeps until one changes nothing. `round` gives the next state, and for each row whether it was rotated. */
+/** Sweeps until one changes nothing. `round` returns the next state, and for each row whether it was rotated. */
 export function sweep(
   initial: readonly Tensor[],
   round: (partners: Tensor, state: readonly Tensor[]) => { next: Tensor[]; rotated: Tensor },
@@ -75,7 +78,7 @@ export function sweep(
   ).slice(2);
 }
 
-/** A column of `values` in order, and `rows` in the same order. */
+/** Sorts a column of `values`, and reorders `rows` to match. */
 export function inOrder(values: Tensor, rows: Tensor, descending: boolean): [values: Tensor, rows: Tensor] {
   const order = argsort(values, { axis: -2, descending });
   return [takeRows(values, order), takeRows(rows, order)];

@@ -27,10 +27,13 @@ import {
 import { withRule } from "./rules.ts";
 import { invertLower, invertUpper, solveLower, solveUpper } from "./triangular.ts";
 
-/** Both factors in one matrix, the row of `a` that each of its rows came from, and the sign of that permutation. */
+/**
+ * An LU factorization: both factors packed in one matrix, the row of `a` that each row came from, and the sign of that
+ * permutation.
+ */
 export type Factors = readonly [packed: Tensor, order: Tensor, parity: Tensor];
 
-/** Gaussian elimination with partial pivoting. A column with no pivot is passed over, and leaves a zero in U. */
+/** Gaussian elimination with partial pivoting. A column with no pivot is skipped, and leaves a zero in U. */
 function eliminate(a: Tensor): Factors {
   const start = [a, alongside(a, rowNumbers(a)), filled([...batchOf(a), 1, 1], 1, "int32")] as const;
   return repeat(diagonalLength(a), start, (j, [packed, order, parity]): Factors => {
@@ -56,7 +59,7 @@ export const lowerOf = (packed: Tensor): Tensor =>
 
 export const upperOf = (packed: Tensor): Tensor => firstRows(triu(packed), diagonalLength(packed));
 
-/** A triangular factor made square, with the rest of an identity. */
+/** Extends a triangular factor to a square matrix, with ones on the rest of the diagonal. */
 function completed(factor: Tensor, size = heightOf(factor)): Tensor {
   const none = factor.shape.map(() => 0);
   const high = [...none.slice(2), subDims(size, heightOf(factor)), subDims(size, widthOf(factor))];

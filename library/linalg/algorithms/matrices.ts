@@ -15,23 +15,23 @@ import { filled, op } from "../../primitives/pointwise.ts";
 import { type Reduction, reduceKeeping } from "../../primitives/reduce.ts";
 import { broadcast, commonShape, iota, narrow, reshape } from "../../primitives/views.ts";
 
-// What the algorithms are written in. Every value is a stack of matrices, [...batch, rows, columns]: a vector is a
-// matrix of one row or column, and a number for each matrix is 1 × 1, so that all of them broadcast together.
+// Helpers that the algorithms are written in. Every value is a stack of matrices, `[...batch, rows, columns]`. A vector
+// is a matrix of one row or column, and a scalar for each matrix is 1 × 1, so all of them broadcast together.
 
 export const batchOf = (a: Tensor): Shape => a.type.shape.slice(0, -2);
 export const heightOf = (a: Tensor): Dim => a.type.shape[a.ndim - 2];
 export const widthOf = (a: Tensor): Dim => a.type.shape[a.ndim - 1];
 export const diagonalLength = (a: Tensor): Dim => minDim(heightOf(a), widthOf(a));
 
-/** The number of each row, as a column. */
+/** Returns the row indices, as a column. */
 export const rowNumbers = (a: Tensor): Tensor => iota([heightOf(a), 1], 0);
-/** The number of each column, as a row. */
+/** Returns the column indices, as a row. */
 export const columnNumbers = (a: Tensor): Tensor => iota([1, widthOf(a)], 1);
 export const onDiagonal = (a: Tensor): Tensor => rowNumbers(a).equal(columnNumbers(a));
 
 export const isComplex = (x: Tensor | number): boolean => typeof x !== "number" && x.dtype === "complex64";
 
-/** Either choice may be real where the other is complex. */
+/** A select in which one choice may be real and the other complex. */
 export function select(condition: Tensor, ...choices: [Tensor | number, Tensor | number]): Tensor {
   const mixed = choices.some(isComplex);
   return op("select", condition, ...choices.map((x) => (mixed ? toTensor("linalg", x, "complex64") : x)));
@@ -39,20 +39,20 @@ export function select(condition: Tensor, ...choices: [Tensor | number, Tensor |
 
 export const squaredSize = (x: Tensor): Tensor => (isComplex(x) ? real(x).square().add(imag(x).square()) : x.square());
 
-/** LAPACK's cheap measure of size, `|re| + |im|`. */
+/** Returns LAPACK's cheap magnitude, `|re| + |im|`. */
 export const roughSize = (x: Tensor): Tensor => (isComplex(x) ? real(x).abs().add(imag(x).abs()) : x.abs());
 
-/** `f`, which is linear over the reals, of each part of `x`: cheaper than complex arithmetic with a real number. */
+/** Applies the real-linear `f` to each part of `x`, which is cheaper than complex arithmetic with a real operand. */
 const byParts = (x: Tensor, f: (part: Tensor) => Tensor): Tensor =>
   isComplex(x) ? fromParts([f(real(x)), f(imag(x))]) : f(x);
 
 export const over = (x: Tensor, divisor: Tensor): Tensor => byParts(x, (part) => part.div(divisor));
 export const times = (x: Tensor, factor: Tensor | number): Tensor => byParts(x, (part) => part.mul(factor));
 
-/** `x` with ones for zeros, to divide by. */
+/** Replaces zeros with ones, to make a safe divisor. */
 export const nonzero = (x: Tensor): Tensor => select(x.equal(0), 1, x);
 
-/** `x`, or NaN throughout each matrix that is not `valid`. */
+/** Returns `x`, with every matrix that is not `valid` filled with NaN. */
 export const orNaN = (valid: Tensor, x: Tensor): Tensor =>
   expectingNaN(() => byParts(x, (part) => select(valid, part, Number.NaN)));
 
@@ -60,13 +60,13 @@ export const transposed = (a: Tensor): Tensor => swapaxes(a, -1, -2);
 export const adjoint = (a: Tensor): Tensor => conj(transposed(a));
 export const hermitianPart = (a: Tensor): Tensor => times(a, 0.5).add(times(adjoint(a), 0.5));
 
-/** One matrix of the given size for each of `a`. */
+/** Returns zero matrices of the given size, with the batch shape of `a`. */
 export const zerosFor = (a: Tensor, height: Dim, width: Dim): Tensor =>
   filled([...batchOf(a), height, width], 0, a.dtype);
 export const identityFor = (a: Tensor, height: Dim, width: Dim = height): Tensor =>
   broadcast(eye(height, { M: width, dtype: a.dtype }), [...batchOf(a), height, width]);
 
-/** `b`, repeated over the batch that it has together with `a`. */
+/** Broadcasts `b` to the common batch shape of `a` and `b`. */
 export const alongside = (a: Tensor, b: Tensor): Tensor =>
   broadcast(b, [...commonShape("linalg", [batchOf(a), batchOf(b)]), heightOf(b), widthOf(b)]);
 
@@ -80,7 +80,7 @@ export const columnAt = (a: Tensor, j: Tensor): Tensor => dynamicSliceInDim(a, j
 export const withRow = (a: Tensor, i: Tensor, row: Tensor): Tensor =>
   dynamicUpdateSliceInDim(a, row, i, -2, FROM_FRONT);
 
-/** The rows that a column of positions names, which may differ from matrix to matrix. */
+/** Gathers the rows at a column of `positions`, which may differ from matrix to matrix. */
 export const takeRows = (a: Tensor, positions: Tensor): Tensor =>
   a.shape.includes(0)
     ? zerosFor(a, heightOf(positions), widthOf(a))
@@ -96,15 +96,15 @@ export const overall = (reduction: Reduction, a: Tensor): Tensor =>
 
 export const allFinite = (a: Tensor): Tensor => overall("min", isfinite(a));
 
-/** The diagonal of square matrices, as a column. */
+/** Returns the diagonal of square matrices, as a column. */
 export const diagonalOf = (a: Tensor): Tensor => across("sum", select(onDiagonal(a), a, 0));
 
-/** A column as a plain vector, and a 1 × 1 matrix as a scalar. */
+/** Converts a column to a plain vector. */
 export const asVector = (column: Tensor): Tensor => reshape(column, column.type.shape.slice(0, -1));
 export const asScalar = (entry: Tensor): Tensor => reshape(entry, batchOf(entry));
 export const asColumn = (vector: Tensor): Tensor => reshape(vector, [...vector.type.shape, 1]);
 
-/** A counted loop. It is left out if the first of its state is empty, as no step could be traced then. */
+/** A counted loop. It is skipped if the first tensor of its state is empty, since the body could not be traced then. */
 export function repeat<const State extends readonly Tensor[]>(
   count: Dim,
   initial: State,

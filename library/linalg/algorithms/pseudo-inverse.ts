@@ -21,10 +21,11 @@ export interface TruncatedSvd {
 
 const reciprocalsOf = ({ values, kept }: TruncatedSvd): Tensor => select(kept, nonzero(values).reciprocal(), 0);
 
-/** What the rule of Golub and Pereyra lacks where the values that are dropped are not zero. */
+/** Returns the term that the rule of Golub and Pereyra lacks when the dropped singular values are not zero. */
 function truncationTangent(svd: TruncatedSvd, da: Tensor): Tensor {
   const { a, kept } = svd;
-  // If only rounding is dropped this term is nothing, and a second derivative must not go through the vectors.
+  // If the dropped values are only rounding error, this term is zero, and a second derivative must not go through the
+  // vectors.
   const rounding = toTensor("linalg", maxDim(heightOf(a), widthOf(a)), svd.values.dtype).mul(limitsOf(a.dtype).epsilon);
   const matters = down("max", select(kept, 0, svd.values)).greater(down("max", svd.values).mul(rounding));
   const [u, values, v] = [svd.u, svd.values, svd.v].map((x) => select(matters, x, stopGradient(x)));
@@ -39,7 +40,7 @@ function truncationTangent(svd: TruncatedSvd, da: Tensor): Tensor {
   return v.matmul(over(over(coupling, large.sub(small)), large.add(small))).matmul(adjoint(u));
 }
 
-/** The tangent of the pseudo-inverse `p`, by the rule of Golub and Pereyra. */
+/** Returns the tangent of the pseudo-inverse `p`, by the rule of Golub and Pereyra. */
 function inverseTangent(svd: TruncatedSvd, p: Tensor, da: Tensor): Tensor {
   const { a } = svd;
   const left = p.matmul(adjoint(p)).matmul(adjoint(da));
@@ -61,7 +62,7 @@ export const pseudoInverse: (svd: TruncatedSvd) => Tensor = withRule(
   },
 );
 
-/** `pseudoInverse(svd) b`. The factors are applied one at a time, which keeps the residual small. */
+/** Returns `pseudoInverse(svd) b`. The factors are applied one at a time, which keeps the residual small. */
 export const leastSquares: (svd: TruncatedSvd, b: Tensor) => Tensor = withRule(
   "lstsq",
   (svd: TruncatedSvd, b: Tensor) => svd.v.matmul(reciprocalsOf(svd).mul(adjoint(svd.u).matmul(b))),

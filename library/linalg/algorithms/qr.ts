@@ -30,7 +30,7 @@ import { withoutRule, withRule } from "./rules.ts";
 import { unitOf } from "./scaling.ts";
 import { invertUpper } from "./triangular.ts";
 
-/** LAPACK's form: R, with the vector `v` of each reflection `I - scale v vᴴ` below it, less its leading 1. */
+/** LAPACK's packed QR: R, and below it the vector `v` of each reflection `I - scale v vᴴ`, without its leading 1. */
 type Reflections = readonly [packed: Tensor, scales: Tensor];
 
 const reflected = (x: Tensor, v: Tensor, scale: Tensor): Tensor => x.sub(v.mul(adjoint(v).matmul(x).mul(scale)));
@@ -42,7 +42,8 @@ function householder(a: Tensor): Reflections {
     const rows = rowNumbers(a);
     const columns = columnNumbers(a);
     const unscaled = select(rows.less(j), 0, columnAt(packed, j));
-    // A subnormal length has too few digits to make an orthogonal reflection, so only the pivot is scaled back.
+    // Work on the scaled column, and scale only the pivot back. A subnormal length has too few digits for an orthogonal
+    // reflection.
     const unit = unitOf(unscaled, [a.ndim - 2]);
     const column = over(unscaled, unit);
     const head = rowAt(column, j);
@@ -70,7 +71,7 @@ function householderProduct([packed, scales]: Reflections, width: Dim): Tensor {
   })[0];
 }
 
-/** The first `width` columns of Q. */
+/** Returns the first `width` columns of Q. */
 export const orthogonalOf = (reflections: Reflections, width: Dim): Tensor =>
   withKernel("linalg.householder_product", reflections, (packed, scales) => [
     householderProduct([packed, scales], width),

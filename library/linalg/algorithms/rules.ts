@@ -3,7 +3,7 @@ import { forwardRule } from "../../transforms/custom.ts";
 import { customCall } from "../../transforms/custom-call.ts";
 import type { AnyFunction } from "../../transforms/functions.ts";
 
-/** `f` as one op, which dumps show under `name`, and which is differentiated by `rule` and not through its loops. */
+/** Wraps `f` as one op that is differentiated by `rule` instead of through its loops. Dumps show it under `name`. */
 export function withRule<F extends AnyFunction>(
   name: string,
   f: F,
@@ -13,6 +13,6 @@ export function withRule<F extends AnyFunction>(
   return ((...args: unknown[]) => customCall(name, f, differentiate, args, true)) as F;
 }
 
-/** `f` as one op that refuses to be differentiated. */
+/** Wraps `f` as one op that throws `reason` when it is differentiated. */
 export const withoutRule = <F extends AnyFunction>(name: string, f: F, reason: string): F =>
   withRule(name, f, () => fail("not-differentiable", reason));

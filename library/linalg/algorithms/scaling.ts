@@ -8,12 +8,12 @@ import { over, roughSize, select, squaredSize } from "./matrices.ts";
 const SINGLE = { epsilon: 2 ** -23, maxExponent: 128 };
 const DOUBLE = { epsilon: 2 ** -52, maxExponent: 1024 };
 
-/** The limits of a dtype that the algorithms compute in. */
+/** Returns the limits of a dtype that the algorithms compute in. */
 export const limitsOf = (dtype: DType) => (dtype === "float64" ? DOUBLE : SINGLE);
 
 /**
- * A power of two to divide by, which is exact, so that sums of squares of values up to `largest` neither overflow nor
- * vanish. It is 1 for values of ordinary size.
+ * Returns a power of two to divide by, so that sums of squares of values up to `largest` neither overflow nor
+ * underflow. Such a division is exact. It is 1 for values of ordinary size.
  */
 export function unitFor(largest: Tensor): Tensor {
   let unit = filled(largest.type.shape, 1, largest.dtype);
@@ -25,11 +25,11 @@ export function unitFor(largest: Tensor): Tensor {
   return unit;
 }
 
-/** `unitFor` the values of `x` along `axes`, which stay with one entry each. */
+/** Applies `unitFor` to the largest magnitude of `x` along `axes`, which are kept with size 1. */
 export const unitOf = (x: Tensor, axes: readonly number[]): Tensor =>
   unitFor(reduceKeeping("max", roughSize(stopGradient(x)), axes));
 
-/** The Euclidean length along `axes`, which stay with one entry each. It overflows only if the result does. */
+/** Returns the Euclidean length along `axes`, which are kept with size 1. It overflows only if the result does. */
 export function lengthOf(x: Tensor, axes: readonly number[]): Tensor {
   const unit = unitOf(x, axes);
   return reduceKeeping("sum", squaredSize(over(x, unit)), axes)

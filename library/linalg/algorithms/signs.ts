@@ -4,13 +4,13 @@ import { op } from "../../primitives/pointwise.ts";
 import { padWithZeros } from "../../primitives/views.ts";
 import { down, firstColumns, isComplex, rowNumbers, select, widthOf } from "./matrices.ts";
 
-// A real eigenvector or singular vector is unique only up to its sign, and the targets find them by different methods. So
-// that they agree, the first entry that is about as large as any is made positive.
+// A real eigenvector or singular vector is unique only up to its sign, and the targets find them by different methods.
+// To make them agree, the first entry that is nearly the largest in magnitude is made positive.
 
-// Entries of one size are common, and rounding must not decide between them.
+// Entries of equal magnitude are common, and rounding must not decide between them.
 const ABOUT_AS_LARGE = 0.9;
 
-/** For each column, whether it must be negated. Complex ones are left alone. */
+/** Returns, for each column, whether it must be negated. Complex vectors are left alone. */
 export function pointsBackward(vectors: Tensor): Tensor | undefined {
   if (isComplex(vectors) || vectors.shape.includes(0)) return undefined;
   const bound = down("max", vectors.abs()).mul(ABOUT_AS_LARGE);
@@ -18,7 +18,7 @@ export function pointsBackward(vectors: Tensor): Tensor | undefined {
   return firstWhere(vectors.lessEqual(bound.neg())).less(firstWhere(vectors.greaterEqual(bound)));
 }
 
-/** `vectors` with those of the first `count` columns negated that are `backward`. */
+/** Negates those of the first `count` columns of `vectors` that are `backward`. */
 export function negatedWhere(backward: Tensor | undefined, vectors: Tensor, count: Dim = widthOf(vectors)): Tensor {
   if (!backward) return vectors;
   const none = vectors.shape.map(() => 0);

@@ -36,7 +36,7 @@ import { withoutRule, withRule } from "./rules.ts";
 import { lengthOf, limitsOf, unitOf } from "./scaling.ts";
 import { negatedWhere, pointsBackward } from "./signs.ts";
 
-/** `a = u diag(values) vᴴ`, with the values as a falling column. */
+/** `a = u diag(values) vᴴ`, with the values as a descending column. */
 export type Decomposition = [u: Tensor, values: Tensor, v: Tensor];
 
 const isWide = (a: Tensor): boolean => provablyAtMost(addDims(heightOf(a), 1), widthOf(a));
@@ -44,7 +44,7 @@ const isWide = (a: Tensor): boolean => provablyAtMost(addDims(heightOf(a), 1), w
 /** One-sided Jacobi: rotates pairs of rows until all are orthogonal. */
 function orthogonalizeRows(a: Tensor): Tensor {
   const { epsilon } = limitsOf(a.dtype);
-  // The rounding of a dot product, below which a rotation would chase noise.
+  // The rounding error of a dot product. A rotation for anything smaller would only chase noise.
   const tolerance = toTensor("linalg.svd", widthOf(a), real(a).dtype).sqrt().mul(epsilon);
   const negligible = overall("sum", squaredSize(a)).mul(epsilon ** 4);
   return sweep([a], (partners, [x]) => {
@@ -57,7 +57,10 @@ function orthogonalizeRows(a: Tensor): Tensor {
   })[0];
 }
 
-/** The singular values, and rows that point along the right singular vectors. A QR first makes a tall matrix square. */
+/**
+ * Returns the singular values, and rows that point along the right singular vectors. A QR first makes a tall matrix
+ * square.
+ */
 function spectrum(a: Tensor) {
   const valid = allFinite(a);
   const unit = unitOf(a, [a.ndim - 2, a.ndim - 1]);
@@ -67,7 +70,7 @@ function spectrum(a: Tensor) {
   return { valid, scaled, rows, values: orNaN(valid, lengths.mul(unit)) };
 }
 
-/** `width` orthonormal columns, of which the first point along those of `x`, even where some of those are zero. */
+/** Returns `width` orthonormal columns, of which the first point along those of `x`, even if some of those are zero. */
 function basisAlong(x: Tensor, width: Dim): Tensor {
   const reflections = reflect(x);
   const q = orthogonalOf(reflections, width);

@@ -7,7 +7,7 @@ import { withKernel } from "./composites.ts";
 import { alongside, diagonalOf, heightOf, identityFor, repeat, rowAt, widthOf, withRow, zerosFor } from "./matrices.ts";
 import { withRule } from "./rules.ts";
 
-/** Forward substitution, a row at a time. It is linear in `b` op by op, so the reverse pass is its transpose. */
+/** Forward substitution, one row at a time. Every op is linear in `b`, so the backward pass is its transpose. */
 function substitute(a: Tensor, b: Tensor, unitDiagonal: boolean): Tensor {
   const below = tril(a, { k: -1 });
   const diagonal = diagonalOf(a);
@@ -34,10 +34,10 @@ export const solveLower: typeof substitute = withRule(
   },
 );
 
-/** Solves `a x = b`, reading only the upper triangle of `a`: with the unknowns in reverse, that is a lower one. */
+/** Solves `a x = b`, reading only the upper triangle of `a`. Reversing the unknowns turns it into a lower triangle. */
 export function solveUpper(a: Tensor, b: Tensor, unitDiagonal: boolean): Tensor {
-  const upended = (x: Tensor): Tensor => reverse(x, [x.ndim - 2]);
-  return upended(solveLower(reverse(a, [a.ndim - 2, a.ndim - 1]), upended(b), unitDiagonal));
+  const reverseRows = (x: Tensor): Tensor => reverse(x, [x.ndim - 2]);
+  return reverseRows(solveLower(reverse(a, [a.ndim - 2, a.ndim - 1]), reverseRows(b), unitDiagonal));
 }
 
 export const invertLower = (a: Tensor, unitDiagonal = false): Tensor =>

@@ -20,7 +20,7 @@ import { checkedBroadcast, mayMatch, reshape } from "../../primitives/views.ts";
 import { stack } from "../shapes/joining.ts";
 import { resolveShape } from "../shapes/resolve.ts";
 
-/** What a tensor can be made of: anything that stands for one, or nested arrays of such things. */
+/** What a tensor can be created from: a `TensorLike`, or nested arrays of them. */
 export type ArrayData = TensorLike | readonly ArrayData[];
 
 export interface DTypeOptions {
@@ -28,19 +28,22 @@ export interface DTypeOptions {
 }
 
 export interface ArrayOptions extends DTypeOptions {
-  /** The shape of the result, where it is not that of what was given. */
+  /** Reshapes the data to this shape. */
   readonly shape?: ShapeLike;
 }
 
 export interface NewArrayOptions extends ArrayOptions {
-  /** Puts axes of size 1 in front, until there are this many. */
+  /** Prepends axes of size 1 until there are at least this many axes. */
   readonly ndmin?: number;
 }
 
 const optionalDType = (caller: string, dtype: DType | undefined): DType | undefined =>
   dtype === undefined ? undefined : checkDType(caller, dtype);
 
-/** Whether `data` is an array with a tensor or a symbolic size somewhere in it. Throws if it has too many entries. */
+/**
+ * Returns whether `data` is an array with a tensor or a symbolic size somewhere in it. Throws if it has too many
+ * entries.
+ */
 function holdsTensors(caller: string, data: unknown): data is readonly ArrayData[] {
   if (!Array.isArray(data)) return false;
   nestedShape(caller, data);
@@ -59,7 +62,7 @@ function holdsTensors(caller: string, data: unknown): data is readonly ArrayData
   return found;
 }
 
-/** A `Float32Array` that holds the parts of each number in turn. */
+/** Creates a complex64 tensor from interleaved real and imaginary parts. */
 function fromPairs(caller: string, data: Float32Array): Tensor {
   if (data.length % 2 === 0) return tensorOf({ dtype: "complex64", shape: [data.length / 2], data: data.slice() });
   return fail(
@@ -68,21 +71,21 @@ function fromPairs(caller: string, data: Float32Array): Tensor {
   );
 }
 
-function assemble(caller: string, data: ArrayData, wanted: DType | undefined): Tensor {
-  if (wanted === "complex64" && isTypedArray(data) && dtypeOfArray(data) === "float32")
+function assemble(caller: string, data: ArrayData, requested: DType | undefined): Tensor {
+  if (requested === "complex64" && isTypedArray(data) && dtypeOfArray(data) === "float32")
     return fromPairs(caller, data as Float32Array);
-  if (!holdsTensors(caller, data)) return toTensor(caller, data as TensorLike, wanted);
-  const dtype = wanted ?? resultType(caller, (data as unknown[]).flat(LIMITS.rank) as TensorLike[]);
+  if (!holdsTensors(caller, data)) return toTensor(caller, data as TensorLike, requested);
+  const dtype = requested ?? resultType(caller, (data as unknown[]).flat(LIMITS.rank) as TensorLike[]);
   const parts = data.map((item) => assemble(caller, item, dtype));
-  const odd = parts.find((part) => !mayMatch(part.shape, parts[0].shape));
-  if (odd) {
-    const shapes = `${formatShape(parts[0].shape)} and ${formatShape(odd.shape)}`;
+  const mismatched = parts.find((part) => !mayMatch(part.shape, parts[0].shape));
+  if (mismatched) {
+    const shapes = `${formatShape(parts[0].shape)} and ${formatShape(mismatched.shape)}`;
     fail("shape-mismatch", `${caller} got a ragged array, with entries of the shapes ${shapes}.`);
   }
   return stack(parts);
 }
 
-/** A tensor with a copy of `data`. Plain numbers give float32; tensors and typed arrays keep their dtype. */
+/** Creates a tensor from a copy of `data`. Plain numbers give float32; tensors and typed arrays keep their dtype. */
 export function array(data: ArrayData, options?: NewArrayOptions): Tensor {
   const settings = checkOptions("np.array", options, ["dtype", "shape", "ndmin"]);
   const x = assemble("np.array", data, optionalDType("np.array", settings.dtype));
@@ -91,21 +94,23 @@ export function array(data: ArrayData, options?: NewArrayOptions): Tensor {
   checkRank("the ndmin of np.array is", ndmin);
   const added = range(own.length, ndmin).map(() => 1);
   const shape = checkShape("np.array", [...added, ...own]);
-  // The elements never change, so they may be shared; what is new is a storage that is disposed of separately.
+  // Tensors are immutable, so share the elements. The storage object is new, so that the copy can be disposed of
+  // separately.
   return x.traced || !isStatic(shape) ? reshape(x, shape) : recordCopy(x, tensorOf({ ...dataOf(x), shape }));
 }
 
-/** Like `array`, but gives a tensor of the right dtype back as it is. */
+/** Like `array`, but returns a tensor that already has the right dtype unchanged. */
 export function asarray(data: ArrayData, options?: DTypeOptions): Tensor {
   const { dtype } = checkOptions("np.asarray", options, ["dtype"]);
   return assemble("np.asarray", data, optionalDType("np.asarray", dtype));
 }
 
-/** `x` as another dtype. Floats are truncated and saturate, and integers wrap. */
+/** Converts `x` to `dtype`. Conversion to an integer dtype truncates and saturates floats, and wraps integers. */
 export function astype(x: TensorLike, dtype: DType, options?: NoOptions): Tensor {
   checkOptions("np.astype", options, []);
   checkDType("np.astype", dtype);
-  // Plain numbers go through float32 only if they have fractions to drop: it would round a large whole one.
+  // Plain numbers go through float32 only if they have fractions to truncate, since float32 would round a large
+  // integer.
   const plain = x instanceof Tensor ? tracedNumber(x) !== undefined : !isTypedArray(x);
   const direct =
     plain && resultType("np.astype", [x]) !== "int64" ? !isInteger(dtype) || isWhole("np.astype", x) : isFloat(dtype);
@@ -117,38 +122,38 @@ function constant(caller: string, shape: ShapeLike, value: number, options?: DTy
   return filled(checkShape(caller, shape), value, checkDType(caller, dtype));
 }
 
-/** A tensor of zeros, float32 by default. */
+/** Returns a tensor of zeros, float32 by default. */
 export const zeros = (shape: ShapeLike, options?: DTypeOptions): Tensor => constant("np.zeros", shape, 0, options);
 
-/** A tensor of ones, float32 by default. */
+/** Returns a tensor of ones, float32 by default. */
 export const ones = (shape: ShapeLike, options?: DTypeOptions): Tensor => constant("np.ones", shape, 1, options);
 
-/** A tensor to be overwritten. As in JAX, it holds zeros. */
+/** Returns a tensor whose contents are meant to be replaced. As in JAX, it holds zeros. */
 export const empty = (shape: ShapeLike, options?: DTypeOptions): Tensor => constant("np.empty", shape, 0, options);
 
-/** `fillValue` broadcast to `shape`. A plain number gives float32 by default. */
+/** Returns `fillValue` broadcast to `shape`. A plain number gives float32 by default. */
 export function full(shape: ShapeLike, fillValue: TensorLike, options?: DTypeOptions): Tensor {
   const { dtype } = checkOptions("np.full", options, ["dtype"]);
   const fill = toTensor("np.full", fillValue, optionalDType("np.full", dtype));
   return checkedBroadcast("np.full", "a fill value", fill, checkShape("np.full", shape));
 }
 
-function like(caller: string, x: TensorLike, value: TensorLike, options?: ArrayOptions): Tensor {
+function filledLike(caller: string, x: TensorLike, value: TensorLike, options?: ArrayOptions): Tensor {
   const { type } = toTensor(caller, x);
   const { dtype, shape = type.shape } = checkOptions(caller, options, ["dtype", "shape"]);
   const fill = dtype ? toTensor(caller, value, checkDType(caller, dtype)) : toStored(caller, value, type.dtype);
   return checkedBroadcast(caller, "a fill value", fill, checkShape(caller, shape));
 }
 
-/** Zeros with the shape and dtype of `x`. */
-export const zerosLike = (x: TensorLike, options?: ArrayOptions): Tensor => like("np.zerosLike", x, 0, options);
+/** Returns zeros with the shape and dtype of `x`. */
+export const zerosLike = (x: TensorLike, options?: ArrayOptions): Tensor => filledLike("np.zerosLike", x, 0, options);
 
-/** A tensor to be overwritten, with the shape and dtype of `x`. As in JAX, it holds zeros. */
-export const emptyLike = (x: TensorLike, options?: ArrayOptions): Tensor => like("np.emptyLike", x, 0, options);
+/** Like `empty`, with the shape and dtype of `x`. As in JAX, it holds zeros. */
+export const emptyLike = (x: TensorLike, options?: ArrayOptions): Tensor => filledLike("np.emptyLike", x, 0, options);
 
-/** Ones with the shape and dtype of `x`. */
-export const onesLike = (x: TensorLike, options?: ArrayOptions): Tensor => like("np.onesLike", x, 1, options);
+/** Returns ones with the shape and dtype of `x`. */
+export const onesLike = (x: TensorLike, options?: ArrayOptions): Tensor => filledLike("np.onesLike", x, 1, options);
 
-/** `fillValue` with the shape and dtype of `x`. */
+/** Returns `fillValue` with the shape and dtype of `x`. */
 export const fullLike = (x: TensorLike, fillValue: TensorLike, options?: ArrayOptions): Tensor =>
-  like("np.fullLike", x, fillValue, options);
+  filledLike("np.fullLike", x, fillValue, options);

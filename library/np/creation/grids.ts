@@ -23,26 +23,26 @@ import { broadcast, iota, reshape } from "../../primitives/views.ts";
 import { floorDivide } from "../elementwise/arithmetic.ts";
 import { stack } from "../shapes/joining.ts";
 
-// Coordinates: of grids, of triangles, and of places in a flattened tensor.
+// Functions that return indices: of grids, of triangles, and of the elements of a flattened tensor.
 
 const onlyAxis = (shape: Shape, axis: number): Shape => shape.map((size, i) => (i === axis ? size : 1));
 
 export interface MeshgridOptions {
-  /** With "ij" the axes follow the vectors. With "xy", the default, the first two change places. */
+  /** With "ij", axis `i` follows vector `i`. With "xy", the default, the first two axes are swapped. */
   readonly indexing?: "xy" | "ij";
   /** Leaves the other axes of each result at size 1. */
   readonly sparse?: boolean;
-  /** Changes nothing, since a tensor cannot be written to. */
+  /** Has no effect, since tensors are immutable. */
   readonly copy?: boolean;
 }
 
-/** For each vector, that coordinate of every point of the grid that they span. */
+/** Returns coordinate tensors for the grid that the vectors span, one tensor for each vector. */
 export function meshgrid(
   ...args: TensorLike[] | [...vectors: TensorLike[], options: MeshgridOptions | undefined]
 ): Tensor[] {
   const caller = "np.meshgrid";
-  const named = isPlainObject(args.at(-1)) || args.at(-1) === undefined;
-  const options = named ? (args.at(-1) as MeshgridOptions) : undefined;
+  const hasOptions = isPlainObject(args.at(-1)) || args.at(-1) === undefined;
+  const options = hasOptions ? (args.at(-1) as MeshgridOptions) : undefined;
   const {
     indexing = "xy",
     sparse = false,
@@ -50,9 +50,9 @@ export function meshgrid(
   } = checkOptions(caller, options, ["indexing", "sparse", "copy"]);
   checkFlag(caller, "copy", copy);
   checkFlag(caller, "sparse", sparse);
-  const vectors = (named ? args.slice(0, -1) : args).map((x) => toTensor(caller, x as TensorLike));
-  const odd = vectors.find(({ ndim }) => ndim !== 1);
-  if (odd) shapeMismatch(caller, "vectors", [odd.shape]);
+  const vectors = (hasOptions ? args.slice(0, -1) : args).map((x) => toTensor(caller, x as TensorLike));
+  const notVector = vectors.find(({ ndim }) => ndim !== 1);
+  if (notVector) shapeMismatch(caller, "vectors", [notVector.shape]);
   const exchanges = checkChoice(caller, "indexing", indexing, ["xy", "ij"]) === "xy" && vectors.length > 1;
   const axisOf = (i: number): number => (exchanges && i < 2 ? 1 - i : i);
   const shape = checkShape(
@@ -66,11 +66,11 @@ export function meshgrid(
 export interface IndicesOptions {
   /** The default is int32. */
   readonly dtype?: DType;
-  /** Gives a list, in which each tensor's other axes have size 1. */
+  /** Returns a list, in which each tensor's other axes have size 1. */
   readonly sparse?: boolean;
 }
 
-/** The position of every element of a shape along each axis, stacked along a new first axis. */
+/** Returns the index of every element of a shape along each axis, stacked along a new first axis. */
 export function indices(dimensions: ShapeLike, options: IndicesOptions & { sparse: true }): Tensor[];
 export function indices(dimensions: ShapeLike, options?: IndicesOptions & { sparse?: false }): Tensor;
 export function indices(dimensions: ShapeLike, options?: IndicesOptions): Tensor | Tensor[] {
@@ -79,15 +79,16 @@ export function indices(dimensions: ShapeLike, options?: IndicesOptions): Tensor
   checkFlag("np.indices", "sparse", sparse);
   const shape = checkShape("np.indices", dimensions);
   const positions = shape.map((_, axis) => cast(iota(sparse ? onlyAxis(shape, axis) : shape, axis), dtype));
-  return sparse ? positions : shape.length === 0 ? filled([0], 0, dtype) : stack(positions);
+  if (sparse) return positions;
+  return shape.length === 0 ? filled([0], 0, dtype) : stack(positions);
 }
 
 export interface DiagIndicesOptions {
-  /** How many axes. The default is 2. */
+  /** The number of axes. The default is 2. */
   readonly ndim?: number;
 }
 
-/** The positions of the main diagonal along each axis, for `get` and `at`. */
+/** Returns the indices of the main diagonal along each axis, for `get` and `at`. */
 export function diagIndices(n: Dim, options?: DiagIndicesOptions): Tensor[] {
   const caller = "np.diagIndices";
   const { ndim = 2 } = checkOptions(caller, options, ["ndim"]);
@@ -106,12 +107,13 @@ export interface TriangleIndicesOptions {
 function triangleIndices(caller: string, side: 1 | -1, n: number, options?: TriangleIndicesOptions): Tensor[] {
   const { k = 0, m } = checkOptions(caller, options, ["k", "m"]);
   checkInteger(caller, "option k", k);
-  const [height, width] = [n, m ?? n].map((size) => checkCount(caller, "size", size));
+  const height = checkCount(caller, "size", n);
+  const width = checkCount(caller, "size", m ?? n);
   const columnsOf = (row: number): [first: number, end: number] =>
     side === 1 ? [Math.min(Math.max(row + k, 0), width), width] : [0, Math.max(Math.min(row + k + 1, width), 0)];
-  // Only these rows have any elements.
-  const [top, bottom] =
-    width === 0 ? [0, 0] : side === 1 ? [0, Math.min(height, width - k)] : [Math.max(-k, 0), height];
+  // Only the rows from `top` up to `bottom` have any elements.
+  const rowsWithElements = side === 1 ? [0, Math.min(height, width - k)] : [Math.max(-k, 0), height];
+  const [top, bottom] = width === 0 ? [0, 0] : rowsWithElements;
   checkTensorSize("int32", [bottom - top]);
   let count = 0;
   for (let row = top; row < bottom; row++) {
@@ -129,15 +131,15 @@ function triangleIndices(caller: string, side: 1 | -1, n: number, options?: Tria
   return [rows, columns].map((data) => tensorOf({ dtype: "int32", shape: [count], data }));
 }
 
-/** The rows and the columns of the elements on and below a diagonal of a matrix of `n` rows. */
+/** Returns the row and column indices of the elements on and below a diagonal of a matrix of `n` rows. */
 export const trilIndices = (n: number, options?: TriangleIndicesOptions): Tensor[] =>
   triangleIndices("np.trilIndices", -1, n, options);
 
-/** The rows and the columns of the elements on and above a diagonal of a matrix of `n` rows. */
+/** Returns the row and column indices of the elements on and above a diagonal of a matrix of `n` rows. */
 export const triuIndices = (n: number, options?: TriangleIndicesOptions): Tensor[] =>
   triangleIndices("np.triuIndices", 1, n, options);
 
-/** Positions in a flattened tensor as positions along each axis of `shape`. Those out of range are clamped. */
+/** Converts indices into a flattened tensor to indices along each axis of `shape`. Indices out of range are clamped. */
 export function unravelIndex(indices: TensorLike, shape: ShapeLike): Tensor[] {
   const sizes = checkShape("np.unravelIndex", shape);
   const total = productOf(sizes);

@@ -31,24 +31,26 @@ function rangeLength(start: Dim, stop: Dim, step: number): Dim {
   return ceilDivDims(maxDim(mulDims(subDims(stop, start), Math.sign(step)), 0), Math.abs(step));
 }
 
-/** `start + step * counter`. */
+/** Returns `start + step * counter`. */
 function progression(counter: Tensor, start: Dim, step: number): Tensor {
   const scaled = step === 1 ? counter : op("mul", counter, step);
   return start === 0 ? scaled : op("add", scaled, start);
 }
 
-/** Evenly spaced numbers up to, but not including, `stop`. One bound alone is `stop`, and they start at 0. */
+/**
+ * Returns evenly spaced numbers up to, but not including, `stop`. With one bound, that is `stop` and the start is 0.
+ */
 export function arange(first: Dim, ...rest: ArangeArguments): Tensor {
   const caller = "np.arange";
-  const named = isPlainObject(rest.at(-1));
-  const bounds = (named ? rest.slice(0, -1) : rest) as [Dim?, number?, unknown?];
+  const hasOptions = isPlainObject(rest.at(-1));
+  const bounds = (hasOptions ? rest.slice(0, -1) : rest) as [Dim?, number?, unknown?];
   const known = (["stop", "step", "dtype"] as const).slice(Math.min(bounds.length, 2));
-  const options = checkOptions(caller, (named ? rest.at(-1) : bounds[2]) as ArangeOptions, known);
+  const options = checkOptions(caller, (hasOptions ? rest.at(-1) : bounds[2]) as ArangeOptions, known);
   const second = bounds[0] ?? options.stop;
-  const [start, stop, step] = [
-    ...(second === undefined ? [0, first] : [first, second]),
-    bounds[1] ?? options.step ?? 1,
-  ].map((value) => (Number.isFinite(value) ? value : checkDim(caller, "bounds and step", value)));
+  const checkBound = (value: Dim): Dim => (Number.isFinite(value) ? value : checkDim(caller, "bounds and step", value));
+  const start = second === undefined ? 0 : checkBound(first);
+  const stop = checkBound(second === undefined ? first : second);
+  const step = checkBound(bounds[1] ?? options.step ?? 1);
   if (typeof step !== "number") fail("unsupported", `The step of ${caller} cannot be a symbolic size.`);
   const whole = [start, stop, step].every((value) => typeof value !== "number" || Number.isInteger(value));
   const dtype = checkDType(caller, options.dtype ?? (whole ? "int32" : "float32"));
@@ -57,7 +59,8 @@ export function arange(first: Dim, ...rest: ArangeArguments): Tensor {
   if (isInexact(dtype))
     return cast(progression(cast(counter, dtype === "float64" ? dtype : "float32"), start, step), dtype);
   if (dtype === "int64") return progression(cast(counter, dtype), start, step);
-  // If the first two values and the last fit the dtype then all do, and arithmetic that wraps finds them.
+  // Check that the first two values and the last fit the dtype. Then all do, and wrapping int32 arithmetic computes
+  // them exactly.
   for (const i of typeof length === "number" ? [0, 1, length - 1].filter((i) => i >= 0 && i < length) : []) {
     if (typeof start === "number") toTensor(caller, addDims(start, i * step), dtype);
   }

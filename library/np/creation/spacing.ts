@@ -8,7 +8,7 @@ import { iota, moveAxis } from "../../primitives/views.ts";
 import { power, sign } from "../elementwise/arithmetic.ts";
 
 export interface SpacingOptions {
-  /** How many values. The default is 50. */
+  /** The number of values. The default is 50. */
   readonly num?: Dim;
   /** Whether the last value is at `stop`. The default is true. */
   readonly endpoint?: boolean;
@@ -23,7 +23,7 @@ export interface LinspaceOptions extends SpacingOptions {
 }
 
 export interface LinspaceStepOptions extends SpacingOptions {
-  /** Gives `[values, step]`. */
+  /** Returns `[values, step]`. */
   readonly retstep: true;
 }
 
@@ -34,16 +34,16 @@ export interface LogspaceOptions extends SpacingOptions {
 
 const SPACING_OPTIONS = ["num", "endpoint", "dtype", "axis"] as const;
 
-/** The bounds in the dtype to compute in, which has at least 32 bits, and the dtype of the result. */
+/** Converts the bounds to the dtype to compute in, which has at least 32 bits. Also returns the dtype of the result. */
 function readEnds(caller: string, ends: readonly TensorLike[], dtype: DType | undefined) {
   const own = resultType(caller, ends, "float");
-  const wanted = checkDType(caller, dtype ?? own);
-  const wide = [own, wanted].reduce((a, b) => promoteTypes(a, b), "float32");
+  const resultDType = checkDType(caller, dtype ?? own);
+  const wide = [own, resultDType].reduce((a, b) => promoteTypes(a, b), "float32");
   const [from, to] = checkBroadcast(
     caller,
     ends.map((end) => toTensor(caller, end, wide)),
   );
-  return { from, to, wanted };
+  return { from, to, resultDType };
 }
 
 function interpolate(caller: string, from: Tensor, to: Tensor, { num = 50, endpoint = true }: SpacingOptions) {
@@ -56,7 +56,7 @@ function interpolate(caller: string, from: Tensor, to: Tensor, { num = 50, endpo
 
 const moveFirstAxis = (caller: string, x: Tensor, axis = 0): Tensor => moveAxis(x, 0, checkAxis(caller, axis, x.ndim));
 
-/** Evenly spaced values from `start` to `stop`, along a new axis. */
+/** Returns evenly spaced values from `start` to `stop`, along a new axis. */
 export function linspace(
   start: TensorLike,
   stop: TensorLike,
@@ -70,32 +70,35 @@ export function linspace(
 ): Tensor | Tensor[] {
   const caller = "np.linspace";
   const { retstep = false, ...settings } = checkOptions(caller, options, [...SPACING_OPTIONS, "retstep"]);
-  const { from, to, wanted } = readEnds(caller, [start, stop], settings.dtype);
+  const { from, to, resultDType } = readEnds(caller, [start, stop], settings.dtype);
   const { values, intervals } = interpolate(caller, from, to, settings);
-  const result = cast(moveFirstAxis(caller, isInteger(wanted) ? values.floor() : values, settings.axis), wanted);
+  const result = cast(
+    moveFirstAxis(caller, isInteger(resultDType) ? values.floor() : values, settings.axis),
+    resultDType,
+  );
   if (!checkFlag(caller, "retstep", retstep)) return result;
-  // Without an interval this is 0 / 0, the NaN that stands for no step.
+  // With no interval this is 0 / 0, which gives the NaN step that NumPy returns.
   const step = op("div", op("mul", to.sub(from), minDim(intervals, 1)), intervals);
-  return [result, isInteger(wanted) ? step : cast(step, wanted)];
+  return [result, isInteger(resultDType) ? step : cast(step, resultDType)];
 }
 
-/** Powers of a base whose exponents are evenly spaced from `start` to `stop`. */
+/** Returns powers of `base` whose exponents are evenly spaced from `start` to `stop`. */
 export function logspace(start: TensorLike, stop: TensorLike, options?: LogspaceOptions): Tensor {
   const caller = "np.logspace";
   const { base = 10, ...settings } = checkOptions(caller, options, [...SPACING_OPTIONS, "base"]);
-  const { from, to, wanted } = readEnds(caller, [start, stop], settings.dtype);
+  const { from, to, resultDType } = readEnds(caller, [start, stop], settings.dtype);
   const { values } = interpolate(caller, from, to, settings);
   const powers = op("pow", ...checkBroadcast(caller, [toTensor(caller, base, values.dtype), values]));
-  return cast(moveFirstAxis(caller, powers, settings.axis), wanted);
+  return cast(moveFirstAxis(caller, powers, settings.axis), resultDType);
 }
 
-/** Values from `start` to `stop`, which have one sign, with a constant ratio between neighbours. */
+/** Returns a geometric progression from `start` to `stop`, which must have the same sign. */
 export function geomspace(start: TensorLike, stop: TensorLike, options?: SpacingOptions): Tensor {
   const caller = "np.geomspace";
   const settings = checkOptions(caller, options, SPACING_OPTIONS);
-  const { from, to, wanted } = readEnds(caller, [start, stop], settings.dtype);
+  const { from, to, resultDType } = readEnds(caller, [start, stop], settings.dtype);
   const direction = sign(from);
   const [low, high] = [from, to].map((end) => end.div(direction).log().div(Math.LN10));
   const values = power(10, interpolate(caller, low, high, settings).values).mul(direction);
-  return cast(moveFirstAxis(caller, values, settings.axis), wanted);
+  return cast(moveFirstAxis(caller, values, settings.axis), resultDType);
 }

@@ -18,27 +18,27 @@ export interface EyeOptions extends DiagonalOptions, DTypeOptions {
   readonly M?: Dim;
 }
 
-/** Compares each column with the column that diagonal `k` has in that row. */
+/** Compares each element's column with the column of diagonal `k` in its row. */
 function againstDiagonal(caller: string, comparison: OpKind, shape: readonly Dim[], k: Dim): Tensor {
   const rows = iota(shape, 0);
   return op(comparison, iota(shape, 1), checkDim(caller, "option k", k) === 0 ? rows : op("add", rows, k));
 }
 
-function pattern(caller: string, comparison: OpKind, N: Dim, options?: EyeOptions): Tensor {
+function diagonalPattern(caller: string, comparison: OpKind, N: Dim, options?: EyeOptions): Tensor {
   const { M = N, k = 0, dtype = "float32" } = checkOptions(caller, options, ["M", "k", "dtype"]);
   const shape = [N, M].map((size) => checkSize(caller, "size", size));
   return cast(againstDiagonal(caller, comparison, shape, k), checkDType(caller, dtype));
 }
 
-/** A matrix of `N` rows with ones on a diagonal and zeros elsewhere. */
-export const eye = (N: Dim, options?: EyeOptions): Tensor => pattern("np.eye", "eq", N, options);
+/** Returns a matrix of `N` rows with ones on a diagonal and zeros elsewhere. */
+export const eye = (N: Dim, options?: EyeOptions): Tensor => diagonalPattern("np.eye", "eq", N, options);
 
-/** The identity matrix of `n` rows. */
+/** Returns the identity matrix of `n` rows. */
 export const identity = (n: Dim, options?: DTypeOptions): Tensor =>
-  pattern("np.identity", "eq", n, checkOptions("np.identity", options, ["dtype"]));
+  diagonalPattern("np.identity", "eq", n, checkOptions("np.identity", options, ["dtype"]));
 
-/** A matrix of `N` rows with ones on and below a diagonal, and zeros above. */
-export const tri = (N: Dim, options?: EyeOptions): Tensor => pattern("np.tri", "le", N, options);
+/** Returns a matrix of `N` rows with ones on and below a diagonal, and zeros above. */
+export const tri = (N: Dim, options?: EyeOptions): Tensor => diagonalPattern("np.tri", "le", N, options);
 
 function triangle(caller: string, comparison: OpKind, x: TensorLike, options?: DiagonalOptions): Tensor {
   const { k = 0 } = checkOptions(caller, options, ["k"]);
@@ -47,8 +47,8 @@ function triangle(caller: string, comparison: OpKind, x: TensorLike, options?: D
   return op("select", againstDiagonal(caller, comparison, a.type.shape.slice(-2), k), a, 0);
 }
 
-/** `x` with zeros above a diagonal of its last two axes. */
+/** Returns `x` with zeros above a diagonal of its last two axes. */
 export const tril = (x: TensorLike, options?: DiagonalOptions): Tensor => triangle("np.tril", "le", x, options);
 
-/** `x` with zeros below a diagonal of its last two axes. */
+/** Returns `x` with zeros below a diagonal of its last two axes. */
 export const triu = (x: TensorLike, options?: DiagonalOptions): Tensor => triangle("np.triu", "ge", x, options);

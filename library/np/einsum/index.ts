@@ -21,13 +21,17 @@ import {
 
 export interface EinsumOptions extends ProductOptions {
   /**
-   * The order of the products. "auto", the default, is the cheapest for up to 8 operands and "optimal" (or true) for up
-   * to 12; beyond that they are "greedy". With false it is left to right. A list of pairs is a path, as in NumPy.
+   * The order of the contractions. "auto", the default, finds the cheapest order for up to 8 operands, and "optimal"
+   * (or true) for up to 12. Beyond that both use "greedy". With false it is left to right. A list of pairs is a path,
+   * as in NumPy.
    */
   readonly optimize?: "auto" | "optimal" | "greedy" | boolean | readonly (readonly number[] | "einsum_path")[];
 }
 
-/** Operands, or in the form with lists, each operand followed by its labels, and then perhaps those of the result. */
+/**
+ * The operands. In NumPy's interleaved form, each operand is followed by a list of its labels, and the result's labels
+ * may come last.
+ */
 export type EinsumArguments =
   | (TensorLike | readonly (number | "...")[])[]
   | [...operands: (TensorLike | readonly (number | "...")[])[], options: EinsumOptions | undefined];
@@ -59,14 +63,15 @@ function labelSizes(terms: readonly Term[]): Map<Label, Dim> {
   return sizes;
 }
 
-/** `term` without the axes of size 1 that broadcast, and with a diagonal for each label that it repeats. */
+/** Removes the axes of size 1 that broadcast, and takes a diagonal for each label that `term` repeats. */
 function simplify(term: Term, sizes: ReadonlyMap<Label, Dim>): Term {
   const { shape } = term.value.type;
-  // An axis that meets an empty one is emptied, so that an infinity in it does not multiply the empty sum.
+  // An axis of size 1 that meets an empty axis is broadcast to size 0. Otherwise an infinity in it would multiply the
+  // empty sum.
   const isKept = (size: Dim | undefined): boolean => size === 1 || size === 0;
   const stretched = axesOf(shape).filter((axis) => shape[axis] === 1 && !isKept(sizes.get(term.labels[axis])));
   let labels = omit(term.labels, stretched);
-  // For symbolic sizes, this makes it a condition that the axes of one label agree.
+  // For symbolic sizes, this broadcast adds the condition that all axes with one label agree.
   let value = broadcast(
     reshape(term.value, omit(shape, stretched)),
     labels.map((label) => sizes.get(label) as Dim),
@@ -86,25 +91,21 @@ function sumAllBut({ value, labels }: Term, needed: readonly Label[]): Term {
   return { value: reduce("sum", value, axes), labels: omit(labels, axes) };
 }
 
-/** The value of `term` with its axes in the order of `labels`, and one of size 1 for each that it lacks. */
+/** Transposes `term` into the order of `labels`, and adds an axis of size 1 for each label that it lacks. */
 function arrange(term: Term, labels: readonly Label[]): Tensor {
   const axes = axesNamed(term, labels);
-  const ordered = transpose(
-    term.value,
-    axes.filter((axis) => axis >= 0),
-  );
-  return reshape(
-    ordered,
-    pick(term.value.shape, axes).map((size) => size ?? 1),
-  );
+  const order = axes.filter((axis) => axis >= 0);
+  const shape = pick(term.value.shape, axes).map((size) => size ?? 1);
+  return reshape(transpose(term.value, order), shape);
 }
 
-/** The product of two terms, summed over the labels that are not `needed`. */
+/** Returns the product of two terms, summed over the labels that are not `needed`. */
 function multiply(left: Term, right: Term, needed: readonly Label[]): Term {
   const a = sumAllBut(left, [...needed, ...right.labels]);
   const b = sumAllBut(right, [...needed, ...left.labels]);
   const shared = a.labels.filter((label) => b.labels.includes(label));
-  const [batch, summed] = [true, false].map((kept) => shared.filter((label) => needed.includes(label) === kept));
+  const batch = shared.filter((label) => needed.includes(label));
+  const summed = shared.filter((label) => !needed.includes(label));
   if (summed.length === 0) {
     const labels = [...new Set([...a.labels, ...b.labels])];
     return { value: combine("prod", arrange(a, labels), arrange(b, labels)), labels };
@@ -117,10 +118,8 @@ function multiply(left: Term, right: Term, needed: readonly Label[]): Term {
 }
 
 function evaluate(subscripts: Subscripts, operands: readonly Tensor[], optimize: unknown): Tensor {
-  const { inputs, output } = resolveSubscripts(
-    subscripts,
-    operands.map(({ ndim }) => ndim),
-  );
+  const ranks = operands.map(({ ndim }) => ndim);
+  const { inputs, output } = resolveSubscripts(subscripts, ranks);
   const given = operands.map((value, i) => ({ value, labels: inputs[i] }));
   const sizes = labelSizes(given);
   const terms = given.map((term) => simplify(term, sizes));
@@ -136,7 +135,7 @@ function evaluate(subscripts: Subscripts, operands: readonly Tensor[], optimize:
   return arrange(sumAllBut(terms[terms.length - 1], output), output);
 }
 
-/** The subscripts and the operands, from either form of the arguments. */
+/** Returns the subscripts and the operands, from either form of the arguments. */
 function readArguments(args: readonly unknown[]): [Subscripts, unknown[]] {
   if (typeof args[0] === "string") return [parseSubscripts(args[0]), args.slice(1)];
   const paired = args.slice(0, args.length - (args.length % 2));
@@ -145,12 +144,15 @@ function readArguments(args: readonly unknown[]): [Subscripts, unknown[]] {
   return [{ inputs, output }, paired.filter((_, i) => i % 2 === 0)];
 }
 
-/** Sums products of the operands over the labels that the result lacks, as `"ij,jk->ik"` does for a matrix product. */
+/**
+ * Einstein summation: multiplies the operands and sums over the labels that the result lacks. `"ij,jk->ik"` is a matrix
+ * product.
+ */
 export function einsum(subscripts: string | TensorLike, ...rest: EinsumArguments): Tensor {
-  const named = isPlainObject(rest.at(-1)) || rest.at(-1) === undefined;
-  const options = named ? (rest.at(-1) as EinsumOptions) : undefined;
+  const hasOptions = isPlainObject(rest.at(-1)) || rest.at(-1) === undefined;
+  const options = hasOptions ? (rest.at(-1) as EinsumOptions) : undefined;
   const { optimize = "auto", ...settings } = checkOptions(CALLER, options, ["optimize", ...PRODUCT_OPTIONS]);
-  const [parsed, operands] = readArguments([subscripts, ...(named ? rest.slice(0, -1) : rest)]);
+  const [parsed, operands] = readArguments([subscripts, ...(hasOptions ? rest.slice(0, -1) : rest)]);
   if (operands.length === 0)
     fail("invalid-argument", `${CALLER} needs subscripts such as "ij,jk->ik", and then the operands.`);
   return inProductType(CALLER, operands as TensorLike[], settings, (...factors) =>

@@ -3,9 +3,10 @@ import { range } from "../../../compiler/ir/types.ts";
 import { checkChoice, checkInteger, checkList } from "../../core/arguments.ts";
 import { CALLER, type Label } from "./subscripts.ts";
 
-// In which order to multiply the operands, two at a time. A product costs the sizes of all its labels multiplied.
+// Chooses the order in which einsum contracts its operands, two at a time. A contraction costs the product of the sizes
+// of all its labels.
 
-/** Two terms to multiply. The operands are terms 0 to n - 1, and each step makes the next. */
+/** Two terms to contract. The operands are terms 0 to n - 1, and each contraction adds the next term. */
 export type OperandPair = readonly [number, number];
 
 export interface Network {
@@ -15,12 +16,15 @@ export interface Network {
 }
 
 // The search visits 3ⁿ pairs of subsets: about a millisecond for 8 operands, and a tenth of a second for 12.
-const MOST_SEARCHED = { auto: 8, optimal: 12 };
+const MAX_SEARCHED_OPERANDS = { auto: 8, optimal: 12 };
 
 const volume = (labels: Iterable<Label>, { sizeOf }: Network): number =>
   [...new Set(labels)].reduce<number>((product, label) => product * sizeOf(label), 1);
 
-/** The cheapest order there is: for each subset of the operands, the best way to make it of two smaller ones. */
+/**
+ * Finds the cheapest order by dynamic programming. For each subset of the operands, a bit mask, it finds the best split
+ * in two.
+ */
 function optimalOrder(network: Network): OperandPair[] {
   const { inputs, output } = network;
   const everything = 2 ** inputs.length - 1;
@@ -42,7 +46,10 @@ function optimalOrder(network: Network): OperandPair[] {
   for (let subset = 1; subset <= everything; subset++) {
     for (let right = (subset - 1) & subset; right > (subset ^ right); right = (right - 1) & subset) {
       const cost = costs[right] + costs[subset ^ right] + costOf(subset ^ right, right);
-      if (halves[subset] === 0 || cost < costs[subset]) [costs[subset], halves[subset]] = [cost, right];
+      if (halves[subset] === 0 || cost < costs[subset]) {
+        costs[subset] = cost;
+        halves[subset] = right;
+      }
     }
   }
   const steps: OperandPair[] = [];
@@ -55,7 +62,9 @@ function optimalOrder(network: Network): OperandPair[] {
   return steps;
 }
 
-/** Takes next the pair that shares a label and whose product frees the most memory; of equals, the cheapest. */
+/**
+ * Repeatedly contracts the pair that shares a label and whose product frees the most memory. Ties go to the cheapest.
+ */
 function greedyOrder(network: Network): OperandPair[] {
   const terms = new Map(network.inputs.map((labels, term) => [term, [...new Set(labels)]]));
   const steps: OperandPair[] = [];
@@ -83,7 +92,7 @@ function greedyOrder(network: Network): OperandPair[] {
   return steps;
 }
 
-/** NumPy's paths: each entry takes terms out of the list by their places, and puts their product at the end. */
+/** Reads a NumPy path. Each entry removes terms from the list by index, and appends their product. */
 function givenOrder(path: readonly unknown[], count: number): OperandPair[] {
   const reject = (reason: string): never =>
     fail("invalid-option", `The path in the option optimize of ${CALLER} ${reason}.`);
@@ -106,10 +115,7 @@ export function contractionOrder(network: Network, optimize: unknown): OperandPa
   const count = network.inputs.length;
   if (Array.isArray(optimize)) return givenOrder(optimize, count);
   if (optimize === false) return givenOrder([range(0, count)], count);
-  const method = checkChoice(CALLER, "option optimize", optimize === true ? "optimal" : optimize, [
-    "auto",
-    "optimal",
-    "greedy",
-  ] as const);
-  return method !== "greedy" && count <= MOST_SEARCHED[method] ? optimalOrder(network) : greedyOrder(network);
+  const requested = optimize === true ? "optimal" : optimize;
+  const method = checkChoice(CALLER, "option optimize", requested, ["auto", "optimal", "greedy"] as const);
+  return method !== "greedy" && count <= MAX_SEARCHED_OPERANDS[method] ? optimalOrder(network) : greedyOrder(network);
 }

@@ -5,7 +5,7 @@ import { checkList, describe } from "../../core/arguments.ts";
 export const CALLER = "np.einsum";
 const ELLIPSIS = "...";
 
-/** A letter, a number of the form with lists, or one of the axes that an ellipsis stands for. */
+/** A letter, a number in the interleaved form, or one of the axes that an ellipsis stands for. */
 export type Label = string | number;
 
 /** The labels of each operand, and those of the result if they were given. */
@@ -28,7 +28,7 @@ export function parseSubscripts(text: string): Subscripts {
   return { inputs: left.split(",").map(labelsOf), output: right === undefined ? undefined : labelsOf(right) };
 }
 
-/** The labels of one operand, in the form with lists. */
+/** Reads the labels of one operand in the interleaved form. */
 export const readLabelList = (list: unknown): Label[] =>
   checkList(CALLER, "subscripts", list).map((label) =>
     label === ELLIPSIS || Number.isInteger(label)
@@ -44,7 +44,9 @@ function expand(labels: readonly Label[], count: number): Label[] {
   return labels.flatMap((label) => (label === ELLIPSIS ? ellipsisLabels(count) : [label]));
 }
 
-/** A label for every axis of the operands, which have `ranks`, and of the result. */
+/**
+ * Expands the ellipses and infers any missing output, so that every axis of the operands and of the result has a label.
+ */
 export function resolveSubscripts({ inputs, output }: Subscripts, ranks: readonly number[]): Required<Subscripts> {
   if (inputs.length !== ranks.length) reject(`name ${inputs.length} operands, but it got ${ranks.length}`);
   const unnamed = inputs.map((labels, i) => {

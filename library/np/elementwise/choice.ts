@@ -6,7 +6,7 @@ import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { aligned, checkBroadcast, op, toBool } from "../../primitives/pointwise.ts";
 import { type NonzeroOptions, nonzero } from "../sorting/nonzero.ts";
 
-/** `x` where `condition` holds, and `y` elsewhere. With a condition alone, it is `nonzero`. */
+/** Returns `x` where `condition` is true, and `y` elsewhere. With only a condition, it is `nonzero`. */
 export function where(condition: TensorLike, x: TensorLike, y: TensorLike): Tensor;
 export function where(condition: TensorLike, options?: NonzeroOptions): Tensor[];
 export function where(condition: TensorLike, second?: TensorLike | NonzeroOptions, y?: TensorLike): Tensor | Tensor[] {
@@ -25,10 +25,10 @@ export interface ClipOptions {
   readonly max?: TensorLike | null;
 }
 
-/** The bounds of `clip`: by position or by name. One that is left out or `null` does not bound. */
+/** The bounds of `clip`, by position or by name. A bound that is missing or `null` does not apply. */
 export type ClipBounds = [min?: TensorLike | null, max?: TensorLike | null] | [options: ClipOptions];
 
-/** `x`, raised to `min` and then lowered to `max`. */
+/** Limits `x` to the range from `min` to `max`. If `min > max`, the result is `max`. */
 export function clip(x: TensorLike, ...bounds: ClipBounds): Tensor {
   const named = bounds.length === 1 && isPlainObject(bounds[0]);
   const { min, max } = named

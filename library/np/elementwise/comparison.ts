@@ -10,39 +10,39 @@ import { aligned, filled, op } from "../../primitives/pointwise.ts";
 import { reduce } from "../../primitives/reduce.ts";
 import { real } from "./complex.ts";
 
-/** `x == y`. */
+/** Returns `x == y`. */
 export const equal = (x: TensorLike, y: TensorLike): Tensor => op("eq", ...aligned("np.equal", [x, y]));
 
-/** `x != y`. */
+/** Returns `x != y`. */
 export const notEqual = (x: TensorLike, y: TensorLike): Tensor => op("ne", ...aligned("np.notEqual", [x, y]));
 
-/** `x < y`. */
+/** Returns `x < y`. */
 export const less = (x: TensorLike, y: TensorLike): Tensor => op("lt", ...aligned("np.less", [x, y]));
 
-/** `x <= y`. */
+/** Returns `x <= y`. */
 export const lessEqual = (x: TensorLike, y: TensorLike): Tensor => op("le", ...aligned("np.lessEqual", [x, y]));
 
-/** `x > y`. */
+/** Returns `x > y`. */
 export const greater = (x: TensorLike, y: TensorLike): Tensor => op("gt", ...aligned("np.greater", [x, y]));
 
-/** `x >= y`. */
+/** Returns `x >= y`. */
 export const greaterEqual = (x: TensorLike, y: TensorLike): Tensor => op("ge", ...aligned("np.greaterEqual", [x, y]));
 
-/** `test(x)` for floats. For any other dtype the answer is the same everywhere. */
+/** Applies `test` to floats and complex numbers. For any other dtype every element gives `otherwise`. */
 function classify(caller: string, x: TensorLike, otherwise: boolean, test: (x: Tensor) => Tensor): Tensor {
   const a = toTensor(caller, x);
   if (a.dtype === "complex64") return op(otherwise ? "and" : "or", test(op("real", a)), test(op("imag", a)));
   return isFloat(a.dtype) ? test(a) : filled(a.type.shape, +otherwise, "bool");
 }
 
-/** Whether each element is NaN. */
+/** Returns whether each element is NaN. */
 export const isnan = (x: TensorLike): Tensor => classify("np.isnan", x, false, (a) => op("is_nan", a));
 
-/** Whether each element is an infinity of either sign. */
+/** Returns whether each element is an infinity of either sign. */
 export const isinf = (x: TensorLike): Tensor =>
   classify("np.isinf", x, false, (a) => op("not", op("or", op("is_finite", a), op("is_nan", a))));
 
-/** Whether each element is neither NaN nor infinite. */
+/** Returns whether each element is neither NaN nor infinite. */
 export const isfinite = (x: TensorLike): Tensor => classify("np.isfinite", x, true, (a) => op("is_finite", a));
 
 export interface CloseOptions {
@@ -54,21 +54,22 @@ export interface CloseOptions {
   readonly equalNan?: boolean;
 }
 
-/** `same`, and also true where `a` and `b` are both NaN if `equalNan` says so. */
+/** Returns `same`, and also true where `a` and `b` are both NaN if `equalNan` says so. */
 const withNans = (caller: string, equalNan: unknown, same: Tensor, a: Tensor, b: Tensor): Tensor =>
   checkFlag(caller, "equalNan", equalNan) ? op("or", same, op("and", isnan(a), isnan(b))) : same;
 
 function closeness(caller: string, x: TensorLike, y: TensorLike, options?: CloseOptions): Tensor {
   const { rtol = 1e-5, atol = 1e-8, equalNan = false } = checkOptions(caller, options, ["rtol", "atol", "equalNan"]);
   const [a, b, relative, absolute] = aligned(caller, [x, y, rtol, atol], "float");
-  const near = a
-    .sub(b)
-    .abs()
-    .lessEqual(b.abs().mul(real(relative)).add(real(absolute)));
+  const distance = a.sub(b).abs();
+  const near = distance.lessEqual(b.abs().mul(real(relative)).add(real(absolute)));
   return withNans(caller, equalNan, op("or", a.equal(b), op("and", near, isfinite(b))), a, b);
 }
 
-/** Whether `compare()` holds everywhere, as a JavaScript boolean. That takes `operands` whose values can be read now. */
+/**
+ * Returns whether `compare()` is true everywhere, as a JavaScript boolean. Throws if the values of `operands` cannot be
+ * read now.
+ */
 function everywhere(caller: string, instead: string, operands: readonly unknown[], compare: () => Tensor): boolean {
   const problem = `${caller} gives a JavaScript boolean, so it cannot take a value that is`;
   for (const operand of operands) {
@@ -85,17 +86,23 @@ function everywhere(caller: string, instead: string, operands: readonly unknown[
   });
 }
 
-/** Whether `|x - y| <= atol + rtol * |y|`. An infinity is close only to itself. */
+/** Returns whether `|x - y| <= atol + rtol * |y|`. An infinity is close only to itself. */
 export const isclose = (x: TensorLike, y: TensorLike, options?: CloseOptions): Tensor =>
   closeness("np.isclose", x, y, options);
 
-/** Whether `isclose` holds everywhere, as a JavaScript boolean. For traced or GPU values, use `np.isclose(x, y).all()`. */
+/**
+ * Returns whether `isclose` holds everywhere, as a JavaScript boolean. For traced or GPU values, use
+ * `np.isclose(x, y).all()`.
+ */
 export const allclose = (x: TensorLike, y: TensorLike, options?: CloseOptions): boolean =>
   everywhere("np.allclose", "np.isclose(a, b).all()", [x, y, options?.rtol, options?.atol], () =>
     closeness("np.allclose", x, y, options),
   );
 
-/** Whether `x` and `y` have the same shape and elements, as a JavaScript boolean. For traced or GPU values, use `np.equal(x, y).all()`. */
+/**
+ * Returns whether `x` and `y` have the same shape and elements, as a JavaScript boolean. For traced or GPU values, use
+ * `np.equal(x, y).all()`.
+ */
 export function arrayEqual(x: TensorLike, y: TensorLike, options?: Pick<CloseOptions, "equalNan">): boolean {
   const { equalNan = false } = checkOptions("np.arrayEqual", options, ["equalNan"]);
   return everywhere("np.arrayEqual", "np.equal(a, b).all() or np.isclose(a, b).all()", [x, y], () => {

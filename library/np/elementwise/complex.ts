@@ -5,19 +5,19 @@ import { fromParts, partsOf } from "../../primitives/complex-arithmetic.ts";
 import { filled, op, toFloat } from "../../primitives/pointwise.ts";
 import { arctan2 } from "./angles.ts";
 
-/** The real parts. A real tensor is given back. */
+/** Returns the real parts. A real tensor is returned unchanged. */
 export function real(val: TensorLike): Tensor {
   const z = toTensor("np.real", val);
   return z.dtype === "complex64" ? op("real", z) : z;
 }
 
-/** The imaginary parts, which are zeros for a real tensor. */
+/** Returns the imaginary parts, which are zeros for a real tensor. */
 export function imag(val: TensorLike): Tensor {
   const z = toTensor("np.imag", val);
   return z.dtype === "complex64" ? op("imag", z) : filled(z.type.shape, 0, z.dtype);
 }
 
-/** The complex conjugate. */
+/** Returns the complex conjugate. */
 export function conj(x: TensorLike): Tensor {
   const z = toTensor("np.conj", x);
   if (z.dtype !== "complex64") return z;
@@ -25,15 +25,15 @@ export function conj(x: TensorLike): Tensor {
   return fromParts([re, im.neg()]);
 }
 
-/** The same as `conj`. */
+/** An alias of `conj`. */
 export const conjugate = (x: TensorLike): Tensor => conj(x);
 
 export interface AngleOptions {
-  /** Gives degrees. The default is radians. */
+  /** Returns degrees instead of radians. */
   readonly deg?: boolean;
 }
 
-/** The angle from the positive real axis, between -π and π. */
+/** Returns the angle from the positive real axis, between -π and π. */
 export function angle(z: TensorLike, options?: AngleOptions): Tensor {
   const { deg = false } = checkOptions("np.angle", options, ["deg"]);
   const x = toFloat("np.angle", z);

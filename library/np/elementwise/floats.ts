@@ -9,23 +9,23 @@ import { isinf, isnan } from "./comparison.ts";
 
 // Signs, NaNs and infinities.
 
-/** Whether the sign bit is set, as it is in negative numbers and in -0. */
+/** Returns whether the sign bit is set, as it is in negative numbers and in -0. */
 export function signbit(x: TensorLike): Tensor {
   const a = checkReal("np.signbit", toTensor("np.signbit", x));
   return isFloat(a.dtype) ? signBit(a) : op("lt", a, 0);
 }
 
-/** The size of `x` with the sign bit of `y`, as floats. */
+/** Returns the magnitude of `x` with the sign bit of `y`, as floats. */
 export function copysign(x: TensorLike, y: TensorLike): Tensor {
   const [a, b] = aligned("np.copysign", [x, y], "float");
-  const size = op("abs", checkReal("np.copysign", a));
-  return op("select", signBit(b), op("neg", size), size);
+  const magnitude = op("abs", checkReal("np.copysign", a));
+  return op("select", signBit(b), op("neg", magnitude), magnitude);
 }
 
-/** The absolute value, as floats. */
+/** Returns the absolute value, as floats. */
 export const fabs = (x: TensorLike): Tensor => op("abs", checkReal("np.fabs", toFloat("np.fabs", x)));
 
-/** 0 where `x` is negative, 1 where it is positive, and `atZero` where it is zero. */
+/** Returns the step function: 0 where `x` is negative, 1 where it is positive, and `atZero` where it is zero. */
 export function heaviside(x: TensorLike, atZero: TensorLike): Tensor {
   const [a, b] = aligned("np.heaviside", [x, atZero], "float");
   const otherwise = op("select", op("is_nan", checkReal("np.heaviside", a)), a, b);
@@ -37,10 +37,10 @@ function ignoringNaN(caller: string, beats: "gt" | "lt", x: TensorLike, y: Tenso
   return op("select", op("or", op(beats, checkReal(caller, a), b), isnan(b)), a, b);
 }
 
-/** The greater of `x` and `y`, or the one that is not NaN. */
+/** Returns the greater of `x` and `y`, or the one that is not NaN. */
 export const fmax = (x: TensorLike, y: TensorLike): Tensor => ignoringNaN("np.fmax", "gt", x, y);
 
-/** The lesser of `x` and `y`, or the one that is not NaN. */
+/** Returns the lesser of `x` and `y`, or the one that is not NaN. */
 export const fmin = (x: TensorLike, y: TensorLike): Tensor => ignoringNaN("np.fmin", "lt", x, y);
 
 function isInfinity(caller: string, side: "gt" | "lt", x: TensorLike): Tensor {
@@ -48,10 +48,10 @@ function isInfinity(caller: string, side: "gt" | "lt", x: TensorLike): Tensor {
   return isFloat(a.dtype) ? op("and", isinf(a), op(side, a, 0)) : filled(a.type.shape, 0, "bool");
 }
 
-/** Whether each element is `Infinity`. */
+/** Returns whether each element is `Infinity`. */
 export const isposinf = (x: TensorLike): Tensor => isInfinity("np.isposinf", "gt", x);
 
-/** Whether each element is `-Infinity`. */
+/** Returns whether each element is `-Infinity`. */
 export const isneginf = (x: TensorLike): Tensor => isInfinity("np.isneginf", "lt", x);
 
 const LARGEST: Partial<Record<DType, number>> = {
@@ -72,7 +72,7 @@ export interface NanToNumOptions {
   readonly neginf?: TensorLike | null;
 }
 
-/** `x` with finite numbers in place of NaN and the infinities. */
+/** Returns `x` with finite numbers in place of NaN and the infinities. */
 export function nanToNum(x: TensorLike, options?: NanToNumOptions): Tensor {
   const caller = "np.nanToNum";
   const { copy = true, nan = 0, posinf, neginf } = checkOptions(caller, options, ["copy", "nan", "posinf", "neginf"]);
@@ -80,13 +80,10 @@ export function nanToNum(x: TensorLike, options?: NanToNumOptions): Tensor {
   const a = checkReal(caller, toTensor(caller, x));
   const largest = LARGEST[a.dtype];
   if (largest === undefined) return a;
-  const replace = (where: Tensor, what: string, value: TensorLike, rest: Tensor): Tensor =>
-    op(
-      "select",
-      where,
-      checkBroadcastable(caller, `the option ${what}`, toTensor(caller, value, a.dtype), a.type.shape),
-      rest,
-    );
+  const replace = (where: Tensor, what: string, value: TensorLike, rest: Tensor): Tensor => {
+    const replacement = toTensor(caller, value, a.dtype);
+    return op("select", where, checkBroadcastable(caller, `the option ${what}`, replacement, a.type.shape), rest);
+  };
   const numbers = replace(isnan(a), "nan", nan, a);
   const capped = replace(isposinf(numbers), "posinf", posinf ?? largest, numbers);
   return replace(isneginf(capped), "neginf", neginf ?? -largest, capped);

@@ -8,16 +8,16 @@ import { aligned, checkBroadcast, checkKind, numeric, op, toBool } from "../../p
 const logical = (caller: string, kind: OpKind, x: TensorLike, y: TensorLike): Tensor =>
   op(kind, ...checkBroadcast(caller, [toBool(caller, x), toBool(caller, y)]));
 
-/** Whether both are true, or not zero. */
+/** Returns whether both are true, or not zero. */
 export const logicalAnd = (x: TensorLike, y: TensorLike): Tensor => logical("np.logicalAnd", "and", x, y);
 
-/** Whether either is true, or not zero. */
+/** Returns whether either is true, or not zero. */
 export const logicalOr = (x: TensorLike, y: TensorLike): Tensor => logical("np.logicalOr", "or", x, y);
 
-/** Whether just one is true, or not zero. */
+/** Whether exactly one is true, or not zero. */
 export const logicalXor = (x: TensorLike, y: TensorLike): Tensor => logical("np.logicalXor", "xor", x, y);
 
-/** Whether `x` is false, or zero. */
+/** Returns whether `x` is false, or zero. */
 export const logicalNot = (x: TensorLike): Tensor => op("not", toBool("np.logicalNot", x));
 
 function bitwise(caller: string, kind: OpKind, x: TensorLike, y: TensorLike): Tensor {
@@ -25,16 +25,16 @@ function bitwise(caller: string, kind: OpKind, x: TensorLike, y: TensorLike): Te
   return op(kind, checkKind(caller, a, BITS), b);
 }
 
-/** `x & y`, of integers or bools. */
+/** Returns `x & y`, of integers or bools. */
 export const bitwiseAnd = (x: TensorLike, y: TensorLike): Tensor => bitwise("np.bitwiseAnd", "and", x, y);
 
-/** `x | y`, of integers or bools. */
+/** Returns `x | y`, of integers or bools. */
 export const bitwiseOr = (x: TensorLike, y: TensorLike): Tensor => bitwise("np.bitwiseOr", "or", x, y);
 
-/** `x ^ y`, of integers or bools. */
+/** Returns `x ^ y`, of integers or bools. */
 export const bitwiseXor = (x: TensorLike, y: TensorLike): Tensor => bitwise("np.bitwiseXor", "xor", x, y);
 
-/** `~x` of integers, and `!x` of bools. */
+/** Returns `~x` of integers, and `!x` of bools. */
 export const invert = (x: TensorLike): Tensor =>
   op("not", checkKind("np.invert", promote("np.invert", [x], "integer")[0], BITS));
 
@@ -42,11 +42,13 @@ function shiftOperands(caller: string, x: TensorLike, y: TensorLike): Tensor[] {
   return aligned(caller, [x, y], "integer").map((operand) => numeric(checkKind(caller, operand, BITS)));
 }
 
-/** `x << y`. A count that is negative, or the dtype's width or more, gives 0. */
+/** Returns `x << y`. A count that is negative, or the dtype's width or more, gives 0. */
 export const leftShift = (x: TensorLike, y: TensorLike): Tensor =>
   op("shift_left", ...shiftOperands("np.leftShift", x, y));
 
-/** `x >> y`, which keeps the sign of a signed dtype. A count that is negative or too wide shifts every bit out. */
+/**
+ * Returns `x >> y`, which keeps the sign of a signed dtype. A count that is negative or too wide shifts every bit out.
+ */
 export function rightShift(x: TensorLike, y: TensorLike): Tensor {
   const [a, count] = shiftOperands("np.rightShift", x, y);
   return op(DTYPES[a.dtype].kind === "signed" ? "shift_right_arithmetic" : "shift_right_logical", a, count);

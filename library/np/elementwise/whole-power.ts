@@ -3,7 +3,7 @@ import { fail } from "../../../compiler/ir/location.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { filled, op } from "../../primitives/pointwise.ts";
 
-/** `x` to the power of a whole number, by squaring. */
+/** Raises `x` to an integer power, by repeated squaring. */
 export function wholePower(caller: string, x: Tensor, exponent: number): Tensor {
   if (exponent === 0) return filled(x.type.shape, 1, x.dtype);
   if (exponent < 0) {

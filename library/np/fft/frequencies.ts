@@ -9,7 +9,7 @@ import { checkKind, op, toScalar } from "../../primitives/pointwise.ts";
 import { iota, narrow } from "../../primitives/views.ts";
 
 export interface ShiftOptions {
-  /** All of them by default. */
+  /** The axes to shift. The default is all of them. */
   readonly axes?: number | readonly number[] | null;
 }
 
@@ -19,10 +19,10 @@ export interface FrequencyOptions {
   readonly dtype?: DType | null;
 }
 
-/** How many of `n` bins have a frequency that is not negative. */
+/** Returns how many of `n` bins have a frequency that is not negative. */
 const upperHalf = (n: Dim): Dim => subDims(n, floorDivDims(n, 2));
 
-/** `x` with the first `leading(size)` entries of each axis moved to its end. */
+/** Returns `x` with the first `leading(size)` entries of each axis moved to its end. */
 function rotated(
   caller: string,
   x: TensorLike,
@@ -57,19 +57,19 @@ function frequencies(
 ): Tensor {
   const { d = 1, dtype } = checkOptions(caller, options, ["d", "dtype"]);
   const length = checkSize(caller, "n", n);
-  const wanted = dtype == null ? undefined : checkDType(caller, dtype);
-  const computed = wanted === "float64" || resultType(caller, [d], "float") === "float64" ? "float64" : "float32";
+  const requested = dtype == null ? undefined : checkDType(caller, dtype);
+  const computed = requested === "float64" || resultType(caller, [d], "float") === "float64" ? "float64" : "float32";
   const result = op("div", cast(cycles(length), computed), op("mul", toScalar(caller, "d", d, computed), length));
-  return checkKind(caller, cast(result, wanted ?? computed), ["float"]);
+  return checkKind(caller, cast(result, requested ?? computed), ["float"]);
 }
 
-/** The frequency of each bin of an `fft` of `n` samples, in cycles for each unit of `d`. */
+/** The frequency of each bin of an `fft` of `n` samples, in cycles per unit of `d`. */
 export const fftfreq = (n: Dim, options?: FrequencyOptions): Tensor =>
   frequencies("np.fft.fftfreq", n, options, (length) => {
     const bin = iota([length], 0);
     return op("select", op("lt", bin, upperHalf(length)), bin, op("sub", bin, length));
   });
 
-/** The frequency of each bin of an `rfft` of `n` samples, in cycles for each unit of `d`. */
+/** The frequency of each bin of an `rfft` of `n` samples, in cycles per unit of `d`. */
 export const rfftfreq = (n: Dim, options?: FrequencyOptions): Tensor =>
   frequencies("np.fft.rfftfreq", n, options, (length) => iota([addDims(floorDivDims(length, 2), 1)], 0));

@@ -18,33 +18,41 @@ import {
 } from "../../primitives/fourier.ts";
 import { op } from "../../primitives/pointwise.ts";
 
-/** Which direction divides by the length: the inverse (the default), both by its root, or the forward one. */
+/**
+ * Which transform is scaled: "backward" (the default) divides the inverse by `n`, "forward" divides the forward one,
+ * and "ortho" divides both by `sqrt(n)`.
+ */
 export type Norm = "backward" | "ortho" | "forward";
 
 export interface FftOptions {
-  /** The length of the transform. The input is cut off or padded with zeros to suit it. */
+  /** The length of the transform. The input is truncated or padded with zeros to it. */
   readonly n?: number | null;
-  /** The last by default. */
+  /** The axis to transform. The default is the last. */
   readonly axis?: number;
   readonly norm?: Norm | null;
 }
 
 export interface FftnOptions {
-  /** The length of the transform along each of `axes`. The input is cut off or padded with zeros to suit it. */
+  /** The length of the transform along each of `axes`. The input is truncated or padded with zeros to it. */
   readonly s?: readonly number[] | null;
-  /** By default the last two for a function whose name ends in 2; else as many of the last as `s` has, or all. */
+  /**
+   * The axes to transform. The default is the last two for `fft2` and its variants, and otherwise the last `s.length`,
+   * or all.
+   */
   readonly axes?: readonly number[] | null;
   readonly norm?: Norm | null;
 }
 
-/** A transform, and which side of it is real. The other side then holds half of the last axis. */
-interface Kind {
+/**
+ * The direction of a transform, and which side of it is real. The complex side then holds only half of the last axis.
+ */
+interface FftKind {
   readonly inverse: boolean;
   readonly real?: "input" | "output";
 }
 
 /** What the options ask for. Without `lengths`, they follow from the input. */
-interface Request {
+interface FftRequest {
   readonly axes: readonly number[];
   readonly lengths?: readonly number[];
   readonly norm: unknown;
@@ -65,8 +73,8 @@ function naturalLength(caller: string, x: Tensor, axis: number, halved: boolean)
 function transform(
   caller: string,
   x: Tensor,
-  { inverse, real }: Kind,
-  { axes, lengths: given, norm }: Request,
+  { inverse, real }: FftKind,
+  { axes, lengths: given, norm }: FftRequest,
 ): Tensor {
   const scaled = checkChoice<Norm>(caller, "norm", norm ?? "backward", ["backward", "ortho", "forward"]);
   const isComplex = x.dtype === "complex64";
@@ -84,10 +92,10 @@ function transform(
       `${caller} needs a length of at least 1, but [${shape}] gives none. Give the option n or s.`,
     );
   }
-  // Padding to such a length would come before the compiler's own check.
+  // Check the length here, since padding to it would come before the compiler's own check.
   for (const length of lengths) checkLimit(length, LIMITS.fourierLength, () => `${caller} has the length ${length}`);
 
-  // There is no complex128, so int64 is worth 64-bit floats only where the result is real.
+  // There is no complex128, so int64 input is computed in float64 only if the result is real.
   const isWide = x.dtype === "float64" || (x.dtype === "int64" && real === "output");
   let parts: Parts = isComplex ? partsOf(x) : [cast(x, isWide ? "float64" : "float32")];
   if (real === "input") {
@@ -104,16 +112,15 @@ function transform(
   }
 
   const count = lengths.reduce((product, length) => product * length, 1);
-  const divisor = scaled === "ortho" ? Math.sqrt(count) : (scaled === "backward") === inverse ? count : 1;
+  const isScaledDirection = (scaled === "backward") === inverse;
+  const divisor = scaled === "ortho" ? Math.sqrt(count) : isScaledDirection ? count : 1;
   if (divisor !== 1) parts = parts.map((part) => op("div", part, divisor));
   if (real === "output") return parts[0];
-  return apply(
-    "complex",
-    asSignal(parts).map((part) => cast(part, "float32")),
-  );
+  const narrowed = asSignal(parts).map((part) => cast(part, "float32"));
+  return apply("complex", narrowed);
 }
 
-function alongOne(name: string, kind: Kind, a: TensorLike, options?: FftOptions): Tensor {
+function alongOne(name: string, kind: FftKind, a: TensorLike, options?: FftOptions): Tensor {
   const caller = `np.fft.${name}`;
   const { n, axis = -1, norm } = checkOptions(caller, options, ["n", "axis", "norm"]);
   const x = toTensor(caller, a);
@@ -121,61 +128,61 @@ function alongOne(name: string, kind: Kind, a: TensorLike, options?: FftOptions)
   return transform(caller, x, kind, { axes: [checkAxis(caller, axis, x.ndim)], lengths, norm });
 }
 
-function alongSeveral(name: string, kind: Kind, a: TensorLike, options?: FftnOptions, count?: number): Tensor {
+function alongSeveral(name: string, kind: FftKind, a: TensorLike, options?: FftnOptions, count?: number): Tensor {
   const caller = `np.fft.${name}`;
   const { s, axes: given, norm } = checkOptions(caller, options, ["s", "axes", "norm"]);
   const x = toTensor(caller, a);
-  const usual = range(-(count ?? (s == null ? x.ndim : checkList(caller, "s", s).length)), 0);
-  const axes = checkAxes(caller, checkList(caller, "axes", given ?? usual, count), x.ndim);
+  const defaultAxes = range(-(count ?? (s == null ? x.ndim : checkList(caller, "s", s).length)), 0);
+  const axes = checkAxes(caller, checkList(caller, "axes", given ?? defaultAxes, count), x.ndim);
   const lengths = s == null ? undefined : checkPositives(caller, "s", s, axes.length);
   return transform(caller, x, kind, { axes, lengths, norm });
 }
 
-const FORWARD: Kind = { inverse: false };
-const INVERSE: Kind = { inverse: true };
-const FROM_REAL: Kind = { inverse: false, real: "input" };
-const TO_REAL: Kind = { inverse: true, real: "output" };
+const FORWARD: FftKind = { inverse: false };
+const INVERSE: FftKind = { inverse: true };
+const FROM_REAL: FftKind = { inverse: false, real: "input" };
+const TO_REAL: FftKind = { inverse: true, real: "output" };
 
-/** The discrete Fourier transform along an axis, as complex64. */
+/** Returns the discrete Fourier transform along an axis, as complex64. */
 export const fft = (a: TensorLike, options?: FftOptions): Tensor => alongOne("fft", FORWARD, a, options);
 
-/** The inverse of `fft`. */
+/** Returns the inverse of `fft`. */
 export const ifft = (a: TensorLike, options?: FftOptions): Tensor => alongOne("ifft", INVERSE, a, options);
 
-/** The `floor(n / 2) + 1` bins of the `fft` of real values whose frequency is not negative. */
+/** Returns the `fft` of real values: only the `floor(n / 2) + 1` bins whose frequency is not negative. */
 export const rfft = (a: TensorLike, options?: FftOptions): Tensor => alongOne("rfft", FROM_REAL, a, options);
 
-/** The inverse of `rfft`: `n` real values, by default `2 * (bins - 1)`. */
+/** Returns the inverse of `rfft`: `n` real values, by default `2 * (bins - 1)`. */
 export const irfft = (a: TensorLike, options?: FftOptions): Tensor => alongOne("irfft", TO_REAL, a, options);
 
-/** The real spectrum of a signal with Hermitian symmetry, from the first half of that signal. */
+/** Returns the real spectrum of a signal with Hermitian symmetry, from the first half of that signal. */
 export const hfft = (a: TensorLike, options?: FftOptions): Tensor =>
   alongOne("hfft", { inverse: false, real: "output" }, a, options);
 
-/** The inverse of `hfft`. */
+/** Returns the inverse of `hfft`. */
 export const ihfft = (a: TensorLike, options?: FftOptions): Tensor =>
   alongOne("ihfft", { inverse: true, real: "input" }, a, options);
 
-/** `fft` along two axes. */
+/** Returns `fft` along two axes. */
 export const fft2 = (a: TensorLike, options?: FftnOptions): Tensor => alongSeveral("fft2", FORWARD, a, options, 2);
 
-/** The inverse of `fft2`. */
+/** Returns the inverse of `fft2`. */
 export const ifft2 = (a: TensorLike, options?: FftnOptions): Tensor => alongSeveral("ifft2", INVERSE, a, options, 2);
 
-/** `fft2` of real values, with only the bins of `rfft` along the second axis. */
+/** Returns `fft2` of real values, with only the bins of `rfft` along the second axis. */
 export const rfft2 = (a: TensorLike, options?: FftnOptions): Tensor => alongSeveral("rfft2", FROM_REAL, a, options, 2);
 
-/** The inverse of `rfft2`. */
+/** Returns the inverse of `rfft2`. */
 export const irfft2 = (a: TensorLike, options?: FftnOptions): Tensor => alongSeveral("irfft2", TO_REAL, a, options, 2);
 
-/** `fft` along any number of axes. */
+/** Returns `fft` along any number of axes. */
 export const fftn = (a: TensorLike, options?: FftnOptions): Tensor => alongSeveral("fftn", FORWARD, a, options);
 
-/** The inverse of `fftn`. */
+/** Returns the inverse of `fftn`. */
 export const ifftn = (a: TensorLike, options?: FftnOptions): Tensor => alongSeveral("ifftn", INVERSE, a, options);
 
-/** `fftn` of real values, with only the bins of `rfft` along the last of the axes. */
+/** Returns `fftn` of real values, with only the bins of `rfft` along the last of the axes. */
 export const rfftn = (a: TensorLike, options?: FftnOptions): Tensor => alongSeveral("rfftn", FROM_REAL, a, options);
 
-/** The inverse of `rfftn`. */
+/** Returns the inverse of `rfftn`. */
 export const irfftn = (a: TensorLike, options?: FftnOptions): Tensor => alongSeveral("irfftn", TO_REAL, a, options);

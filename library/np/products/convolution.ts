@@ -9,13 +9,16 @@ import { padAxis, reshape, reverse } from "../../primitives/views.ts";
 import { conj } from "../elementwise/complex.ts";
 
 export interface ConvolveOptions {
-  /** Which shifts to give: all with any overlap, as many as the longer operand has entries, or those with full overlap. */
+  /**
+   * Which shifts to return. `"full"`: all with any overlap. `"same"`: as many as the longer operand has entries.
+   * `"valid"`: those with complete overlap.
+   */
   readonly mode?: "full" | "same" | "valid";
   /** The dtype of the sums and the result. By default, the float dtype that the operands promote to. */
   readonly preferredElementType?: DType | null;
 }
 
-/** `count` entries of the full convolution of two vectors, from `first` on. */
+/** Returns `count` entries of the full convolution of two vectors, starting at `first`. */
 function convolution(caller: string, a: Tensor, v: Tensor, first: Dim, count: Dim): Tensor {
   const n = a.type.shape[0];
   const m = v.type.shape[0];
@@ -29,7 +32,11 @@ function convolution(caller: string, a: Tensor, v: Tensor, first: Dim, count: Di
   return reshape(sumOfProducts("conv", padded, kernel, { strides: [1], dilation: [1], groups: 1 }), [count]);
 }
 
-function slide(name: "convolve" | "correlate", operands: TensorLike[], options?: ConvolveOptions): Tensor {
+function convolveOrCorrelate(
+  name: "convolve" | "correlate",
+  operands: TensorLike[],
+  options?: ConvolveOptions,
+): Tensor {
   const caller = `np.${name}`;
   const correlates = name === "correlate";
   const settings = checkOptions(caller, options, ["mode", "preferredElementType"]);
@@ -45,19 +52,19 @@ function slide(name: "convolve" | "correlate", operands: TensorLike[], options?:
   const short = minDim(n, m);
   const long = maxDim(n, m);
   // Where the middle falls between two entries, a correlation with a longer second operand takes the later one.
-  const lean = correlates ? minDim(subDims(long, n), 1) : 0;
+  const centreOffset = correlates ? minDim(subDims(long, n), 1) : 0;
   const [first, count] = {
     full: [0, subDims(addDims(n, m), 1)],
-    same: [floorDivDims(addDims(subDims(short, 1), lean), 2), long],
+    same: [floorDivDims(addDims(subDims(short, 1), centreOffset), 2), long],
     valid: [subDims(short, 1), addDims(subDims(long, short), 1)],
   }[mode];
   return convolution(caller, a, correlates ? reverse(conj(v), [0]) : v, first, count);
 }
 
-/** The convolution of two vectors. The default mode is `"full"`. */
+/** Returns the convolution of two vectors. The default mode is `"full"`. */
 export const convolve = (a: TensorLike, v: TensorLike, options?: ConvolveOptions): Tensor =>
-  slide("convolve", [a, v], options);
+  convolveOrCorrelate("convolve", [a, v], options);
 
-/** The cross-correlation of two vectors, the second of them conjugated. The default mode is `"valid"`. */
+/** Returns the cross-correlation of two vectors. The second is conjugated. The default mode is `"valid"`. */
 export const correlate = (a: TensorLike, v: TensorLike, options?: ConvolveOptions): Tensor =>
-  slide("correlate", [a, v], options);
+  convolveOrCorrelate("correlate", [a, v], options);

@@ -12,15 +12,15 @@ import { toWorkingDType } from "../../primitives/reduce.ts";
 import { checkedBroadcast, commonShape, iota, narrow, padAxis } from "../../primitives/views.ts";
 import { convolve } from "./convolution.ts";
 
-// A polynomial is its coefficients, from the highest power down.
+// A polynomial is a vector of coefficients, from the highest power down.
 
 export interface PolyvalOptions {
-  /** Up to this many coefficients are spelled out, and more become a loop. The default is 16. */
+  /** Up to this many coefficients are unrolled, and more become a loop. The default is 16. */
   readonly unroll?: number;
 }
 
 export interface PolyderOptions {
-  /** How many times. The default is 1. */
+  /** The order of the derivative or integral. The default is 1. */
   readonly m?: number;
 }
 
@@ -35,10 +35,10 @@ function lengthsOf(caller: string, polynomials: readonly Tensor[]): Dim[] {
   return shapes.flat();
 }
 
-/** `length`, `length - 1` and so on down to 1. */
+/** Returns `[length, length - 1, …, 1]`. */
 const countdown = (length: Dim, { dtype }: Tensor): Tensor => cast(op("sub", length, iota([length], 0)), dtype);
 
-/** The polynomial `p` at each of `x`, by Horner's rule. Further axes of `p` broadcast with `x`. */
+/** Evaluates the polynomial `p` at each element of `x`, by Horner's rule. Further axes of `p` broadcast with `x`. */
 export function polyval(p: TensorLike, x: TensorLike, options?: PolyvalOptions): Tensor {
   const caller = "np.polyval";
   const { unroll = 16 } = checkOptions(caller, options, ["unroll"]);
@@ -64,13 +64,13 @@ function termwise(caller: string, kind: OpKind, operands: readonly TensorLike[])
   return op(kind, ...lengthened);
 }
 
-/** The sum of two polynomials. */
+/** Returns the sum of two polynomials. */
 export const polyadd = (a1: TensorLike, a2: TensorLike): Tensor => termwise("np.polyadd", "add", [a1, a2]);
 
-/** The difference of two polynomials. */
+/** Returns the difference of two polynomials. */
 export const polysub = (a1: TensorLike, a2: TensorLike): Tensor => termwise("np.polysub", "sub", [a1, a2]);
 
-/** The product of two polynomials. */
+/** Returns the product of two polynomials. */
 export function polymul(a1: TensorLike, a2: TensorLike, options?: NoOptions): Tensor {
   const caller = "np.polymul";
   checkOptions(caller, options, []);
@@ -81,7 +81,7 @@ export function polymul(a1: TensorLike, a2: TensorLike, options?: NoOptions): Te
   return convolve(a, b);
 }
 
-/** The derivative of a polynomial. */
+/** Returns the derivative of a polynomial. */
 export function polyder(p: TensorLike, options?: PolyderOptions): Tensor {
   const caller = "np.polyder";
   const { m = 1 } = checkOptions(caller, options, ["m"]);
@@ -94,7 +94,7 @@ export function polyder(p: TensorLike, options?: PolyderOptions): Tensor {
   return result;
 }
 
-/** The antiderivative of a polynomial. */
+/** Returns the antiderivative of a polynomial. */
 export function polyint(p: TensorLike, options?: PolyintOptions): Tensor {
   const caller = "np.polyint";
   const { m = 1, k } = checkOptions(caller, options, ["m", "k"]);

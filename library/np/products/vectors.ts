@@ -13,9 +13,9 @@ import { conj } from "../elementwise/complex.ts";
 import { stack, unstack } from "../shapes/joining.ts";
 import { matmul } from "./matrices.ts";
 
-// Products of vectors, which lie along one axis while the other axes broadcast.
+// Products of vectors. The vectors lie along one axis, and the other axes broadcast.
 
-/** The dot product of `x`, conjugated, and `y`, both flattened. */
+/** Returns the dot product of `x` and `y`, both flattened. `x` is conjugated. */
 export function vdot(x: TensorLike, y: TensorLike, options?: ProductOptions): Tensor {
   return inProductType("np.vdot", [x, y], checkOptions("np.vdot", options, PRODUCT_OPTIONS), (a, b) => {
     if (!mayEqual(a.size, b.size)) shapeMismatch("np.vdot", "as many elements in each", [a.shape, b.shape]);
@@ -28,7 +28,7 @@ export interface VecdotOptions extends ProductOptions {
   readonly axis?: number;
 }
 
-/** The dot products of the vectors of `x`, conjugated, with those of `y`. */
+/** Returns the dot products of the vectors of `x` and `y`. `x` is conjugated. */
 export function vecdot(x: TensorLike, y: TensorLike, options?: VecdotOptions): Tensor {
   const caller = "np.vecdot";
   const { axis = -1, ...settings } = checkOptions(caller, options, ["axis", ...PRODUCT_OPTIONS]);
@@ -43,7 +43,7 @@ export function vecdot(x: TensorLike, y: TensorLike, options?: VecdotOptions): T
   });
 }
 
-/** The products of the matrices of `x` with the vectors of `y`. */
+/** Returns the products of the matrices of `x` with the vectors of `y`. */
 export function matvec(x: TensorLike, y: TensorLike): Tensor {
   const [a, b] = promote("np.matvec", [x, y]);
   if (a.ndim < 2 || b.ndim < 1 || !mayEqual(a.shape[a.ndim - 1], b.shape[b.ndim - 1])) {
@@ -52,7 +52,7 @@ export function matvec(x: TensorLike, y: TensorLike): Tensor {
   return matmul(a, b.get("...", null)).get("...", 0);
 }
 
-/** The products of the vectors of `x`, conjugated, with the matrices of `y`. */
+/** Returns the products of the vectors of `x` with the matrices of `y`. `x` is conjugated. */
 export function vecmat(x: TensorLike, y: TensorLike): Tensor {
   const [a, b] = promote("np.vecmat", [x, y]);
   if (a.ndim < 1 || b.ndim < 2 || !mayEqual(a.shape[a.ndim - 1], b.shape[b.ndim - 2])) {
@@ -64,15 +64,17 @@ export function vecmat(x: TensorLike, y: TensorLike): Tensor {
 export interface CrossOptions {
   /** The axis along which the vectors of `x` lie. The default is -1. */
   readonly axisa?: number;
-  /** The same for `y`. */
+  /** The axis along which the vectors of `y` lie. The default is -1. */
   readonly axisb?: number;
-  /** The same for the result. */
+  /** The axis along which the vectors of the result lie. The default is -1. */
   readonly axisc?: number;
-  /** Sets all three. */
+  /** Sets `axisa`, `axisb` and `axisc` at once. */
   readonly axis?: number | null;
 }
 
-/** The cross product. A vector of two lies in the plane z = 0, and two such give only the z of their product. */
+/**
+ * Returns the cross product. A vector of two elements has z = 0. If both have two, only the z component is returned.
+ */
 export function cross(x: TensorLike, y: TensorLike, options?: CrossOptions): Tensor {
   const caller = "np.cross";
   const {

@@ -6,16 +6,16 @@ import { accumulate, argExtreme, average, extreme, spread } from "./forms.ts";
 import { plan, readOptions } from "./plan.ts";
 
 export interface ReduceOptions {
-  /** The default is every axis. */
+  /** The axes to reduce. The default is all of them. */
   readonly axis?: Axis;
-  /** Leaves each reduced axis in the result, with one entry. */
+  /** Keeps each reduced axis in the result, with size 1. */
   readonly keepdims?: boolean;
-  /** A bool tensor that says which elements count. */
+  /** A bool tensor that selects the elements to include. */
   readonly where?: TensorLike;
 }
 
 export interface ExtremeOptions extends ReduceOptions {
-  /** One more value to take in. */
+  /** An extra value to include in the reduction. */
   readonly initial?: TensorLike;
 }
 
@@ -30,7 +30,7 @@ export interface SumOptions extends ExtremeOptions, MeanOptions {
 }
 
 export interface VarianceOptions extends MeanOptions {
-  /** The divisor is the count less this. The default is 0. */
+  /** The divisor is the number of elements minus `ddof`. The default is 0. */
   readonly ddof?: TensorLike;
   /** Another name for `ddof`. */
   readonly correction?: TensorLike;
@@ -39,9 +39,9 @@ export interface VarianceOptions extends MeanOptions {
 }
 
 export interface ArgExtremeOptions {
-  /** The default is to search the flattened tensor. */
+  /** The axis to search. By default the tensor is flattened. */
   readonly axis?: number | null;
-  /** Leaves the searched axis in the result, with one entry. */
+  /** Keeps the searched axis in the result, with size 1. */
   readonly keepdims?: boolean;
 }
 
@@ -52,54 +52,54 @@ export type ReduceArguments<Options extends { readonly axis?: Axis }> =
 const SUM_OPTIONS = ["dtype", "initial", "where", "promoteIntegers"] as const;
 const VARIANCE_OPTIONS = ["dtype", "ddof", "correction", "where", "mean"] as const;
 
-/** The sum. Bools and narrow integers are added in 32 bits. */
+/** Returns the sum. Bools and narrow integers are added in 32 bits. */
 export const sum = (x: TensorLike, ...options: ReduceArguments<SumOptions>): Tensor =>
   accumulate("np.sum", "sum", x, readOptions("np.sum", options, SUM_OPTIONS));
 
-/** The product. Bools and narrow integers are multiplied in 32 bits. */
+/** Returns the product. Bools and narrow integers are multiplied in 32 bits. */
 export const prod = (x: TensorLike, ...options: ReduceArguments<SumOptions>): Tensor =>
   accumulate("np.prod", "prod", x, readOptions("np.prod", options, SUM_OPTIONS));
 
-/** The greatest element, or NaN if there is one. */
+/** Returns the maximum, or NaN if any element is NaN. */
 export const max = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>): Tensor =>
   extreme("np.max", "max", x, readOptions("np.max", options, ["initial", "where"]));
 
-/** The least element, or NaN if there is one. */
+/** Returns the minimum, or NaN if any element is NaN. */
 export const min = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>): Tensor =>
   extreme("np.min", "min", x, readOptions("np.min", options, ["initial", "where"]));
 
-function quantify(caller: string, reduction: Reduction, x: TensorLike, rest: readonly unknown[]): Tensor {
+function reduceBools(caller: string, reduction: Reduction, x: TensorLike, rest: readonly unknown[]): Tensor {
   const a = toBool(caller, x);
   const { axes, masked, finish } = plan(caller, a, readOptions(caller, rest, ["where"]));
   return finish(reduce(reduction, masked(reduction, a), axes));
 }
 
-/** Whether every element is true, or not zero. */
+/** Returns whether every element is true, or not zero. */
 export const all = (x: TensorLike, ...options: ReduceArguments<ReduceOptions>): Tensor =>
-  quantify("np.all", "min", x, options);
+  reduceBools("np.all", "min", x, options);
 
-/** Whether some element is true, or not zero. */
+/** Returns whether some element is true, or not zero. */
 export const any = (x: TensorLike, ...options: ReduceArguments<ReduceOptions>): Tensor =>
-  quantify("np.any", "max", x, options);
+  reduceBools("np.any", "max", x, options);
 
-/** The arithmetic mean, as a float unless `dtype` says otherwise. */
+/** Returns the arithmetic mean, as a float unless `dtype` says otherwise. */
 export const mean = (x: TensorLike, ...options: ReduceArguments<MeanOptions>): Tensor =>
   average("np.mean", x, readOptions("np.mean", options, ["dtype", "where"]));
 
-/** The variance: the mean of the squared distances from the mean. */
+/** Returns the variance: the mean of the squared distances from the mean. */
 const variance = (x: TensorLike, ...options: ReduceArguments<VarianceOptions>): Tensor =>
   spread("np.var", x, readOptions("np.var", options, VARIANCE_OPTIONS));
 
 export { variance as var };
 
-/** The standard deviation. */
+/** Returns the standard deviation. */
 export const std = (x: TensorLike, ...options: ReduceArguments<VarianceOptions>): Tensor =>
   spread("np.std", x, readOptions("np.std", options, VARIANCE_OPTIONS), { root: true });
 
-/** The position of the first greatest element, or of the first NaN, as int32. */
+/** Returns the int32 index of the first maximum, or of the first NaN. */
 export const argmax = (x: TensorLike, ...options: ReduceArguments<ArgExtremeOptions>): Tensor =>
   argExtreme("np.argmax", "argmax", x, readOptions<ArgExtremeOptions>("np.argmax", options, []));
 
-/** The position of the first least element, or of the first NaN, as int32. */
+/** Returns the int32 index of the first minimum, or of the first NaN. */
 export const argmin = (x: TensorLike, ...options: ReduceArguments<ArgExtremeOptions>): Tensor =>
   argExtreme("np.argmin", "argmin", x, readOptions<ArgExtremeOptions>("np.argmin", options, []));

@@ -13,7 +13,7 @@ import { iota, join, mayEqual, mayMatch, reshape, transpose } from "../../primit
 import { conj } from "../elementwise/complex.ts";
 
 export interface CorrcoefOptions {
-  /** More variables, laid out in the same way. */
+  /** Additional variables, laid out like the first argument. */
   readonly y?: TensorLike;
   /** Whether each row is a variable and each column an observation. The default is true. */
   readonly rowvar?: boolean;
@@ -22,9 +22,9 @@ export interface CorrcoefOptions {
 }
 
 export interface CovOptions extends CorrcoefOptions {
-  /** Divides by the number of observations, not by one less. */
+  /** Divides by the number of observations `n` instead of `n - 1`. */
   readonly bias?: boolean;
-  /** The divisor is the number of observations less this. It overrides `bias`. */
+  /** The divisor is the number of observations minus `ddof`. It overrides `bias`. */
   readonly ddof?: TensorLike;
   /** How often each observation was made, as integers. */
   readonly fweights?: TensorLike;
@@ -32,7 +32,7 @@ export interface CovOptions extends CorrcoefOptions {
   readonly aweights?: TensorLike;
 }
 
-/** The covariance matrix in the working dtype, and the dtype to round it to. */
+/** Returns the covariance matrix in the working dtype, and the dtype to round it to. */
 function covariance(caller: string, m: TensorLike, options: CovOptions): [Tensor, DType] {
   const { y, rowvar = true, bias = false, ddof, fweights, aweights } = options;
   const given = y === undefined ? [m] : [m, y];
@@ -54,24 +54,26 @@ function covariance(caller: string, m: TensorLike, options: CovOptions): [Tensor
   const x = join(groups, 0);
   if (fweights !== undefined && resultType(caller, [fweights], "integer").includes("float"))
     fail("dtype-mismatch", `The option fweights of ${caller} must hold integers. Use aweights for fractions.`);
-  const [often, importance] = [fweights, aweights].map((weights) => {
+  const [frequency, importance] = [fweights, aweights].map((weights) => {
     const w = weights === undefined ? undefined : toTensor(caller, weights, x.dtype);
     if (w && !mayMatch(w.type.shape, [count]))
       shapeMismatch(caller, "a weight for each observation", [x.shape, w.shape]);
     return w && cast(w.abs(), x.dtype);
   });
-  const w = often && importance ? often.mul(importance) : (often ?? importance);
+  const w = frequency && importance ? frequency.mul(importance) : (frequency ?? importance);
   const weighted = (values: Tensor): Tensor => (w ? values.mul(w) : values);
   const total = w ? reduce("sum", w, [0]) : toTensor(caller, count, x.dtype);
-  const lost = toScalar(caller, "ddof", ddof ?? (checkFlag(caller, "bias", bias) ? 0 : 1), x.dtype);
-  const freedom = total.sub(importance ? lost.mul(reduce("sum", weighted(importance), [0])).div(total) : lost);
+  const correction = toScalar(caller, "ddof", ddof ?? (checkFlag(caller, "bias", bias) ? 0 : 1), x.dtype);
+  const degreesOfFreedom = total.sub(
+    importance ? correction.mul(reduce("sum", weighted(importance), [0])).div(total) : correction,
+  );
   const centred = x.sub(reshape(reduce("sum", weighted(x), [1]).div(total), [x.type.shape[0], 1]));
-  return [centred.matmul(conj(weighted(centred)).T).div(freedom), dtype];
+  return [centred.matmul(conj(weighted(centred)).T).div(degreesOfFreedom), dtype];
 }
 
 const squeezed = (matrix: Tensor): Tensor => (matrix.type.shape[0] === 1 ? reshape(matrix, []) : matrix);
 
-/** The covariance of each pair of variables, or a scalar for one variable. */
+/** Returns the covariance of each pair of variables, or a scalar for one variable. */
 export function cov(m: TensorLike, options?: CovOptions): Tensor {
   const settings = checkOptions("np.cov", options, ["y", "rowvar", "bias", "ddof", "fweights", "aweights", "dtype"]);
   const [matrix, dtype] = covariance("np.cov", m, settings);

@@ -10,7 +10,7 @@ import { checkBroadcast, op } from "../../primitives/pointwise.ts";
 import { inWorkingDType, reduce } from "../../primitives/reduce.ts";
 import { axisLast, broadcast, join, mayMatch, narrow } from "../../primitives/views.ts";
 
-/** `x` without its last entry along `axis`, and without its first. */
+/** Returns `x` without its last entry along `axis`, and without its first. */
 function neighbours(x: Tensor, axis: number): [earlier: Tensor, later: Tensor] {
   const length = x.type.shape[axis];
   const count = maxDim(subDims(length, 1), 0);
@@ -27,13 +27,16 @@ export interface DiffOptions {
   readonly n?: number;
   /** The default is the last axis. */
   readonly axis?: number;
-  /** Entries, or one scalar, to put before the tensor first. */
+  /** Entries, or one scalar, to put before the tensor before differences are taken. */
   readonly prepend?: TensorLike;
-  /** Entries, or one scalar, to put after the tensor first. */
+  /** Entries, or one scalar, to put after the tensor before differences are taken. */
   readonly append?: TensorLike;
 }
 
-/** Each entry along an axis less the one before it. For bools, whether they differ. */
+/**
+ * Returns the differences of neighbouring entries along an axis: `x[i + 1] - x[i]`. For bools, returns whether they
+ * differ.
+ */
 export function diff(x: TensorLike, options?: DiffOptions): Tensor {
   const caller = "np.diff";
   const { n = 1, axis = -1, prepend, append } = checkOptions(caller, options, ["n", "axis", "prepend", "append"]);
@@ -43,10 +46,8 @@ export function diff(x: TensorLike, options?: DiffOptions): Tensor {
   if (n === 0) return a;
   const along = checkAxis(caller, axis, a.ndim);
   const { shape } = a.type;
-  const parts = promote(
-    caller,
-    [prepend, a, append].filter((part) => part !== undefined),
-  ).map((part) => {
+  const operands = [prepend, a, append].filter((part) => part !== undefined);
+  const parts = promote(caller, operands).map((part) => {
     if (part.ndim === 0) return broadcast(part, shape.with(along, 1));
     if (part.ndim === a.ndim && mayMatch(omit(part.shape, [along]), omit(shape, [along]))) return part;
     return shapeMismatch(caller, `prepend and append to match the tensor but along axis ${along}`, [shape, part.shape]);
@@ -63,7 +64,7 @@ export interface Ediff1dOptions {
   readonly toEnd?: TensorLike;
 }
 
-/** The differences of neighbours in the flattened tensor. */
+/** Returns the differences of neighbours in the flattened tensor. */
 export function ediff1d(x: TensorLike, options?: Ediff1dOptions): Tensor {
   const caller = "np.ediff1d";
   const { toBegin, toEnd } = checkOptions(caller, options, ["toBegin", "toEnd"]);
@@ -83,7 +84,7 @@ export interface TrapezoidOptions {
   readonly axis?: number;
 }
 
-/** The integral along an axis, by the trapezoidal rule. */
+/** Returns the integral along an axis, by the trapezoidal rule. */
 export function trapezoid(y: TensorLike, options?: TrapezoidOptions): Tensor {
   const caller = "np.trapezoid";
   const { x, dx = 1, axis = -1 } = checkOptions(caller, options, ["x", "dx", "axis"]);

@@ -12,12 +12,12 @@ import { alongAxis, checkBroadcastable, keepAxes } from "../../primitives/views.
 import type { ArgExtremeOptions, ExtremeOptions, MeanOptions, SumOptions, VarianceOptions } from "./basic.ts";
 import { plan } from "./plan.ts";
 
-// What the reductions share with their twins that skip NaN.
+// The implementations of the reductions, shared by the plain functions and those that skip NaN.
 
 const withInitial = (caller: string, reduction: Reduction, result: Tensor, initial?: TensorLike): Tensor =>
   initial === undefined ? result : combine(reduction, result, toScalar(caller, "initial value", initial, result.dtype));
 
-/** The dtype that a sum of `dtype` is taken in: bools and narrow integers are widened to 32 bits. */
+/** Returns the dtype in which to sum `dtype`: bools and narrow integers are widened to 32 bits. */
 export function widened(dtype: DType): DType {
   const { kind, bits } = DTYPES[dtype];
   if (bits >= 32 || kind === "float") return dtype;
@@ -61,7 +61,7 @@ export function average(caller: string, x: TensorLike, options: MeanOptions, ski
   return finish(cast(op("div", reduce("sum", masked("sum", a), axes), count(a.dtype)), dtype));
 }
 
-/** The variance, or its `root`. That of complex values is real. */
+/** Returns the variance, or with `root` the standard deviation. For complex values it is real. */
 export function spread(
   caller: string,
   x: TensorLike,
@@ -73,10 +73,8 @@ export function spread(
   const ddof = options.correction ?? options.ddof ?? 0;
   const own = resultType(caller, [x], "float");
   const dtype = options.dtype === undefined ? own : checkDType(caller, options.dtype);
-  const a = checkKind(caller, toTensor(caller, x, own === "complex64" ? own : workingDType(dtype)), [
-    "float",
-    "complex",
-  ]);
+  const workDType = own === "complex64" ? own : workingDType(dtype);
+  const a = checkKind(caller, toTensor(caller, x, workDType), ["float", "complex"]);
   const { axes, masked, count, finish } = plan(caller, a, options, skipNaN);
   const centre =
     options.mean === undefined
@@ -84,17 +82,14 @@ export function spread(
       : checkBroadcastable(caller, "the option mean", toTensor(caller, options.mean, a.dtype), a.type.shape);
   const distances = masked("sum", a.sub(centre));
   const parts = a.dtype === "complex64" ? partsOf(distances) : [distances];
-  const squares = reduce(
-    "sum",
-    parts.map((part) => part.square()).reduce((p, q) => p.add(q)),
-    axes,
-  );
-  let freedom = count(squares.dtype);
+  const squaredDistances = parts.map((part) => part.square()).reduce((p, q) => p.add(q));
+  const squares = reduce("sum", squaredDistances, axes);
+  let divisor = count(squares.dtype);
   if (ddof !== 0) {
-    freedom = op("sub", freedom, toScalar(caller, "ddof", ddof, squares.dtype));
-    freedom = op("select", op("gt", freedom, 0), freedom, Number.NaN);
+    divisor = op("sub", divisor, toScalar(caller, "ddof", ddof, squares.dtype));
+    divisor = op("select", op("gt", divisor, 0), divisor, Number.NaN);
   }
-  const variance = finish(op("div", squares, freedom));
+  const variance = finish(op("div", squares, divisor));
   return cast(root ? variance.sqrt() : variance, options.dtype ?? (own === "complex64" ? "float32" : own));
 }
 
@@ -105,8 +100,8 @@ export function argExtreme(
   options: ArgExtremeOptions,
 ): Tensor {
   const a = checkReal(caller, toTensor(caller, x));
-  const [line, axis] = alongAxis(caller, a, options.axis ?? null);
+  const [searched, axis] = alongAxis(caller, a, options.axis ?? null);
   const { axes, finish } = plan(caller, a, options);
   checkNotEmpty(caller, a, axes);
-  return finish(apply(kind, [line], { axis }));
+  return finish(apply(kind, [searched], { axis }));
 }

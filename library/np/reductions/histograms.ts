@@ -5,6 +5,7 @@ import { formatShape } from "../../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { MAX_COUNT } from "../../../runtime/counts.ts";
 import { checkCount, checkFlag, checkList, checkOptions, checkSize } from "../../core/arguments.ts";
+import { apply } from "../../core/dispatch.ts";
 import { cast, resultType, toIndex, toTensor } from "../../core/operands.ts";
 import { Tensor, type TensorLike } from "../../core/tensor.ts";
 import { fused, sizeCarrier } from "../../primitives/fused.ts";
@@ -14,7 +15,7 @@ import { broadcast, flattened, iota, mayMatch, narrow } from "../../primitives/v
 import { ranksInClosed } from "../sorting/bisection.ts";
 import { binned, knownLength } from "../sorting/compaction.ts";
 
-/** What each element of `x` adds to its bin, as a list of one vector, or of none without `weights`. */
+/** Returns the checked, flattened weights as a list of one tensor, or an empty list if there are none. */
 function weightsOf(caller: string, x: Tensor, weights: Tensor | undefined): Tensor[] {
   const { shape } = x.type;
   if (!weights) return [];
@@ -23,12 +24,15 @@ function weightsOf(caller: string, x: Tensor, weights: Tensor | undefined): Tens
   return [flattened(broadcast(numeric(weights), shape))];
 }
 
-/** The sum of the weights in each of `size` bins. Without weights the sums are integers, which stay exact past 2²⁴. */
+/**
+ * Returns the sum of the weights in each of `size` bins. Without weights it counts in integers, which stay exact past
+ * 2²⁴.
+ */
 function totals(bins: Tensor, size: Dim, weights = filled(bins.type.shape, 1, "int32")): Tensor {
   return inWorkingDType(weights, (wide) => binned(wide, bins, size));
 }
 
-/** `totals`, for the bins between `edges`. */
+/** Like `totals`, for the bins between `edges`. */
 function totalsBetween(edges: Tensor, x: Tensor, weights?: Tensor): Tensor[] {
   const bins = op("sub", ranksInClosed(edges, flattened(x)), 1);
   return [totals(bins, subDims(edges.type.shape[0], 1), weights)];
@@ -37,13 +41,13 @@ function totalsBetween(edges: Tensor, x: Tensor, weights?: Tensor): Tensor[] {
 export interface BincountOptions {
   /** What each element adds to its bin: 1 by default. */
   readonly weights?: TensorLike | null;
-  /** The least number of bins, where `length` is not given. */
+  /** The minimum number of bins, if `length` is not given. */
   readonly minlength?: number;
   /** The number of bins; larger values are dropped. It is needed under `jit` and `vmap`, and on the GPU. */
   readonly length?: Dim | null;
 }
 
-/** How often each whole number from 0 up stands in the vector `x`. A negative one counts as 0. */
+/** Counts how often each integer from 0 up occurs in the vector `x`. Negative values count as 0. */
 export function bincount(x: TensorLike, options?: BincountOptions): Tensor {
   const caller = "np.bincount";
   const {
@@ -54,13 +58,11 @@ export function bincount(x: TensorLike, options?: BincountOptions): Tensor {
   const bins = toIndex(caller, x instanceof Tensor && x.dtype === "bool" ? numeric(x) : x);
   if (bins.ndim !== 1) fail("shape-mismatch", `${caller} needs a vector, but got ${formatShape(bins.shape)}.`);
   checkCount(caller, "minlength", minlength);
-  const needed = (): Dim =>
-    knownLength(
-      caller,
-      op("max", op("add", op("min", reduce("max", op("max", bins, 0), [0]), MAX_COUNT - 1), 1), minlength),
-      "length",
-    );
-  const size = length === null ? needed() : checkSize(caller, "length", length);
+  const lengthFromData = (): Dim => {
+    const largest = op("min", reduce("max", op("max", bins, 0), [0]), MAX_COUNT - 1);
+    return knownLength(caller, op("max", op("add", largest, 1), minlength), "length");
+  };
+  const size = length === null ? lengthFromData() : checkSize(caller, "length", length);
   const terms = weightsOf(caller, bins, weights === null ? undefined : toTensor(caller, weights));
   return fused("bincount", [sizeCarrier(size), bins, ...terms], ({ type }, given, own) => [
     totals(op("max", given, 0), type.shape[0], own),
@@ -68,9 +70,9 @@ export function bincount(x: TensorLike, options?: BincountOptions): Tensor {
 }
 
 export interface BinOptions {
-  /** The number of bins of one width, 10 by default, or the rising edges of the bins. */
+  /** The number of bins of equal width, 10 by default, or the bin edges in ascending order. */
   readonly bins?: TensorLike;
-  /** The outer edges, for a number of bins. By default they are the least and the greatest element. */
+  /** The lower and upper edge, when `bins` is a number. By default they are the minimum and maximum of the data. */
   readonly range?: readonly [TensorLike, TensorLike] | Tensor | null;
   /** What each element adds to its bin: 1 by default. */
   readonly weights?: TensorLike | null;
@@ -81,7 +83,26 @@ export interface HistogramOptions extends BinOptions {
   readonly density?: boolean | null;
 }
 
-function edgesOf(caller: string, a: Tensor, { bins = 10, range = null }: BinOptions): Tensor {
+/** Returns the lower and upper edge of the bins. A reversed `range` throws, at run time if it holds tensors. */
+function outerEdges(caller: string, a: Tensor, range: BinOptions["range"]): Tensor[] {
+  const toBound = (bound: unknown): Tensor => toScalar(caller, "range", bound as TensorLike, workingDType(a.dtype));
+  if (range === undefined || range === null) {
+    const isEmpty = a.shape.includes(0);
+    return (isEmpty ? [0, 1] : [reduce("min", flattened(a), [0]), reduce("max", flattened(a), [0])]).map(toBound);
+  }
+  const bounds = checkList(caller, "range", range instanceof Tensor ? [...range] : range, 2);
+  const [low, high] = bounds.map(toBound);
+  const rule = `The range of ${caller} must not start above its end`;
+  if (typeof bounds[0] === "number" && typeof bounds[1] === "number") {
+    if (bounds[0] > bounds[1]) fail("invalid-option", `${rule}, but got [${bounds.join(", ")}].`);
+    return [low, high];
+  }
+  const passed = apply("assert", [op("not", op("gt", low, high))], { message: `${rule}.` });
+  // On the GPU a failed assertion is reported only through values that depend on it.
+  return [op("select", passed, low, 0), high];
+}
+
+function edgesOf(caller: string, a: Tensor, { bins = 10, range }: BinOptions): Tensor {
   checkKind(caller, a, ["float"]);
   if (!isDim(bins)) {
     const edges = toTensor(caller, bins, a.dtype);
@@ -93,31 +114,28 @@ function edgesOf(caller: string, a: Tensor, { bins = 10, range = null }: BinOpti
   }
   if (typeof bins === "number" && bins < 1)
     fail("invalid-option", `${caller} needs at least one bin, but got ${bins}.`);
-  const extremes = (): TensorLike[] =>
-    a.shape.includes(0) ? [0, 1] : (["min", "max"] as const).map((extreme) => reduce(extreme, flattened(a), [0]));
-  const bounds =
-    range === null ? extremes() : checkList(caller, "range", range instanceof Tensor ? [...range] : range, 2);
-  const dtype = workingDType(a.dtype);
-  const [low, high] = bounds.map((bound) => toScalar(caller, "range", bound as TensorLike, dtype));
+  const [low, high] = outerEdges(caller, a, range);
+  const { dtype } = low;
+  // As in NumPy, an empty range is widened by 0.5 on each side.
   const margin = op("mul", cast(op("eq", low, high), dtype), 0.5);
-  const places = iota([subDims(bins, -1)], 0);
-  const shares = op("select", op("eq", places, bins), 1, op("div", cast(places, dtype), bins));
-  const edges = op(
-    "add",
-    op("mul", op("sub", low, margin), op("sub", 1, shares)),
-    op("mul", op("add", high, margin), shares),
-  );
-  return cast(edges, a.dtype);
+  const indices = iota([subDims(bins, -1)], 0);
+  const fractions = op("select", op("eq", indices, bins), 1, op("div", cast(indices, dtype), bins));
+  const fromLow = op("mul", op("sub", low, margin), op("sub", 1, fractions));
+  const fromHigh = op("mul", op("add", high, margin), fractions);
+  return cast(op("add", fromLow, fromHigh), a.dtype);
 }
 
-/** The edges of the bins that `histogram` uses. */
+/** Returns the edges of the bins that `histogram` uses. */
 export function histogramBinEdges(x: TensorLike, options?: BinOptions): Tensor {
   const caller = "np.histogramBinEdges";
   const a = toTensor(caller, x, resultType(caller, [x], "float"));
   return edgesOf(caller, a, checkOptions(caller, options, ["bins", "range", "weights"]));
 }
 
-/** How many elements fall in each bin, as floats, and the edges of the bins. A bin holds its lower edge, and the last both. */
+/**
+ * Returns the number of elements in each bin, as floats, and the bin edges. A bin includes its lower edge, and the last
+ * bin also its upper edge.
+ */
 export function histogram(x: TensorLike, options?: HistogramOptions): [counts: Tensor, edges: Tensor] {
   const caller = "np.histogram";
   const {

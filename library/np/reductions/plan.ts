@@ -10,12 +10,14 @@ import { countAlong, identityOf, type Reduction, reduce, reducedAxes } from "../
 import { broadcast, checkedBroadcast, keepAxes, mayMatch, reshape, transpose } from "../../primitives/views.ts";
 import type { ReduceOptions, SumOptions, VarianceOptions } from "./basic.ts";
 
+// Reads the options that all reductions share: `axis`, `keepdims` and `where`.
+
 export const mayBeNaN = ({ dtype }: Tensor): boolean => isInexact(dtype);
 
 export const replacingNaN = (x: Tensor, value: number): Tensor =>
   mayBeNaN(x) ? op("select", op("is_nan", x), value, x) : x;
 
-/** The options of a call that may give its axis first, apart from them. */
+/** Reads the arguments after the tensor, which are either `(options)` or `(axis, options)`. */
 export function readAxisOptions<T extends object>(
   caller: string,
   [first, second]: readonly unknown[],
@@ -27,14 +29,14 @@ export function readAxisOptions<T extends object>(
   return { ...checkOptions(caller, second as T, known), axis: first };
 }
 
-/** `readAxisOptions` for a reduction, which also has `keepdims`. */
+/** Like `readAxisOptions`, and also accepts `keepdims`. */
 export const readOptions = <T extends ReduceOptions = SumOptions & VarianceOptions>(
   caller: string,
   rest: readonly unknown[],
   known: readonly NoInfer<keyof T & string>[],
 ): Partial<T> => readAxisOptions<T>(caller, rest, ["keepdims", ...known]);
 
-/** The parts of a call that every reduction treats alike. */
+/** Reads the common options of a reduction of `x`. Returns its axes, and helpers that apply `where` and `keepdims`. */
 export function plan(caller: string, x: Tensor, { axis, keepdims = false, where }: ReduceOptions, skipNaN = false) {
   const { shape } = x.type;
   const axes = reducedAxes(caller, axis, x);
@@ -45,16 +47,18 @@ export function plan(caller: string, x: Tensor, { axis, keepdims = false, where 
   const mask = chosen && numbers ? op("and", chosen, numbers) : (chosen ?? numbers);
   return {
     axes,
-    /** `values`, with the identity of `reduction` in place of those that do not count. */
+    /** Replaces the excluded elements of `values` with the identity of `reduction`. */
     masked: (reduction: Reduction, values: Tensor): Tensor =>
       mask ? op("select", mask, values, identityOf(reduction, values.dtype)) : values,
+    /** Returns the number of included elements. */
     count: (dtype: DType): Tensor =>
       mask ? cast(reduce("sum", cast(mask, "int32"), axes), dtype) : countAlong(x, axes, dtype),
+    /** Applies `keepdims`. */
     finish: (result: Tensor): Tensor => (keep ? keepAxes(result, shape, axes) : result),
   };
 }
 
-/** `weights` in the shape of `x`. If `axes` are given, they may have just the sizes of those, in that order. */
+/** Broadcasts `weights` to the shape of `x`. They have that shape already, or the sizes of `axes` in that order. */
 export function spreadWeights(caller: string, weights: Tensor, x: Tensor, axes?: readonly number[]): Tensor {
   const own = weights.type.shape;
   const { shape } = x.type;

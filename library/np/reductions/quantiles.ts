@@ -25,15 +25,18 @@ export interface MedianOptions {
 }
 
 export interface QuantileOptions extends MedianOptions {
-  /** What to give between two elements: `"linear"` by default. */
+  /** How to interpolate between two elements. The default is `"linear"`. */
   readonly method?: Method;
   /** How much each element counts, for `"inverted_cdf"`. They have the shape of the tensor, or of the axes reduced. */
   readonly weights?: TensorLike | null;
 }
 
-// Below, the data is a matrix with a row for each result, and `q` is a column. Results are quantiles by rows.
+// In the helpers below, the data is a matrix with one row for each reduction, and `q` is a column. Their results have
+// the shape `[quantiles, rows]`.
 
-/** The elements of `rows` at `places` in their `order`. The places are whole numbers, kept below `counts`. */
+/**
+ * Returns the elements of `rows` at the ranks `places` of their sorted `order`. The ranks are clamped below `counts`.
+ */
 function elementsAt(rows: Tensor, order: Tensor, places: Tensor, counts: Tensor): Tensor {
   const ranks = op("min", cast(places, "int32"), op("sub", counts, 1));
   const read = (matrix: Tensor, columns: Tensor): Tensor =>
@@ -42,32 +45,32 @@ function elementsAt(rows: Tensor, order: Tensor, places: Tensor, counts: Tensor)
 }
 
 function unweighted(rows: Tensor, q: Tensor, counts: Tensor, method: Method): Tensor {
-  // The order is read once, so that a pass can make it one selection.
+  // Read the order only once, so that the pass `SelectInsteadOfSorting` can replace the sort with one selection.
   const at = (places: Tensor): Tensor => elementsAt(rows, orderBy(1, [rows]), places, counts);
   if (method === "inverted_cdf") return at(op("sub", op("ceil", op("mul", q, cast(counts, q.dtype))), 1));
   const place = op("mul", q, cast(op("sub", counts, 1), q.dtype));
   const below = op("floor", place);
   const above = op("ceil", place);
   if (method === "lower" || method === "higher") return at(method === "lower" ? below : above);
-  const share = op("sub", place, below);
-  if (method === "nearest") return at(op("select", op("le", share, 0.5), below, above));
+  const fraction = op("sub", place, below);
+  if (method === "nearest") return at(op("select", op("le", fraction, 0.5), below, above));
   const [low, high] = unstack(cast(at(stack([below, above])), q.dtype));
-  // A place on an element gives that element. Blending it with itself could overflow, or multiply infinity by 0.
-  const isOnElement = op("eq", share, 0);
+  // A quantile that falls on an element is that element. Interpolating could overflow, or multiply infinity by 0.
+  const isOnElement = op("eq", fraction, 0);
   const [start, end] = [low, high].map((element) => op("select", isOnElement, 0, element));
   const between =
     method === "midpoint"
       ? op("mul", op("add", start, end), 0.5)
-      : op("add", op("mul", start, op("sub", 1, share)), op("mul", end, share));
+      : op("add", op("mul", start, op("sub", 1, fraction)), op("mul", end, fraction));
   return op("select", isOnElement, low, between);
 }
 
-/** The first element at which the running total of the weights reaches the share `q` of them all. */
+/** Returns the first element at which the running total of the weights reaches the fraction `q` of their sum. */
 function weighted(rows: Tensor, weights: Tensor, q: Tensor, counts: Tensor): Tensor {
   const order = orderBy(1, [rows]);
   const totals = cumulate("sum", permuted(op("select", op("is_nan", rows), 0, weights), order, 1), 1);
-  const wanted = op("mul", q, reduce("max", totals, [1]));
-  const short = op("lt", totals, reshape(wanted, [...wanted.type.shape, 1]));
+  const threshold = op("mul", q, reduce("max", totals, [1]));
+  const short = op("lt", totals, reshape(threshold, [...threshold.type.shape, 1]));
   return elementsAt(rows, order, reduce("sum", cast(short, "int32"), [2]), counts);
 }
 
@@ -110,7 +113,7 @@ function quantilesOf(
   return reshape(cast(found, a.dtype), [...given.type.shape, ...kept]);
 }
 
-const checked = (caller: string, options: QuantileOptions | undefined): QuantileOptions =>
+const quantileOptions = (caller: string, options: QuantileOptions | undefined): QuantileOptions =>
   checkOptions(caller, options, ["axis", "keepdims", "method", "weights"]);
 
 function medianOf(caller: string, x: TensorLike, given: MedianOptions | Axis | undefined, skipNaN = false): Tensor {
@@ -120,25 +123,25 @@ function medianOf(caller: string, x: TensorLike, given: MedianOptions | Axis | u
   return quantilesOf(caller, x, 0.5, { ...options, method: "midpoint" }, { skipNaN });
 }
 
-/** The middle element, or the mean of the middle two. It is NaN where any element is. */
+/** Returns the middle element, or the mean of the middle two. It is NaN if any element is NaN. */
 export const median = (x: TensorLike, options?: MedianOptions | Axis): Tensor => medianOf("np.median", x, options);
 
-/** The median of the elements that are not NaN. */
+/** Returns the median of the elements that are not NaN. */
 export const nanmedian = (x: TensorLike, options?: MedianOptions | Axis): Tensor =>
   medianOf("np.nanmedian", x, options, true);
 
-/** The value below which the fraction `q` of the elements lie. The axes of `q` come first in the result. */
+/** Returns the value below which the fraction `q` of the elements lie. The axes of `q` come first in the result. */
 export const quantile = (x: TensorLike, q: TensorLike, options?: QuantileOptions): Tensor =>
-  quantilesOf("np.quantile", x, q, checked("np.quantile", options));
+  quantilesOf("np.quantile", x, q, quantileOptions("np.quantile", options));
 
-/** The quantiles of the elements that are not NaN. */
+/** Returns the quantiles of the elements that are not NaN. */
 export const nanquantile = (x: TensorLike, q: TensorLike, options?: QuantileOptions): Tensor =>
-  quantilesOf("np.nanquantile", x, q, checked("np.nanquantile", options), { skipNaN: true });
+  quantilesOf("np.nanquantile", x, q, quantileOptions("np.nanquantile", options), { skipNaN: true });
 
-/** The value below which `q` percent of the elements lie. The axes of `q` come first in the result. */
+/** Returns the value below which `q` percent of the elements lie. The axes of `q` come first in the result. */
 export const percentile = (x: TensorLike, q: TensorLike, options?: QuantileOptions): Tensor =>
-  quantilesOf("np.percentile", x, q, checked("np.percentile", options), { whole: 100 });
+  quantilesOf("np.percentile", x, q, quantileOptions("np.percentile", options), { whole: 100 });
 
-/** The percentiles of the elements that are not NaN. */
+/** Returns the percentiles of the elements that are not NaN. */
 export const nanpercentile = (x: TensorLike, q: TensorLike, options?: QuantileOptions): Tensor =>
-  quantilesOf("np.nanpercentile", x, q, checked("np.nanpercentile", options), { whole: 100, skipNaN: true });
+  quantilesOf("np.nanpercentile", x, q, quantileOptions("np.nanpercentile", options), { whole: 100, skipNaN: true });

@@ -15,21 +15,21 @@ import type {
 import { accumulate, argExtreme, average, extreme, spread } from "./forms.ts";
 import { mayBeNaN, plan, readOptions, replacingNaN } from "./plan.ts";
 
-function skipping(reduction: "sum" | "prod", x: TensorLike, rest: readonly unknown[]): Tensor {
+function nanSumOrProd(reduction: "sum" | "prod", x: TensorLike, rest: readonly unknown[]): Tensor {
   const caller = `np.nan${reduction}`;
   const a = replacingNaN(toTensor(caller, x), reduction === "sum" ? 0 : 1);
   return accumulate(caller, reduction, a, readOptions(caller, rest, ["dtype", "initial", "where"]));
 }
 
-/** The sum, with NaN counted as 0. */
+/** Returns the sum, with NaN counted as 0. */
 export const nansum = (x: TensorLike, ...options: ReduceArguments<Omit<SumOptions, "promoteIntegers">>): Tensor =>
-  skipping("sum", x, options);
+  nanSumOrProd("sum", x, options);
 
-/** The product, with NaN counted as 1. */
+/** Returns the product, with NaN counted as 1. */
 export const nanprod = (x: TensorLike, ...options: ReduceArguments<Omit<SumOptions, "promoteIntegers">>): Tensor =>
-  skipping("prod", x, options);
+  nanSumOrProd("prod", x, options);
 
-/** `found`, but `fallback` where there was nothing but NaN to search. */
+/** Returns `found`, with `fallback` wherever all the reduced elements of `x` are NaN. */
 function unlessAllNaN(
   caller: string,
   x: Tensor,
@@ -50,11 +50,11 @@ function nanExtreme(reduction: "min" | "max", x: TensorLike, rest: readonly unkn
   return options.initial === undefined ? unlessAllNaN(caller, a, options, found, Number.NaN) : found;
 }
 
-/** The greatest element that is not NaN, or NaN if there is no other. */
+/** Returns the maximum, ignoring NaN. It is NaN if all elements are. */
 export const nanmax = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>): Tensor =>
   nanExtreme("max", x, options);
 
-/** The least element that is not NaN, or NaN if there is no other. */
+/** Returns the minimum, ignoring NaN. It is NaN if all elements are. */
 export const nanmin = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>): Tensor =>
   nanExtreme("min", x, options);
 
@@ -66,24 +66,24 @@ function nanArgExtreme(reduction: "min" | "max", x: TensorLike, rest: readonly u
   return unlessAllNaN(caller, a, options, found, -1);
 }
 
-/** The position of the first greatest element that is not NaN, or -1 if there is none. */
+/** Returns the index of the first maximum, ignoring NaN. It is -1 if all elements are NaN. */
 export const nanargmax = (x: TensorLike, ...options: ReduceArguments<ArgExtremeOptions>): Tensor =>
   nanArgExtreme("max", x, options);
 
-/** The position of the first least element that is not NaN, or -1 if there is none. */
+/** Returns the index of the first minimum, ignoring NaN. It is -1 if all elements are NaN. */
 export const nanargmin = (x: TensorLike, ...options: ReduceArguments<ArgExtremeOptions>): Tensor =>
   nanArgExtreme("min", x, options);
 
-/** The mean of the elements that are not NaN. */
+/** Returns the mean of the elements that are not NaN. */
 export const nanmean = (x: TensorLike, ...options: ReduceArguments<MeanOptions>): Tensor =>
   average("np.nanmean", x, readOptions("np.nanmean", options, ["dtype", "where"]), true);
 
-const SPREAD_OPTIONS = ["dtype", "ddof", "where", "mean"] as const;
+const VARIANCE_OPTIONS = ["dtype", "ddof", "where", "mean"] as const;
 
-/** The variance of the elements that are not NaN. */
+/** Returns the variance of the elements that are not NaN. */
 export const nanvar = (x: TensorLike, ...options: ReduceArguments<Omit<VarianceOptions, "correction">>): Tensor =>
-  spread("np.nanvar", x, readOptions("np.nanvar", options, SPREAD_OPTIONS), { skipNaN: true });
+  spread("np.nanvar", x, readOptions("np.nanvar", options, VARIANCE_OPTIONS), { skipNaN: true });
 
-/** The standard deviation of the elements that are not NaN. */
+/** Returns the standard deviation of the elements that are not NaN. */
 export const nanstd = (x: TensorLike, ...options: ReduceArguments<Omit<VarianceOptions, "correction">>): Tensor =>
-  spread("np.nanstd", x, readOptions("np.nanstd", options, SPREAD_OPTIONS), { skipNaN: true, root: true });
+  spread("np.nanstd", x, readOptions("np.nanstd", options, VARIANCE_OPTIONS), { skipNaN: true, root: true });

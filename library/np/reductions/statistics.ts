@@ -12,7 +12,7 @@ import { plan, readOptions, spreadWeights } from "./plan.ts";
 
 export type AlongAxesOptions = Omit<ReduceOptions, "where">;
 
-/** How many elements are not zero, as int32. */
+/** Returns the number of elements that are not zero, as int32. */
 export function countNonzero(x: TensorLike, ...options: ReduceArguments<AlongAxesOptions>): Tensor {
   const caller = "np.countNonzero";
   const counted = numeric(toBool(caller, x));
@@ -20,7 +20,7 @@ export function countNonzero(x: TensorLike, ...options: ReduceArguments<AlongAxe
   return finish(reduce("sum", counted, axes));
 }
 
-/** The greatest element less the least. */
+/** Returns the maximum minus the minimum ("peak to peak"). */
 export function ptp(x: TensorLike, ...options: ReduceArguments<AlongAxesOptions>): Tensor {
   const a = checkKind("np.ptp", toTensor("np.ptp", x), NUMBERS);
   const settings = readOptions("np.ptp", options, []);
@@ -30,11 +30,11 @@ export function ptp(x: TensorLike, ...options: ReduceArguments<AlongAxesOptions>
 export interface AverageOptions extends AlongAxesOptions {
   /** A weight for each element, or for each entry of the axes that are reduced. */
   readonly weights?: TensorLike;
-  /** Gives `[average, sum of the weights]`. */
+  /** Returns `[average, sum of the weights]`. */
   readonly returned?: boolean;
 }
 
-/** The weighted mean. */
+/** Returns the weighted mean. */
 export function average(x: TensorLike, ...options: ReduceArguments<AverageOptions & { returned?: false }>): Tensor;
 export function average(
   x: TensorLike,

@@ -25,7 +25,7 @@ export interface TraceOptions extends DiagonalAxesOptions {
   readonly dtype?: DType;
 }
 
-/** The row and the column in which diagonal `k` starts. */
+/** Returns the row and the column in which diagonal `k` starts. */
 const startOf = (k: Dim): Dim[] => [maxDim(subDims(0, k), 0), maxDim(k, 0)];
 
 function readDiagonal(caller: string, a: Tensor, { offset = 0, axis1 = 0, axis2 = 1 }: DiagonalAxesOptions): Tensor {
@@ -40,13 +40,16 @@ function readDiagonal(caller: string, a: Tensor, { offset = 0, axis1 = 0, axis2 
   return gather(caller, matricesLast, [a.ndim - 2, a.ndim - 1], positions, a.ndim - 2);
 }
 
-/** A diagonal of the matrices that two axes span. It takes their place as a last axis. */
+/**
+ * Returns a diagonal of the matrices that two axes span. Those axes are removed, and the diagonal becomes the last
+ * axis.
+ */
 export function diagonal(x: TensorLike, options?: DiagonalAxesOptions): Tensor {
   const settings = checkOptions("np.diagonal", options, ["offset", "axis1", "axis2"]);
   return readDiagonal("np.diagonal", toTensor("np.diagonal", x), settings);
 }
 
-/** The sum along a diagonal of the matrices that two axes span. */
+/** Returns the sum along a diagonal of the matrices that two axes span. */
 export function trace(x: TensorLike, options?: TraceOptions): Tensor {
   const { dtype, ...which } = checkOptions("np.trace", options, ["offset", "axis1", "axis2", "dtype"]);
   const entries = readDiagonal("np.trace", toTensor("np.trace", x), which);
@@ -61,7 +64,7 @@ function diagonalMatrix(caller: string, entries: Tensor, k: Dim): Tensor {
   return padWithZeros(caller, square, low, low.toReversed());
 }
 
-/** A matrix with the vector `x` on a diagonal, or that diagonal of the matrix `x`. */
+/** For a vector, returns a matrix with `x` on a diagonal. For a matrix, returns that diagonal. */
 export function diag(x: TensorLike, options?: DiagonalOptions): Tensor {
   const { k = 0 } = checkOptions("np.diag", options, ["k"]);
   const a = toTensor("np.diag", x);
@@ -69,7 +72,7 @@ export function diag(x: TensorLike, options?: DiagonalOptions): Tensor {
   return a.ndim === 1 ? diagonalMatrix("np.diag", a, k) : readDiagonal("np.diag", a, { offset: k });
 }
 
-/** A matrix with the elements of `x` on a diagonal. */
+/** Returns a matrix with the elements of `x` on a diagonal. */
 export function diagflat(x: TensorLike, options?: DiagonalOptions): Tensor {
   const { k = 0 } = checkOptions("np.diagflat", options, ["k"]);
   return diagonalMatrix("np.diagflat", toTensor("np.diagflat", x), k);

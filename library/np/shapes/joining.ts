@@ -24,7 +24,7 @@ export interface ConcatenateOptions extends Pick<StackOptions, "dtype"> {
   readonly axis?: number | null;
 }
 
-/** Joins tensors end to end along an axis that they have. */
+/** Joins tensors along an existing axis. */
 export function concatenate(arrays: readonly TensorLike[] | Tensor, options?: ConcatenateOptions): Tensor {
   const caller = "np.concatenate";
   const { axis = 0, dtype } = checkOptions(caller, options, ["axis", "dtype"]);
@@ -37,7 +37,7 @@ export interface AppendOptions {
   readonly axis?: number | null;
 }
 
-/** `x` with `values` after it along an axis. */
+/** Appends `values` to `x` along an axis. */
 export function append(x: TensorLike, values: TensorLike, options?: AppendOptions): Tensor {
   const { axis = null } = checkOptions("np.append", options, ["axis"]);
   const parts = toParts("np.append", [x, values], undefined);
@@ -49,14 +49,14 @@ export function stack(arrays: readonly TensorLike[] | Tensor, options?: StackOpt
   const { axis = 0, dtype } = checkOptions("np.stack", options, ["axis", "dtype"]);
   const parts = toParts("np.stack", arrays, dtype);
   const { shape } = parts[0].type;
-  const odd = parts.find((part) => !mayMatch(part.shape, shape));
-  if (odd) shapeMismatch("np.stack", "tensors of one shape", [shape, odd.shape]);
+  const mismatched = parts.find((part) => !mayMatch(part.shape, shape));
+  if (mismatched) shapeMismatch("np.stack", "tensors of one shape", [shape, mismatched.shape]);
   const along = checkAxis("np.stack", axis, shape.length + 1);
   const layers = parts.map((part) => reshape(part, part.type.shape.toSpliced(along, 0, 1)));
   return join(layers, along);
 }
 
-/** The entries of `x` along an axis: the inverse of `stack`. */
+/** Splits `x` into its entries along an axis. It is the inverse of `stack`. */
 export function unstack(x: TensorLike, options?: AxisOptions): Tensor[] {
   const a = toTensor("np.unstack", x);
   const { shape } = a.type;

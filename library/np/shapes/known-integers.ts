@@ -3,12 +3,15 @@ import { isTypedArray } from "../../core/data.ts";
 import { toIndex } from "../../core/operands.ts";
 import { Tensor } from "../../core/tensor.ts";
 
-/** An argument that decides a shape. An integer tensor or a typed array becomes plain numbers; the rest is unchanged. */
+/**
+ * Reads an argument that determines a shape. An integer tensor or a typed array becomes plain numbers; anything else is
+ * unchanged.
+ */
 export function knownIntegers(caller: string, what: string, value: unknown, advice = STATIC_ADVICE): unknown {
   if (isTypedArray(value)) return Array.from(value as ArrayLike<number>, Number);
   if (!(value instanceof Tensor)) return value;
   return unlessTraced(`The ${what} of ${caller} must be known while tracing, but it is traced. ${advice}`, () => {
-    // A tensor that has its values keeps them inside a trace only as long as no op is applied to it.
+    // Read the values first: inside a trace, the op that `toIndex` applies would give a traced tensor.
     const values = value.toArray();
     toIndex(caller, value);
     const plain = (entry: unknown): unknown => (Array.isArray(entry) ? entry.map(plain) : Number(entry));

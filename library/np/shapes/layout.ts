@@ -19,12 +19,12 @@ import * as views from "../../primitives/views.ts";
 import { resolveShape } from "./resolve.ts";
 
 export interface RavelOptions {
-  /** Which axis runs fastest: the last for "C", which is the default, and the first for "F". */
+  /** Which axis varies fastest: the last for "C", which is the default, and the first for "F". */
   readonly order?: "C" | "F";
 }
 
 export interface ReshapeOptions extends RavelOptions {
-  /** Changes nothing, since a tensor cannot be written to. */
+  /** Has no effect, since tensors are immutable. */
   readonly copy?: boolean | null;
 }
 
@@ -35,7 +35,7 @@ function reshapeInOrder(caller: string, x: Tensor, shape: Shape, order: unknown 
   return reverseAxes(views.reshape(reverseAxes(x), shape.toReversed()));
 }
 
-/** The same elements in another shape, in which one size may be -1 for whatever fits. */
+/** Returns the same elements in a new shape. One size may be -1, and is then inferred. */
 export function reshape(x: TensorLike, shape: ShapeLike, options?: ReshapeOptions): Tensor {
   const { order, copy } = checkOptions("np.reshape", options, ["order", "copy"]);
   checkFlag("np.reshape", "copy", copy ?? false);
@@ -43,7 +43,7 @@ export function reshape(x: TensorLike, shape: ShapeLike, options?: ReshapeOption
   return reshapeInOrder("np.reshape", a, resolveShape("np.reshape", a, shape), order);
 }
 
-/** The elements as a vector, by default in row-major order. */
+/** Returns the elements as a vector, by default in row-major order. */
 export function ravel(x: TensorLike, options?: RavelOptions): Tensor {
   const { order } = checkOptions("np.ravel", options, ["order"]);
   const a = toTensor("np.ravel", x);
@@ -54,7 +54,7 @@ export interface TransposeOptions {
   readonly axes?: readonly number[] | null;
 }
 
-/** Axis `i` of the result is axis `axes[i]` of `x`. The default reverses the axes. */
+/** Permutes the axes: axis `i` of the result is axis `axes[i]` of `x`. By default it reverses them. */
 export function transpose(x: TensorLike, axes?: readonly number[] | null | TransposeOptions): Tensor {
   const a = toTensor("np.transpose", x);
   const asked = isPlainObject(axes) ? checkOptions("np.transpose", axes as TransposeOptions, ["axes"]).axes : axes;
@@ -79,7 +79,7 @@ export function matrixTranspose(x: TensorLike): Tensor {
   return swapaxes(a, -1, -2);
 }
 
-/** Moves axes to new places. The others keep their order. */
+/** Moves axes to new positions. The others keep their order. */
 export function moveaxis(x: TensorLike, source: NonNullable<Axis>, destination: NonNullable<Axis>): Tensor {
   const a = toTensor("np.moveaxis", x);
   const [from, to] = [source, destination].map((axes) => checkAxes("np.moveaxis", axes, a.ndim));
@@ -107,7 +107,7 @@ export function squeeze(x: TensorLike, options?: AxesOptions): Tensor {
   return views.reshape(a, omit(shape, axes));
 }
 
-/** Adds axes of size 1, at these places in the result. */
+/** Inserts axes of size 1, at the given positions of the result. */
 export function expandDims(x: TensorLike, axis: NonNullable<Axis>): Tensor {
   const a = toTensor("np.expandDims", x);
   const axes = checkAxes("np.expandDims", axis, a.ndim + [axis].flat().length);
@@ -115,7 +115,7 @@ export function expandDims(x: TensorLike, axis: NonNullable<Axis>): Tensor {
   return views.reshape(a, checkShape("np.expandDims", interleave(axes, ones, a.type.shape)));
 }
 
-/** Repeats `x` along new leading axes, and along its axes of size 1. */
+/** Broadcasts `x` to `shape`, repeating it along new leading axes and along its axes of size 1. */
 export const broadcastTo = (x: TensorLike, shape: ShapeLike): Tensor =>
   views.checkedBroadcast(
     "np.broadcastTo",
@@ -124,14 +124,14 @@ export const broadcastTo = (x: TensorLike, shape: ShapeLike): Tensor =>
     checkShape("np.broadcastTo", shape),
   );
 
-/** The shape that `shapes` broadcast to. */
+/** Returns the shape that `shapes` broadcast to. */
 export const broadcastShapes = (...shapes: ShapeLike[]): readonly number[] =>
   views.commonShape("np.broadcastShapes", [
     [],
     ...shapes.map((shape) => checkShape("np.broadcastShapes", shape)),
   ]) as number[];
 
-/** Each tensor broadcast to the shape of all. They keep their dtypes. */
+/** Broadcasts all tensors to their common shape. They keep their dtypes. */
 export function broadcastArrays(...arrays: TensorLike[]): Tensor[] {
   const tensors = arrays.map((x) => toTensor("np.broadcastArrays", x));
   const shape = views.commonShape("np.broadcastArrays", [[], ...tensors.map((x) => x.type.shape)]);
@@ -156,7 +156,7 @@ export const flipud = (x: TensorLike): Tensor => flipAxis("np.flipud", x, 0);
 /** Reverses the order of the columns, which is axis 1. */
 export const fliplr = (x: TensorLike): Tensor => flipAxis("np.fliplr", x, 1);
 
-/** Copies of `x` laid side by side, `reps[i]` of them along each of the last axes. */
+/** Repeats the whole of `x`, `reps[i]` times along each of the last axes. */
 export function tile(x: TensorLike, reps: ShapeLike): Tensor {
   const a = toTensor("np.tile", x);
   const counts = checkShape("np.tile", reps);

@@ -11,28 +11,32 @@ import { linspace } from "../creation/spacing.ts";
 import { floorDivide } from "../elementwise/arithmetic.ts";
 import { median } from "../reductions/quantiles.ts";
 
-// How np.pad extends one axis, which is not empty, by `widths` before and after. Side 0 is the start and 1 the end.
+// The modes of `np.pad`. Each extends one non-empty axis by `widths`, which is `[before, after]`. Side 0 is the start
+// and side 1 the end.
 
 type Mirror = "reflect" | "symmetric";
 
-/** `x` between the borders that `border` makes for the sides that have a width. */
-function between(x: Tensor, axis: number, widths: Dim[], border: (side: number, width: Dim) => Tensor): Tensor {
+/** Concatenates `x` with a border on each side that has a width. `border` computes each one. */
+function withBorders(x: Tensor, axis: number, widths: Dim[], border: (side: number, width: Dim) => Tensor): Tensor {
   const [before, after] = widths.map((width, side) =>
     width === 0 ? [] : [broadcast(border(side, width), x.type.shape.with(axis, width))],
   );
   return join([...before, x, ...after], axis);
 }
 
-/** The `count` entries nearest to a side, after `skipped` others. */
+/** Returns the `count` entries nearest to a side, after skipping `skipped`. */
 const nearSide = (x: Tensor, axis: number, side: number, count: Dim, skipped = 0): Tensor =>
   narrow(x, axis, side === 0 ? skipped : subDims(x.type.shape[axis], addDims(count, skipped)), count);
 
-/** The position of each entry of the result, counted from the first of `x`. */
+/** Returns the index of each entry of the padded axis, relative to the first entry of `x`. */
 const positionsOf = (size: Dim, [before, after]: Dim[]): Tensor =>
   op("sub", iota([addDims(size, addDims(before, after))], 0), before);
 
-/** Mirrored at both ends, an axis repeats with a period: first forwards, and then backwards. */
-function fold(mode: Mirror, positions: Tensor, size: Dim) {
+/**
+ * Maps padded `positions` to their `sources` in an axis that is mirrored at both ends. The pattern is periodic:
+ * forwards, then backwards.
+ */
+function mirror(mode: Mirror, positions: Tensor, size: Dim) {
   const period = mode === "reflect" ? maxDim(mulDims(subDims(size, 1), 2), 1) : mulDims(size, 2);
   const phase = modulo(positions, period);
   const backwards = op("ge", phase, size);
@@ -41,28 +45,31 @@ function fold(mode: Mirror, positions: Tensor, size: Dim) {
 }
 
 export function padByCopying(mode: Mirror | "edge" | "wrap", x: Tensor, axis: number, widths: Dim[]): Tensor {
-  if (mode === "edge") return between(x, axis, widths, (side) => nearSide(x, axis, side, 1));
+  if (mode === "edge") return withBorders(x, axis, widths, (side) => nearSide(x, axis, side, 1));
   const size = x.type.shape[axis];
   const skipped = mode === "reflect" ? 1 : 0;
-  // Where one copy fills each border they are slices, whose gradient needs no scatter.
+  // If one copy fills each border, use slices, whose gradient needs no scatter.
   if (widths.every((width) => provablyAtMost(addDims(width, skipped), size))) {
-    return between(x, axis, widths, (side, width) =>
+    return withBorders(x, axis, widths, (side, width) =>
       mode === "wrap" ? nearSide(x, axis, 1 - side, width) : reverse(nearSide(x, axis, side, width, skipped), [axis]),
     );
   }
   const positions = positionsOf(size, widths);
-  const sources = mode === "wrap" ? modulo(positions, size) : fold(mode, positions, size).sources;
+  const sources = mode === "wrap" ? modulo(positions, size) : mirror(mode, positions, size).sources;
   return gather("np.pad", x, [axis], [sources], axis);
 }
 
-/** Each mirroring takes a value `v` to `2 * edge - v`, so an entry is ± its source plus multiples of the two edges. */
+/**
+ * Returns each mirroring takes a value `v` to `2 * edge - v`, so an entry is ± its source plus multiples of the two
+ * edges.
+ */
 export function padByOddReflection(mode: Mirror, given: Tensor, axis: number, widths: Dim[]): Tensor {
   const x = numeric(given);
   const size = x.type.shape[axis];
   const positions = positionsOf(size, widths);
-  const { period, backwards, sources } = fold(mode, positions, size);
+  const { period, backwards, sources } = mirror(mode, positions, size);
   const alongAxis = (line: Tensor): Tensor => reshape(line, [line.size, ...Array(x.ndim - axis - 1).fill(1)]);
-  // The two edges of a single entry cancel, but in floats they might not.
+  // For an axis of one entry the two edge terms cancel exactly, but might not in floats. So leave them out.
   const turns = op("mul", floorDivide(positions, period), minDim(subDims(size, 1), 1));
   const multiples = [op("neg", turns), op("add", turns, cast(backwards, "int32"))];
   const copies = gather("np.pad", x, [axis], [sources], axis);
@@ -77,7 +84,7 @@ export function padByOddReflection(mode: Mirror, given: Tensor, axis: number, wi
 }
 
 export const padByRamp = (x: Tensor, axis: number, widths: Dim[], ends: Tensor): Tensor =>
-  between(x, axis, widths, (side, num) => {
+  withBorders(x, axis, widths, (side, num) => {
     const edge = reshape(nearSide(x, axis, side, 1), x.type.shape.toSpliced(axis, 1));
     const ramp = linspace(ends.get(side), edge, { num, endpoint: false, dtype: x.dtype, axis });
     return side === 0 ? ramp : reverse(ramp, [axis]);
@@ -91,13 +98,13 @@ function statisticOf(mode: Statistic, x: Tensor, axis: number): Tensor {
   return cast(isInteger(x.dtype) ? middle.round() : middle, x.dtype);
 }
 
-/** `lengths` is how many entries near each side count, if not all. */
+/** Pads with a statistic of the `lengths` entries nearest to each side, or of all entries. */
 export function padByStatistic(mode: Statistic, x: Tensor, axis: number, widths: Dim[], lengths?: Dim[]): Tensor {
   if (!lengths) {
     const value = statisticOf(mode, x, axis);
-    return between(x, axis, widths, () => value);
+    return withBorders(x, axis, widths, () => value);
   }
-  return between(x, axis, widths, (side) =>
+  return withBorders(x, axis, widths, (side) =>
     statisticOf(mode, nearSide(x, axis, side, minDim(lengths[side], x.type.shape[axis])), axis),
   );
 }

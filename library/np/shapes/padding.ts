@@ -29,19 +29,24 @@ const MODES = {
 const MODE_OPTIONS = ["constantValues", "reflectType", "endValues", "statLength"] as const;
 
 export interface PadOptions {
-  /** The default is "constant". "symmetric" is "reflect" with the edge repeated; "empty" gives zeros. */
+  /**
+   * How to pad. The default is "constant". "symmetric" is "reflect" with the edge repeated, and "empty" pads with
+   * zeros.
+   */
   readonly mode?: keyof typeof MODES;
-  /** What "constant" pads with, in any of the forms of the widths. The default is 0. */
+  /** The values for "constant", in any of the forms that `padWidth` takes. The default is 0. */
   readonly constantValues?: TensorLike;
-  /** With "odd", "reflect" and "symmetric" also mirror the values about that of the edge. The default is "even". */
+  /**
+   * With "odd", the modes "reflect" and "symmetric" also mirror the values about the edge value. The default is "even".
+   */
   readonly reflectType?: "even" | "odd";
-  /** What "linear_ramp" reaches at the outer ends, in any of the forms of the widths. The default is 0. */
+  /** The outer values for "linear_ramp", in any of the forms that `padWidth` takes. The default is 0. */
   readonly endValues?: TensorLike;
-  /** How many entries at each end a statistic is taken of, in any of the forms of the widths. The default is all. */
+  /** How many entries at each end a statistic uses, in any of the forms that `padWidth` takes. The default is all. */
   readonly statLength?: PadWidth | null;
 }
 
-/** The widths before and after each axis. */
+/** Returns the widths before and after each axis. */
 function readWidths(what: string, given: unknown, rank: number): Dim[][] {
   const known = knownIntegers("np.pad", what, given);
   const list = Array.isArray(known) ? known : [known];
@@ -104,7 +109,7 @@ function axisPadder(
   }
 }
 
-/** `x` with entries put around it: a constant, copies of its own entries, a ramp or a statistic. */
+/** Pads `x` with a constant, copies of its own entries, a ramp or a statistic. */
 export function pad(x: TensorLike, padWidth: PadWidth, options?: PadOptions): Tensor {
   const settings = checkOptions("np.pad", options, ["mode", ...MODE_OPTIONS]);
   const mode = checkChoice("np.pad", "mode", settings.mode ?? "constant", Object.keys(MODES) as (keyof typeof MODES)[]);

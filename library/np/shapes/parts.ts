@@ -7,7 +7,7 @@ import { promote, toTensor } from "../../core/operands.ts";
 import { Tensor, type TensorLike } from "../../core/tensor.ts";
 import { join, mayMatch } from "../../primitives/views.ts";
 
-// What the functions that join tensors share.
+// Argument checks shared by the functions that join tensors.
 
 export function toParts(caller: string, arrays: unknown, dtype: DType | undefined): Tensor[] {
   const parts = (arrays instanceof Tensor ? [...arrays] : checkList(caller, "tensors", arrays)) as TensorLike[];
@@ -16,14 +16,14 @@ export function toParts(caller: string, arrays: unknown, dtype: DType | undefine
   return parts.map((part) => toTensor(caller, part, checkDType(caller, dtype)));
 }
 
-/** `join`, for parts and an axis of the user's. */
+/** Like `join`, but checks the axis and the shapes first. */
 export function checkedJoin(caller: string, parts: Tensor[], axis: unknown): Tensor {
   const { shape } = parts[0].type;
   if (shape.length === 0) fail("shape-mismatch", `${caller} cannot join scalars. Use np.stack.`);
   const along = checkAxis(caller, axis, shape.length);
-  const odd = parts.find(
+  const mismatched = parts.find(
     (part) => part.ndim !== shape.length || !mayMatch(omit(part.shape, [along]), omit(shape, [along])),
   );
-  if (odd) shapeMismatch(caller, `shapes that differ only along axis ${along}`, [shape, odd.shape]);
+  if (mismatched) shapeMismatch(caller, `shapes that differ only along axis ${along}`, [shape, mismatched.shape]);
   return join(parts, along);
 }

@@ -17,7 +17,10 @@ const CALLER = "np.repeat";
 export interface RepeatOptions {
   /** The default repeats the elements of the flattened tensor. */
   readonly axis?: number | null;
-  /** The size of the axis in the result, which traced `repeats` need. It is cut short, or the last entry fills it. */
+  /**
+   * The size of the axis in the result, which is required if `repeats` is traced. The result is truncated, or padded
+   * with the last entry.
+   */
   readonly totalRepeatLength?: Dim | null;
 }
 
@@ -48,7 +51,7 @@ function repeatUnevenly(x: Tensor, axis: number, given: readonly Dim[]): Tensor 
   return gather(CALLER, broadcast(x, shape.with(axis, counts.length)), [axis], [sources], axis);
 }
 
-/** The source of a place is the last entry whose copies start at or before it. */
+/** Repeats by traced counts. Each output position reads the last entry whose copies start at or before it. */
 function repeatToLength(x: Tensor, axis: number, repeats: Tensor, length: Dim): Tensor {
   const size = x.type.shape[axis];
   const counts = checkedBroadcast(CALLER, "repeats", repeats, [size]);
@@ -64,7 +67,7 @@ function knownCounts(repeats: TensorLike): Dim[] {
   return [known].flat().map((count) => checkSize(CALLER, "repeats", count));
 }
 
-/** Repeats each entry along an axis: all of them equally often, or each as often as its own count says. */
+/** Repeats each entry along an axis. `repeats` is one count for all entries, or a count for each. */
 export function repeat(x: TensorLike, repeats: TensorLike, options?: RepeatOptions): Tensor {
   const { axis = null, totalRepeatLength = null } = checkOptions(CALLER, options, ["axis", "totalRepeatLength"]);
   const [a, along] = alongAxis(CALLER, toTensor(CALLER, x), axis);
@@ -72,12 +75,12 @@ export function repeat(x: TensorLike, repeats: TensorLike, options?: RepeatOptio
     const counts = knownCounts(repeats);
     return counts.length === 1 ? repeatEvenly(a, along, counts[0]) : repeatUnevenly(a, along, counts);
   }
-  // Counts that are at hand are checked, although only their tensor is used.
+  // Validate plain counts, although only their tensor is used below.
   if (!(repeats instanceof Tensor)) knownCounts(repeats);
   return repeatToLength(a, along, toIndex(CALLER, repeats), checkSize(CALLER, "totalRepeatLength", totalRepeatLength));
 }
 
-/** The elements of `x` in row-major order, cut short or started over to fill `newShape`. */
+/** Returns the elements of `x` in row-major order, truncated or repeated to fill `newShape`. */
 export function resize(x: TensorLike, newShape: ShapeLike): Tensor {
   const a = toTensor("np.resize", x);
   const shape = checkShape("np.resize", newShape);

@@ -39,7 +39,7 @@ function readShifts(shift: unknown): (Dim | Tensor)[] {
   return shifts.ndim === 0 ? [shifts] : [...shifts];
 }
 
-/** Moves the elements `shift` places along axes. Those that leave at the end come in at the start. */
+/** Shifts the elements by `shift` along axes. Those that leave at the end re-enter at the start. */
 export function roll(x: TensorLike, shift: TensorLike | readonly (Dim | Tensor)[], options?: RollOptions): Tensor {
   const { axis = null } = checkOptions("np.roll", options, ["axis"]);
   const given = toTensor("np.roll", x);
@@ -61,7 +61,7 @@ export interface Rot90Options {
   readonly axes?: readonly number[];
 }
 
-/** Turns `x` by quarter turns, counterclockwise as a matrix is printed. */
+/** Rotates `x` by `k` quarter turns, counterclockwise as a matrix is printed. */
 export function rot90(x: TensorLike, options?: Rot90Options): Tensor {
   const { k = 1, axes = [0, 1] } = checkOptions("np.rot90", options, ["k", "axes"]);
   const a = toTensor("np.rot90", x);

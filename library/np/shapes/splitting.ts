@@ -10,7 +10,7 @@ import { broadcast, mayEqual, narrow } from "../../primitives/views.ts";
 import type { AxisOptions } from "./joining.ts";
 import { knownIntegers } from "./known-integers.ts";
 
-/** How many parts, or the positions to cut at. A tensor's values must be known while tracing. */
+/** The number of parts, or the indices to split at. A tensor's values must be known while tracing. */
 export type Sections = number | readonly Dim[] | Tensor | Int32Array;
 
 function equalParts(caller: string, a: Tensor, axis: number, sections: number): Tensor[] {
@@ -19,26 +19,23 @@ function equalParts(caller: string, a: Tensor, axis: number, sections: number): 
   if (!mayEqual(mulDims(count, sections), shape[axis])) {
     fail("shape-mismatch", `${caller} cannot cut axis ${axis} of ${formatShape(shape)} into ${sections} equal parts.`);
   }
-  // For a symbolic size, this makes it a condition that nothing is left over.
+  // For a symbolic size, this broadcast adds the condition that it divides evenly.
   const even = broadcast(a, shape.with(axis, mulDims(count, sections)));
   return range(0, sections).map((i) => narrow(even, axis, mulDims(count, i), count));
 }
 
 function nearlyEqualParts(_caller: string, a: Tensor, axis: number, sections: number): Tensor[] {
   const size = a.type.shape[axis];
-  const least = floorDivDims(size, sections);
-  const left = subDims(size, mulDims(least, sections));
-  return range(0, sections).map((i) =>
-    narrow(
-      a,
-      axis,
-      addDims(mulDims(least, i), minDim(left, i)),
-      floorDivDims(addDims(size, sections - 1 - i), sections),
-    ),
-  );
+  const shortest = floorDivDims(size, sections);
+  const remainder = subDims(size, mulDims(shortest, sections));
+  return range(0, sections).map((i) => {
+    const first = addDims(mulDims(shortest, i), minDim(remainder, i));
+    const count = floorDivDims(addDims(size, sections - 1 - i), sections);
+    return narrow(a, axis, first, count);
+  });
 }
 
-function cut(caller: string, x: TensorLike, where: Sections, asked: number, divide = equalParts): Tensor[] {
+function splitAlong(caller: string, x: TensorLike, where: Sections, asked: number, divide = equalParts): Tensor[] {
   const a = toTensor(caller, x);
   const axis = checkAxis(caller, asked, a.ndim);
   const given = knownIntegers(caller, "positions", where);
@@ -54,26 +51,26 @@ function cut(caller: string, x: TensorLike, where: Sections, asked: number, divi
   });
 }
 
-/** Cuts `x` into a number of equal parts, or at a list of positions. */
+/** Splits `x` into a number of equal parts, or at a list of indices. */
 export const split = (x: TensorLike, indicesOrSections: Sections, options?: AxisOptions): Tensor[] =>
-  cut("np.split", x, indicesOrSections, checkOptions("np.split", options, ["axis"]).axis ?? 0);
+  splitAlong("np.split", x, indicesOrSections, checkOptions("np.split", options, ["axis"]).axis ?? 0);
 
-/** Like `split`, but where the parts cannot be equal the first ones are longer by one. */
+/** Like `split`, but if the parts cannot be equal, the first ones are longer by one. */
 export function arraySplit(x: TensorLike, indicesOrSections: Sections, options?: AxisOptions): Tensor[] {
   const { axis = 0 } = checkOptions("np.arraySplit", options, ["axis"]);
-  return cut("np.arraySplit", x, indicesOrSections, axis, nearlyEqualParts);
+  return splitAlong("np.arraySplit", x, indicesOrSections, axis, nearlyEqualParts);
 }
 
-/** `split` along axis 0. */
+/** Splits `x` along axis 0, as `split` does. */
 export const vsplit = (x: TensorLike, indicesOrSections: Sections): Tensor[] =>
-  cut("np.vsplit", x, indicesOrSections, 0);
+  splitAlong("np.vsplit", x, indicesOrSections, 0);
 
-/** `split` along axis 1, or along the only axis of a vector. */
+/** Splits `x` along axis 1, or along the only axis of a vector, as `split` does. */
 export function hsplit(x: TensorLike, indicesOrSections: Sections): Tensor[] {
   const a = toTensor("np.hsplit", x);
-  return cut("np.hsplit", a, indicesOrSections, a.ndim === 1 ? 0 : 1);
+  return splitAlong("np.hsplit", a, indicesOrSections, a.ndim === 1 ? 0 : 1);
 }
 
-/** `split` along axis 2. */
+/** Splits `x` along axis 2, as `split` does. */
 export const dsplit = (x: TensorLike, indicesOrSections: Sections): Tensor[] =>
-  cut("np.dsplit", x, indicesOrSections, 2);
+  splitAlong("np.dsplit", x, indicesOrSections, 2);

@@ -6,7 +6,7 @@ import { reshape, withRank } from "../../primitives/views.ts";
 import type { DTypeOptions } from "../creation/arrays.ts";
 import { checkedJoin, toParts } from "./parts.ts";
 
-// Joining tensors that are first given the axes that they lack.
+// Functions that add missing axes to tensors, and then join them.
 
 type Parts = readonly TensorLike[] | Tensor;
 
@@ -15,13 +15,13 @@ const asRows = (x: Tensor): Tensor => reshape(x, withRank(x.type.shape, 2));
 const asColumns = (x: Tensor): Tensor => (x.ndim < 2 ? reshape(x, [...withRank(x.type.shape, 1), 1]) : x);
 const asLayers = (x: Tensor): Tensor => (x.ndim < 3 ? reshape(x, [...withRank(x.type.shape, 2), 1]) : x);
 
-/** `x`, or a vector of one element if it is a scalar. */
+/** Returns `x`, or a vector of one element if it is a scalar. */
 export const atleast1d = (x: TensorLike): Tensor => asVector(toTensor("np.atleast1d", x));
 
-/** `x`, or a matrix of one row if it has fewer than two axes. */
+/** Returns `x`, or a matrix of one row if it has fewer than two axes. */
 export const atleast2d = (x: TensorLike): Tensor => asRows(toTensor("np.atleast2d", x));
 
-/** `x`, or if it has fewer than three axes, `atleast2d` of it with a last axis of size 1. */
+/** Returns `x` if it has three or more axes, and otherwise `atleast2d(x)` with a last axis of size 1. */
 export const atleast3d = (x: TensorLike): Tensor => asLayers(toTensor("np.atleast3d", x));
 
 function readParts(caller: string, arrays: Parts, options?: { readonly dtype?: DType }): Tensor[] {

@@ -29,18 +29,24 @@ import {
 interface CommonTakeOptions {
   /** `null` takes from the flattened tensor. That is the default of `take`; the default of `takeAlongAxis` is -1. */
   readonly axis?: number | null;
-  /** The default is NaN, the lowest signed integer, the highest unsigned one, or true. */
+  /**
+   * The result for an index out of range. The default is NaN, the lowest signed integer, the highest unsigned one, or
+   * true.
+   */
   readonly fillValue?: TensorLike | null;
 }
 
 export interface TakeOptions extends CommonTakeOptions, IndexHints {
-  /** A position out of range gives `fillValue`, which is the default; or the nearest element; or it wraps around. */
+  /**
+   * What an index out of range gives: `fillValue` ("fill", the default), the nearest element ("clip"), or it wraps
+   * around ("wrap").
+   */
   readonly mode?: "fill" | "clip" | "wrap" | null;
 }
 
 export interface TakeAlongAxisOptions extends CommonTakeOptions, Omit<IndexOptions, keyof IndexHints> {}
 
-/** The entries at `indices` along an axis. Negative ones count from the end, except in the mode "clip". */
+/** Returns the entries at `indices` along an axis. Negative indices count from the end, except in the mode "clip". */
 export function take(x: TensorLike, indices: TensorLike, options?: TakeOptions): Tensor {
   const caller = "np.take";
   const settings = checkOptions(caller, options, ["axis", "mode", "fillValue", ...INDEX_HINTS]);
@@ -56,7 +62,7 @@ export function take(x: TensorLike, indices: TensorLike, options?: TakeOptions):
   return op("select", valid, taken, fillFor(caller, settings.fillValue, a.dtype));
 }
 
-/** The positions along every axis of `a` that `given` names, when each of its lines indexes a line along `axis`. */
+/** Returns one index tensor for each axis of `a`: `given` for `axis`, and an iota for each of the others. */
 function linePositions(caller: string, a: Tensor, given: Tensor, axis: number): Tensor[] {
   const own: Shape = a.type.shape;
   const asked: Shape = given.type.shape;
@@ -66,19 +72,19 @@ function linePositions(caller: string, a: Tensor, given: Tensor, axis: number): 
     shapeMismatch(caller, `a tensor and indices of one rank that broadcast outside axis ${axis}`, [own, asked]);
   }
   const shape = commonShape(caller, [own.with(axis, 1), asked]);
-  return own.map((size, i) =>
-    i === axis ? broadcast(given, shape) : size === 1 ? filled(shape, 0, "int32") : iota(shape, i),
-  );
+  return own.map((size, i) => {
+    if (i === axis) return broadcast(given, shape);
+    return size === 1 ? filled(shape, 0, "int32") : iota(shape, i);
+  });
 }
 
-/** For symbolic sizes, this makes it a condition that each line of indices has a line of `a`. */
-const withLines = (a: Tensor, shape: Shape, axis: number): Tensor =>
-  broadcast(
-    a,
-    a.type.shape.map((size, i) => (i === axis || size === 1 ? size : shape[i])),
-  );
+/** For symbolic sizes, adds the condition that `a` matches `shape` on every axis but `axis`. */
+function matchOtherAxes(a: Tensor, shape: Shape, axis: number): Tensor {
+  const matched = a.type.shape.map((size, i) => (i === axis || size === 1 ? size : shape[i]));
+  return broadcast(a, matched);
+}
 
-/** For each line of `x` along an axis, the entries that the matching line of `indices` names. */
+/** Picks entries along an axis, with separate `indices` for each 1-D slice, such as those from `argsort`. */
 export function takeAlongAxis(x: TensorLike, indices: TensorLike, options?: TakeAlongAxisOptions): Tensor {
   const caller = "np.takeAlongAxis";
   const {
@@ -92,16 +98,19 @@ export function takeAlongAxis(x: TensorLike, indices: TensorLike, options?: Take
   const given = toIndex(caller, indices);
   const wrapped = wraps ? wrapPositions(given, size) : given;
   const positions = linePositions(caller, a, wrapped, axis);
-  const taken = gather(caller, withLines(a, positions[0].shape, axis), axesOf(a.shape), positions, 0);
+  const taken = gather(caller, matchOtherAxes(a, positions[0].shape, axis), axesOf(a.shape), positions, 0);
   return clips ? taken : op("select", inRange(wrapped, size), taken, fillFor(caller, fillValue, a.dtype));
 }
 
 export interface PutAlongAxisOptions extends Pick<IndexOptions, "mode"> {
-  /** Only false, since a tensor cannot be written to. */
+  /** Must be false, since tensors are immutable. */
   readonly inplace?: false;
 }
 
-/** `x` with `values` in the places that `takeAlongAxis` would read. Those out of range are skipped by default. */
+/**
+ * Returns `x` with `values` at the elements that `takeAlongAxis` would read. By default, indices out of range are
+ * skipped.
+ */
 export function putAlongAxis(
   x: TensorLike,
   indices: TensorLike,
@@ -118,7 +127,7 @@ export function putAlongAxis(
   const positions = linePositions(caller, a, toIndex(caller, indices), along);
   const { shape } = positions[0];
   const updates = checkedBroadcast(caller, "values", toStored(caller, values, a.dtype), shape);
-  const updated = withLines(a, shape, along)
+  const updated = matchOtherAxes(a, shape, along)
     .at(...positions)
     .set(updates, { mode: clips ? "clip" : "drop" });
   return reshape(updated, given.shape);

@@ -10,7 +10,10 @@ import { neverEmpty } from "./compaction.ts";
 
 export type Side = "left" | "right";
 
-/** For each of `queries`, how many elements of the sorted vector come before it, with its equals if the side is the right. */
+/**
+ * For each of `queries`, counts the elements of the sorted vector that are less than it, or for the side "right" less
+ * or equal.
+ */
 export function ranksIn(sorted: Tensor, queries: Tensor, side: Side): Tensor {
   const search = (...operands: Tensor[]): Tensor[] => [
     composite("searchsorted", operands, { side }, (entries, x) => bisect(entries, x, side)),
@@ -18,14 +21,17 @@ export function ranksIn(sorted: Tensor, queries: Tensor, side: Side): Tensor {
   return fused(`searchsorted ${side}`, [sorted, queries], search)[0];
 }
 
-/** `ranksIn` from the right, except that a query which equals the last of `edges` comes before it, as in a histogram. */
+/**
+ * Like `ranksIn` with the side "right", except that a query equal to the last edge ranks before it, as a histogram
+ * needs.
+ */
 export const ranksInClosed = (edges: Tensor, queries: Tensor): Tensor =>
   composite("searchsorted", [edges, queries], { side: "right", closed: true }, (entries, x) => {
     const last = toTensor("np.histogram", subDims(entries.type.shape[0], 1), "int32");
     return op("select", equals(x, entriesAt(entries, last), false), last, bisect(entries, x, "right"));
   });
 
-/** All queries take steps of the same length, so that they share vectors. */
+/** A branch-free binary search. All queries take steps of the same length, so that it vectorizes. */
 function bisect(sorted: Tensor, queries: Tensor, side: Side): Tensor {
   const [length] = sorted.type.shape;
   const entries = neverEmpty(sorted);
@@ -38,12 +44,15 @@ function bisect(sorted: Tensor, queries: Tensor, side: Side): Tensor {
   };
   let ranks = filled(queries.type.shape, 0, "int32");
   if (typeof length === "number") {
-    for (let open = length; open > 0; open >>= 1) ranks = advance(ranks, open - (open >> 1));
+    for (let remaining = length; remaining > 0; remaining >>= 1) ranks = advance(ranks, remaining - (remaining >> 1));
     return ranks;
   }
-  const halve = ([known, open]: readonly Tensor[]): [Tensor, Tensor] => {
-    const half = op("shift_right_logical", open, 1);
-    return [advance(known, op("sub", open, half)), half];
+  const halve = ([known, remaining]: readonly Tensor[]): [Tensor, Tensor] => {
+    const half = op("shift_right_logical", remaining, 1);
+    return [advance(known, op("sub", remaining, half)), half];
   };
-  return whileLoop(([, open]) => op("gt", open, 0), halve, [ranks, toTensor("np.searchsorted", length, "int32")])[0];
+  return whileLoop(([, remaining]) => op("gt", remaining, 0), halve, [
+    ranks,
+    toTensor("np.searchsorted", length, "int32"),
+  ])[0];
 }

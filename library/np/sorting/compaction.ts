@@ -13,17 +13,17 @@ import { reduce } from "../../primitives/reduce.ts";
 import { entriesAt } from "../../primitives/sort.ts";
 import { iota, padAxis, reshape } from "../../primitives/views.ts";
 
-// Results whose length depends on data. It is read off the data, when the program runs, unless the caller gives it.
+// Helpers for results whose length depends on data. Unless the caller gives a `size`, the length is read at run time.
 
 /** How to fix the length of a result that depends on the values. */
 export interface SizeOptions {
-  /** The length of the result, which is cut or filled up to it. It is needed under `vmap`, and on the GPU. */
+  /** The length of the result, which is truncated or padded to it. It is required under `vmap` and on the GPU. */
   readonly size?: Dim | null;
-  /** What fills the result up to `size`. */
+  /** The value that pads the result up to `size`. */
   readonly fillValue?: TensorLike | null;
 }
 
-/** The value of the int32 scalar `length`, which decides a shape. `option` is how a caller can give it instead. */
+/** Turns the int32 scalar `length` into a size. `option` names the option that would fix it instead, for the error. */
 export function knownLength(caller: string, length: Tensor, option: string): Dim {
   const problem = `The shape that ${caller} gives depends on values`;
   const advice = `Fix it with the option { ${option} }.`;
@@ -31,40 +31,43 @@ export function knownLength(caller: string, length: Tensor, option: string): Dim
   return sizesFromData([length], `the length of ${caller}`)[0];
 }
 
-/** A vector of `size` sums of the vector `terms`, each of which goes to its bin. Those outside are dropped. */
+/** Adds each of `terms` to its bin in a vector of `size` zeros. Terms whose bin is out of range are dropped. */
 export const binned = (terms: Tensor, bins: Tensor, size: Dim): Tensor =>
   apply("scatter", [filled([size], 0, terms.dtype), terms, bins], { axes: [0], combine: "add" });
 
-/** `x` with an entry of zeros after the others, unless it is sure to have one to read. */
+/** Appends an entry of zeros unless `x` is known to have an entry, so that a gather always has something to read. */
 export function neverEmpty(x: Tensor): Tensor {
   const [length] = x.type.shape;
   return typeof length === "number" && length > 0 ? x : padAxis("np.pad", x, 0, 0, 1);
 }
 
-/** For each element of a bool vector, the place of the latest true one among the true ones. */
+/**
+ * For each element of a bool vector, returns the number of true elements up to and including it, minus 1. For a true
+ * element, that is its index after compaction.
+ */
 export const placesOf = (mask: Tensor): Tensor => op("sub", cumulate("sum", cast(mask, "int32"), 0), 1);
 
-/** The true elements of a bool vector, moved to the front of `size` places. */
+/** Stream compaction: the true elements of a bool vector, moved to the front of a result of `size` slots. */
 export class Compaction {
   readonly size: Dim;
-  /** For each place, the position of its element, or 0 if it has none. */
+  /** For each slot, the index of its element in the mask, or 0 if the slot is empty. */
   readonly positions: Tensor;
   readonly #count: Tensor;
-  /** Whether every place has an element. */
+  /** Whether every slot has an element. */
   readonly #isFull: boolean;
 
   constructor(caller: string, mask: Tensor, size: Dim | null | undefined) {
     [this.#count] = fused("count", [mask], (bools) => [reduce("sum", cast(bools, "int32"), [0])]);
     this.size =
       size === undefined || size === null ? knownLength(caller, this.#count, "size") : checkSize(caller, "size", size);
-    // The pass `FindCompaction` knows this form.
+    // The pass `FindCompaction` matches this exact sequence of ops.
     [this.positions] = fused("compact", [mask, sizeCarrier(this.size)], (bools, { type }) => [
       binned(iota(bools.type.shape, 0), op("select", bools, placesOf(bools), -1), type.shape[0]),
     ]);
     this.#isFull = size === undefined || size === null;
   }
 
-  /** `positions` as one vector for each axis of `shape`, which the mask was flattened from. */
+  /** Unravels `positions` into one vector for each axis of `shape`, the shape of the mask before it was flattened. */
   coordinates(shape: Shape): Tensor[] {
     if (shape.includes(0)) return shape.map(() => filled([this.size], 0, "int32"));
     const span = (axis: number): Tensor => toTensor("np.nonzero", productOf(shape.slice(axis)), "int32");
@@ -74,14 +77,17 @@ export class Compaction {
     });
   }
 
-  /** `x`, which has an entry for each place, with `fill` in those that have no element. */
+  /** Replaces the entries of `x` in empty slots with `fill`. */
   fill(x: Tensor, fill: Tensor): Tensor {
     if (this.#isFull) return x;
     const taken = op("lt", iota([this.size], 0), this.#count);
     return op("select", reshape(taken, [this.size, ...x.shape.slice(1).map(() => 1)]), x, fill);
   }
 
-  /** The entries of `x` where the mask holds. After them comes `fill`, or else the first of them, or else 0. */
+  /**
+   * Returns the entries of `x` where the mask is true. Empty slots get `fill`, or else the first entry taken, or else
+   * 0.
+   */
   take(x: Tensor, fill?: Tensor): Tensor {
     const taken = entriesAt(neverEmpty(x), this.positions);
     if (this.#isFull) return taken;

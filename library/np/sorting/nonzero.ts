@@ -11,7 +11,7 @@ import { stack } from "../shapes/joining.ts";
 import { Compaction, type SizeOptions } from "./compaction.ts";
 
 export interface NonzeroOptions extends Pick<SizeOptions, "size"> {
-  /** What fills the positions up to `size`: one value, or one for each axis. The default is 0. */
+  /** The value that pads the indices up to `size`: one value, or one for each axis. The default is 0. */
   readonly fillValue?: TensorLike | readonly TensorLike[] | null;
 }
 
@@ -31,33 +31,44 @@ function positionsIn(caller: string, mask: Tensor, options: NonzeroOptions | und
     );
 }
 
-/** The int32 positions of the elements that are not zero, as one vector for each axis. Under `vmap` and on the GPU it needs `size`. */
+/**
+ * Returns the int32 indices of the non-zero elements, as one vector for each axis. Under `vmap` and on the GPU it needs
+ * `size`.
+ */
 export const nonzero = (x: TensorLike, options?: NonzeroOptions): Tensor[] =>
   positionsIn("np.nonzero", toBool("np.nonzero", x), options);
 
-/** The int32 positions of the elements that are not zero in the flattened tensor. Under `vmap` and on the GPU it needs `size`. */
+/**
+ * Returns the int32 indices of the non-zero elements of the flattened tensor. Under `vmap` and on the GPU it needs
+ * `size`.
+ */
 export const flatnonzero = (x: TensorLike, options?: NonzeroOptions): Tensor =>
   positionsIn("np.flatnonzero", flattened(toBool("np.flatnonzero", x)), options)[0];
 
-/** The int32 positions of the elements that are not zero, as one row for each. Under `vmap` and on the GPU it needs `size`. */
+/**
+ * Returns the int32 indices of the non-zero elements, as one row for each. Under `vmap` and on the GPU it needs `size`.
+ */
 export function argwhere(x: TensorLike, options?: NonzeroOptions): Tensor {
   const mask = toBool("np.argwhere", x);
   const rows = stack(positionsIn("np.argwhere", mask.ndim === 0 ? flattened(mask) : mask, options), { axis: 1 });
   return narrow(rows, 1, 0, mask.ndim);
 }
 
-function kept(caller: string, mask: Tensor, x: Tensor, { size, fillValue }: SizeOptions): Tensor {
+function selectEntries(caller: string, mask: Tensor, x: Tensor, { size, fillValue }: SizeOptions): Tensor {
   return new Compaction(caller, mask, size).take(x, toScalar(caller, "fillValue", fillValue ?? 0, x.dtype));
 }
 
-/** The elements of `x` where `condition` holds, both flattened. Under `vmap` and on the GPU it needs `size`, and fills with 0. */
+/**
+ * Returns the elements of `x` where `condition` is true, both flattened. Under `vmap` and on the GPU it needs `size`,
+ * and pads with 0.
+ */
 export function extract(condition: TensorLike, x: TensorLike, options?: SizeOptions): Tensor {
   const caller = "np.extract";
   const [mask, a] = [toBool(caller, condition), toTensor(caller, x)].map(flattened);
   if (!mayEqual(mask.type.shape[0], a.type.shape[0])) {
     shapeMismatch(caller, "a condition for each element", [mask.type.shape, a.type.shape]);
   }
-  return kept(caller, ...agree(mask, [0], a, [0]), checkOptions(caller, options, ["size", "fillValue"]));
+  return selectEntries(caller, ...agree(mask, [0], a, [0]), checkOptions(caller, options, ["size", "fillValue"]));
 }
 
 export interface CompressOptions extends SizeOptions {
@@ -65,7 +76,10 @@ export interface CompressOptions extends SizeOptions {
   readonly axis?: number | null;
 }
 
-/** The entries along an axis where the vector `condition`, which may be shorter, holds. Under `vmap` and on the GPU it needs `size`. */
+/**
+ * Returns the entries along an axis where the vector `condition` is true. It may be shorter than the axis. Under `vmap`
+ * and on the GPU it needs `size`.
+ */
 export function compress(condition: TensorLike, x: TensorLike, options?: CompressOptions): Tensor {
   const caller = "np.compress";
   const { axis = null, ...sizing } = checkOptions(caller, options, ["axis", "size", "fillValue"]);
@@ -80,5 +94,5 @@ export function compress(condition: TensorLike, x: TensorLike, options?: Compres
     );
   }
   const entries = narrow(moveAxis(a, along, 0), 0, 0, asked);
-  return moveAxis(kept(caller, mask, entries, sizing), 0, along);
+  return moveAxis(selectEntries(caller, mask, entries, sizing), 0, along);
 }

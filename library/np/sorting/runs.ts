@@ -6,7 +6,7 @@ import { reduce } from "../../primitives/reduce.ts";
 import { entriesAt, equals, orderBy, sortedBy } from "../../primitives/sort.ts";
 import { flattened, iota, transpose } from "../../primitives/views.ts";
 
-/** The positions that sort the rows of a matrix: a stable sort by each column, from the last. */
+/** Returns the indices that sort the rows of a matrix, by a stable sort on each column, starting with the last. */
 function orderOfRows(rows: Tensor): Tensor {
   const [length, width] = rows.type.shape;
   if (width === 1) return orderBy(0, [flattened(rows)]);
@@ -17,7 +17,10 @@ function orderOfRows(rows: Tensor): Tensor {
   return scan(byColumn, iota([length], 0), transpose(rows, [1, 0]), { reverse: true })[0];
 }
 
-/** The rows of a matrix in order, where each came from, and which of them start a run of equal ones. */
+/**
+ * Sorts the rows of a matrix. Returns the order, the sorted rows, and a mask of the rows that start a run of equal
+ * ones.
+ */
 export function runsOf(rows: Tensor, equalNan: boolean): { order: Tensor; sorted: Tensor; starts: Tensor } {
   const [order, sorted, starts] = fused(`runs ${equalNan}`, [rows], (matrix) => findRuns(matrix, equalNan));
   return { order, sorted, starts };

@@ -19,11 +19,11 @@ import { neverEmpty } from "./compaction.ts";
 const METHODS = ["scan", "scan_unrolled", "sort", "compare_all"] as const;
 
 export interface SearchsortedOptions {
-  /** Whether a value goes before its equals, which is the default, or after them. */
+  /** Whether a value is inserted before equal ones ("left", the default) or after them ("right"). */
   readonly side?: Side;
-  /** The positions that sort `a`, if it is not sorted. */
+  /** The indices that sort `a`, if it is not sorted. */
   readonly sorter?: TensorLike | null;
-  /** All give the same result, by bisection. */
+  /** Has no effect: every method uses binary search. */
   readonly method?: (typeof METHODS)[number];
 }
 
@@ -32,15 +32,15 @@ function checkVector(caller: string, what: string, x: Tensor): Tensor {
   return fail("shape-mismatch", `The ${what} of ${caller} must have one axis, but got ${formatShape(x.shape)}.`);
 }
 
-/** Vectors `x` and `y`, of one length. */
-function paired(caller: string, names: string, x: Tensor, y: Tensor): [Tensor, Tensor] {
+/** Checks that `x` and `y` are vectors of the same length. */
+function checkSameLength(caller: string, names: string, x: Tensor, y: Tensor): [Tensor, Tensor] {
   const shapes = [x.type.shape, y.type.shape];
   if (x.ndim !== 1 || !mayMatch(shapes[0], shapes[1]))
     shapeMismatch(caller, `${names} as vectors of one length`, shapes);
   return agree(x, [0], y, [0]);
 }
 
-/** The int32 positions at which the values `v` would go into the sorted vector `a`. */
+/** Returns the int32 indices at which to insert the values `v` into the sorted vector `a`. */
 export function searchsorted(a: TensorLike, v: TensorLike, options?: SearchsortedOptions): Tensor {
   const caller = "np.searchsorted";
   const { side = "left", sorter, method = "scan" } = checkOptions(caller, options, ["side", "sorter", "method"]);
@@ -49,17 +49,17 @@ export function searchsorted(a: TensorLike, v: TensorLike, options?: Searchsorte
   const [entries, queries] = promote(caller, [a, v]);
   checkVector(caller, "first argument", entries);
   if (sorter === undefined || sorter === null) return ranksIn(entries, queries, side);
-  const [unsorted, order] = paired(caller, "a and sorter", entries, toIndex(caller, sorter));
+  const [unsorted, order] = checkSameLength(caller, "a and sorter", entries, toIndex(caller, sorter));
   return ranksIn(entriesAt(unsorted, wrapPositions(order, order.type.shape[0])), queries, side);
 }
 
 export interface DigitizeOptions {
-  /** Whether a bin holds its upper edge, and not its lower one. */
+  /** Whether a bin includes its upper edge instead of its lower one. */
   readonly right?: boolean;
   readonly method?: SearchsortedOptions["method"] | null;
 }
 
-/** The int32 number of the bin that each element is in. The edges `bins` rise or fall. */
+/** Returns the int32 index of the bin that each element falls in. The edges `bins` may ascend or descend. */
 export function digitize(x: TensorLike, bins: TensorLike, options?: DigitizeOptions): Tensor {
   const caller = "np.digitize";
   const { right = false, method } = checkOptions(caller, options, ["right", "method"]);
@@ -74,15 +74,15 @@ export function digitize(x: TensorLike, bins: TensorLike, options?: DigitizeOpti
 }
 
 export interface InterpOptions {
-  /** The result before the first point: its value by default. */
+  /** The result before the first point. The default is that point's value. */
   readonly left?: TensorLike | "extrapolate" | null;
-  /** The result after the last point: its value by default. */
+  /** The result after the last point. The default is that point's value. */
   readonly right?: TensorLike | "extrapolate" | null;
   /** Makes the function periodic. The points may then be in any order, and `left` and `right` are ignored. */
   readonly period?: TensorLike | null;
 }
 
-/** One period of points in order, with a neighbour from the period before and one from the period after. */
+/** Sorts the points into one period, and adds a neighbour from the period before and one from the period after. */
 function wrapAround(knots: Tensor, values: Tensor, period: Tensor): [Tensor, Tensor] {
   const phases = remainder(knots, period);
   const order = orderBy(0, [phases]);
@@ -96,22 +96,29 @@ function wrapAround(knots: Tensor, values: Tensor, period: Tensor): [Tensor, Ten
   ];
 }
 
-/** The value at each of `at` of the line through the two points around it, or through the nearest two. */
+/** Evaluates, at each of `at`, the line through the two points around it, or through the nearest two. */
 function alongSegments(at: Tensor, knots: Tensor, values: Tensor): Tensor[] {
   const last = subDims(knots.type.shape[0], 1);
   const upper = op("min", op("max", ranksIn(knots, at, "right"), 1), last);
   const lower = op("sub", upper, 1);
   const x0 = entriesAt(knots, lower);
   const y0 = entriesAt(values, lower);
-  const dx = op("sub", entriesAt(knots, upper), x0);
-  const dy = op("sub", entriesAt(values, upper), y0);
+  const x1 = entriesAt(knots, upper);
+  const y1 = entriesAt(values, upper);
+  const dx = op("sub", x1, x0);
+  const dy = op("sub", y1, y0);
   // Points closer than the square of the dtype's precision count as one, so that no gradient overflows.
   const coincide = op("le", op("abs", dx), at.dtype === "float32" ? 2 ** -46 : 2 ** -104);
-  const share = cast(op("div", op("sub", at, x0), op("select", coincide, 1, dx)), values.dtype);
-  return [op("select", coincide, y0, op("add", y0, op("mul", share, dy)))];
+  // A knot must give its own value. At the last one, `y0 + dy` could round `y1` away, so measure from that end instead.
+  const atEnd = op("eq", at, x1);
+  const offset = op("sub", at, op("select", atEnd, x1, x0));
+  const fraction = cast(op("div", offset, op("select", coincide, 1, dx)), values.dtype);
+  // Nor may an infinite neighbour turn it into `0 * Infinity`.
+  const rise = op("select", op("or", op("ne", offset, 0), op("is_finite", dy)), dy, 0);
+  return [op("select", coincide, y0, op("add", op("select", atEnd, y1, y0), op("mul", fraction, rise)))];
 }
 
-/** The piecewise linear function through the points `(xp, fp)`, at `x`. `xp` must be sorted. */
+/** Interpolates linearly between the points `(xp, fp)`, at each element of `x`. `xp` must be sorted. */
 export function interp(x: TensorLike, xp: TensorLike, fp: TensorLike, options?: InterpOptions): Tensor {
   const caller = "np.interp";
   const { left, right, period } = checkOptions(caller, options, ["left", "right", "period"]);
@@ -120,13 +127,14 @@ export function interp(x: TensorLike, xp: TensorLike, fp: TensorLike, options?: 
   const real = DTYPES[wide].kind === "float" ? wide : "float32";
   for (const operand of [x, xp]) checkReal(caller, toTensor(caller, operand));
   let at = toTensor(caller, x, real);
-  let [knots, values] = paired(caller, "xp and fp", toTensor(caller, xp, real), toTensor(caller, fp, wide));
+  let [knots, values] = checkSameLength(caller, "xp and fp", toTensor(caller, xp, real), toTensor(caller, fp, wide));
   if (knots.shape[0] === 0) fail("invalid-argument", `${caller} needs at least one point, but xp is empty.`);
   const periodic = period !== undefined && period !== null;
   if (periodic) {
     if (period === 0) fail("invalid-option", `The period of ${caller} cannot be 0.`);
     const span = op("abs", toScalar(caller, "period", period, real));
-    [at, [knots, values]] = [remainder(at, span), wrapAround(knots, values, span)];
+    at = remainder(at, span);
+    [knots, values] = wrapAround(knots, values, span);
   }
 
   let [result] = fused("interp", [at, knots, values], alongSegments);
@@ -142,12 +150,8 @@ export function interp(x: TensorLike, xp: TensorLike, fp: TensorLike, options?: 
     }
     const end = toIndex(caller, position);
     const outside = given === undefined || given === null ? entriesAt(values, end) : toTensor(caller, given, wide);
-    result = op(
-      "select",
-      op(beyond, at, entriesAt(knots, end)),
-      checkedBroadcast(caller, name, outside, at.type.shape),
-      result,
-    );
+    const isOutside = op(beyond, at, entriesAt(knots, end));
+    result = op("select", isOutside, checkedBroadcast(caller, name, outside, at.type.shape), result);
   }
   return cast(result, dtype);
 }

@@ -9,8 +9,8 @@ import { ranksIn } from "./bisection.ts";
 import { Compaction, neverEmpty, type SizeOptions } from "./compaction.ts";
 import { runsOf } from "./runs.ts";
 
-/** Whether each of `queries` is in the vector `members`. NaN never is. */
-function among(queries: Tensor, members: Tensor): Tensor {
+/** Returns whether each of `queries` is in the vector `members`. NaN never is. */
+function isMember(queries: Tensor, members: Tensor): Tensor {
   const sorted = sortedBy(0, members);
   const ranks = ranksIn(sorted, queries, "left");
   return op(
@@ -23,14 +23,14 @@ function among(queries: Tensor, members: Tensor): Tensor {
 const METHODS = ["auto", "compare_all", "binary_search", "sort"] as const;
 
 export interface IsinOptions {
-  /** It changes nothing here. */
+  /** Has no effect. */
   readonly assumeUnique?: boolean;
   readonly invert?: boolean;
-  /** All give the same result, by sorting and bisection. */
+  /** Has no effect: every method sorts and uses binary search. */
   readonly method?: (typeof METHODS)[number];
 }
 
-/** Whether each element of `x` is one of `testElements`. */
+/** Returns whether each element of `x` is one of `testElements`. */
 export function isin(x: TensorLike, testElements: TensorLike, options?: IsinOptions): Tensor {
   const caller = "np.isin";
   const {
@@ -41,7 +41,7 @@ export function isin(x: TensorLike, testElements: TensorLike, options?: IsinOpti
   checkFlag(caller, "assumeUnique", assumeUnique);
   checkChoice(caller, "method", method, METHODS);
   const [queries, members] = promote(caller, [x, testElements]);
-  const found = among(queries, flattened(members));
+  const found = isMember(queries, flattened(members));
   return checkFlag(caller, "invert", invert) ? op("not", found) : found;
 }
 
@@ -51,7 +51,7 @@ export interface SetOptions extends SizeOptions {
 }
 
 export interface IntersectOptions extends SetOptions {
-  /** Also give the position at which each value first stands in either tensor. */
+  /** Also returns the index at which each value first occurs in each tensor. */
   readonly returnIndices?: boolean;
 }
 
@@ -73,7 +73,7 @@ function runsIn(vector: Tensor): ReturnType<typeof runsOf> {
   return { ...runs, sorted: flattened(runs.sorted) };
 }
 
-/** The distinct values that are in either tensor, in order. Under `vmap` and on the GPU it needs `size`. */
+/** Returns the sorted, distinct values that are in either tensor. Under `vmap` and on the GPU it needs `size`. */
 export function union1d(x: TensorLike, y: TensorLike, options?: SizeOptions): Tensor {
   const caller = "np.union1d";
   const checked = checkOptions(caller, options, SIZING);
@@ -82,7 +82,7 @@ export function union1d(x: TensorLike, y: TensorLike, options?: SizeOptions): Te
   return new Compaction(caller, starts, checked.size).take(sorted, fill);
 }
 
-/** The distinct values that are in both tensors, in order. Under `vmap` and on the GPU it needs `size`. */
+/** Returns the sorted, distinct values that are in both tensors. Under `vmap` and on the GPU it needs `size`. */
 export function intersect1d(
   x: TensorLike,
   y: TensorLike,
@@ -99,36 +99,42 @@ export function intersect1d(x: TensorLike, y: TensorLike, options?: IntersectOpt
   const checked = checkOptions(caller, options, [...SIZING, "assumeUnique", "returnIndices"]);
   const { a, b, fill } = readSets(caller, x, y, checked);
   const { order, sorted, starts } = runsIn(a);
-  const common = new Compaction(caller, op("and", starts, among(sorted, b)), checked.size);
+  const common = new Compaction(caller, op("and", starts, isMember(sorted, b)), checked.size);
   const values = common.take(sorted, fill);
   if (!checkFlag(caller, "returnIndices", checked.returnIndices ?? false)) return values;
   const otherOrder = orderBy(0, [b]);
   const inOther = entriesAt(neverEmpty(otherOrder), ranksIn(entriesAt(b, otherOrder), common.take(sorted), "left"));
-  // Past the last value, the positions are out of range.
+  // Padding slots get an index that is out of range.
   const [past, otherPast] = [a, b].map(({ type }) => toIndex(caller, type.shape[0]));
   return [values, common.take(order, past), common.fill(inOther, otherPast)];
 }
 
-/** The distinct values of `x` that are not in `y`: in order, or with `assumeUnique` as they stand. Under `vmap` and on the GPU it needs `size`. */
+/**
+ * Returns the distinct values of `x` that are not in `y`: sorted, or with `assumeUnique` in their original order. Under
+ * `vmap` and on the GPU it needs `size`.
+ */
 export function setdiff1d(x: TensorLike, y: TensorLike, options?: SetOptions): Tensor {
   const caller = "np.setdiff1d";
   const checked = checkOptions(caller, options, [...SIZING, "assumeUnique"]);
   const { a, b, fill } = readSets(caller, x, y, checked);
   const runs = checked.assumeUnique ? undefined : runsIn(a);
   const values = runs?.sorted ?? a;
-  const absent = op("not", among(values, b));
+  const absent = op("not", isMember(values, b));
   return new Compaction(caller, runs ? op("and", runs.starts, absent) : absent, checked.size).take(
     values,
     fill ?? toTensor(caller, 0, a.dtype),
   );
 }
 
-/** The distinct values that are in just one of the tensors, in order. Under `vmap` and on the GPU it needs `size`. */
+/**
+ * Returns the sorted, distinct values that are in exactly one of the tensors. Under `vmap` and on the GPU it needs
+ * `size`.
+ */
 export function setxor1d(x: TensorLike, y: TensorLike, options?: SetOptions): Tensor {
   const caller = "np.setxor1d";
   const checked = checkOptions(caller, options, [...SIZING, "assumeUnique"]);
   const { a, b, fill } = readSets(caller, x, y, checked);
   const { sorted, starts } = runsIn(concatenate([a, b]));
-  const inBoth = op("and", among(sorted, a), among(sorted, b));
+  const inBoth = op("and", isMember(sorted, a), isMember(sorted, b));
   return new Compaction(caller, op("and", starts, op("not", inBoth)), checked.size).take(sorted, fill);
 }

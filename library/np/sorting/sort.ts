@@ -14,12 +14,12 @@ export interface SortOptions {
   /** The last axis by default. `null` sorts the flattened tensor. */
   readonly axis?: number | null;
   readonly descending?: boolean;
-  /** Equal elements keep their order, whichever is asked for. */
+  /** Has no effect: the sort is always stable. */
   readonly stable?: boolean;
 }
 
 export interface ArgsortOptions extends SortOptions {
-  /** The integer dtype of the positions: int32 by default. */
+  /** The integer dtype of the indices. The default is int32. */
   readonly dtype?: DType | null;
 }
 
@@ -27,32 +27,32 @@ function readArguments(caller: string, x: TensorLike, { axis = -1, descending = 
   checkFlag(caller, "stable", stable);
   checkFlag(caller, "descending", descending);
   const [keys, along] = alongAxis(caller, toTensor(caller, x), axis);
-  return { keys, along, turned: (a: Tensor): Tensor => (descending ? reverse(a, [along]) : a) };
+  return { keys, along, directed: (a: Tensor): Tensor => (descending ? reverse(a, [along]) : a) };
 }
 
-/** The elements in ascending order along an axis, with NaN last. */
+/** Sorts along an axis, in ascending order by default, with NaN last. */
 export function sort(x: TensorLike, options?: SortOptions): Tensor {
   const checked = checkOptions("np.sort", options, ["axis", "descending", "stable"]);
-  const { keys, along, turned } = readArguments("np.sort", x, checked);
-  return turned(sortedBy(along, keys));
+  const { keys, along, directed } = readArguments("np.sort", x, checked);
+  return directed(sortedBy(along, keys));
 }
 
-/** The int32 positions that would sort `x` along an axis. */
+/** The int32 indices that would sort `x` along an axis. */
 export function argsort(x: TensorLike, options?: ArgsortOptions): Tensor {
   const caller = "np.argsort";
   const checked = checkOptions(caller, options, ["axis", "descending", "stable", "dtype"]);
-  const { keys, along, turned } = readArguments(caller, x, checked);
+  const { keys, along, directed } = readArguments(caller, x, checked);
   const dtype = checkDType(caller, checked.dtype ?? "int32");
   const length = keys.type.shape[along];
   const most = typeof length === "number" ? length - 1 : DTYPES.int32.highest;
   if (!isInteger(dtype) || most > DTYPES[dtype].highest) {
     fail("invalid-option", `The dtype of ${caller} must hold the positions of ${length} elements, but got ${dtype}.`);
   }
-  // Turning before as well as after keeps ties in their order.
-  return cast(turned(sortedBy(along, turned(keys), turned(iota(keys.type.shape, along)))), dtype);
+  // For a descending sort, reversing both before and after keeps ties in their original order.
+  return cast(directed(sortedBy(along, directed(keys), directed(iota(keys.type.shape, along)))), dtype);
 }
 
-/** The int32 positions that sort by the last of `keys`, ties by the one before it, and so on. */
+/** Returns the int32 indices that sort by the last of `keys`, with ties broken by the one before it, and so on. */
 export function lexsort(keys: readonly TensorLike[] | Tensor, options?: AxisOptions): Tensor {
   const caller = "np.lexsort";
   const { axis = -1 } = checkOptions(caller, options, ["axis"]);
@@ -79,14 +79,17 @@ function readPartition(caller: string, x: TensorLike, kth: number, options: Axis
   return { a, axis, places, isLow: op("le", places, pivot), mirror: addDims(length, pivot) };
 }
 
-/** `x` with its `kth` smallest element in its sorted place along an axis, none larger before it, and none smaller after. */
+/**
+ * Partitions `x` along an axis: the `kth` smallest element is at its sorted index, with none larger before it and none
+ * smaller after.
+ */
 export function partition(x: TensorLike, kth: number, options?: AxisOptions): Tensor {
   const { a, axis, places, isLow, mirror } = readPartition("np.partition", x, kth, options);
   // JAX leaves the larger elements in descending order.
   return permuted(sortedBy(axis, a), op("select", isLow, places, op("sub", mirror, places)), axis);
 }
 
-/** The int32 positions that would partition `x` around its `kth` smallest element. */
+/** The int32 indices that would partition `x` around its `kth` smallest element. */
 export function argpartition(x: TensorLike, kth: number, options?: AxisOptions): Tensor {
   const { a, axis, isLow } = readPartition("np.argpartition", x, kth, options);
   const order = orderBy(axis, [a]);

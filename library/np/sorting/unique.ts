@@ -9,24 +9,24 @@ import { binned, Compaction, placesOf, type SizeOptions } from "./compaction.ts"
 import { runsOf } from "./runs.ts";
 
 export interface UniqueOptions extends SizeOptions {
-  /** Also give the position at which each value first stands. */
+  /** Also returns the index at which each value first occurs. */
   readonly returnIndex?: boolean;
-  /** Also give, for each element, the position of its value in the result. */
+  /** Also returns, for each element, the index of its value in the result. */
   readonly returnInverse?: boolean;
-  /** Also give how often each value stands. */
+  /** Also returns how often each value occurs. */
   readonly returnCounts?: boolean;
   /** The axis whose entries are compared whole. By default the tensor is flattened. */
   readonly axis?: number | null;
   /** Whether all NaNs are one value, which is the default. */
   readonly equalNan?: boolean;
-  /** The result is sorted, whichever is asked for. */
+  /** Has no effect: the result is always sorted. */
   readonly sorted?: boolean;
 }
 
 const EXTRAS = ["returnIndex", "returnInverse", "returnCounts"] as const;
 type Extra = (typeof EXTRAS)[number];
 
-/** The distinct values, and after them each of `extras`. */
+/** Returns the distinct values, and after them each of `extras`. */
 function distinct(caller: string, x: TensorLike, options: UniqueOptions, extras: readonly Extra[]): Tensor[] {
   const { axis = null, equalNan = true, size, fillValue = null } = options;
   const given = toTensor(caller, x);
@@ -51,7 +51,10 @@ function distinct(caller: string, x: TensorLike, options: UniqueOptions, extras:
   return [values, ...extras.map((extra) => makers[extra]())];
 }
 
-/** The distinct values in order, or an array of them and what else is asked for. Under `vmap` and on the GPU it needs `size`, and fills with the least. */
+/**
+ * Returns the sorted, distinct values, or an array of them and the other results that the options ask for. Under `vmap`
+ * and on the GPU it needs `size`, and pads with the smallest value.
+ */
 export function unique(x: TensorLike, options?: UniqueOptions & { readonly [Name in Extra]?: false }): Tensor;
 export function unique(
   x: TensorLike,
@@ -67,20 +70,29 @@ export function unique(x: TensorLike, options?: UniqueOptions): Tensor | Tensor[
   return extras.length > 0 ? results : results[0];
 }
 
-const apart = (caller: string, x: TensorLike, options: SizeOptions | undefined, ...extras: Extra[]): Tensor[] =>
+const arrayApiUnique = (
+  caller: string,
+  x: TensorLike,
+  options: SizeOptions | undefined,
+  ...extras: Extra[]
+): Tensor[] =>
   distinct(caller, x, { ...checkOptions(caller, options, ["size", "fillValue"]), equalNan: false }, extras);
 
-/** The distinct values in order. No NaN equals another. */
-export const uniqueValues = (x: TensorLike, options?: SizeOptions): Tensor => apart("np.uniqueValues", x, options)[0];
+/** Returns the sorted, distinct values. Each NaN counts as distinct. */
+export const uniqueValues = (x: TensorLike, options?: SizeOptions): Tensor =>
+  arrayApiUnique("np.uniqueValues", x, options)[0];
 
-/** `uniqueValues`, and how often each stands. */
+/** Returns `uniqueValues`, and how often each occurs. */
 export const uniqueCounts = (x: TensorLike, options?: SizeOptions): Tensor[] =>
-  apart("np.uniqueCounts", x, options, "returnCounts");
+  arrayApiUnique("np.uniqueCounts", x, options, "returnCounts");
 
-/** `uniqueValues`, and the position among them of each element. */
+/** Returns `uniqueValues`, and for each element the index of its value. */
 export const uniqueInverse = (x: TensorLike, options?: SizeOptions): Tensor[] =>
-  apart("np.uniqueInverse", x, options, "returnInverse");
+  arrayApiUnique("np.uniqueInverse", x, options, "returnInverse");
 
-/** `uniqueValues`, where each first stands, the position among them of each element, and how often each stands. */
+/**
+ * Returns `uniqueValues`, the index at which each first occurs, for each element the index of its value, and how often
+ * each occurs.
+ */
 export const uniqueAll = (x: TensorLike, options?: SizeOptions): Tensor[] =>
-  apart("np.uniqueAll", x, options, ...EXTRAS);
+  arrayApiUnique("np.uniqueAll", x, options, ...EXTRAS);

@@ -14,12 +14,12 @@ import { type Axis, reduce, reducedAxes } from "../../primitives/reduce.ts";
 import { mayMatch, reshape } from "../../primitives/views.ts";
 import { broadcastPair, loss, masked, maskFor, type Pair, pairOf } from "./operands.ts";
 
-// Each gives a loss for every element or example, and takes no mean.
+// Classification losses. Each returns a loss for every element or example, without taking the mean.
 
 export interface ClassOptions<Axes = Axis> {
   /** The axis of the classes. The default is the last. */
   readonly axis?: Axes;
-  /** A bool tensor that says which logits count or, without the axis of the classes, which examples do. */
+  /** A bool tensor that selects the logits to include. Without the class axis, it selects examples. */
   readonly where?: TensorLike | null;
 }
 
@@ -32,7 +32,7 @@ function classMask(caller: string, where: ClassOptions["where"], logits: Tensor,
   return maskFor(caller, reshape(mask, shape), logits);
 }
 
-/** `weights * logs`. A class of weight 0 adds nothing, even if it is impossible. */
+/** Returns `weights * logs`. A class of weight 0 adds nothing, even if its log probability is -∞. */
 const weightedLogs = (weights: Tensor, logs: Tensor): Tensor =>
   op("select", op("and", weights.equal(0), logs.equal(-Infinity)), 0, logs).mul(weights);
 
@@ -41,19 +41,19 @@ const crossEntropy = loss<{ mask?: Tensor }, number[]>(({ predictions, targets, 
   return reduce("sum", weightedLogs(targets, logs), axes).neg();
 });
 
-/** The cross-entropy of `softmax(logits)` against `labels`, which are a probability for each class. */
+/** Returns the cross-entropy of `softmax(logits)` against `labels`, which are a probability for each class. */
 export function softmaxCrossEntropy(logits: TensorLike, labels: TensorLike, options?: ClassOptions): Tensor {
   const caller = "optim.softmaxCrossEntropy";
   const { axis = -1, where } = checkOptions(caller, options, ["axis", "where"]);
   const scores = toFloat(caller, logits);
-  const shares = toTensor(caller, labels, scores.dtype);
+  const probabilities = toTensor(caller, labels, scores.dtype);
   const axes = reducedAxes(caller, axis, scores);
   const classesOf = (x: Tensor) => axes.map((own) => x.type.shape.at(own - scores.ndim) ?? -1);
-  if (shares.ndim > scores.ndim || !mayMatch(classesOf(shares), classesOf(scores))) {
-    const wanted = "a label for each class (softmaxCrossEntropyWithIntegerLabels takes the numbers of classes)";
-    shapeMismatch(caller, wanted, [scores.shape, shares.shape]);
+  if (probabilities.ndim > scores.ndim || !mayMatch(classesOf(probabilities), classesOf(scores))) {
+    const expected = "a label for each class (softmaxCrossEntropyWithIntegerLabels takes the numbers of classes)";
+    shapeMismatch(caller, expected, [scores.shape, probabilities.shape]);
   }
-  const pair = broadcastPair(caller, scores, shares);
+  const pair = broadcastPair(caller, scores, probabilities);
   return crossEntropy({ ...pair, mask: classMask(caller, where, pair.predictions, axes) }, axes);
 }
 
@@ -64,8 +64,8 @@ const crossEntropyAt = loss<{ mask?: Tensor }, number>(({ predictions, targets, 
 });
 
 /**
- * The cross-entropy of `softmax(logits)` against the number of the right class. As in optax, a negative label counts from
- * the end, and one out of range gives NaN. Leave padding out with `where`.
+ * Returns the cross-entropy of `softmax(logits)` against the index of the correct class. As in optax, a negative label
+ * counts from the end, and one out of range gives NaN. Use `where` to exclude padding.
  */
 export function softmaxCrossEntropyWithIntegerLabels(
   logits: TensorLike,
@@ -92,12 +92,12 @@ function binaryCrossEntropy({ predictions, targets }: Pair): Tensor {
 
 const binary = loss(binaryCrossEntropy);
 
-/** The cross-entropy of each `sigmoid(logits)` against its label, which is from 0 to 1. */
+/** Returns the cross-entropy of each `sigmoid(logits)` against its label, which is from 0 to 1. */
 export const sigmoidBinaryCrossEntropy = (logits: TensorLike, labels: TensorLike): Tensor =>
   binary(pairOf("optim.sigmoidBinaryCrossEntropy", logits, labels), null);
 
 export interface FocalLossOptions {
-  /** The weight of positive examples. Negative ones get 1 less this. By default both get 1. */
+  /** The weight of positive examples. Negative ones get `1 - alpha`. By default both get 1. */
   readonly alpha?: TensorLike | null;
   /** The default is 2. With 0 the loss is the cross-entropy. */
   readonly gamma?: TensorLike;
@@ -106,14 +106,17 @@ export interface FocalLossOptions {
 const focal = loss<{ alpha?: Tensor; gamma: Tensor }>(({ predictions, targets, alpha, gamma }) => {
   const negatives = op("sub", 1, targets);
   const chanceOfError = targets.mul(sigmoid(predictions.neg())).add(negatives.mul(sigmoid(predictions)));
-  // Where the chance underflows, its power below 1 would have an infinite slope.
+  // Keep the probability above 0, where a power below 1 would have an infinite derivative.
   const focused = binaryCrossEntropy({ predictions, targets }).mul(
     op("max", chanceOfError, 1e-30).log().mul(gamma).exp(),
   );
   return alpha ? focused.mul(targets.mul(alpha).add(negatives.mul(op("sub", 1, alpha)))) : focused;
 });
 
-/** `sigmoidBinaryCrossEntropy` times the chance of a wrong answer to the power `gamma`, so that easy examples count less. */
+/**
+ * `sigmoidBinaryCrossEntropy` times the probability of a wrong answer to the power `gamma`, so that easy examples count
+ * less.
+ */
 export function sigmoidFocalLoss(logits: TensorLike, labels: TensorLike, options?: FocalLossOptions): Tensor {
   const caller = "optim.sigmoidFocalLoss";
   const { alpha = null, gamma = 2 } = checkOptions(caller, options, ["alpha", "gamma"]);
@@ -129,7 +132,7 @@ export function sigmoidFocalLoss(logits: TensorLike, labels: TensorLike, options
 
 const hinge = loss(({ predictions, targets }: Pair) => op("max", op("sub", 1, predictions.mul(targets)), 0));
 
-/** `max(0, 1 - predictorOutputs * targets)`, for targets of -1 and 1. */
+/** Returns `max(0, 1 - predictorOutputs * targets)`, for targets of -1 and 1. */
 export const hingeLoss = (predictorOutputs: TensorLike, targets: TensorLike): Tensor =>
   hinge(pairOf("optim.hingeLoss", predictorOutputs, targets), null);
 
@@ -138,7 +141,9 @@ const divergence = loss<{ mask?: Tensor }, number[]>(({ predictions, targets, ma
   return reduce("sum", masked(weightedLogs(targets, predictions.sub(logTargets)), mask), axes).neg();
 });
 
-/** The Kullback-Leibler divergence of the probabilities `exp(logPredictions)` from the probabilities `targets`. */
+/**
+ * Returns the Kullback-Leibler divergence of the probabilities `exp(logPredictions)` from the probabilities `targets`.
+ */
 export function klDivergence(logPredictions: TensorLike, targets: TensorLike, options?: ClassOptions): Tensor {
   const caller = "optim.klDivergence";
   const { axis = -1, where } = checkOptions(caller, options, ["axis", "where"]);
@@ -147,13 +152,13 @@ export function klDivergence(logPredictions: TensorLike, targets: TensorLike, op
   return divergence({ ...pair, mask: classMask(caller, where, pair.targets, axes) }, axes);
 }
 
-/** One-hot `labels`, with the share `alpha` of each spread evenly over the classes. */
+/** Smooths one-hot `labels`, by spreading the fraction `alpha` of each evenly over the classes. */
 export function smoothLabels(labels: TensorLike, alpha: TensorLike, options?: { readonly axis?: Axis }): Tensor {
   const caller = "optim.smoothLabels";
   const { axis = -1 } = checkOptions(caller, options, ["axis"]);
   checkFraction(caller, "alpha", alpha);
-  const shares = toFloat(caller, labels);
-  const spread = toScalar(caller, "alpha", alpha, shares.dtype);
-  const classes = productOf(pick(shares.type.shape, reducedAxes(caller, axis, shares)));
-  return shares.mul(op("sub", 1, spread)).add(op("div", spread, classes));
+  const probabilities = toFloat(caller, labels);
+  const spread = toScalar(caller, "alpha", alpha, probabilities.dtype);
+  const classes = productOf(pick(probabilities.type.shape, reducedAxes(caller, axis, probabilities)));
+  return probabilities.mul(op("sub", 1, spread)).add(op("div", spread, classes));
 }

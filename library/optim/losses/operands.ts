@@ -9,9 +9,12 @@ import { fused } from "../../transforms/fused.ts";
 /** What a loss compares, in one float dtype. */
 export type Pair = { predictions: Tensor; targets: Tensor };
 
-/** Throws if broadcasting would make more losses than either has elements: `[n, 1]` against `[n]` is nearly always a mistake. */
-export function pairOf(caller: string, given: TensorLike, wanted: TensorLike): Pair {
-  const [predictions, targets] = aligned(caller, [given, wanted], "float");
+/**
+ * Promotes predictions and targets. Throws if broadcasting would give more losses than either has elements, since
+ * `[n, 1]` against `[n]` is nearly always a mistake.
+ */
+export function pairOf(caller: string, predicted: TensorLike, expected: TensorLike): Pair {
+  const [predictions, targets] = aligned(caller, [predicted, expected], "float");
   const shapes = [predictions.type.shape, targets.type.shape];
   const common = commonShape(caller, shapes);
   if (!shapes.some((shape) => mayMatch(shape, common))) {
@@ -20,7 +23,10 @@ export function pairOf(caller: string, given: TensorLike, wanted: TensorLike): P
   return { predictions: checkKind(caller, predictions, ["float"]), targets };
 }
 
-/** A loss of a pair and perhaps more tensors. It gets the pair in at least 32 bits, and its result is rounded once. */
+/**
+ * Defines a loss of a pair and optional further tensors. `body` gets the pair in at least 32 bits, and its result is
+ * rounded once.
+ */
 export function loss<More extends Record<string, Tensor | undefined>, Settings = null>(
   body: (operands: Pair & More, settings: Settings) => Tensor,
 ): (operands: Pair & More, settings: Settings) => Tensor {
@@ -32,22 +38,20 @@ export function loss<More extends Record<string, Tensor | undefined>, Settings =
   return (operands, settings) => run(operands.predictions.size, operands, settings);
 }
 
-/** The option `where`, in the shape of `x`. */
+/** Returns the option `where`, in the shape of `x`. */
 export const maskFor = (caller: string, where: TensorLike | null | undefined, x: Tensor): Tensor | undefined =>
   where === undefined || where === null
     ? undefined
     : checkedBroadcast(caller, "the option where", toBool(caller, where), x.type.shape);
 
-/** `x`, with 0 outside `mask`. */
+/** Returns `x`, with 0 outside `mask`. */
 export const masked = (x: Tensor, mask: Tensor | undefined): Tensor => (mask ? op("select", mask, x, 0) : x);
 
-/** Two batches of vectors, broadcast to one shape. Here any broadcast will do, as it compares all pairs. */
-export function broadcastPair(caller: string, given: TensorLike, wanted: TensorLike): Pair {
-  const both = aligned(caller, [given, wanted], "float");
-  const shape = commonShape(
-    caller,
-    both.map(({ type }) => type.shape),
-  );
+/** Broadcasts two batches of vectors to one shape. Unlike in `pairOf`, both may grow, which compares all pairs. */
+export function broadcastPair(caller: string, predicted: TensorLike, expected: TensorLike): Pair {
+  const both = aligned(caller, [predicted, expected], "float");
+  const shapes = both.map(({ type }) => type.shape);
+  const shape = commonShape(caller, shapes);
   const [predictions, targets] = both.map((x) => broadcast(checkKind(caller, x, ["float"]), shape));
   return { predictions, targets };
 }

@@ -7,17 +7,18 @@ import { op, toScalar } from "../../primitives/pointwise.ts";
 import { type Axis, reduce, reducedAxes } from "../../primitives/reduce.ts";
 import { broadcastPair, loss, masked, maskFor, type Pair, pairOf } from "./operands.ts";
 
-// Each gives a loss for every element or example, and takes no mean. Without targets, the predictions are the errors.
+// Regression losses. Each returns a loss for every element or example, without taking the mean. Without targets, the
+// predictions are the errors.
 
 const scaledSquare = loss(({ predictions, targets }: Pair, factor: number) =>
   predictions.sub(targets).square().mul(factor),
 );
 
-/** `(predictions - targets)²`. */
+/** Returns `(predictions - targets)²`. */
 export const squaredError = (predictions: TensorLike, targets?: TensorLike | null): Tensor =>
   scaledSquare(pairOf("optim.squaredError", predictions, targets ?? 0), 1);
 
-/** Half of `squaredError`. */
+/** Returns half of `squaredError`. */
 export const l2Loss = (predictions: TensorLike, targets?: TensorLike | null): Tensor =>
   scaledSquare(pairOf("optim.l2Loss", predictions, targets ?? 0), 0.5);
 
@@ -27,7 +28,7 @@ const huber = loss<{ delta: Tensor }>(({ predictions, targets, delta }) => {
   return quadratic.square().mul(0.5).add(size.sub(quadratic).mul(delta));
 });
 
-/** `l2Loss` for errors up to `delta`, which is 1 by default, and linear beyond. */
+/** Returns `l2Loss` for errors up to `delta`, which is 1 by default, and linear beyond. */
 export function huberLoss(
   predictions: TensorLike,
   targets?: TensorLike | null,
@@ -45,16 +46,16 @@ const logCoshOfError = loss(({ predictions, targets }: Pair) => {
   return logaddexp(error, error.neg()).sub(Math.LN2);
 });
 
-/** `log(cosh(predictions - targets))`, without overflow. */
+/** Returns `log(cosh(predictions - targets))`, without overflow. */
 export const logCosh = (predictions: TensorLike, targets?: TensorLike | null): Tensor =>
   logCoshOfError(pairOf("optim.logCosh", predictions, targets ?? 0), null);
 
 export interface CosineOptions {
-  /** The least that a squared norm counts as. The default is 0. */
+  /** The minimum of each squared norm. The default is 0. */
   readonly epsilon?: TensorLike;
   /** The default is the last axis. */
   readonly axis?: Axis;
-  /** A bool tensor that says which elements count. */
+  /** A bool tensor that selects the elements to include. */
   readonly where?: TensorLike | null;
 }
 
@@ -77,10 +78,10 @@ function cosine(caller: string, predictions: TensorLike, targets: TensorLike, op
   );
 }
 
-/** The cosine of the angle between vectors. */
+/** Returns the cosine of the angle between vectors. */
 export const cosineSimilarity = (predictions: TensorLike, targets: TensorLike, options?: CosineOptions): Tensor =>
   cosine("optim.cosineSimilarity", predictions, targets, options);
 
-/** 1 less `cosineSimilarity`. */
+/** Returns `1 - cosineSimilarity`. */
 export const cosineDistance = (predictions: TensorLike, targets: TensorLike, options?: CosineOptions): Tensor =>
   op("sub", 1, cosine("optim.cosineDistance", predictions, targets, options));
