@@ -5,11 +5,11 @@
 import { setComplexArithmetic } from "./core/dispatch.ts";
 import { Tensor } from "./core/tensor.ts";
 import { METHODS } from "./methods.ts";
-import { onParts } from "./primitives/complex-arithmetic.ts";
+import { expandComplexOp } from "./primitives/complex-arithmetic.ts";
 
 const descriptors = Object.getOwnPropertyDescriptors(METHODS);
 // Like the methods of a class, they must not show up in `for...in`.
 for (const key of Reflect.ownKeys(descriptors)) descriptors[key as string].enumerable = false;
 Object.defineProperties(Tensor.prototype, descriptors);
 
-setComplexArithmetic(onParts);
+setComplexArithmetic(expandComplexOp);

@@ -5,7 +5,7 @@ import type { Tensor, TensorLike } from "./core/tensor.ts";
 import type { TensorMethods } from "./core/tensor-methods.ts";
 import { download, moveTo } from "./execution/transfer.ts";
 import { addAt, applyUpdate, multiplyAt } from "./indexing/at.ts";
-import { get, getWithin } from "./indexing/get.ts";
+import { get, getWithOptions } from "./indexing/get.ts";
 import * as np from "./np/index.ts";
 import { publicCall } from "./public-calls/call.ts";
 import { withNamedOptions } from "./public-calls/positional.ts";
@@ -132,7 +132,7 @@ export const METHODS: TensorMethods & ThisType<Tensor> = {
   },
   at(...index) {
     return {
-      get: (options) => publicCall(getWithin, this, index, options),
+      get: (options) => publicCall(getWithOptions, this, index, options),
       set: (value, options) => publicCall(applyUpdate, "set", this, index, value, options),
       add: (value, options) => publicCall(addAt, this, value, index, options),
       mul: (value, options) => publicCall(multiplyAt, this, value, index, options),

@@ -29,7 +29,7 @@ const isFunction = (value: unknown): value is (...args: unknown[]) => unknown =>
  * still user code when `lax.scan` calls it. `value` may be a function, an array of them (the branches of `lax.switch`)
  * or an object of them (an optimizer). Anything else is returned unchanged.
  */
-export function authoredBy<T>(author: Author, value: T): T {
+export function bindAuthor<T>(author: Author, value: T): T {
   const adopt = (f: unknown, receiver?: unknown): unknown => {
     if (!isFunction(f)) return f;
     const adopted = (...args: unknown[]) => runAs(author, () => f.apply(receiver, args));

@@ -13,10 +13,10 @@ import { flatten } from "./trees.ts";
 
 export const BRANCH_ADVICE = "JavaScript takes every tensor for true: use lax.cond, lax.whileLoop or np.where.";
 
-export const isCondition = (type: TensorType): boolean => type.dtype === "bool" && sizeOf(type) === 1;
+export const isSingleBool = (type: TensorType): boolean => type.dtype === "bool" && sizeOf(type) === 1;
 
 /** Tracks which bools and parameters of one trace have been used. */
-export class ConditionWatch {
+export class BoolUseTracker {
   readonly #unused = new Set<Value>();
   /** The bools and parameters that an op has read. */
   readonly #read = new Set<Value>();
@@ -64,10 +64,10 @@ export class ConditionWatch {
 
 /** Called with each `result` that the library returns. A traced condition that goes to user code must be used later. */
 export function expectUse(result: unknown): void {
-  if (!(result instanceof Tensor) || result.source instanceof Storage || !isCondition(result.type)) return;
+  if (!(result instanceof Tensor) || result.source instanceof Storage || !isSingleBool(result.type)) return;
   const { trace, value } = result.source;
   // An assertion returns its condition, and has its effect whether or not anything reads the result.
-  if (currentAuthor() === "user" && value.producer && !hasEffect(value.producer)) trace.conditions.expect(value);
+  if (currentAuthor() === "user" && value.producer && !hasEffect(value.producer)) trace.boolUses.expect(value);
 }
 
 const isNumberList = (node: unknown): boolean => Array.isArray(node) && typeof node[0] === "number";
@@ -76,7 +76,7 @@ const isNumberList = (node: unknown): boolean => Array.isArray(node) && typeof n
 export function markUsed(values: readonly unknown[]): void {
   for (const value of values) {
     if (value instanceof Tensor) {
-      if (!(value.source instanceof Storage)) value.source.trace.conditions.pass(value.source.value);
+      if (!(value.source instanceof Storage)) value.source.trace.boolUses.pass(value.source.value);
     } else if (typeof value === "object") {
       const leaves: unknown[] = [];
       flatten(value, leaves, isNumberList);

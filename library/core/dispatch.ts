@@ -3,7 +3,7 @@ import type { Graph } from "../../compiler/ir/graph.ts";
 import type { OpKind } from "../../compiler/ir/kinds.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import { eager } from "../execution/eager.ts";
-import { isRecording, recordingOver } from "./recording.ts";
+import { isRecording, withTapeRecording } from "./recording.ts";
 import type { Tensor } from "./tensor.ts";
 import type { Trace } from "./trace.ts";
 
@@ -17,7 +17,7 @@ export const currentTrace = (): Trace | undefined => innermost;
 /** Returns the context that receives ops now. While a gradient tape is recording, the tape sees the ops too. */
 export function currentContext(): Context<Tensor> {
   const context = innermost ?? eager;
-  return isRecording() ? recordingOver(context) : context;
+  return isRecording() ? withTapeRecording(context) : context;
 }
 
 /** Calls `f` with its ops going to `trace`, or running eagerly if `trace` is undefined. */

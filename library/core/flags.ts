@@ -8,7 +8,7 @@ const readers = new WeakMap<Tensor, () => boolean | undefined>();
 const isFlag = ({ type }: Tensor): boolean => type.dtype === "bool" && type.shape.every((size) => size === 1);
 
 /** If `parameter` is a flag, registers `read` as the way for `readFlag` to get its value. */
-export function offerFlag(parameter: Tensor, read: () => boolean | undefined): void {
+export function registerFlag(parameter: Tensor, read: () => boolean | undefined): void {
   if (isFlag(parameter)) readers.set(parameter, read);
 }
 

@@ -15,14 +15,14 @@ import type { Tensor } from "./tensor.ts";
 // limits below bound the memory that such tapes hold.
 
 export const MAX_RECORDERS = 16;
-export const MAX_STEPS = 500_000;
+export const MAX_TAPE_STEPS = 500_000;
 
 /** An op, or the graph of a jitted function. */
-export type Action = (OperationOptions & { readonly kind: OpKind }) | Graph;
+export type TapeAction = (OperationOptions & { readonly kind: OpKind }) | Graph;
 
 export interface TapeEntry {
   readonly order: number;
-  readonly action: Action;
+  readonly action: TapeAction;
   readonly inputs: readonly (Tensor | number)[];
   readonly outputs: readonly Tensor[];
   /** For each input, whether the recorder followed it when the op ran. */
@@ -39,7 +39,7 @@ let finalizer: FinalizationRegistry<void> | undefined;
 /** Records the ops that lead from the tensors that one tape watches to the tensors computed from them. */
 export class Recorder {
   paused = false;
-  /** Why recording has stopped for good: the tape was disposed of, or it ran into `MAX_RECORDERS` or `MAX_STEPS`. */
+  /** Why recording has stopped for good: the tape was disposed of, or it ran into `MAX_RECORDERS` or `MAX_TAPE_STEPS`. */
   ended: "released" | "crowded" | "overlong" | undefined;
   /** The step that made each followed tensor, or `null` for one that is only watched. */
   steps = new WeakMap<Tensor, TapeEntry | null>();
@@ -61,8 +61,8 @@ export class Recorder {
     followers.set(tensor, [...others, this.#self]);
   }
 
-  add(action: Action, inputs: readonly (Tensor | number)[], outputs: readonly Tensor[]): void {
-    if (this.#count >= MAX_STEPS) this.end("overlong");
+  add(action: TapeAction, inputs: readonly (Tensor | number)[], outputs: readonly Tensor[]): void {
+    if (this.#count >= MAX_TAPE_STEPS) this.end("overlong");
     const followed = inputs.map((input) => this.steps.has(input as Tensor));
     const step = { order: this.#count++, action, inputs: [...inputs], outputs: [...outputs], followed };
     for (const output of outputs) this.follow(output, step);
@@ -97,7 +97,7 @@ export const isFollowed = (tensor: Tensor | number): boolean =>
   isRecording() && followers.has(tensor as Tensor) && recordersOf([tensor]).size > 0;
 
 /** Records, on every tape that follows one of `inputs`, that `action` computed `outputs` from them. */
-export function recordStep(action: Action, inputs: readonly (Tensor | number)[], outputs: readonly Tensor[]): void {
+export function recordStep(action: TapeAction, inputs: readonly (Tensor | number)[], outputs: readonly Tensor[]): void {
   if (!isRecording() || !inputs.some((input) => followers.has(input as Tensor))) return;
   const named = action instanceof Graph ? action : { ...originOf(action), kind: action.kind };
   for (const recorder of recordersOf(inputs)) recorder.add(named, inputs, outputs);
@@ -117,7 +117,7 @@ const originOf = ({ attributes, regions, location, scope }: OperationOptions): O
 });
 
 /** Wraps `context` so that its ops are also recorded on the tapes. */
-export const recordingOver = (context: Context<Tensor>): Context<Tensor> => ({
+export const withTapeRecording = (context: Context<Tensor>): Context<Tensor> => ({
   apply(kind, inputs, options) {
     const outputs = context.apply(kind, inputs, options);
     recordStep({ ...options, kind }, inputs, outputs);

@@ -30,7 +30,7 @@ function replayOperation(
  * Replays a graph with data-dependent sizes where values can be read. Each size is read, and later ops are specialized
  * to it.
  */
-function replayReading(graph: Graph, inputs: readonly (Tensor | number)[], sizes: BoundSizes): Tensor[] {
+function replayWithDataSizes(graph: Graph, inputs: readonly (Tensor | number)[], sizes: BoundSizes): Tensor[] {
   const read = (scalar: Tensor | number): number => Number(dataOf(scalar as Tensor).data[0]);
   return walk(graph, inputs, (op, operands) => {
     if (op.kind === "bind_size") {
@@ -46,7 +46,7 @@ function replayReading(graph: Graph, inputs: readonly (Tensor | number)[], sizes
     const region = isBranch ? branchAt(op.regions, read(operands[0])) : op.regions[0];
     if (op.kind === "custom_derivative") refuseDataSizes(region, "Its custom rule then works only under jit.");
     const inner = new BoundSizes(region, sizes.values);
-    const results = replayReading(region, operands.slice(isBranch ? 1 : 0), inner);
+    const results = replayWithDataSizes(region, operands.slice(isBranch ? 1 : 0), inner);
     sizes.adopt(op, inner);
     return results;
   }) as Tensor[];
@@ -65,7 +65,7 @@ export function replay(
   const checked = !currentTrace() && hasWatchedOps(graph) ? findNaN(graph, false) : graph;
   if (knownSizes.size > 0 || (bindsSizes(graph) && valuesAreVisible())) {
     const sizes = new BoundSizes(checked, knownSizes);
-    const results = replayReading(checked, inputs, sizes);
+    const results = replayWithDataSizes(checked, inputs, sizes);
     for (const [name, value] of sizes.values) knownSizes.set(name, value);
     return results;
   }

@@ -149,7 +149,7 @@ export class Tensor<
    */
   dispose(): void {
     if (this.source instanceof Storage) this.source.dispose();
-    else this.source.trace.conditions.pass(this.source.value);
+    else this.source.trace.boolUses.pass(this.source.value);
   }
 
   /** Formats the values, summarised if there are many, with the shape and dtype. */
@@ -195,7 +195,7 @@ export const tensorOf = ({ dtype, shape, data }: TensorData): Tensor =>
 /** Returns the storage of `tensor`. For a traced tensor, this throws unless its trace can evaluate it. */
 export function storageOf(tensor: Tensor): Storage {
   const { source } = tensor;
-  if (!(source instanceof Storage)) return storageOf(source.trace.reveal(source));
+  if (!(source instanceof Storage)) return storageOf(source.trace.concretize(source));
   if (source.disposed)
     fail("disposed-tensor", "This tensor has been disposed or donated, so it cannot be used any more.");
   return source;

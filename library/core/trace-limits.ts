@@ -11,7 +11,7 @@ let depth = 0;
 let tracedOps = 0;
 
 /** Calls `record`, which records one trace. Throws if traces nest too deeply. */
-export function withinLimits<T>(record: () => T): T {
+export function withTraceLimits<T>(record: () => T): T {
   if (depth++ === 0) tracedOps = 0;
   try {
     const advice = "Does a function call itself without end? Tracing enters every branch of a lax.cond.";
@@ -27,7 +27,7 @@ export function withinLimits<T>(record: () => T): T {
 const claim = (): string => `Tracing has recorded ${tracedOps} ops`;
 
 /** Counts one op towards the limit. Ops that are replayed from an existing graph are not counted. */
-export const countWritten = (): void => checkLimit(++tracedOps, LIMITS.tracedOperations, claim, ROLL_UP);
+export const countTracedOp = (): void => checkLimit(++tracedOps, LIMITS.tracedOperations, claim, ROLL_UP);
 
 const NOWHERE: Location = { position: undefined };
 
@@ -35,7 +35,7 @@ const NOWHERE: Location = { position: undefined };
  * Returns the source location for a new op. To save time and memory in a very long trace, only ops that can fail at run time get
  * one.
  */
-export function siteOf(kind: OpKind): Location {
+export function locationForOp(kind: OpKind): Location {
   if (tracedOps < LIMITS.locatedOperations) return callSite();
   const { effect, regions } = primitiveOf(kind);
   return effect || (regions && kind !== "composite") ? callSite() : NOWHERE;

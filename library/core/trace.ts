@@ -15,11 +15,11 @@ import { warnOfUnrolling } from "../../compiler/tracing/warnings.ts";
 import type { Signature } from "../../runtime/manifest.ts";
 import { Storage } from "../../runtime/storage.ts";
 import { eager } from "../execution/eager.ts";
-import { ConditionWatch } from "./conditions.ts";
+import { BoolUseTracker } from "./conditions.ts";
 import { currentTrace, within } from "./dispatch.ts";
 import { constantSources, isFollowed } from "./recording.ts";
 import { dataOf, Tensor, type Traced } from "./tensor.ts";
-import { countWritten, siteOf, withinLimits } from "./trace-limits.ts";
+import { countTracedOp, locationForOp, withTraceLimits } from "./trace-limits.ts";
 
 /**
  * What a trace records.
@@ -57,7 +57,7 @@ const FLOAT_SCALAR: TensorType = { dtype: "float32", shape: [] };
 export class Trace implements Context<Tensor> {
   /** The tensors that the function closed over and that became extra parameters, after its own. */
   readonly captures: Tensor[] = [];
-  readonly conditions = new ConditionWatch();
+  readonly boolUses = new BoolUseTracker();
   readonly #required = new Conditions();
   readonly #kind: TraceKind;
   readonly #engine: TracingEngine;
@@ -119,7 +119,7 @@ export class Trace implements Context<Tensor> {
    */
   cast({ value }: Traced, dtype: DType): Tensor {
     this.#checkOpen();
-    this.conditions.read(value);
+    this.boolUses.read(value);
     const casts = this.#casts.get(value) ?? new Map<DType, Tensor>();
     const cast = casts.get(dtype) ?? this.#wrap(this.#record("convert", [value], { attributes: { dtype } })[0]);
     this.#casts.set(value, casts.set(dtype, cast));
@@ -133,7 +133,7 @@ export class Trace implements Context<Tensor> {
       return this.#lazy.outer.apply(kind, inputs, options);
     }
     // Constant operands share the op's location, so that the stack is captured only once.
-    const site = this.#kind === "composite" || options.location ? undefined : siteOf(kind);
+    const site = this.#kind === "composite" || options.location ? undefined : locationForOp(kind);
     const values = inputs.map((input) => this.#lift(input, site));
     return this.#record(kind, values, options, site).map((value) => this.#wrap(value));
   }
@@ -152,12 +152,12 @@ export class Trace implements Context<Tensor> {
       // Unlike arrow functions, bound functions add no stack frames. Traces nested up to the limit have to fit on the
       // stack.
       const unscoped = (inScope<TraceOutputs>).bind(null, undefined, f);
-      const { results, signature } = withinLimits((within<TraceOutputs>).bind(null, this, unscoped));
+      const { results, signature } = withTraceLimits((within<TraceOutputs>).bind(null, this, unscoped));
       const values = results.map((result) => this.#lift(result));
       const graph = this.#engine.finalize(values, this.captures.length === 0 ? signature : undefined);
       if (!(graph instanceof Graph))
         fail("tracing-engine", "The finalize method of a tracing engine must give a Graph.");
-      this.conditions.check();
+      this.boolUses.check();
       warnOfUnrolling(graph);
       return withConditions(graph, this.#required.all);
     } finally {
@@ -169,7 +169,7 @@ export class Trace implements Context<Tensor> {
    * Evaluates a value of this trace, so that user code can read it. Throws if that is impossible or would lose a
    * derivative.
    */
-  reveal({ value }: Traced): Tensor {
+  concretize({ value }: Traced): Tensor {
     this.#checkOpen();
     if (!this.#lazy) {
       const advice = "Compute with tensor ops such as np.where, or pass the value through staticArgnums.";
@@ -179,7 +179,7 @@ export class Trace implements Context<Tensor> {
       const advice = "Compare it first, as in x.greater(0).item(), or return it with hasAux.";
       fail("traced-value", `Reading a float that is being differentiated would lose its derivative. ${advice}`);
     }
-    this.conditions.read(value);
+    this.boolUses.read(value);
     return this.#evaluate(value);
   }
 
@@ -205,13 +205,13 @@ export class Trace implements Context<Tensor> {
 
   #record(kind: OpKind, inputs: readonly Value[], options: OperationOptions, site?: Location): Value[] {
     const { attributes, regions, location = site, scope } = options;
-    if (!options.location && this.#kind !== "composite") countWritten();
+    if (!options.location && this.#kind !== "composite") countTracedOp();
     const results = this.#engine.addOperation(
       kind,
       inputs,
       this.#kind === "composite"
         ? { attributes, regions }
-        : { attributes, regions, location: location ?? siteOf(kind), scope: scopePath(scope) },
+        : { attributes, regions, location: location ?? locationForOp(kind), scope: scopePath(scope) },
     );
     if (!Array.isArray(results))
       fail("tracing-engine", "The addOperation method of a tracing engine must give an array.");
@@ -238,7 +238,7 @@ export class Trace implements Context<Tensor> {
     const { source } = tensor;
     if (!(source instanceof Storage)) {
       source.trace.#checkOpen();
-      source.trace.conditions.read(source.value);
+      source.trace.boolUses.read(source.value);
       if (source.number) return this.#lift(source.trace.cast(source, tensor.dtype));
       if (source.trace === this) return source.value;
     }

@@ -6,7 +6,7 @@ import { checkChoice, checkFlag, checkOptions, checkShape, type ShapeLike } from
 import { resultType, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { checkReal } from "../primitives/pointwise.ts";
-import { fused } from "../transforms/fused.ts";
+import { jitWhenLarge } from "../transforms/large-calls.ts";
 import { bySize, type Stretch } from "./places.ts";
 import { type Method, resample } from "./resample.ts";
 
@@ -30,7 +30,7 @@ export interface ResizeOptions {
   readonly antialias?: boolean;
 }
 
-const resized = fused(({ x }: { x: Tensor }, { method, axes }: { method: Method; axes: Stretch[] }) => {
+const resized = jitWhenLarge(({ x }: { x: Tensor }, { method, axes }: { method: Method; axes: Stretch[] }) => {
   const input = method.mode === "nearest" ? x : toTensor("image.resize", x, resultType("image.resize", [x], "float"));
   return resample(method, input, axes);
 });

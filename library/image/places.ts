@@ -55,20 +55,20 @@ export type Coordinates = keyof typeof LINES | "tf_crop_and_resize";
 export const COORDINATES = [...Object.keys(LINES), "tf_crop_and_resize"] as Coordinates[];
 
 /** Positions in the input, each of which is `pixel + rest / whole`. */
-export interface Places {
+export interface InputPositions {
   readonly pixel: Tensor;
   readonly rest: Tensor;
   readonly whole: Tensor;
   readonly outside?: Tensor;
 }
 
-function placesOnLine(count: Dim, line: Line): Places {
+function positionsOnLine(count: Dim, line: Line): InputPositions {
   const [slope, start, whole] = line.map((size) => toTensor("image.resize", size, "int64"));
   const [pixel, rest] = np.divmod(lax.iota("int64", count).mul(slope).add(start), whole);
   return { pixel: cast(pixel, "int32"), rest, whole };
 }
 
-function placesInRegion({ from, to, region = [] }: Stretch, dtype: DType): Places {
+function positionsInRegion({ from, to, region = [] }: Stretch, dtype: DType): InputPositions {
   const [start, end] = region.map((share) => cast(share, dtype));
   const [last, steps] = [from, to].map((size) => toTensor("image.resize", subDims(size, 1), dtype));
   const step = lax.iota(dtype, to);
@@ -84,7 +84,7 @@ function placesInRegion({ from, to, region = [] }: Stretch, dtype: DType): Place
  * Returns the input position of each output pixel. A region is computed in the float `dtype`; all other positions are
  * exact.
  */
-export const placesOf = (coordinates: Coordinates, resize: Stretch, dtype: DType): Places =>
+export const inputPositions = (coordinates: Coordinates, resize: Stretch, dtype: DType): InputPositions =>
   coordinates === "tf_crop_and_resize"
-    ? placesInRegion(resize, dtype)
-    : placesOnLine(resize.to, LINES[coordinates](resize));
+    ? positionsInRegion(resize, dtype)
+    : positionsOnLine(resize.to, LINES[coordinates](resize));

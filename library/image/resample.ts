@@ -7,7 +7,7 @@ import * as np from "../np/index.ts";
 import { filled } from "../primitives/pointwise.ts";
 import { broadcast, reshape } from "../primitives/views.ts";
 import { FILTERS, type Filter } from "./filters.ts";
-import { type Coordinates, type Places, placesOf, type Stretch } from "./places.ts";
+import { type Coordinates, type InputPositions, inputPositions, type Stretch } from "./places.ts";
 
 // The resampler behind both `image.resize` and ONNX's Resize.
 
@@ -44,7 +44,7 @@ function nearest(
   { rounding }: Method,
   x: Tensor,
   { axis, over, under }: Stretch,
-  { pixel, rest, whole }: Places,
+  { pixel, rest, whole }: InputPositions,
 ): Tensor {
   const roundsUp = ROUNDINGS[rounding ?? (over < under ? "ceil" : "floor")];
   return pixelsAt(x, axis, pixel.add(cast(roundsUp(rest, whole), "int32")));
@@ -63,7 +63,7 @@ function filtered(
   { mode, antialias, cubicSlope = -0.75, excludesOutside }: Method,
   x: Tensor,
   resize: Stretch,
-  { pixel, rest, whole }: Places,
+  { pixel, rest, whole }: InputPositions,
 ): Tensor {
   const { axis, from, to, over, under } = resize;
   const filter = FILTERS[mode as Filter];
@@ -125,7 +125,7 @@ export function resample(method: Method, input: Tensor, resizes: readonly Stretc
   if (mode !== "nearest") x = cast(x, float);
   const masks: Tensor[] = [];
   for (const resize of rest) {
-    const places = placesOf(coordinates, resize, float);
+    const places = inputPositions(coordinates, resize, float);
     x = mode === "nearest" ? nearest(method, x, resize, places) : filtered(method, x, resize, places);
     if (places.outside) masks.push(along(x, resize.axis, places.outside));
   }

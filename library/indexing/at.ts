@@ -5,14 +5,14 @@ import { checkOptions } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { filled, numeric, op, toStored } from "../primitives/pointwise.ts";
+import { boolToInt32, castForStore, filled, op } from "../primitives/pointwise.ts";
 import { combine, inWorkingDType } from "../primitives/reduce.ts";
 import { broadcast, checkedBroadcast, iota, reshape, transpose } from "../primitives/views.ts";
 import { INDEX_OPTIONS, type IndexOptions, readBounds } from "./bounds.ts";
 import type { GetOptions } from "./get.ts";
 import type { Index } from "./parse.ts";
 import { clamp } from "./positions.ts";
-import { type AxisPick, select } from "./selection.ts";
+import { type AxisPick, resolveIndex } from "./selection.ts";
 import type { Run } from "./slices.ts";
 
 /**
@@ -62,7 +62,7 @@ function scatter(update: Update, x: Tensor, values: Tensor, axes: number[], posi
   if (x.dtype !== "bool" || update === "set")
     return apply("scatter", [x, values, ...positions], { axes, combine: update });
   const logical = update === "add" || update === "max" ? "max" : "min";
-  return cast(scatter(logical, numeric(x), numeric(values), axes, positions), "bool");
+  return cast(scatter(logical, boolToInt32(x), boolToInt32(values), axes, positions), "bool");
 }
 
 /** Implements `x.at(...index)[update](value)` as one scatter. */
@@ -76,10 +76,14 @@ export function applyUpdate(
   const caller = `at().${update}`;
   const { clips, wraps } = readBounds(caller, checkOptions(caller, options, INDEX_OPTIONS), "drop");
   const x = toTensor(caller, tensor);
-  const { picks, arrayShape, place } = select(caller, x.type.shape, index, wraps);
+  const { picks, arrayShape, place } = resolveIndex(caller, x.type.shape, index, wraps);
   const slices = picks.filter((pick) => pick.kind === "slice");
   const counts = slices.map(({ count }) => count);
-  const values = broadcastUpdate(caller, toStored(caller, value, x.dtype), counts.toSpliced(place, 0, ...arrayShape));
+  const values = broadcastUpdate(
+    caller,
+    castForStore(caller, value, x.dtype),
+    counts.toSpliced(place, 0, ...arrayShape),
+  );
 
   // Axes that are taken whole need no indices. Each index tensor has the shape of the index arrays, followed by the
   // partial slices.

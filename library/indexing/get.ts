@@ -3,14 +3,14 @@ import { sameShape } from "../../compiler/ir/types.ts";
 import { checkOptions } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
-import { fused } from "../primitives/fused.ts";
+import { runFused } from "../primitives/fused.ts";
 import { op } from "../primitives/pointwise.ts";
 import { broadcast, reshape, reverse, slice } from "../primitives/views.ts";
 import { fillFor, INDEX_OPTIONS, type IndexOptions, readBounds } from "./bounds.ts";
 import { gather, rejectEmptyAxis } from "./gather.ts";
 import type { Index } from "./parse.ts";
 import { inRange } from "./positions.ts";
-import { type AxisPick, type Selection, select } from "./selection.ts";
+import { type AxisPick, resolveIndex, type Selection } from "./selection.ts";
 import type { Run } from "./slices.ts";
 
 /** Returns the slice of an axis to take before any gather. */
@@ -42,14 +42,16 @@ function read(x: Tensor, { picks, arrayShape, place }: Selection): Tensor {
 
 export function get(tensor: Tensor, index: readonly Index[]): Tensor {
   const x = toTensor("get", tensor);
-  const pick = (source: Tensor, ...items: Index[]): Tensor[] => [read(source, select("get", source.type.shape, items))];
+  const pick = (source: Tensor, ...items: Index[]): Tensor[] => [
+    read(source, resolveIndex("get", source.type.shape, items)),
+  ];
   const [mask] = index;
   const isOneMask =
     index.length === 1 &&
     mask instanceof Tensor &&
     mask.dtype === "bool" &&
     sameShape(mask.shape, x.shape.slice(0, mask.ndim));
-  return (isOneMask ? fused("get", [x, mask], pick) : pick(x, ...index))[0];
+  return (isOneMask ? runFused("get", [x, mask], pick) : pick(x, ...index))[0];
 }
 
 export interface GetOptions extends IndexOptions {
@@ -58,12 +60,12 @@ export interface GetOptions extends IndexOptions {
 }
 
 /** Like `get`, with options for indices out of range. */
-export function getWithin(tensor: Tensor, index: readonly Index[], options?: GetOptions): Tensor {
+export function getWithOptions(tensor: Tensor, index: readonly Index[], options?: GetOptions): Tensor {
   const caller = "at().get";
   const { fillValue, ...settings } = checkOptions(caller, options, [...INDEX_OPTIONS, "fillValue"]);
   const { clips, wraps } = readBounds(caller, settings, "clip");
   const x = toTensor(caller, tensor);
-  const selection = select(caller, x.type.shape, index, wraps);
+  const selection = resolveIndex(caller, x.type.shape, index, wraps);
   const values = read(x, selection);
   const indexed = selection.picks.filter((pick) => pick.kind !== "slice");
   if (clips || indexed.length === 0) return values;

@@ -4,7 +4,7 @@ import { checkDim, checkInteger, checkOptions, describe, isPlainObject } from ".
 import { isTypedArray, readNested } from "../core/data.ts";
 import { toIndex, toTensor } from "../core/operands.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
-import type { Bounds } from "./slices.ts";
+import type { SliceBounds } from "./slices.ts";
 
 /** A slice as an object, for bounds that are computed. Any part may be left out. */
 export interface Slice {
@@ -19,17 +19,17 @@ export interface Slice {
  */
 export type Index = TensorLike | string | Slice | null;
 
-export type Entry =
+export type IndexEntry =
   | { readonly kind: "ellipsis" }
   | { readonly kind: "new" }
-  | { readonly kind: "slice"; readonly bounds: Bounds }
+  | { readonly kind: "slice"; readonly bounds: SliceBounds }
   | { readonly kind: "integer"; readonly position: Dim }
   | { readonly kind: "array"; readonly positions: Tensor }
   | { readonly kind: "mask"; readonly mask: Tensor };
 
 const FORMS = 'an integer, a slice such as "1:5:2" or { start, stop, step }, "...", null, integers or a bool mask';
 
-function sliceEntry(caller: string, slice: Slice): Entry {
+function sliceEntry(caller: string, slice: Slice): IndexEntry {
   const [start, stop] = [slice.start, slice.stop].map((bound) =>
     bound === undefined || bound === null ? undefined : checkDim(caller, "slice bounds", bound),
   );
@@ -43,7 +43,7 @@ function isMask(caller: string, index: unknown): boolean {
   return typeof index === "boolean" || (Array.isArray(index) && readNested(caller, index).dtype === "bool");
 }
 
-export function parseIndex(caller: string, index: Index): Entry {
+export function parseIndex(caller: string, index: Index): IndexEntry {
   if (index === null) return { kind: "new" };
   if (isDim(index)) return { kind: "integer", position: index };
   if (isPlainObject(index))

@@ -7,7 +7,7 @@ import { currentTrace } from "../core/dispatch.ts";
 import { dataOf, type Tensor, tensorOf } from "../core/tensor.ts";
 import { Compaction } from "../np/sorting/compaction.ts";
 import { broadcast, commonShape, flattened, mayMatch } from "../primitives/views.ts";
-import { type Entry, type Index, parseIndex } from "./parse.ts";
+import { type Index, type IndexEntry, parseIndex } from "./parse.ts";
 import { wrapPositions } from "./positions.ts";
 import { type Run, resolveSlice, wrapPosition } from "./slices.ts";
 
@@ -30,7 +30,7 @@ export interface Selection {
 
 const wholeAxis = (size: Dim): AxisPick => ({ kind: "slice", size, first: 0, count: size, stride: 1, reversed: false });
 
-function axesTaken(entry: Entry): number {
+function axesTaken(entry: IndexEntry): number {
   if (entry.kind === "mask") return entry.mask.ndim;
   return entry.kind === "new" || entry.kind === "ellipsis" ? 0 : 1;
 }
@@ -72,7 +72,7 @@ function maskPicks(caller: string, mask: Tensor, sizes: Shape): AxisPick[] {
   });
 }
 
-function picksOf(caller: string, entry: Entry, sizes: Shape, wraps: boolean): AxisPick[] {
+function picksOf(caller: string, entry: IndexEntry, sizes: Shape, wraps: boolean): AxisPick[] {
   const [size] = sizes;
   switch (entry.kind) {
     case "ellipsis":
@@ -91,7 +91,7 @@ function picksOf(caller: string, entry: Entry, sizes: Shape, wraps: boolean): Ax
 }
 
 /** Resolves a NumPy index against `shape`. `wraps` says whether negative indices count from the end. */
-export function select(caller: string, shape: Shape, index: readonly Index[], wraps = true): Selection {
+export function resolveIndex(caller: string, shape: Shape, index: readonly Index[], wraps = true): Selection {
   const entries = index.map((item) => parseIndex(caller, item));
   const ellipses = entries.filter(({ kind }) => kind === "ellipsis").length;
   if (ellipses > 1) fail("invalid-index", `An index of ${caller} may hold only one "...".`);

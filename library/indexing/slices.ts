@@ -11,7 +11,7 @@ import {
 } from "../../compiler/ir/dim.ts";
 
 /** A Python slice. A missing bound means the end of the axis that the step starts from, or runs to. */
-export interface Bounds {
+export interface SliceBounds {
   readonly start?: Dim;
   readonly stop?: Dim;
   readonly step: number;
@@ -37,7 +37,7 @@ export function wrapPosition(position: Dim, size: Dim): Dim {
 }
 
 /** Resolves a slice against an axis of `size`. Bounds out of range are clamped. */
-export function resolveSlice({ start, stop, step }: Bounds, size: Dim): Run {
+export function resolveSlice({ start, stop, step }: SliceBounds, size: Dim): Run {
   const reversed = step < 0;
   const stride = Math.abs(step);
   const place = (bound: Dim): Dim =>

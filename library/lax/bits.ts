@@ -5,12 +5,12 @@ import { INTEGERS, NUMBERS, shapeMismatch } from "../../compiler/ops/rules/opera
 import { checkDType } from "../core/arguments.ts";
 import { bitcast, cast, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { aligned, checkKind, op } from "../primitives/pointwise.ts";
+import { checkKind, op, promoteOperands } from "../primitives/pointwise.ts";
 import { reduce } from "../primitives/reduce.ts";
 import { iota, reshape } from "../primitives/views.ts";
 
 function shift(caller: string, kind: OpKind, x: TensorLike, y: TensorLike): Tensor {
-  const [a, count] = aligned(caller, [x, y], "integer");
+  const [a, count] = promoteOperands(caller, [x, y], "integer");
   return op(kind, checkKind(caller, a, INTEGERS), count);
 }
 

@@ -5,9 +5,9 @@ import { checkDType, checkInteger } from "../core/arguments.ts";
 import { cast, isWhole, promote, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { flatten, unflatten } from "../core/trees.ts";
-import { wholePower } from "../np/elementwise/whole-power.ts";
+import { powerBySquaring } from "../np/elementwise/whole-power.ts";
 import { formula } from "../primitives/formula.ts";
-import { aligned, checkBroadcast, checkKind, checkReal, op, toFloat } from "../primitives/pointwise.ts";
+import { checkBroadcast, checkKind, checkReal, op, promoteOperands, toFloat } from "../primitives/pointwise.ts";
 import type { Mapped } from "../tree.ts";
 
 /** Returns a tensor, or a tree of them, unchanged, but treats it as a constant when differentiating. */
@@ -24,7 +24,7 @@ export const rsqrt = (x: TensorLike): Tensor => op("rsqrt", toFloat("lax.rsqrt",
 /** Raises `x` to the integer power `y`, by repeated multiplication. */
 export function integerPow(x: TensorLike, y: number): Tensor {
   const caller = "lax.integerPow";
-  return wholePower(caller, checkKind(caller, toTensor(caller, x), NUMBERS), checkInteger(caller, "exponent", y));
+  return powerBySquaring(caller, checkKind(caller, toTensor(caller, x), NUMBERS), checkInteger(caller, "exponent", y));
 }
 
 /** Returns `onTrue` where the bool `pred` is true, and `onFalse` elsewhere. */
@@ -36,7 +36,7 @@ export function select(pred: TensorLike, onTrue: TensorLike, onFalse: TensorLike
 }
 
 function division(kind: "div" | "rem", x: TensorLike, y: TensorLike): Tensor {
-  const [a, b] = aligned(`lax.${kind}`, [x, y]);
+  const [a, b] = promoteOperands(`lax.${kind}`, [x, y]);
   return op(kind, checkKind(`lax.${kind}`, a, NUMBERS), b);
 }
 
@@ -48,7 +48,7 @@ export const rem = (x: TensorLike, y: TensorLike): Tensor => division("rem", x, 
 
 /** Limits `x` to the range from `min` to `max`. Where `x` equals a bound, the derivative is 0. */
 export function clamp(min: TensorLike, x: TensorLike, max: TensorLike): Tensor {
-  const [low, a, high] = aligned("lax.clamp", [min, x, max]);
+  const [low, a, high] = promoteOperands("lax.clamp", [min, x, max]);
   checkReal("lax.clamp", a);
   return isFloat(a.dtype) ? formula("lax.clamp", "clamp", low, a, high) : op("min", op("max", a, low), high);
 }

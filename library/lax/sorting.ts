@@ -7,9 +7,9 @@ import { checkAxis, checkFlag, checkInteger, checkOptions, checkSize } from "../
 import { isTypedArray } from "../core/data.ts";
 import { bitcast, cast, toTensor } from "../core/operands.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
-import { fused } from "../primitives/fused.ts";
+import { runFused } from "../primitives/fused.ts";
 import { checkReal, op } from "../primitives/pointwise.ts";
-import { orderBy, permuted, sortedBy } from "../primitives/sort.ts";
+import { orderBy, permuteAlong, sortedBy } from "../primitives/sort.ts";
 import { agree, mayMatch, narrow } from "../primitives/views.ts";
 
 export interface SortKeyValOptions {
@@ -40,7 +40,7 @@ function sortTogether(caller: string, operands: readonly TensorLike[], options: 
     return agree(given[0], axes, x, axes)[1];
   });
   const order = orderBy(axis, tensors.slice(0, numKeys));
-  return tensors.map((x) => permuted(x, order, axis));
+  return tensors.map((x) => permuteAlong(x, order, axis));
 }
 
 /** Sorts a tensor, or an array of tensors of one shape by the first `numKeys` of them. */
@@ -97,7 +97,7 @@ export function topK(operand: TensorLike, k: Dim, options?: TopKOptions): [value
   }
   const select = (a: Tensor): Tensor[] => {
     const indices = narrow(orderBy(axis, [op("not", isFloat(a.dtype) ? totalOrder(a) : a)]), axis, 0, count);
-    return [permuted(a, indices, axis), indices];
+    return [permuteAlong(a, indices, axis), indices];
   };
-  return fused(`topK ${count} ${axis}`, [x], select) as [Tensor, Tensor];
+  return runFused(`topK ${count} ${axis}`, [x], select) as [Tensor, Tensor];
 }

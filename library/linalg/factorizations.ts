@@ -10,12 +10,12 @@ import {
   heightOf,
   hermitianPart,
   isComplex,
-  rowNumbers,
+  rowIndices,
   transposed,
   widthOf,
 } from "./algorithms/matrices.ts";
 import { completeQr, rawQr, reducedQr } from "./algorithms/qr.ts";
-import { routine, toMatrices, toSquare } from "./operands.ts";
+import { linalgFunction, toMatrices, toSquare } from "./operands.ts";
 
 export interface CholeskyOptions {
   /** Returns the upper factor, which is the conjugate transpose of the lower one. */
@@ -24,7 +24,7 @@ export interface CholeskyOptions {
   readonly symmetrizeInput?: boolean;
 }
 
-const runCholesky = routine((a: Tensor, upper: boolean, symmetrize: boolean) => {
+const runCholesky = linalgFunction((a: Tensor, upper: boolean, symmetrize: boolean) => {
   const lower = choleskyFactor(symmetrize ? hermitianPart(a) : a);
   return upper ? adjoint(lower) : lower;
 });
@@ -42,9 +42,9 @@ export interface LuOptions {
   readonly permuteL?: boolean;
 }
 
-const runLu = routine((a: Tensor, permuteL: boolean) => {
+const runLu = linalgFunction((a: Tensor, permuteL: boolean) => {
   const [packed, order] = luFactors(a);
-  const p = cast(rowNumbers(a).equal(transposed(order)), isComplex(a) ? "float32" : a.dtype);
+  const p = cast(rowIndices(a).equal(transposed(order)), isComplex(a) ? "float32" : a.dtype);
   return permuteL ? [p.matmul(lowerOf(packed)), upperOf(packed)] : [p, lowerOf(packed), upperOf(packed)];
 });
 
@@ -63,7 +63,7 @@ export interface QrOptions {
   readonly mode?: (typeof QR_MODES)[number];
 }
 
-const runQr = routine((a: Tensor, mode: string) => {
+const runQr = linalgFunction((a: Tensor, mode: string) => {
   if (mode === "raw") {
     const [packed, scales] = rawQr(a);
     return [transposed(packed), asVector(scales)];

@@ -7,20 +7,20 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { filled, op, toFloat } from "../primitives/pointwise.ts";
 import { checkBroadcastable, mayEqual, reshape } from "../primitives/views.ts";
 import {
+  absSquared,
   asColumn,
   asScalar,
   asVector,
   batchOf,
-  down,
   heightOf,
+  reduceColumns,
   select,
-  squaredSize,
   widthOf,
 } from "./algorithms/matrices.ts";
 import { leastSquares, pseudoInverse } from "./algorithms/pseudo-inverse.ts";
 import { limitsOf } from "./algorithms/scaling.ts";
 import { reducedSvd, singularValues } from "./algorithms/svd.ts";
-import { routine, toThreshold } from "./operands.ts";
+import { linalgFunction, toThreshold } from "./operands.ts";
 import { type HermitianOptions, toMaybeSymmetric } from "./spectra.ts";
 
 /** Returns the fraction of the largest singular value below which another may be only rounding error. */
@@ -31,11 +31,11 @@ const roundingOf = (caller: string, a: Tensor): Tensor =>
 const perMatrix = (caller: string, value: TensorLike, a: Tensor): Tensor =>
   asColumn(asColumn(checkBroadcastable(caller, "a tolerance", toThreshold(caller, value, a), batchOf(a))));
 
-const countOf = (kept: Tensor): Tensor => asScalar(down("sum", cast(kept, "int32")));
+const countOf = (kept: Tensor): Tensor => asScalar(reduceColumns("sum", cast(kept, "int32")));
 
-const runPinv = routine((a: Tensor, rtol: Tensor) => {
+const runPinv = linalgFunction((a: Tensor, rtol: Tensor) => {
   const [u, values, v] = reducedSvd(a);
-  return pseudoInverse({ a, u, values, v, kept: values.greater(down("max", values).mul(rtol)) });
+  return pseudoInverse({ a, u, values, v, kept: values.greater(reduceColumns("max", values).mul(rtol)) });
 });
 
 export interface PinvOptions extends HermitianOptions {
@@ -64,9 +64,9 @@ export interface MatrixRankOptions extends HermitianOptions {
   readonly tol?: TensorLike | null;
 }
 
-const runRank = routine((a: Tensor, tolerance: Tensor, relative: boolean) => {
+const runRank = linalgFunction((a: Tensor, tolerance: Tensor, relative: boolean) => {
   const values = singularValues(a);
-  return countOf(values.greater(relative ? down("max", values).mul(tolerance) : tolerance));
+  return countOf(values.greater(relative ? reduceColumns("max", values).mul(tolerance) : tolerance));
 });
 
 /** Returns the number of singular values that are not negligible, as int32. */
@@ -87,12 +87,17 @@ export interface LstsqOptions {
   readonly numpyResid?: boolean;
 }
 
-const runLstsq = routine((a: Tensor, b: Tensor, rcond: Tensor) => {
+const runLstsq = linalgFunction((a: Tensor, b: Tensor, rcond: Tensor) => {
   const [u, values, v] = reducedSvd(a);
-  const cutoff = down("max", values).mul(select(rcond.less(0), limitsOf(a.dtype).epsilon, rcond));
+  const cutoff = reduceColumns("max", values).mul(select(rcond.less(0), limitsOf(a.dtype).epsilon, rcond));
   const kept = op("and", values.greater(0), values.greaterEqual(cutoff));
   const x = leastSquares({ a, u, values, v, kept }, b);
-  return [x, reshape(down("sum", squaredSize(b.sub(a.matmul(x)))), [widthOf(b)]), countOf(kept), asVector(values)];
+  return [
+    x,
+    reshape(reduceColumns("sum", absSquared(b.sub(a.matmul(x)))), [widthOf(b)]),
+    countOf(kept),
+    asVector(values),
+  ];
 });
 
 /**

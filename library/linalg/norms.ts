@@ -8,10 +8,10 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { stopGradient } from "../lax/elementwise.ts";
 import { isfinite, isnan } from "../np/elementwise/comparison.ts";
 import { filled, op, toFloat } from "../primitives/pointwise.ts";
-import { type Axis, reducedAxes, reduceKeeping, toWorkingDType } from "../primitives/reduce.ts";
+import { type Axis, reducedAxes, reduceKeepdims, toWorkingDType } from "../primitives/reduce.ts";
 import { keepAxes, reshape, transpose } from "../primitives/views.ts";
-import { asScalar, diagonalLength, overall, select } from "./algorithms/matrices.ts";
-import { lengthOf } from "./algorithms/scaling.ts";
+import { asScalar, diagonalLength, reduceMatrix, select } from "./algorithms/matrices.ts";
+import { euclideanLength } from "./algorithms/scaling.ts";
 import { checkSquare, toMatrices } from "./operands.ts";
 import { runSvdvals } from "./spectra.ts";
 import { runInv } from "./systems.ts";
@@ -24,11 +24,11 @@ type Norm = (caller: string, x: Tensor, axes: readonly number[], ord: unknown) =
 
 /** Returns the maximum of `sizes` along `axes`, or 0 if an axis is empty. */
 function largest(sizes: Tensor, axes: readonly number[]): Tensor {
-  return reduceKeeping(axes.some((axis) => sizes.shape[axis] === 0) ? "sum" : "max", sizes, axes);
+  return reduceKeepdims(axes.some((axis) => sizes.shape[axis] === 0) ? "sum" : "max", sizes, axes);
 }
 
 function smallest(caller: string, sizes: Tensor, axes: readonly number[]): Tensor {
-  if (!axes.some((axis) => sizes.shape[axis] === 0)) return reduceKeeping("min", sizes, axes);
+  if (!axes.some((axis) => sizes.shape[axis] === 0)) return reduceKeepdims("min", sizes, axes);
   return fail("shape-mismatch", `With a negative ord, ${caller} needs the smallest entry of an axis that has none.`);
 }
 
@@ -36,35 +36,35 @@ const vectorNormAlong: Norm = (caller, x, axes, ord) => {
   if (typeof ord !== "number" || Number.isNaN(ord)) {
     return fail("invalid-option", `The ord of ${caller} must be a number for vectors, but got ${describe(ord)}.`);
   }
-  if (ord === 2) return lengthOf(x, axes);
+  if (ord === 2) return euclideanLength(x, axes);
   const sizes = x.abs();
   if (ord === Infinity) return largest(sizes, axes);
   if (ord === -Infinity) return smallest(caller, sizes, axes);
-  if (ord === 0) return reduceKeeping("sum", cast(x.notEqual(0), sizes.dtype), axes);
-  if (ord === 1) return reduceKeeping("sum", sizes, axes);
+  if (ord === 0) return reduceKeepdims("sum", cast(x.notEqual(0), sizes.dtype), axes);
+  if (ord === 1) return reduceKeepdims("sum", sizes, axes);
   // Scale by the dominant entry, so that no power overflows.
-  const heaviest = reduceKeeping(ord > 0 ? "max" : "min", stopGradient(sizes), axes);
+  const heaviest = reduceKeepdims(ord > 0 ? "max" : "min", stopGradient(sizes), axes);
   const unit = select(op("and", isfinite(heaviest), heaviest.greater(0)), heaviest, 1);
-  return reduceKeeping("sum", sizes.div(unit).pow(ord), axes)
+  return reduceKeepdims("sum", sizes.div(unit).pow(ord), axes)
     .pow(1 / ord)
     .mul(unit);
 };
 
 const matrixNormAlong: Norm = (caller, x, axes, ord) => {
   const sortedAxes = axes.toSorted((a, b) => a - b);
-  if (ord === "fro") return lengthOf(x, sortedAxes);
+  if (ord === "fro") return euclideanLength(x, sortedAxes);
   const extreme = (sizes: Tensor, axis: number): Tensor =>
     (ord as number) > 0 ? largest(sizes, [axis]) : smallest(caller, sizes, [axis]);
   const [rows, columns] = axes;
-  if (ord === 1 || ord === -1) return extreme(reduceKeeping("sum", x.abs(), [rows]), columns);
-  if (ord === Infinity || ord === -Infinity) return extreme(reduceKeeping("sum", x.abs(), [columns]), rows);
+  if (ord === 1 || ord === -1) return extreme(reduceKeepdims("sum", x.abs(), [rows]), columns);
+  if (ord === Infinity || ord === -Infinity) return extreme(reduceKeepdims("sum", x.abs(), [columns]), rows);
   if (ord !== "nuc" && ord !== 2 && ord !== -2) {
     const known = '"fro", "nuc", ±1, ±2 or ±Infinity';
     return fail("invalid-option", `The order of ${caller} must be ${known} for matrices, but got ${describe(ord)}.`);
   }
   const values = runSvdvals(transpose(x, [...omit(axesOf(x.shape), axes), ...axes]));
   const last = values.ndim - 1;
-  return keepAxes(ord === "nuc" ? reduceKeeping("sum", values, [last]) : extreme(values, last), x.type.shape, axes);
+  return keepAxes(ord === "nuc" ? reduceKeepdims("sum", values, [last]) : extreme(values, last), x.type.shape, axes);
 };
 
 function measure(caller: string, kind: Norm, x: Tensor, axes: readonly number[], ord: unknown, keepdims: unknown) {
@@ -142,7 +142,7 @@ export function cond(x: TensorLike, options?: CondOptions): Tensor {
   const size = (m: Tensor): Tensor => measure(caller, matrixNormAlong, m, [a.ndim - 2, a.ndim - 1], p, false);
   return expectingNaN(() => {
     const ratio = p === 2 || p === -2 ? singularValueRatio(a, p) : size(a).mul(size(runInv(checkSquare(caller, a))));
-    const singular = op("and", isnan(ratio), op("not", asScalar(overall("max", isnan(a)))));
+    const singular = op("and", isnan(ratio), op("not", asScalar(reduceMatrix("max", isnan(a)))));
     const result = select(singular, filled([], Infinity, ratio.dtype), ratio);
     return a.dtype === given.dtype ? result : cast(result, given.dtype);
   });

@@ -65,7 +65,7 @@ const suitsNamedSizes = (x: unknown): boolean =>
  * is jitted with named sizes, so one compilation serves all shapes. Inside a trace, it is traced again at each call, so
  * that its ops carry the caller's source line.
  */
-export function routine<F extends (a: Tensor, ...rest: never[]) => Tensor | Tensor[]>(f: F): F {
+export function linalgFunction<F extends (a: Tensor, ...rest: never[]) => Tensor | Tensor[]>(f: F): F {
   const linalg = (a: Tensor, ...rest: unknown[]): unknown => {
     const widen = (x: unknown) => (x instanceof Tensor ? cast(x, workingDType(x.dtype)) : x);
     const round = (x: Tensor): Tensor => (x.dtype === workingDType(a.dtype) ? cast(x, a.dtype) : x);

@@ -5,16 +5,16 @@ import { eigenSystem, eigenvalues } from "./algorithms/eigh.ts";
 import {
   adjoint,
   asVector,
-  columnNumbers,
+  columnIndices,
   diagonalLength,
   heightOf,
   hermitianPart,
-  rowNumbers,
+  rowIndices,
   select,
   widthOf,
 } from "./algorithms/matrices.ts";
 import { fullSvd, reducedSvd, singularValues } from "./algorithms/svd.ts";
-import { routine, toMatrices, toSquare } from "./operands.ts";
+import { linalgFunction, toMatrices, toSquare } from "./operands.ts";
 
 export interface EighOptions {
   /** Which triangle is read when `symmetrizeInput` is false: `"L"`, the default, or `"U"`. */
@@ -33,10 +33,10 @@ function sourceOf(caller: string, options?: EighOptions): string {
 function symmetricFrom(a: Tensor, source: string): Tensor {
   if (source === "both") return hermitianPart(a);
   const lower = source === "L" ? a : adjoint(a);
-  return select(rowNumbers(a).less(columnNumbers(a)), adjoint(lower), lower);
+  return select(rowIndices(a).less(columnIndices(a)), adjoint(lower), lower);
 }
 
-const runEigh = routine((a: Tensor, source: string): [Tensor, Tensor] => {
+const runEigh = linalgFunction((a: Tensor, source: string): [Tensor, Tensor] => {
   const [values, vectors] = eigenSystem(symmetricFrom(a, source));
   return [asVector(values), vectors];
 });
@@ -48,7 +48,7 @@ const runEigh = routine((a: Tensor, source: string): [Tensor, Tensor] => {
 export const eigh = (a: TensorLike, options?: EighOptions): [values: Tensor, vectors: Tensor] =>
   runEigh(toSquare("linalg.eigh", a), sourceOf("linalg.eigh", options));
 
-const runEigvalsh = routine((a: Tensor, source: string) => asVector(eigenvalues(symmetricFrom(a, source))));
+const runEigvalsh = linalgFunction((a: Tensor, source: string) => asVector(eigenvalues(symmetricFrom(a, source))));
 
 /** Returns the eigenvalues of a symmetric or Hermitian matrix, in ascending order. */
 export const eigvalsh = (a: TensorLike, options?: EighOptions): Tensor =>
@@ -72,9 +72,9 @@ export interface SvdOptions extends HermitianOptions {
   readonly subsetByIndex?: readonly [number, number] | null;
 }
 
-export const runSvdvals = routine((a: Tensor) => asVector(singularValues(a)));
+export const runSvdvals = linalgFunction((a: Tensor) => asVector(singularValues(a)));
 
-const runSvd = routine((a: Tensor, full: boolean) => {
+const runSvd = linalgFunction((a: Tensor, full: boolean) => {
   const [u, values, v] = full && heightOf(a) !== widthOf(a) ? fullSvd(a) : reducedSvd(a);
   return [u, asVector(values), adjoint(v)];
 });

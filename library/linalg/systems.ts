@@ -8,7 +8,7 @@ import { determinant, logDeterminant } from "./algorithms/determinant.ts";
 import { invert, solveSquare } from "./algorithms/lu.ts";
 import { adjoint, asColumn, asScalar, asVector, batchOf, heightOf, transposed } from "./algorithms/matrices.ts";
 import { solveLower, solveUpper } from "./algorithms/triangular.ts";
-import { checkSquare, routine, toSquare } from "./operands.ts";
+import { checkSquare, linalgFunction, toSquare } from "./operands.ts";
 
 /** Checks the two sides of `a x = b`, and calls `solver` with `b` as matrices. */
 function solveChecked(
@@ -31,7 +31,7 @@ function solveChecked(
 
 const holdsVectors = (a: Tensor, b: Tensor): boolean => b.ndim === 1 || b.ndim === a.ndim - 1;
 
-const runSolve = routine(solveSquare);
+const runSolve = linalgFunction(solveSquare);
 
 /** Solves `a x = b`, where `b` is one vector, or matrices. A singular `a` gives infinities or NaN. */
 export function solve(a: TensorLike, b: TensorLike): Tensor {
@@ -48,7 +48,7 @@ export interface SolveTriangularOptions {
   readonly unitDiagonal?: boolean;
 }
 
-const runTriangular = routine((a: Tensor, b: Tensor, trans: string, lower: boolean, unitDiagonal: boolean) => {
+const runTriangular = linalgFunction((a: Tensor, b: Tensor, trans: string, lower: boolean, unitDiagonal: boolean) => {
   if (trans === "N") return (lower ? solveLower : solveUpper)(a, b, unitDiagonal);
   return (lower ? solveUpper : solveLower)(trans === "T" ? transposed(a) : adjoint(a), b, unitDiagonal);
 });
@@ -65,7 +65,7 @@ export function solveTriangular(a: TensorLike, b: TensorLike, options?: SolveTri
   return solveChecked(caller, left, right, holdsVectors(left, right), (x, y) => runTriangular(x, y, form, ...flags));
 }
 
-const runChoSolve = routine((c: Tensor, b: Tensor, lower: boolean) => {
+const runChoSolve = linalgFunction((c: Tensor, b: Tensor, lower: boolean) => {
   const l = lower ? c : adjoint(c);
   return solveUpper(adjoint(l), solveLower(l, b, false), false);
 });
@@ -85,12 +85,12 @@ export function choSolve(cAndLower: readonly [c: TensorLike, lower: boolean], b:
   return solveChecked(caller, left, right, holdsVectors(left, right), (x, y) => runChoSolve(x, y, lower));
 }
 
-export const runInv = routine(invert);
+export const runInv = linalgFunction(invert);
 
 /** Returns the inverse of a square matrix. A singular one gives infinities or NaN. */
 export const inv = (a: TensorLike): Tensor => runInv(toSquare("linalg.inv", a));
 
-const runDet = routine((a: Tensor) => asScalar(determinant(a)));
+const runDet = linalgFunction((a: Tensor) => asScalar(determinant(a)));
 
 /** Returns the determinant of a square matrix. */
 export const det = (a: TensorLike): Tensor => runDet(toSquare("linalg.det", a));
@@ -100,7 +100,7 @@ export interface SlogdetOptions {
   readonly method?: "lu" | "qr" | null;
 }
 
-const runSlogdet = routine((a: Tensor, method: string) => logDeterminant(a, method).map(asScalar));
+const runSlogdet = linalgFunction((a: Tensor, method: string) => logDeterminant(a, method).map(asScalar));
 
 /**
  * Returns `[sign, logabsdet]`: the sign of the determinant and the logarithm of its absolute value. They are 0 and -∞

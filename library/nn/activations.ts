@@ -6,11 +6,11 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { logaddexp } from "../np/elementwise/transcendental.ts";
 import { composite } from "../primitives/composite.ts";
 import { formula } from "../primitives/formula.ts";
-import { aligned, numeric, op, toFloat } from "../primitives/pointwise.ts";
+import { boolToInt32, op, promoteOperands, toFloat } from "../primitives/pointwise.ts";
 
 /** Returns `max(x, 0)`. Its derivative at 0 is 0. */
 export const relu = (x: TensorLike): Tensor =>
-  composite("relu", [numeric(toTensor("nn.relu", x))], {}, (a) => op("max", a, 0));
+  composite("relu", [boolToInt32(toTensor("nn.relu", x))], {}, (a) => op("max", a, 0));
 
 export interface GeluOptions {
   /** Whether to use the tanh approximation. The default is true. */
@@ -43,14 +43,14 @@ export const softplus = (x: TensorLike): Tensor => logaddexp(toFloat("nn.softplu
 /** Returns `x` where it is not negative, and elsewhere `negativeSlope * x`. The default slope is 0.01. */
 export function leakyRelu(x: TensorLike, options?: { readonly negativeSlope?: TensorLike }): Tensor {
   const { negativeSlope = 0.01 } = checkOptions("nn.leakyRelu", options, ["negativeSlope"]);
-  const [a, slope] = aligned("nn.leakyRelu", [x, negativeSlope], "float");
+  const [a, slope] = promoteOperands("nn.leakyRelu", [x, negativeSlope], "float");
   return op("select", a.greaterEqual(0), a, a.mul(slope));
 }
 
 /** Returns `x` where it is positive, and elsewhere `alpha * (exp(x) - 1)`. The default `alpha` is 1. */
 export function elu(x: TensorLike, options?: { readonly alpha?: TensorLike }): Tensor {
   const { alpha = 1 } = checkOptions("nn.elu", options, ["alpha"]);
-  const [a, scale] = aligned("nn.elu", [x, alpha], "float");
+  const [a, scale] = promoteOperands("nn.elu", [x, alpha], "float");
   const positive = a.greater(0);
   // The branch that is not taken must not overflow, or its derivative would be NaN.
   const tail = op("select", positive, 0, a).expm1();
@@ -71,7 +71,7 @@ export function squareplus(x: TensorLike, options?: { readonly b?: TensorLike })
 
 /** Returns `x` clipped to the range from -1 to 1. Its derivative at both ends is 1. */
 export function hardTanh(x: TensorLike): Tensor {
-  const a = numeric(toTensor("nn.hardTanh", x));
+  const a = boolToInt32(toTensor("nn.hardTanh", x));
   if (!isInteger(a.dtype)) return formula("nn.hardTanh", "hard_tanh", a);
   return op("sign", a);
 }

@@ -6,7 +6,7 @@ import { op, toFloat, toScalar } from "../primitives/pointwise.ts";
 import { inWorkingDType } from "../primitives/reduce.ts";
 import { unitSamples } from "../random/sampling.ts";
 import { checkKey } from "../random/threefry.ts";
-import { fused } from "../transforms/fused.ts";
+import { jitWhenLarge } from "../transforms/large-calls.ts";
 
 export interface DropoutOptions {
   /** Axes along which elements are dropped or kept together. */
@@ -15,7 +15,7 @@ export interface DropoutOptions {
   readonly deterministic?: boolean;
 }
 
-const drop = fused(({ key, x, rate }: Record<"key" | "x" | "rate", Tensor>, shared: number[]) => {
+const drop = jitWhenLarge(({ key, x, rate }: Record<"key" | "x" | "rate", Tensor>, shared: number[]) => {
   const shape = x.type.shape.map((size, axis) => (shared.includes(axis) ? 1 : size));
   const chance = op("sub", 1, rate);
   const isKept = unitSamples(key, shape).less(chance);

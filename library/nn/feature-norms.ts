@@ -10,7 +10,7 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { op, toFloat, toScalar } from "../primitives/pointwise.ts";
 import { type Axis, inWorkingDType, meanKeeping, reducedAxes, toWorkingDType } from "../primitives/reduce.ts";
 import { broadcast, checkBroadcastable, checkedBroadcast, mayDivide, reshape } from "../primitives/views.ts";
-import { fused } from "../transforms/fused.ts";
+import { jitWhenLarge } from "../transforms/large-calls.ts";
 
 // Flax's normalization layers, as functions of their parameters.
 
@@ -59,7 +59,7 @@ export interface RmsNormOptions extends Pick<AffineOptions, "scale"> {
   readonly epsilon?: TensorLike;
 }
 
-const applyRmsNorm = fused((operands: Operands, axes: number[]) =>
+const applyRmsNorm = jitWhenLarge((operands: Operands, axes: number[]) =>
   inWorkingDType(operands.x, (x) => rescale(x, meanKeeping(x.square(), axes), operands)),
 );
 
@@ -80,7 +80,7 @@ export interface GroupNormOptions extends AffineOptions {
   readonly epsilon?: TensorLike;
 }
 
-const applyGroupNorm = fused((operands: Operands, grouping: Dim[]) =>
+const applyGroupNorm = jitWhenLarge((operands: Operands, grouping: Dim[]) =>
   inWorkingDType(operands.x, (x) => {
     const { shape } = x.type;
     // Average over space first, which reads whole rows of channels. Only a few values are then left to group.
@@ -130,7 +130,7 @@ export interface BatchNormOptions extends AffineOptions {
   readonly epsilon?: TensorLike;
 }
 
-const trainBatchNorm = fused((operands: Operands & BatchStats & { momentum: Tensor }, axes: number[]) => {
+const trainBatchNorm = jitWhenLarge((operands: Operands & BatchStats & { momentum: Tensor }, axes: number[]) => {
   const x = toWorkingDType(operands.x);
   const mean = meanKeeping(x, axes);
   const centred = x.sub(mean);
@@ -144,7 +144,7 @@ const trainBatchNorm = fused((operands: Operands & BatchStats & { momentum: Tens
   ];
 });
 
-const evaluateBatchNorm = fused((operands: Operands & BatchStats, _: null) =>
+const evaluateBatchNorm = jitWhenLarge((operands: Operands & BatchStats, _: null) =>
   inWorkingDType(operands.x, (x) => rescale(x.sub(operands.mean), operands.var, operands)),
 );
 

@@ -3,8 +3,8 @@ import { checkFlag } from "../core/arguments.ts";
 import { cast } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import type { ReduceArguments, ReduceOptions } from "../np/reductions/basic.ts";
-import { plan, readOptions } from "../np/reductions/plan.ts";
-import { aligned, filled, op, toFloat } from "../primitives/pointwise.ts";
+import { planReduction, readReduceOptions } from "../np/reductions/plan.ts";
+import { filled, op, promoteOperands, toFloat } from "../primitives/pointwise.ts";
 import { extremeOrIdentity, inWorkingDType, reduce } from "../primitives/reduce.ts";
 import { broadcast, commonShape, keepAxes } from "../primitives/views.ts";
 
@@ -32,7 +32,7 @@ function weightedExponentials(exponents: Tensor, weights: Tensor): Tensor {
 
 /** Computes the sum of the exponentials in the form `sum * exp(shift)`. `logOf(x)` returns `log(x * exp(shift))`. */
 function shiftedSum(caller: string, values: Tensor, options: ReduceOptions, weights?: Tensor) {
-  const { axes, masked, finish } = plan(caller, values, options);
+  const { axes, masked, finish } = planReduction(caller, values, options);
   const counted = masked("max", values);
   const weighed = weights ? op("select", weights.notEqual(0), counted, -Infinity) : counted;
   const peak = extremeOrIdentity("max", op("stop_gradient", realPart(weighed)), axes);
@@ -63,8 +63,8 @@ export function logsumexp(x: TensorLike, ...options: ReduceArguments<LogsumexpOp
     b,
     returnSign = false,
     ...settings
-  } = readOptions<LogsumexpOptions>(caller, options, ["b", "returnSign", "where"]);
-  const operands = aligned(caller, b === undefined ? [x] : [x, b], "float");
+  } = readReduceOptions<LogsumexpOptions>(caller, options, ["b", "returnSign", "where"]);
+  const operands = promoteOperands(caller, b === undefined ? [x] : [x, b], "float");
   const [{ dtype }] = operands;
   const shapes = operands.map((operand) => operand.type.shape);
   const shape = commonShape(caller, shapes);
@@ -79,9 +79,9 @@ export function logsumexp(x: TensorLike, ...options: ReduceArguments<LogsumexpOp
 /** Returns `log(mean(exp(x)))`, without overflow. */
 export function logmeanexp(x: TensorLike, ...options: ReduceArguments<ReduceOptions>): Tensor {
   const caller = "nn.logmeanexp";
-  const settings = readOptions(caller, options, ["where"]);
+  const settings = readReduceOptions(caller, options, ["where"]);
   return inWorkingDType(toFloat(caller, x), (values) => {
     const { sum, logOf, finish } = shiftedSum(caller, values, settings);
-    return finish(logOf(sum.div(plan(caller, values, settings).count(sum.dtype))));
+    return finish(logOf(sum.div(planReduction(caller, values, settings).count(sum.dtype))));
   });
 }

@@ -3,7 +3,7 @@ import { workingDType } from "../../compiler/ir/dtype.ts";
 import { checkChoice, checkOptions } from "../core/arguments.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { average } from "../np/reductions/forms.ts";
+import { computeMean } from "../np/reductions/implementations.ts";
 import { type CompositeName, composite } from "../primitives/composite.ts";
 import { op, toFloat, toScalar } from "../primitives/pointwise.ts";
 import { type Axis, inWorkingDType, meanKeeping, reducedAxes } from "../primitives/reduce.ts";
@@ -67,7 +67,7 @@ export function standardize(x: TensorLike, options?: StandardizeOptions): Tensor
   const isFast = checkChoice(caller, "algorithm", algorithm, ["fast", "stable"]) === "fast";
   if ((mean ?? variance ?? where) === undefined) return normalize(caller, "standardize", x, settings);
   return inWorkingDType(toFloat(caller, x), (a) => {
-    const meanOf = (values: Tensor): Tensor => average(caller, values, { axis, where, keepdims: true });
+    const meanOf = (values: Tensor): Tensor => computeMean(caller, values, { axis, where, keepdims: true });
     const known = (what: string, value: TensorLike): Tensor =>
       checkBroadcastable(caller, `the option ${what}`, toTensor(caller, value, a.dtype), a.type.shape);
     const centre = mean === undefined ? meanOf(a) : known("mean", mean);

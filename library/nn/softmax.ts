@@ -3,7 +3,7 @@ import { checkOptions } from "../core/arguments.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { type CompositeName, composite } from "../primitives/composite.ts";
 import { op, toBool, toFloat } from "../primitives/pointwise.ts";
-import { type Axis, extremeOrIdentity, inWorkingDType, reducedAxes, reduceKeeping } from "../primitives/reduce.ts";
+import { type Axis, extremeOrIdentity, inWorkingDType, reducedAxes, reduceKeepdims } from "../primitives/reduce.ts";
 import { checkedBroadcast, keepAxes } from "../primitives/views.ts";
 
 export interface SoftmaxOptions {
@@ -41,7 +41,7 @@ function overLogits(
 export const softmax = (x: TensorLike, options?: SoftmaxOptions): Tensor =>
   overLogits("nn.softmax", "softmax", 0, x, options, (logits, axes) => {
     const weights = logits.sub(peakOf(logits, axes)).exp();
-    return weights.mul(op("div", 1, reduceKeeping("sum", weights, axes)));
+    return weights.mul(op("div", 1, reduceKeepdims("sum", weights, axes)));
   });
 
 /** Returns the logarithm of `softmax`, without underflow. */
@@ -49,5 +49,5 @@ export const logSoftmax = (x: TensorLike, options?: SoftmaxOptions): Tensor =>
   overLogits("nn.logSoftmax", "log_softmax", -Infinity, x, options, (logits, axes) => {
     // The shift cancels, so no derivative need pass through it.
     const shifted = logits.sub(peakOf(op("stop_gradient", logits), axes));
-    return shifted.sub(reduceKeeping("sum", shifted.exp(), axes).log());
+    return shifted.sub(reduceKeepdims("sum", shifted.exp(), axes).log());
   });

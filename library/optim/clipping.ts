@@ -1,7 +1,7 @@
 import { axesOf } from "../../compiler/ir/types.ts";
 import { cast, promote, resultType } from "../core/operands.ts";
 import type { Tensor } from "../core/tensor.ts";
-import { unitFor } from "../linalg/algorithms/scaling.ts";
+import { scalingFor } from "../linalg/algorithms/scaling.ts";
 import { where } from "../np/elementwise/choice.ts";
 import { filled, op, toFloat } from "../primitives/pointwise.ts";
 import { extremeOrIdentity, toWorkingDType } from "../primitives/reduce.ts";
@@ -17,7 +17,7 @@ export function globalNorm(updates: unknown): Tensor {
   const leaves = promote(caller, given.map(toWorkingDType));
   // Scale before squaring: exploding gradients are the ones that need clipping, and their squares can overflow float32.
   const peaks = leaves.map((x) => extremeOrIdentity("max", op("stop_gradient", x).abs(), axesOf(x.shape)));
-  const unit = unitFor(peaks.reduce((a, b) => op("max", a, b)));
+  const unit = scalingFor(peaks.reduce((a, b) => op("max", a, b)));
   const scale = unit.reciprocal();
   const squares = leaves.map((x) => x.mul(scale).square().sum()).reduce((a, b) => a.add(b));
   return cast(squares.sqrt().mul(unit), resultType(caller, given));

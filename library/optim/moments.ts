@@ -3,7 +3,7 @@ import type { Tensor } from "../core/tensor.ts";
 import { power, subtract } from "../np/elementwise/arithmetic.ts";
 import { op } from "../primitives/pointwise.ts";
 import { checkScalar, checkScalars, difference, type Scalar } from "./scalars.ts";
-import { type GradientTransformation, increment, leafwise, squaredSize } from "./transformation.ts";
+import { absSquared, type GradientTransformation, increment, leafwise } from "./transformation.ts";
 
 /** Returns the next value of an exponential moving average. */
 const blend = (average: Tensor, sample: Tensor, decay: Scalar): Tensor =>
@@ -64,7 +64,7 @@ export function scaleByAdam(options?: AdamOptions): GradientTransformation {
     const nextMeanOf = nesterov && biasCorrector(b1, increment(count));
     return (update, before) => {
       const mu = blend(before.mu, update, b1);
-      const nu = blend(before.nu, squaredSize(update), b2);
+      const nu = blend(before.nu, absSquared(update), b2);
       const mean = nextMeanOf ? blend(nextMeanOf(mu), meanOf(update), b1) : meanOf(mu);
       const meanSquare = meanSquareOf(nu);
       return [mean.div((epsRoot === 0 ? meanSquare : meanSquare.add(epsRoot)).sqrt().add(eps)), { mu, nu }];
@@ -114,7 +114,7 @@ export function scaleByRms(options?: RmsOptions): GradientTransformation {
   return leafwise("optim.scaleByRms", { slots: { nu: initialScale }, counts }, (count) => {
     const corrected = correctionAt(count);
     return (update, before) => {
-      const nu = blend(before.nu, squaredSize(update), decay);
+      const nu = blend(before.nu, absSquared(update), decay);
       return [divideByRoot(update, corrected(nu)), { nu }];
     };
   });
@@ -127,9 +127,9 @@ export function scaleByStddev(options?: RmsOptions): GradientTransformation {
     const corrected = correctionAt(count);
     return (update, before) => {
       const mu = blend(before.mu, update, decay);
-      const nu = blend(before.nu, squaredSize(update), decay);
+      const nu = blend(before.nu, absSquared(update), decay);
       // Under a steady gradient the two terms cancel, and rounding can leave less than zero.
-      const variance = corrected(nu).sub(squaredSize(corrected(mu)));
+      const variance = corrected(nu).sub(absSquared(corrected(mu)));
       return [divideByRoot(update, op("select", variance.less(0), 0, variance)), { mu, nu }];
     };
   });

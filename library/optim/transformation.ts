@@ -54,7 +54,7 @@ export function inFloat32(
 }
 
 /** Returns `|x|²`. */
-export const squaredSize = (x: Tensor): Tensor => (x.dtype === "complex64" ? x.abs() : x).square();
+export const absSquared = (x: Tensor): Tensor => (x.dtype === "complex64" ? x.abs() : x).square();
 
 const firstCount = (): Tensor => filled([], 0, "int32");
 

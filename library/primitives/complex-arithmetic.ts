@@ -179,7 +179,7 @@ const RULES: ByKind<ComplexRule> = {
 };
 
 /** Expands a primitive of complex `inputs` into real ops. Returns undefined if `kind` has no rule here. */
-export function onParts(kind: OpKind, inputs: readonly Tensor[], attributes?: Attributes): Tensor | undefined {
+export function expandComplexOp(kind: OpKind, inputs: readonly Tensor[], attributes?: Attributes): Tensor | undefined {
   const rule = RULES[kind];
   if (!rule) return undefined;
   const [x, y] = inputs.map(partsOf);

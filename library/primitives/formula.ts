@@ -7,7 +7,7 @@ import { apply } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { composite } from "./composite.ts";
-import { aligned, checkKind } from "./pointwise.ts";
+import { checkKind, promoteOperands } from "./pointwise.ts";
 import { reshape, withRank } from "./views.ts";
 
 // Applies the formulas of `compiler/ops/formulas/`, such as `arctan2` and `gammaln`, to tensors. Each becomes one
@@ -34,7 +34,7 @@ function formulaComposite(name: FormulaName, operands: readonly Tensor[]): Tenso
 
 /** Applies the elementwise formula `name` to `operands`, which are promoted to one real float dtype. */
 export function formula(caller: string, name: FormulaName, ...operands: TensorLike[]): Tensor {
-  const inputs = aligned(caller, operands, "float");
+  const inputs = promoteOperands(caller, operands, "float");
   checkKind(caller, inputs[0], ["float"]);
   // A formula evaluates all of its branches, and those not taken may be NaN.
   return expectingNaN(() => formulaComposite(name, inputs));

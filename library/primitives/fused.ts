@@ -39,7 +39,7 @@ function compile(types: readonly TensorType[], body: Body): Executable {
  * - `key` must identify everything that `body` closes over. That must not include a tensor or the size of a long axis.
  * - `body` must give the same results compiled as on the reference evaluator. A sum of floats does not.
  */
-export function fused(key: string, inputs: readonly Tensor[], body: Body): Tensor[] {
+export function runFused(key: string, inputs: readonly Tensor[], body: Body): Tensor[] {
   if (currentTrace() || isRecording() || inputs.some(({ device }) => device !== "cpu")) return body(...inputs);
   const elements = Math.max(...inputs.map(({ size }) => size));
   if (elements < MIN_ELEMENTS) return body(...inputs);

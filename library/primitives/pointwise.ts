@@ -40,7 +40,7 @@ export function checkBroadcast(caller: string, tensors: Tensor[]): Tensor[] {
 }
 
 /** Promotes `operands` to tensors of one dtype, and checks that they broadcast together. */
-export const aligned = (caller: string, operands: readonly TensorLike[], promotion?: Promotion): Tensor[] =>
+export const promoteOperands = (caller: string, operands: readonly TensorLike[], promotion?: Promotion): Tensor[] =>
   checkBroadcast(caller, promote(caller, operands, promotion));
 
 export const toFloat = (caller: string, x: TensorLike): Tensor => promote(caller, [x], "float")[0];
@@ -49,7 +49,7 @@ export const toFloat = (caller: string, x: TensorLike): Tensor => promote(caller
 export const toBool = (caller: string, x: TensorLike): Tensor => cast(toTensor(caller, x), "bool");
 
 /** Converts bool to int32, and leaves other dtypes alone. */
-export const numeric = (x: Tensor): Tensor => (x.dtype === "bool" ? cast(x, "int32") : x);
+export const boolToInt32 = (x: Tensor): Tensor => (x.dtype === "bool" ? cast(x, "int32") : x);
 
 export function checkKind(caller: string, x: Tensor, accepted: readonly DTypeKind[]): Tensor {
   if (accepted.includes(DTYPES[x.dtype].kind)) return x;
@@ -63,7 +63,7 @@ export const checkReal = (caller: string, x: Tensor): Tensor =>
 /**
  * Converts `value` to `dtype`, to be stored in a tensor of that dtype. Throws if the conversion could lose information.
  */
-export function toStored(caller: string, value: TensorLike, dtype: DType): Tensor {
+export function castForStore(caller: string, value: TensorLike, dtype: DType): Tensor {
   if (value instanceof Tensor || isTypedArray(value)) {
     const like = toTensor(caller, 0, dtype);
     if (resultType(caller, [like, value]) !== dtype) {
@@ -74,9 +74,9 @@ export function toStored(caller: string, value: TensorLike, dtype: DType): Tenso
   return toTensor(caller, value, dtype);
 }
 
-/** Like `toStored`, for a value that must be a scalar. */
+/** Like `castForStore`, for a value that must be a scalar. */
 export function toScalar(caller: string, what: string, value: TensorLike, dtype: DType): Tensor {
-  const scalar = toStored(caller, value, dtype);
+  const scalar = castForStore(caller, value, dtype);
   if (scalar.ndim === 0) return scalar;
   return fail("shape-mismatch", `The ${what} of ${caller} must be a scalar, but got ${formatShape(scalar.shape)}.`);
 }

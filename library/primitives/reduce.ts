@@ -55,7 +55,7 @@ export function extremeOrIdentity(reduction: "min" | "max", x: Tensor, axes: rea
 }
 
 /** Like `reduce` with `keepdims`: the result broadcasts against `x`. */
-export const reduceKeeping = (reduction: Reduction, x: Tensor, axes: readonly number[]): Tensor =>
+export const reduceKeepdims = (reduction: Reduction, x: Tensor, axes: readonly number[]): Tensor =>
   keepAxes(reduce(reduction, x, axes), x.type.shape, axes);
 
 /**
@@ -74,4 +74,4 @@ export function countAlong(x: Tensor, axes: readonly number[], dtype: DType): Te
 
 /** Returns the mean of a float tensor with `keepdims`. */
 export const meanKeeping = (x: Tensor, axes: readonly number[]): Tensor =>
-  op("div", reduceKeeping("sum", x, axes), countAlong(x, axes, x.dtype));
+  op("div", reduceKeepdims("sum", x, axes), countAlong(x, axes, x.dtype));

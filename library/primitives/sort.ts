@@ -2,7 +2,7 @@ import { isFloat, isInexact } from "../../compiler/ir/dtype.ts";
 import { axesOf } from "../../compiler/ir/types.ts";
 import { apply, currentContext } from "../core/dispatch.ts";
 import type { Tensor } from "../core/tensor.ts";
-import { fused } from "./fused.ts";
+import { runFused } from "./fused.ts";
 import { op } from "./pointwise.ts";
 import { iota } from "./views.ts";
 
@@ -15,7 +15,7 @@ const realKeys = (x: Tensor): Tensor[] => (x.dtype === "complex64" ? [op("real",
 export const entriesAt = (x: Tensor, positions: Tensor): Tensor => apply("gather", [x, positions], { axes: [0] });
 
 /** Reorders `x` along `axis`, as `np.takeAlongAxis(x, order, axis)` does. */
-export function permuted(x: Tensor, order: Tensor, axis: number): Tensor {
+export function permuteAlong(x: Tensor, order: Tensor, axis: number): Tensor {
   const { shape } = order.type;
   const axes = axesOf(shape);
   return apply("gather", [x, ...axes.map((i) => (i === axis ? order : iota(shape, i)))], { axes });
@@ -24,10 +24,10 @@ export function permuted(x: Tensor, order: Tensor, axis: number): Tensor {
 /** Stably sorts `values` by `keys` along `axis`. Without `values`, returns the sorted keys. */
 export function sortedBy(axis: number, keys: Tensor, values?: Tensor): Tensor {
   if (keys.dtype === "complex64" || values?.dtype === "complex64")
-    return permuted(values ?? keys, orderBy(axis, [keys]), axis);
+    return permuteAlong(values ?? keys, orderBy(axis, [keys]), axis);
   const sort = (...operands: Tensor[]): Tensor[] =>
     currentContext().apply("sort", operands, { attributes: { axis } }).slice(-1);
-  return fused(`sort ${axis}`, values ? [keys, values] : [keys], sort)[0];
+  return runFused(`sort ${axis}`, values ? [keys, values] : [keys], sort)[0];
 }
 
 /**
@@ -37,7 +37,7 @@ export function sortedBy(axis: number, keys: Tensor, values?: Tensor): Tensor {
 export function orderBy(axis: number, keys: readonly Tensor[]): Tensor {
   const [last, ...earlier] = keys.flatMap(realKeys).toReversed();
   let order = sortedBy(axis, last, iota(last.type.shape, axis));
-  for (const key of earlier) order = sortedBy(axis, permuted(key, order, axis), order);
+  for (const key of earlier) order = sortedBy(axis, permuteAlong(key, order, axis), order);
   return order;
 }
 

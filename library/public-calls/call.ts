@@ -1,9 +1,9 @@
-import { authoredBy, currentAuthor, runAs } from "../core/caller.ts";
+import { bindAuthor, currentAuthor, runAs } from "../core/caller.ts";
 import { expectUse, markUsed } from "../core/conditions.ts";
 import { currentTrace } from "../core/dispatch.ts";
 import { Tensor } from "../core/tensor.ts";
 import { checkOverflow } from "./overflow.ts";
-import { keepingPrecision } from "./precision.ts";
+import { trackPrecision } from "./precision.ts";
 
 /** A quick test for the most common arguments and results, which hold no function and so need no wrapping. */
 const isOperand = (value: unknown): boolean => value instanceof Tensor || typeof value === "number";
@@ -13,15 +13,15 @@ const isOperand = (value: unknown): boolean => value instanceof Tensor || typeof
  * code are also checked for integer overflow and for unused conditions.
  */
 export function publicCall<Args extends unknown[], Result>(f: (...args: Args) => Result, ...args: Args): Result {
-  if (currentAuthor() === "library") return keepingPrecision(f, args, f(...args));
+  if (currentAuthor() === "library") return trackPrecision(f, args, f(...args));
   const result = runAs("library", () => {
-    const passed = args.every(isOperand) ? args : (args.map((arg) => authoredBy("user", arg)) as Args);
+    const passed = args.every(isOperand) ? args : (args.map((arg) => bindAuthor("user", arg)) as Args);
     const computed = f(...passed);
-    return keepingPrecision(f, args, checkOverflow(f, args, computed));
+    return trackPrecision(f, args, checkOverflow(f, args, computed));
   });
   if (currentTrace()) {
     markUsed(args);
     expectUse(result);
   }
-  return isOperand(result) ? result : authoredBy("library", result);
+  return isOperand(result) ? result : bindAuthor("library", result);
 }

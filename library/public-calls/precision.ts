@@ -48,7 +48,7 @@ const inFloat64 = (f: Elementwise, position: number) => (args: readonly unknown[
 /**
  * Returns `result`, the value of `f(...args)`. If the arguments are plain numbers, records the call for `preciseValue`.
  */
-export function keepingPrecision<Result>(f: unknown, args: readonly unknown[], result: Result): Result {
+export function trackPrecision<Result>(f: unknown, args: readonly unknown[], result: Result): Result {
   if (!(result instanceof Tensor) || result.dtype !== "float32") return result;
   if (result === args[0] || isConversion(f)) {
     // An explicit conversion to float32 must round, so return a new tensor that has no derivation.

@@ -15,7 +15,7 @@ import { entriesAt } from "../primitives/sort.ts";
 import { agree, iota, mayMatch, narrow, reshape } from "../primitives/views.ts";
 import { randint } from "./discrete.ts";
 import { gumbelSamples, unitSamples } from "./sampling.ts";
-import { shuffled, toPopulation } from "./shuffling.ts";
+import { shuffle, toPopulation } from "./shuffling.ts";
 import { checkKey } from "./threefry.ts";
 
 export interface ChoiceOptions {
@@ -97,7 +97,7 @@ export function choice(key: TensorLike, a: TensorLike, options?: ChoiceOptions):
     }
     const order = weights
       ? argsort(gumbelSamples(checked, [size], weights.dtype).add(weights.log()), { descending: true })
-      : shuffled(checked, iota([size], 0), 0);
+      : shuffle(checked, iota([size], 0), 0);
     return reshape(narrow(order, 0, 0, draws), sizes);
   };
   return gather(caller, items, [along], [positions()], along);

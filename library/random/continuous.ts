@@ -7,8 +7,8 @@ import { op } from "../primitives/pointwise.ts";
 import { TAIL_START, withTails } from "./normal-tail.ts";
 import {
   checkSampleType,
+  FLOAT_FORMATS,
   FLOAT_TYPES,
-  FLOATS,
   type FloatDType,
   gumbelSamples,
   normalFromUnit,
@@ -72,7 +72,7 @@ export const gumbel = (key: TensorLike, options?: SampleOptions): Tensor =>
 function nextAbove(x: Tensor): Tensor {
   const bits = bitcast(x, `int${DTYPES[x.dtype].bits}` as DType);
   const next = bitcast(op("select", op("lt", bits, 0), bits.sub(1), bits.add(1)), x.dtype);
-  return op("select", op("eq", x, 0), FLOATS[x.dtype as FloatDType].tiny, next);
+  return op("select", op("eq", x, 0), FLOAT_FORMATS[x.dtype as FloatDType].tiny, next);
 }
 
 /**

@@ -11,10 +11,10 @@ import { softmax } from "../nn/softmax.ts";
 import { filled, op } from "../primitives/pointwise.ts";
 import { broadcast, checkBroadcastable, flattened, reshape } from "../primitives/views.ts";
 import { customJvp } from "../transforms/custom.ts";
-import { fused } from "../transforms/fused.ts";
+import { jitWhenLarge } from "../transforms/large-calls.ts";
 import { vmap } from "../transforms/vmap.ts";
 import type { SampleOptions } from "./continuous.ts";
-import { logGammaSlope } from "./gamma-slope.ts";
+import { logGammaDerivative } from "./gamma-derivative.ts";
 import { checkSampleType, FLOAT_TYPES, normalFromUnit, sampleShape, unitFromWords } from "./sampling.ts";
 import { checkKey, childKey, countersFor, splitInTwo, wordsOf } from "./threefry.ts";
 
@@ -36,7 +36,8 @@ function attempt(round: Tensor[], variate: Tensor[], d: Tensor) {
 type Attempt = ReturnType<typeof attempt>;
 
 /**
- * Returns a variate that gave no positive cube is drawn again within its round. Any other rejection starts a new round.
+ * Makes the next attempt. A variate that gave no positive cube is drawn again within its round. Any other rejection
+ * starts a new round.
  */
 function retry({ round, variate, cube }: Attempt, d: Tensor): Attempt {
   const stays = cube.lessEqual(0);
@@ -83,7 +84,7 @@ function gammaSamples(key: Tensor, a: Tensor, form: GammaForm): Tensor {
     (own: Tensor, shapes: Tensor) => drawAll(own, shapes, form),
     ([own, shapes], [, tangent]) => {
       const logs = drawAll(own, shapes, { ...form, inLogs: true });
-      const slope = logGammaSlope(shapes, logs);
+      const slope = logGammaDerivative(shapes, logs);
       if (form.inLogs) return [logs, tangent.mul(slope)];
       const samples = drawAll(own, shapes, form);
       return [samples, tangent.mul(op("select", samples.equal(0), 0, slope).mul(samples))];
@@ -115,17 +116,17 @@ type GammaRequest = GammaForm & { readonly shape: Shape; readonly dtype: DType }
 
 // An eager loop is compiled however small it is, so callers pass `Infinity` as the work to always compile these.
 
-const gammas = fused(({ key, a }: Record<string, Tensor>, request: GammaRequest) =>
+const gammas = jitWhenLarge(({ key, a }: Record<string, Tensor>, request: GammaRequest) =>
   cast(gammaSamples(key, broadcast(a, request.shape), request), request.dtype),
 );
 
-const betas = fused(({ key, a, b }: Record<string, Tensor>, request: GammaRequest) => {
+const betas = jitWhenLarge(({ key, a, b }: Record<string, Tensor>, request: GammaRequest) => {
   const keys = splitInTwo(key);
   const [logA, logB] = [a, b].map((shapes, i) => gammaSamples(keys[i], broadcast(shapes, request.shape), request));
   return cast(op("logistic", logA.sub(logB)), request.dtype);
 });
 
-const dirichlets = fused(({ key, alpha }: Record<string, Tensor>, request: GammaRequest) =>
+const dirichlets = jitWhenLarge(({ key, alpha }: Record<string, Tensor>, request: GammaRequest) =>
   cast(softmax(gammaSamples(key, broadcast(alpha, request.shape), request)), request.dtype),
 );
 

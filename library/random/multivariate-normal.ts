@@ -9,7 +9,7 @@ import { cholesky, eigh, svd } from "../linalg/index.ts";
 import { einsum, expandDims } from "../np/index.ts";
 import { op } from "../primitives/pointwise.ts";
 import { commonShape, mayMatch } from "../primitives/views.ts";
-import { fused } from "../transforms/fused.ts";
+import { jitWhenLarge } from "../transforms/large-calls.ts";
 import { normal, type SampleOptions } from "./continuous.ts";
 import { checkSampleType, FLOAT_TYPES } from "./sampling.ts";
 import { checkKey } from "./threefry.ts";
@@ -47,7 +47,7 @@ const FACTORS = {
   },
 };
 
-const correlated = fused(
+const correlated = jitWhenLarge(
   ({ key, mean, factor }: Record<string, Tensor>, { shape, dtype }: { shape: Shape; dtype: DType }) =>
     cast(einsum("...j,...ij->...i", normal(key, { shape, dtype: mean.dtype }), factor).add(mean), dtype),
 );

@@ -4,7 +4,7 @@ import type { Tensor } from "../core/tensor.ts";
 import { op } from "../primitives/pointwise.ts";
 import { toWorkingDType } from "../primitives/reduce.ts";
 import { logNdtr } from "../special.ts";
-import { FLOATS, type FloatDType, unitSamples } from "./sampling.ts";
+import { FLOAT_FORMATS, type FloatDType, unitSamples } from "./sampling.ts";
 
 /** Beyond this many standard deviations, `erf` is too close to 1 to tell samples apart. */
 export const TAIL_START = 3;
@@ -40,7 +40,7 @@ export function withTails(quantiles: Tensor, key: Tensor, shape: Shape, lower: T
   const near = toWorkingDType(op("select", inTail, op("select", left, upper.neg(), lower), TAIL_START));
   const far = toWorkingDType(op("select", inTail, op("select", left, lower.neg(), upper), TAIL_START + 1));
   const units = unitSamples(key, shape, near.dtype);
-  const greatestUnit = 1 - 2 ** -FLOATS[near.dtype as FloatDType].bits;
+  const greatestUnit = 1 - 2 ** -FLOAT_FORMATS[near.dtype as FloatDType].bits;
   const fractions = op("select", left, op("sub", greatestUnit, units), units);
   const sizes = cast(rightTailQuantiles(fractions, near, far), quantiles.dtype);
   const central = op("erfinv", op("select", inTail, 0, quantiles)).mul(Math.SQRT2);

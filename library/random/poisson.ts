@@ -9,7 +9,7 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { scan, whileLoop } from "../lax/control/loops.ts";
 import { filled, op } from "../primitives/pointwise.ts";
 import { broadcast, flattened, reshape } from "../primitives/views.ts";
-import { fused } from "../transforms/fused.ts";
+import { jitWhenLarge } from "../transforms/large-calls.ts";
 import { vmap } from "../transforms/vmap.ts";
 import type { SampleOptions } from "./continuous.ts";
 import { checkSampleType, sampleShape, unitFromWords } from "./sampling.ts";
@@ -102,7 +102,7 @@ interface PoissonRequest {
   readonly isKnownLarge?: boolean;
 }
 
-const counts = fused(
+const counts = jitWhenLarge(
   ({ key, rate }: Record<"key" | "rate", Tensor>, { shape, dtype, isKnownLarge }: PoissonRequest) => {
     const words = wordsOf(key);
     const isValid = op("and", rate.greaterEqual(0), rate.lessEqual(MAX_RATES[dtype]));

@@ -13,16 +13,16 @@ import { childKey, countersFor, encrypt, wordsOf } from "./threefry.ts";
 const ONE_BITS = 0x3f800000;
 
 /** The bits of each float's mantissa, and its smallest normal value. */
-export const FLOATS = {
+export const FLOAT_FORMATS = {
   float16: { bits: 10, tiny: 2 ** -14 },
   bfloat16: { bits: 7, tiny: 2 ** -126 },
   float32: { bits: 23, tiny: 2 ** -126 },
   float64: { bits: 52, tiny: 2 ** -1022 },
 };
 
-export type FloatDType = keyof typeof FLOATS;
+export type FloatDType = keyof typeof FLOAT_FORMATS;
 
-export const FLOAT_TYPES = Object.keys(FLOATS) as FloatDType[];
+export const FLOAT_TYPES = Object.keys(FLOAT_FORMATS) as FloatDType[];
 
 export function checkSampleType<D extends DType>(caller: string, dtype: unknown, choices: readonly D[]): D {
   if (choices.includes(checkDType(caller, dtype) as D)) return dtype as D;
@@ -46,7 +46,7 @@ export const unitSamples = (key: Tensor, shape: Shape, dtype: DType = "float32")
 
 /** Returns the elements at `counters` of `unitSamples`, for the key with these `words`. */
 export function unitFromWords(words: Tensor[], counters: Tensor | number, dtype: DType): Tensor {
-  const { bits } = FLOATS[checkSampleType("random", dtype, FLOAT_TYPES)];
+  const { bits } = FLOAT_FORMATS[checkSampleType("random", dtype, FLOAT_TYPES)];
   if (dtype === "float64") {
     const [high, low] = childKey(words, counters);
     return cast(high, dtype)
@@ -65,7 +65,7 @@ export function unitFromWords(words: Tensor[], counters: Tensor | number, dtype:
 /** Returns the standard normal samples at the quantiles `unit`. */
 export function normalFromUnit(unit: Tensor): Tensor {
   // At the first float above -1, erfinv is still finite.
-  const lowest = 2 ** -(FLOATS[unit.dtype as FloatDType].bits + 1) - 1;
+  const lowest = 2 ** -(FLOAT_FORMATS[unit.dtype as FloatDType].bits + 1) - 1;
   return op("erfinv", unit.mul(2).add(lowest)).mul(Math.SQRT2);
 }
 
@@ -73,6 +73,6 @@ export const uniformSamples = (key: Tensor, shape: Shape, lowest: Tensor, bound:
   op("max", lowest, op("add", op("mul", unitSamples(key, shape, lowest.dtype), op("sub", bound, lowest)), lowest));
 
 export function gumbelSamples(key: Tensor, shape: Shape, dtype: DType = "float32"): Tensor {
-  const positive = op("max", unitSamples(key, shape, dtype), FLOATS[dtype as FloatDType].tiny);
+  const positive = op("max", unitSamples(key, shape, dtype), FLOAT_FORMATS[dtype as FloatDType].tiny);
   return positive.log().neg().log().neg();
 }

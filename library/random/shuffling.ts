@@ -16,7 +16,7 @@ import { checkKey, randomWords, splitInTwo } from "./threefry.ts";
 const ROUNDS_ABOVE = [1, 1625, 2642245];
 
 /** Shuffles each 1-D slice of `x` along `axis` independently. */
-export function shuffled(key: Tensor, x: Tensor, axis: number): Tensor {
+export function shuffle(key: Tensor, x: Tensor, axis: number): Tensor {
   const size = sizeOf(x.type);
   let rest = key;
   let result = x;
@@ -55,6 +55,6 @@ export function permutation(key: TensorLike, x: TensorLike, options?: Permutatio
   const { axis = 0, independent = false } = checkOptions(caller, options, ["axis", "independent"]);
   const items = toPopulation(caller, x);
   const along = checkAxis(caller, axis, items.ndim);
-  if (checkFlag(caller, "independent", independent) || items.ndim === 1) return shuffled(checked, items, along);
-  return gather(caller, items, [along], [shuffled(checked, iota([items.type.shape[along]], 0), 0)], along);
+  if (checkFlag(caller, "independent", independent) || items.ndim === 1) return shuffle(checked, items, along);
+  return gather(caller, items, [along], [shuffle(checked, iota([items.type.shape[along]], 0), 0)], along);
 }

@@ -7,7 +7,7 @@ import { sumOfProducts } from "../lax/products/contract.ts";
 import { conj } from "../np/elementwise/complex.ts";
 import { toWorkingDType } from "../primitives/reduce.ts";
 import { padWithZeros, reshape, reverse } from "../primitives/views.ts";
-import { fused } from "../transforms/fused.ts";
+import { jitWhenLarge } from "../transforms/large-calls.ts";
 
 export interface Convolve2dOptions {
   /**
@@ -24,7 +24,7 @@ interface Span {
 }
 
 /** Slides `kernel` over `image`, which has zeros around it. */
-const slide = fused(({ image, kernel }: Record<"image" | "kernel", Tensor>, spans: Span[]) => {
+const slide = jitWhenLarge(({ image, kernel }: Record<"image" | "kernel", Tensor>, spans: Span[]) => {
   const window = kernel.type.shape;
   const shape = spans.map(({ count }) => count);
   const before = spans.map(({ first }, axis) => subDims(window[axis], addDims(first, 1)));

@@ -20,7 +20,7 @@ import { fft, pad } from "../np/index.ts";
 import { op, toFloat, toScalar } from "../primitives/pointwise.ts";
 import { meanKeeping, toWorkingDType } from "../primitives/reduce.ts";
 import { broadcast, iota, moveAxis, narrow, padAxis, reshape, transpose } from "../primitives/views.ts";
-import { fused } from "../transforms/fused.ts";
+import { jitWhenLarge } from "../transforms/large-calls.ts";
 import { type Window, windowOf } from "./windows.ts";
 
 interface SegmentOptions {
@@ -110,7 +110,7 @@ function detrended(segments: Tensor, length: number, trend: StftOptions["detrend
 
 type Analysis = Framing & Required<Pick<StftOptions, "detrend" | "boundary" | "padded" | "axis">>;
 
-const analyse = fused(({ x, window }: Record<"x" | "window", Tensor>, settings: Analysis) => {
+const analyse = jitWhenLarge(({ x, window }: Record<"x" | "window", Tensor>, settings: Analysis) => {
   const { length, hop, nfft, isOnesided, detrend, boundary, padded, axis } = settings;
   const last = x.ndim - 1;
   let samples = moveAxis(x, axis, last);
@@ -206,7 +206,7 @@ function overlapAdd(segments: Tensor, { length, hop }: Framing): Tensor {
 
 type Synthesis = Framing & { readonly boundary: boolean; readonly timeAxis: number; readonly freqAxis: number };
 
-const synthesize = fused(({ spectra, window }: Record<"spectra" | "window", Tensor>, settings: Synthesis) => {
+const synthesize = jitWhenLarge(({ spectra, window }: Record<"spectra" | "window", Tensor>, settings: Synthesis) => {
   const { length, nfft, isOnesided, boundary, timeAxis, freqAxis } = settings;
   const batch = axesOf(spectra.shape).filter((axis) => axis !== timeAxis && axis !== freqAxis);
   const last = batch.length;

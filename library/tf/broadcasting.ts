@@ -8,7 +8,7 @@ import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { concatenate, stack } from "../np/index.ts";
 import { filled, op } from "../primitives/pointwise.ts";
 import { broadcast, commonShape, mayEqual } from "../primitives/views.ts";
-import { assertThat, isKnown, readSizes, reject, type Sizes, shapeText, sizesBehind } from "./inputs.ts";
+import { assertThat, isKnown, readSizes, reject, type Sizes, shapeText, sizesOfVector } from "./inputs.ts";
 
 const incompatible = (a: readonly unknown[], b: readonly unknown[]): string =>
   `Incompatible shapes: ${shapeText(a)} vs. ${shapeText(b)}`;
@@ -39,7 +39,7 @@ const CALLER = "tf.BroadcastArgs";
 function vectorOf(sizes: Shape, dtype: DType): Tensor {
   if (isStatic(sizes)) return toTensor(CALLER, sizes, dtype);
   const vector = stack(sizes.map((size) => toTensor(CALLER, size, dtype)));
-  sizesBehind.set(vector, sizes);
+  sizesOfVector.set(vector, sizes);
   return vector;
 }
 

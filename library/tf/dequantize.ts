@@ -3,7 +3,7 @@ import { sizeOf } from "../../compiler/ir/types.ts";
 import { checkChoice, checkFlag, checkInteger, checkOptions } from "../core/arguments.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { op, toStored } from "../primitives/pointwise.ts";
+import { castForStore, op } from "../primitives/pointwise.ts";
 import { mayEqual, reshape } from "../primitives/views.ts";
 import { reject, shapeText } from "./inputs.ts";
 
@@ -23,7 +23,7 @@ const QUANTIZED: readonly DType[] = ["int8", "uint8", "int16", "uint16", "int32"
 
 /** Returns one end of the ranges, shaped to broadcast against `x`. */
 function readBound(name: string, bound: TensorLike, x: Tensor, axis: number): Tensor {
-  const values = toStored(CALLER, bound, "float32");
+  const values = castForStore(CALLER, bound, "float32");
   const count = axis < 0 ? 1 : x.type.shape[axis];
   if (values.ndim > 1 || !mayEqual(sizeOf(values.type), count)) {
     const need = axis < 0 ? "one element" : `as many elements as input on the dequantization axis (${count})`;

@@ -16,7 +16,7 @@ import { broadcast, reshape } from "../primitives/views.ts";
 export type Sizes = TensorLike | bigint | readonly Sizes[];
 
 /** For each traced vector that was computed only from sizes, those sizes. */
-export const sizesBehind = new WeakMap<Tensor, Shape>();
+export const sizesOfVector = new WeakMap<Tensor, Shape>();
 
 export function reject(caller: string, code: ErrorCode, reason: string): never {
   return fail(code, `${caller}: ${reason}${reason.endsWith(".") ? "" : "."}`);
@@ -32,13 +32,13 @@ export function assertThat(caller: string, holds: Tensor, reason: string, values
 
 /** Returns whether the values of an input can be read now, without waiting for a call or a device. */
 export const isKnown = (value: unknown): boolean =>
-  !(value instanceof Tensor) || sizesBehind.has(value) || (!value.traced && value.device === "cpu");
+  !(value instanceof Tensor) || sizesOfVector.has(value) || (!value.traced && value.device === "cpu");
 
 /** Returns `value` with its tensors and typed arrays as nested arrays. */
 function unpacked(caller: string, what: string, value: unknown): unknown {
   if (isTypedArray(value)) return Array.from(value as ArrayLike<unknown>);
   if (!(value instanceof Tensor)) return value;
-  if (sizesBehind.has(value)) return sizesBehind.get(value);
+  if (sizesOfVector.has(value)) return sizesOfVector.get(value);
   if (value.traced) {
     const advice = "Close over it, or pass plain numbers through staticArgnums";
     reject(caller, "traced-value", `${what} decides a shape, so it must be known while tracing. ${advice}`);

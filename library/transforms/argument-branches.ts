@@ -2,7 +2,7 @@ import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { currentAuthor } from "../core/caller.ts";
-import { BRANCH_ADVICE, isCondition } from "../core/conditions.ts";
+import { BRANCH_ADVICE, isSingleBool } from "../core/conditions.ts";
 import type { Tensor } from "../core/tensor.ts";
 import type { Trace } from "../core/trace.ts";
 
@@ -27,9 +27,9 @@ export function refuseBranchOnArguments(
   const falsy = new Map<number, 0 | false>();
   const own = graph.parameters.slice(0, graph.parameters.length - trace.captures.length);
   for (const [position, parameter] of own.entries()) {
-    if (trace.conditions.isUsed(parameter)) continue;
+    if (trace.boolUses.isUsed(parameter)) continue;
     if (parameter.type.dtype === NUMBER_DTYPE) falsy.set(position, 0);
-    else if (isCondition(parameter.type)) falsy.set(position, false);
+    else if (isSingleBool(parameter.type)) falsy.set(position, false);
   }
   if (falsy.size === 0) return;
 

@@ -7,11 +7,11 @@ import { replay } from "../core/replay.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { unflatten } from "../core/trees.ts";
 import type { Mapped } from "../tree.ts";
-import { directions } from "./directions.ts";
 import { type AnyFunction, callSynchronously, functionName } from "./functions.ts";
 import type { Transformed } from "./jit.ts";
 import { linearize, readGradOptions, type TracedPoint, traceAt, withZeros } from "./linearize.ts";
 import { wraps } from "./parameter-names.ts";
+import { checkTangents } from "./tangents.ts";
 
 /** Forward-mode differentiation. Returns `f(...primals)` and its derivative there in the direction `tangents`. */
 export function jvp<F extends AnyFunction>(
@@ -27,7 +27,7 @@ export function jvp<F extends AnyFunction>(
   }
   const point = traceAt("jvp", functionName(f), primals, (args) => [callSynchronously(f, args), null]);
   const types = point.inputs.map((input) => input.type);
-  const inputTangents = directions("The tangents of jvp", point.primals, tangents, types).filter(
+  const inputTangents = checkTangents("The tangents of jvp", point.primals, tangents, types).filter(
     (seed) => seed !== undefined,
   );
   const { graph, active } = jvpGraph(point.graph, point.active);

@@ -9,7 +9,7 @@ import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { flatten, refill } from "../core/trees.ts";
 import { jvp, vjp } from "./autodiff.ts";
-import { type FlatFunction, type Mode, type Tolerances, weightsLike, worstDisagreement } from "./differences.ts";
+import { type FlatFunction, type Mode, type Tolerances, weightsLike, worstDisagreement } from "./finite-differences.ts";
 import {
   type AnyFunction,
   argumentPaths,

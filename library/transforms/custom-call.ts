@@ -33,7 +33,7 @@ export interface RuleSite {
 }
 
 /** A JVP rule on flat tensors. It returns the leaves of the result, and then the tangents of those that hold floats. */
-export type Rule = (site: RuleSite) => Tensor[];
+export type FlatJvpRule = (site: RuleSite) => Tensor[];
 
 interface TracedRule {
   readonly graph: Graph;
@@ -45,7 +45,7 @@ interface TracedRule {
 const MAX_DEPTH = 2;
 
 /** The rules being traced, outermost first, each with what it is known to close over. */
-const enclosing: { readonly rule: Rule; readonly closure: readonly Tensor[] }[] = [];
+const enclosing: { readonly rule: FlatJvpRule; readonly closure: readonly Tensor[] }[] = [];
 
 const isStatic = (leaf: unknown): boolean => ["boolean", "string", "function"].includes(typeof leaf);
 
@@ -83,7 +83,7 @@ function traceLater(name: string, trace: (closure: readonly Tensor[]) => TracedR
 export function customCall(
   name: string,
   f: AnyFunction,
-  rule: Rule,
+  rule: FlatJvpRule,
   args: readonly unknown[],
   closed = false,
 ): unknown {

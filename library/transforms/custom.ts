@@ -8,11 +8,11 @@ import { currentContext } from "../core/dispatch.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
 import { leavesLike, unflatten } from "../core/trees.ts";
-import { customCall, type Rule, type RuleSite } from "./custom-call.ts";
-import { directions, tensorLike, zerosOf } from "./directions.ts";
+import { customCall, type FlatJvpRule, type RuleSite } from "./custom-call.ts";
 import { type AnyFunction, callSynchronously } from "./functions.ts";
 import type { Transformed } from "./jit.ts";
 import { wraps } from "./parameter-names.ts";
+import { checkTangents, toTensorOfType, zerosOf } from "./tangents.ts";
 
 const nameOf = (f: AnyFunction): string => f.name || "the function";
 
@@ -24,11 +24,11 @@ function checkPair(what: string, expected: string, value: unknown): unknown[] {
 /** Checks the result that a rule returned against the function's own, and returns its leaves. */
 function resultLeaves(from: string, { result, outputs }: RuleSite, value: unknown): Tensor[] {
   const what = `The result from ${from}`;
-  return leavesLike(result, value, what).map((leaf, i) => tensorLike(what, leaf, outputs[i]));
+  return leavesLike(result, value, what).map((leaf, i) => toTensorOfType(what, leaf, outputs[i]));
 }
 
 /** Adapts a user's rule, from `(primals, tangents)` to `[result, tangent]`, to the form that `customCall` takes. */
-export function forwardRule(rule: AnyFunction): Rule {
+export function forwardRule(rule: AnyFunction): FlatJvpRule {
   return (site) => {
     const { name, args, primals, tangents, structure, positions } = site;
     const from = `the customJvp rule of ${name}`;
@@ -36,7 +36,7 @@ export function forwardRule(rule: AnyFunction): Rule {
     const given = callSynchronously(rule, [args, unflatten(structure, seeds)]);
     const [value, tangent] = checkPair(`The customJvp rule of ${name}`, "[result, tangent]", given);
     const outputs = resultLeaves(from, site, value);
-    const outputTangents = directions(`The tangent from ${from}`, site.result, tangent, site.outputs);
+    const outputTangents = checkTangents(`The tangent from ${from}`, site.result, tangent, site.outputs);
     return [...outputs, ...outputTangents.filter((output) => output !== undefined)];
   };
 }
@@ -85,7 +85,7 @@ function argumentCotangents(site: RuleSite, given: unknown): (Tensor | undefined
   const leaves = leavesLike(withoutNulls(structure, given), given, what);
   return positions.flatMap((position, i) => {
     if (position === undefined || !tangents[position]) return [];
-    return [leaves[i] === undefined ? undefined : tensorLike(what, leaves[i], primals[position].type)];
+    return [leaves[i] === undefined ? undefined : toTensorOfType(what, leaves[i], primals[position].type)];
   });
 }
 
@@ -93,7 +93,7 @@ function argumentCotangents(site: RuleSite, given: unknown): (Tensor | undefined
  * Expresses a reverse rule as a JVP rule. The output tangents come from a `custom_linear` op, which cannot be evaluated,
  * only transposed. Its transpose is the traced `bwd`.
  */
-function reverseRule(fwd: AnyFunction, bwd: AnyFunction): Rule {
+function reverseRule(fwd: AnyFunction, bwd: AnyFunction): FlatJvpRule {
   return (site) => {
     const { name } = site;
     const returned = callSynchronously(fwd, site.args);

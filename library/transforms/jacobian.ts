@@ -12,11 +12,11 @@ import { flatten, unflatten } from "../core/trees.ts";
 import { iota, moveAxis } from "../primitives/views.ts";
 import type { Mapped } from "../tree.ts";
 import type { Gradient, GradOptions } from "./autodiff.ts";
-import { zerosOf } from "./directions.ts";
 import type { AnyFunction } from "./functions.ts";
 import type { Transformed } from "./jit.ts";
 import { linearize, readGradOptions, type TracedPoint } from "./linearize.ts";
 import { wraps } from "./parameter-names.ts";
+import { zerosOf } from "./tangents.ts";
 import { vmap } from "./vmap.ts";
 
 /** Computes the blocks of a Jacobian, where `blocks[i][j]` is the derivative of result leaf `i` by primal leaf `j`. */

@@ -11,8 +11,8 @@ import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
 import { flatten, refill, unflatten } from "../core/trees.ts";
 import type { GradOptions } from "./autodiff.ts";
-import { directions, zerosOf } from "./directions.ts";
 import { type AnyFunction, callSynchronously, checkArgnums, functionName } from "./functions.ts";
+import { checkTangents, zerosOf } from "./tangents.ts";
 
 // Tracing and linearization, shared by `jvp`, `vjp`, `grad` and the Jacobians.
 
@@ -94,7 +94,9 @@ export function linearize(caller: string, point: TracedPoint) {
   const outputs = computed.slice(0, resultCount);
   const pullback = (cotangent: unknown): unknown[] => {
     const types = outputs.map((output) => output.type);
-    const seeds = directions(`The cotangent of ${caller}`, point.result, cotangent, types).filter((_, i) => seeded[i]);
+    const seeds = checkTangents(`The cotangent of ${caller}`, point.result, cotangent, types).filter(
+      (_, i) => seeded[i],
+    );
     const gradients = replay(backward, [...residuals, ...(seeds as Tensor[])]);
     return unflatten(point.primals, withZeros(gradients, active, inputs.slice(0, point.primalCount))) as unknown[];
   };

@@ -14,8 +14,8 @@ import { withoutTapes } from "../core/recording.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
 import { COMPOSITE_NAMES } from "../primitives/composite.ts";
-import { tensorLike } from "./directions.ts";
 import { callSynchronously } from "./functions.ts";
+import { toTensorOfType } from "./tangents.ts";
 
 /** Returns a cotangent, or `null` for zeros, for each input of an op. The cotangent of an unused result is `null`. */
 export type GradientRule = (
@@ -66,7 +66,7 @@ function tracePullback(name: string, rule: GradientRule, site: GradientSite, see
     }
     parts = site.inputs.flatMap((type, i) => {
       if (!site.active[i]) return [];
-      return [given[i] === null ? undefined : tensorLike(what, unbroadcast(given[i], type, site.outputs), type)];
+      return [given[i] === null ? undefined : toTensorOfType(what, unbroadcast(given[i], type, site.outputs), type)];
     });
     return { results: parts.filter((part) => part !== undefined) };
   });

@@ -3,13 +3,13 @@ import { fail } from "../../compiler/ir/location.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkFlag, checkFunction, checkOptions, describe } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
-import { MAX_RECORDERS, MAX_STEPS, Recorder } from "../core/recording.ts";
+import { MAX_RECORDERS, MAX_TAPE_STEPS, Recorder } from "../core/recording.ts";
 import { Tensor } from "../core/tensor.ts";
 import { flatten, leavesLike, unflatten } from "../core/trees.ts";
 import { filled } from "../primitives/pointwise.ts";
 import type { Mapped } from "../tree.ts";
-import { tensorLike } from "./directions.ts";
 import { callSynchronously } from "./functions.ts";
+import { toTensorOfType } from "./tangents.ts";
 import { backpropagate } from "./tape-backward.ts";
 
 export interface GradientTapeOptions {
@@ -76,7 +76,7 @@ export class GradientTape {
     const weights = isGiven(outputGradients) ? leavesLike(targets.structure, outputGradients, what) : [];
     const seeds = targets.tensors.map(({ type }, i) => {
       if (!isInexact(type.dtype)) return undefined;
-      return isGiven(weights[i]) ? tensorLike(what, weights[i], type) : filled(type.shape, 1, type.dtype);
+      return isGiven(weights[i]) ? toTensorOfType(what, weights[i], type) : filled(type.shape, 1, type.dtype);
     });
     if (!this.#persistent) this.dispose();
     const gradients = backpropagate(steps, targets.tensors, seeds, tensors).map((gradient) => gradient ?? null);
@@ -100,7 +100,7 @@ export class GradientTape {
     const reason =
       ended === "crowded"
         ? `${MAX_RECORDERS} newer tapes follow one of its tensors. Dispose of the tapes that are no longer needed`
-        : `it has recorded ${MAX_STEPS} ops. Write long loops with lax.scan`;
+        : `it has recorded ${MAX_TAPE_STEPS} ops. Write long loops with lax.scan`;
     return fail("limit-exceeded", `This tape was taken for abandoned, because ${reason}.`);
   }
 }

@@ -12,7 +12,7 @@ import { unflatten } from "../../runtime/structure.ts";
 import { checkDType, checkFunction, checkShape, describe } from "../core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../core/data.ts";
 import { currentTrace } from "../core/dispatch.ts";
-import { offerFlag } from "../core/flags.ts";
+import { registerFlag } from "../core/flags.ts";
 import { isWeak, isWhole } from "../core/operands.ts";
 import { withoutTapes } from "../core/recording.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
@@ -110,7 +110,7 @@ export function traceFunction(f: AnyFunction, args: readonly unknown[], settings
         typeOfLeaf(leaf, `The argument ${names[position]} of ${name}`),
         names[position],
       );
-      offerFlag(parameter, () => {
+      registerFlag(parameter, () => {
         const value = flagAt?.(position);
         if (value !== undefined) flags.set(position, value);
         return value;

@@ -32,7 +32,7 @@ export function matchingLeaves(structure: Structure, tree: unknown, name: string
 }
 
 /** Converts `leaf` to a tensor. A number takes the `preferred` dtype, unless that would truncate it. */
-export function settle(caller: string, leaf: TensorLike, preferred: DType | undefined): Tensor {
+export function toResultTensor(caller: string, leaf: TensorLike, preferred: DType | undefined): Tensor {
   const adapts = preferred && preferred !== "bool" && isWeak(leaf) && (isInexact(preferred) || isWhole(caller, leaf));
   return toTensor(caller, leaf, adapts ? preferred : undefined);
 }

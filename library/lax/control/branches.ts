@@ -9,7 +9,7 @@ import { cast, isWeak, toIndex, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { flatten, refill, unflatten } from "../../core/trees.ts";
 import { type AnyFunction, callSynchronously } from "../../transforms/functions.ts";
-import { accessPaths, checkAgreement, matchingLeaves, settle } from "./agreement.ts";
+import { accessPaths, checkAgreement, matchingLeaves, toResultTensor } from "./agreement.ts";
 import { closeRegions, traceRegion } from "./region.ts";
 import type { Like, Tensors } from "./types.ts";
 
@@ -42,7 +42,7 @@ function applyCond(
       if (result === undefined) result = flatten(tree, []);
       const outputs = matchingLeaves(result, tree, `In ${caller}, to match ${branches[0][0]}, ${name}'s result`);
       weak = outputs.map(isWeak);
-      return outputs.map((output, i) => settle(`A branch of ${caller}`, output, dtypes[i]));
+      return outputs.map((output, i) => toResultTensor(`A branch of ${caller}`, output, dtypes[i]));
     });
     return { region, weak, types: region.graph.results.map(({ type }) => type) };
   };

@@ -15,7 +15,7 @@ import { broadcast, narrow, reshape } from "../../primitives/views.ts";
 /**
  * Splits sequences of `length` entries into `count` whole chunks of `size`, and a remainder that comes last or first.
  */
-export function inChunks(length: Dim, size: number, restFirst = false) {
+export function splitIntoChunks(length: Dim, size: number, restFirst = false) {
   const count = floorDivDims(length, size);
   const whole = mulDims(count, size);
   const remainder = subDims(length, whole);
@@ -35,7 +35,7 @@ export function inChunks(length: Dim, size: number, restFirst = false) {
 }
 
 /** Returns how many steps one iteration takes under the option `unroll`. */
-export function stepsPerTrip(caller: string, unroll: unknown, length: Dim): number {
+export function unrollFactor(caller: string, unroll: unknown, length: Dim): number {
   if (unroll === undefined || unroll === null || unroll === false) return 1;
   if (unroll !== true && !(Number.isSafeInteger(unroll) && (unroll as number) >= 0)) {
     fail("invalid-option", `The option unroll of ${caller} must be a boolean or a count, but got ${describe(unroll)}.`);
@@ -88,7 +88,7 @@ export function applyScan(call: ScanCall, steps = 1): Tensor[] {
     const attributes = { constants: constants.length, carries: state.length, length, reverse };
     return currentContext().apply("scan", [...constants, ...state, ...xs], { attributes, regions: [body] });
   }
-  const { count, remainder, chunks, rest, join } = inChunks(length, steps, reverse);
+  const { count, remainder, chunks, rest, join } = splitIntoChunks(length, steps, reverse);
   const main = applyScan({ ...call, body: unrolledBody(call, steps), xs: xs.map(chunks), length: count });
   const [reached, ys] = runs(main, state.length);
   if (remainder === 0) return [...reached, ...ys.map((y) => join(y))];

@@ -10,7 +10,7 @@ import { flatten, unflatten } from "../../core/trees.ts";
 import { mayEqual } from "../../primitives/views.ts";
 import { type AnyFunction, callSynchronously } from "../../transforms/functions.ts";
 import { accessPaths } from "./agreement.ts";
-import { applyScan, stepsPerTrip } from "./chunks.ts";
+import { applyScan, unrollFactor } from "./chunks.ts";
 import { traceLoop } from "./loop-state.ts";
 import type { ScanOptions } from "./loops.ts";
 import { closeRegions, traceRegion } from "./region.ts";
@@ -54,7 +54,7 @@ function toCondition(caller: string, result: unknown): Tensor {
 }
 
 /** Returns the leaves of `xs` and their common length, which must agree with the option `length` if that is given. */
-export function sequences(caller: string, xs: unknown, stated: unknown) {
+export function checkSequences(caller: string, xs: unknown, stated: unknown) {
   const given: TensorLike[] = [];
   const structure = flatten(xs, given);
   const leaves = given.map((leaf) => toTensor(`The xs of ${caller}`, leaf));
@@ -82,7 +82,7 @@ export function runScan(
   xs: unknown,
   options: ScanOptions,
 ): [unknown, unknown] {
-  const entries = sequences(caller, xs, options.length);
+  const entries = checkSequences(caller, xs, options.length);
   const counters = counter ? [counter] : [];
   let outputs: Structure = null;
   const { regions, initial, structure } = traceLoop(caller, init, (state) => {
@@ -112,6 +112,6 @@ export function runScan(
   const reverse = checkFlag(caller, "reverse", options.reverse ?? false);
   const { leaves, length } = entries;
   const call = { body: graphs[0], constants: captures, state: [...initial, ...counters], xs: leaves, length, reverse };
-  const results = applyScan(call, stepsPerTrip(caller, options.unroll, length));
+  const results = applyScan(call, unrollFactor(caller, options.unroll, length));
   return [unflatten(structure, results), unflatten(outputs, results.slice(carries))];
 }

@@ -6,8 +6,8 @@ import { isWeak, isWhole, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { flatten, unflatten } from "../../core/trees.ts";
 import { broadcast, mayMatch } from "../../primitives/views.ts";
-import { accessPaths, checkAgreement, matchingLeaves, settle } from "./agreement.ts";
-import { dtypesMet, type Region, type Slot } from "./region.ts";
+import { accessPaths, checkAgreement, matchingLeaves, toResultTensor } from "./agreement.ts";
+import { conversionsOf, type Region, type Slot } from "./region.ts";
 
 // Infers the dtypes of a loop's state. A plain number in the initial state has no dtype: in `[0, x]`, the 0 may be an
 // int32 counter or a float32 sum. So the body is traced with a guess, and traced again until the dtypes stop changing.
@@ -22,10 +22,10 @@ export interface LoopState {
 }
 
 /** For each leaf of the state, its dtype, or `undefined` while it is still a number. */
-type Guess = readonly (DType | undefined)[];
+type DTypeGuess = readonly (DType | undefined)[];
 
 interface Attempt {
-  readonly guess: Guess;
+  readonly guess: DTypeGuess;
   readonly regions: Region[];
   /** The next state, and for each leaf whether the body returned a plain number. */
   readonly next: readonly Tensor[];
@@ -59,7 +59,7 @@ export function traceLoop(caller: string, init: unknown, trace: (state: LoopStat
   const leaves = given.map((leaf, i) => (weak[i] ? leaf : toTensor(`The initial state of ${caller}`, leaf)));
   const isCounter = (i: number): boolean => weak[i] && isWhole(caller, leaves[i]);
 
-  function attempt(guess: Guess): Attempt {
+  function attempt(guess: DTypeGuess): Attempt {
     let next: Tensor[] = [];
     let givenWeak: boolean[] = [];
     const slots = guess.map((dtype, i): Slot => {
@@ -72,7 +72,9 @@ export function traceLoop(caller: string, init: unknown, trace: (state: LoopStat
       next: (tree) => {
         const results = matchingLeaves(structure, tree, `In ${caller}, the body's next state`);
         givenWeak = results.map(isWeak);
-        next = results.map((result, i) => keepingShape(settle(`The body of ${caller}`, result, guess[i]), slots[i]));
+        next = results.map((result, i) =>
+          keepingShape(toResultTensor(`The body of ${caller}`, result, guess[i]), slots[i]),
+        );
         return next;
       },
     });
@@ -83,7 +85,7 @@ export function traceLoop(caller: string, init: unknown, trace: (state: LoopStat
    * `i.add(1)` of a plain number is a float, which cannot be an index. If the body fails for that reason, retry with
    * one whole number as int32, and then with all of them.
    */
-  function attemptWithCounters(guess: Guess): Attempt {
+  function attemptWithCounters(guess: DTypeGuess): Attempt {
     try {
       return attempt(guess);
     } catch (error) {
@@ -104,11 +106,11 @@ export function traceLoop(caller: string, init: unknown, trace: (state: LoopStat
    * Returns the next guess. Integers are decided first, since a number that meets one in the next trace becomes an
    * integer too.
    */
-  function nextGuess({ guess, regions, next, givenWeak }: Attempt): Guess {
+  function nextGuess({ guess, regions, next, givenWeak }: Attempt): DTypeGuess {
     const integers = guess.map((dtype, i) => {
       if (dtype) return weak[i] ? next[i].dtype : dtype;
       if (!givenWeak[i] && next[i].dtype !== "float32") return next[i].dtype;
-      const met = regions.flatMap((region) => dtypesMet(region, i)).filter(isInteger);
+      const met = regions.flatMap((region) => conversionsOf(region, i)).filter(isInteger);
       if (met.length === 0 || !isCounter(i)) return undefined;
       return met.includes("int32") ? "int32" : met[0];
     });

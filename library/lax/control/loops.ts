@@ -6,8 +6,8 @@ import { Tensor, type TensorLike } from "../../core/tensor.ts";
 import { flatten, unflatten } from "../../core/trees.ts";
 import { type AnyFunction, callSynchronously } from "../../transforms/functions.ts";
 import { vmap } from "../../transforms/vmap.ts";
-import { inChunks } from "./chunks.ts";
-import { runScan, runWhile, sequences } from "./loop-ops.ts";
+import { splitIntoChunks } from "./chunks.ts";
+import { checkSequences, runScan, runWhile } from "./loop-ops.ts";
 import type { Like, Tensors } from "./types.ts";
 
 /**
@@ -127,9 +127,9 @@ export function map<Xs, Y>(f: (x: Tensors<Xs>) => Y, xs: Xs, options?: MapOption
   if (batchSize === undefined || batchSize === null) return each(f, xs) as Tensors<Y>;
 
   const size = checkCount(caller, "batchSize", batchSize);
-  const { leaves, structure, length } = sequences(caller, xs, undefined);
+  const { leaves, structure, length } = checkSequences(caller, xs, undefined);
   const batched: AnyFunction = vmap(f);
-  const { count, remainder, chunks, rest, join } = inChunks(length, Math.max(size, 1));
+  const { count, remainder, chunks, rest, join } = splitIntoChunks(length, Math.max(size, 1));
   if (size === 0 || count === 0) return batched(unflatten(structure, leaves));
   const ys: Tensor[] = [];
   const tails: Tensor[] = [];

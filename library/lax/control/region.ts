@@ -26,7 +26,7 @@ export function traceRegion(name: string, slots: readonly Slot[], f: (parameters
 }
 
 /** Returns the dtypes that the number in a slot was converted to. */
-export const dtypesMet = ({ graph }: Region, slot: number): DType[] =>
+export const conversionsOf = ({ graph }: Region, slot: number): DType[] =>
   graph.operations.filter((op) => op.inputs[0] === graph.parameters[slot]).map((op) => op.results[0].type.dtype);
 
 /**
@@ -36,7 +36,7 @@ export const dtypesMet = ({ graph }: Region, slot: number): DType[] =>
 export function closeRegions(caller: string, regions: readonly Region[]): { captures: Tensor[]; graphs: Graph[] } {
   const { slots } = regions[0];
   const numbers = slots.map((slot, i) => {
-    const dtypes = "number" in slot ? new Set(regions.flatMap((region) => dtypesMet(region, i))) : [];
+    const dtypes = "number" in slot ? new Set(regions.flatMap((region) => conversionsOf(region, i))) : [];
     return new Map(
       [...dtypes].map((dtype) => [dtype, toTensor(caller, (slot as { number: TensorLike }).number, dtype)]),
     );

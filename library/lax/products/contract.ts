@@ -6,12 +6,12 @@ import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { apply } from "../../core/dispatch.ts";
 import { cast } from "../../core/operands.ts";
 import type { Tensor } from "../../core/tensor.ts";
-import { numeric } from "../../primitives/pointwise.ts";
+import { boolToInt32 } from "../../primitives/pointwise.ts";
 import { agree, mayMatch, reshape, transpose } from "../../primitives/views.ts";
 
 /** Applies the primitive `matmul` or `conv`. For bools, the result says whether any product is true. */
 export const sumOfProducts = (kind: OpKind, x: Tensor, y: Tensor, attributes?: Attributes): Tensor =>
-  cast(apply(kind, [numeric(x), numeric(y)], attributes), x.dtype);
+  cast(apply(kind, [boolToInt32(x), boolToInt32(y)], attributes), x.dtype);
 
 /** Axes of the left operand, and the matching axes of the right one. */
 export type AxisPairs = readonly [left: readonly number[], right: readonly number[]];

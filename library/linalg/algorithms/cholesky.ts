@@ -6,36 +6,38 @@ import { withKernel } from "./composites.ts";
 import {
   adjoint,
   columnAt,
-  columnNumbers,
+  columnIndices,
+  countedLoop,
   diagonalOf,
-  down,
+  divideByReal,
   heightOf,
   onDiagonal,
   orNaN,
-  over,
-  repeat,
+  reduceColumns,
   rowAt,
   select,
   withRow,
   zerosFor,
 } from "./matrices.ts";
-import { withRule } from "./rules.ts";
+import { withJvpRule } from "./rules.ts";
 import { solveLower } from "./triangular.ts";
 
 /** Builds the transpose of the factor, so that each step reads and writes whole rows. */
 function factor(a: Tensor): Tensor {
   const n = heightOf(a);
-  const [upper] = repeat(n, [zerosFor(a, n, n)], (j, [done]) => {
+  const [upper] = countedLoop(n, [zerosFor(a, n, n)], (j, [done]) => {
     const rest = rowAt(adjoint(a), j).sub(adjoint(columnAt(done, j)).matmul(done));
     const root = real(columnAt(rest, j)).sqrt();
-    const columns = columnNumbers(a);
-    return [withRow(done, j, select(columns.greater(j), over(rest, root), select(columns.equal(j), root, 0)))] as const;
+    const columns = columnIndices(a);
+    return [
+      withRow(done, j, select(columns.greater(j), divideByReal(rest, root), select(columns.equal(j), root, 0))),
+    ] as const;
   });
-  return tril(orNaN(down("min", diagonalOf(real(upper)).greater(0)), adjoint(upper)));
+  return tril(orNaN(reduceColumns("min", diagonalOf(real(upper)).greater(0)), adjoint(upper)));
 }
 
 /** Returns the lower factor, from the lower triangle of `a`. It is NaN unless `a` is positive definite. */
-export const choleskyFactor: typeof factor = withRule(
+export const choleskyFactor: typeof factor = withJvpRule(
   "cholesky",
   (a: Tensor) => expectingNaN(() => withKernel("linalg.cholesky", [a], (x) => [factor(x)])[0]),
   ([a], [da]) => {

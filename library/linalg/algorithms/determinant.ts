@@ -9,60 +9,60 @@ import { narrow } from "../../primitives/views.ts";
 import { invert, luFactors } from "./lu.ts";
 import {
   batchOf,
-  columnNumbers,
+  columnIndices,
+  countedLoop,
   diagonalOf,
-  down,
+  divideByReal,
   heightOf,
   identityFor,
   isComplex,
-  nonzero,
-  over,
-  overall,
-  repeat,
+  reduceColumns,
+  reduceMatrix,
   rowAt,
+  safeDivisor,
   select,
   takeRows,
   transposed,
   withRow,
   zerosFor,
 } from "./matrices.ts";
-import { reflect } from "./qr.ts";
-import { withRule } from "./rules.ts";
+import { householderQr } from "./qr.ts";
+import { withJvpRule } from "./rules.ts";
 import { limitsOf } from "./scaling.ts";
 import { solveLower } from "./triangular.ts";
 
-const traceOfProduct = (a: Tensor, b: Tensor): Tensor => overall("sum", transposed(a).mul(b));
+const traceOfProduct = (a: Tensor, b: Tensor): Tensor => reduceMatrix("sum", transposed(a).mul(b));
 
 /**
  * Returns the product of a column. Complex columns use a loop, which rounds less than going through magnitudes and
  * angles.
  */
 function productOf(column: Tensor): Tensor {
-  if (!isComplex(column)) return down("prod", column);
+  if (!isComplex(column)) return reduceColumns("prod", column);
   const multiply = (i: Tensor, [product]: readonly [Tensor]) => [product.mul(rowAt(column, i))] as const;
-  return repeat(heightOf(column), [identityFor(column, 1)], multiply)[0];
+  return countedLoop(heightOf(column), [identityFor(column, 1)], multiply)[0];
 }
 
 /** Returns the diagonal of a triangular factor, and the determinant of the other factors, which has magnitude 1. */
 function pivotsOf(a: Tensor, method: string): [pivots: Tensor, parity: Tensor] {
   if (method === "qr") {
-    const [packed, scales] = reflect(a);
-    return [diagonalOf(packed), productOf(select(scales.equal(0), 1, scales.div(nonzero(conj(scales))).neg()))];
+    const [packed, scales] = householderQr(a);
+    return [diagonalOf(packed), productOf(select(scales.equal(0), 1, scales.div(safeDivisor(conj(scales))).neg()))];
   }
   const [packed, , parity] = luFactors(a);
   return [diagonalOf(packed), cast(parity, a.dtype)];
 }
 
 function signAndLog(pivots: Tensor, parity: Tensor): [sign: Tensor, log: Tensor] {
-  const singular = down("max", pivots.equal(0));
-  const signs = isComplex(pivots) ? over(pivots, nonzero(pivots.abs())) : pivots.sign();
+  const singular = reduceColumns("max", pivots.equal(0));
+  const signs = isComplex(pivots) ? divideByReal(pivots, safeDivisor(pivots.abs())) : pivots.sign();
   return [
     select(singular, 0, productOf(signs).mul(parity)),
-    select(singular, -Infinity, down("sum", pivots.abs().log())),
+    select(singular, -Infinity, reduceColumns("sum", pivots.abs().log())),
   ];
 }
 
-export const logDeterminant: (a: Tensor, method: string) => [sign: Tensor, log: Tensor] = withRule(
+export const logDeterminant: (a: Tensor, method: string) => [sign: Tensor, log: Tensor] = withJvpRule(
   "slogdet",
   (a: Tensor, method: string) => signAndLog(...pivotsOf(a, method)),
   ([a, method], [da]) => {
@@ -83,16 +83,16 @@ function adjugateOfUpper(u: Tensor): Tensor {
   const n = heightOf(u);
   const above = triu(u, { k: 1 });
   const pivots = diagonalOf(u);
-  return repeat(n, [zerosFor(u, n, n), filled([...batchOf(u), 1, 1], 1, u.dtype)], (step, [done, product]) => {
+  return countedLoop(n, [zerosFor(u, n, n), filled([...batchOf(u), 1, 1], 1, u.dtype)], (step, [done, product]) => {
     const i = op("sub", subDims(n, 1), step);
-    const row = select(columnNumbers(u).equal(i), product, rowAt(above, i).matmul(done).neg());
+    const row = select(columnIndices(u).equal(i), product, rowAt(above, i).matmul(done).neg());
     const pivot = rowAt(pivots, i);
     return [withRow(done.mul(pivot), i, row), product.mul(pivot)] as const;
   })[0];
 }
 
 /** Returns the adjugate: the determinant times the inverse. Unlike the inverse, it exists for a singular matrix. */
-const adjugate: (a: Tensor) => Tensor = withRule(
+const adjugate: (a: Tensor) => Tensor = withJvpRule(
   "adjugate",
   (a: Tensor) => {
     const [packed, order, parity] = luFactors(a);
@@ -110,11 +110,11 @@ const adjugate: (a: Tensor) => Tensor = withRule(
 function productOfPivots(a: Tensor): Tensor {
   const [pivots, parity] = pivotsOf(a, "lu");
   const [sign, log] = signAndLog(pivots, parity);
-  const safe = down("sum", pivots.abs().log().abs()).less((limitsOf(a.dtype).maxExponent - 2) * Math.LN2);
+  const safe = reduceColumns("sum", pivots.abs().log().abs()).less((limitsOf(a.dtype).maxExponent - 2) * Math.LN2);
   return expectingNaN(() => select(safe, productOf(pivots).mul(parity), sign.mul(log.exp())));
 }
 
-const byElimination: typeof productOfPivots = withRule("det", productOfPivots, ([a], [da]) => [
+const byElimination: typeof productOfPivots = withJvpRule("det", productOfPivots, ([a], [da]) => [
   byElimination(a),
   traceOfProduct(adjugate(a), da),
 ]);

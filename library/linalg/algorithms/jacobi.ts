@@ -5,16 +5,16 @@ import { argsort } from "../../np/sorting/sort.ts";
 import { filled, op } from "../../primitives/pointwise.ts";
 import { reduce } from "../../primitives/reduce.ts";
 import {
+  abs1,
+  absSquared,
+  countedLoop,
+  divideByReal,
   heightOf,
-  nonzero,
-  over,
-  repeat,
-  roughSize,
-  rowNumbers,
+  multiplyByReal,
+  rowIndices,
+  safeDivisor,
   select,
-  squaredSize,
   takeRows,
-  times,
 } from "./matrices.ts";
 
 // Jacobi's method, for eigenvalues and for singular values. In round r, row i is paired with row (r - i) mod n. Those
@@ -35,18 +35,18 @@ export interface Rotation {
 /** Returns the smaller of the rotations that zero `coupling`, the off-diagonal entry of each Hermitian 2 × 2 block. */
 export function rotationFor(partners: Tensor, diagonal: Tensor, coupling: Tensor): Rotation {
   const gap = takeRows(diagonal, partners).sub(diagonal).mul(0.5);
-  const size = nonzero(op("max", gap.abs(), roughSize(coupling)));
+  const size = safeDivisor(op("max", gap.abs(), abs1(coupling)));
   const x = gap.abs().div(size);
-  const y = over(coupling, size);
-  const slope = over(y, nonzero(x.add(x.square().add(squaredSize(y)).sqrt())));
-  const forward = select(gap.equal(0), rowNumbers(partners).less(partners), gap.greater(0));
+  const y = divideByReal(coupling, size);
+  const slope = divideByReal(y, safeDivisor(x.add(x.square().add(absSquared(y)).sqrt())));
+  const forward = select(gap.equal(0), rowIndices(partners).less(partners), gap.greater(0));
   const tangent = select(forward, slope, slope.neg());
-  const secant = squaredSize(tangent).add(1).sqrt();
+  const secant = absSquared(tangent).add(1).sqrt();
   return {
     partners,
     tangent,
-    sine: over(tangent, secant),
-    versine: squaredSize(tangent).div(secant.mul(secant.add(1))),
+    sine: divideByReal(tangent, secant),
+    versine: absSquared(tangent).div(secant.mul(secant.add(1))),
   };
 }
 
@@ -55,7 +55,7 @@ export function rotationFor(partners: Tensor, diagonal: Tensor, coupling: Tensor
  * round.
  */
 export const rotateRows = (x: Tensor, { partners, sine, versine }: Rotation): Tensor =>
-  x.sub(sine.mul(takeRows(x, partners)).add(times(x, versine)));
+  x.sub(sine.mul(takeRows(x, partners)).add(multiplyByReal(x, versine)));
 
 /** Sweeps until one changes nothing. `round` returns the next state, and for each row whether it was rotated. */
 export function sweep(
@@ -65,8 +65,8 @@ export function sweep(
   const n = heightOf(initial[0]);
   if (n === 1 || initial[0].shape.includes(0)) return initial;
   const once = (state: readonly Tensor[]): Tensor[] =>
-    repeat<Tensor[]>(n, [filled([], 0, "bool"), ...state], (r, [changed, ...current]) => {
-      const difference = r.sub(rowNumbers(current[0]));
+    countedLoop<Tensor[]>(n, [filled([], 0, "bool"), ...state], (r, [changed, ...current]) => {
+      const difference = r.sub(rowIndices(current[0]));
       const { next, rotated } = round(select(difference.less(0), difference.add(n), difference), current);
       return [op("or", changed, reduce("max", rotated, axesOf(rotated.shape))), ...next];
     });
@@ -79,7 +79,7 @@ export function sweep(
 }
 
 /** Sorts a column of `values`, and reorders `rows` to match. */
-export function inOrder(values: Tensor, rows: Tensor, descending: boolean): [values: Tensor, rows: Tensor] {
+export function sortByValues(values: Tensor, rows: Tensor, descending: boolean): [values: Tensor, rows: Tensor] {
   const order = argsort(values, { axis: -2, descending });
   return [takeRows(values, order), takeRows(rows, order)];
 }

@@ -5,45 +5,45 @@ import { filled, op } from "../../primitives/pointwise.ts";
 import { padWithZeros } from "../../primitives/views.ts";
 import { withKernel } from "./composites.ts";
 import {
-  alongside,
+  abs1,
   batchOf,
+  broadcastBatch,
   columnAt,
-  columnNumbers,
+  columnIndices,
+  countedLoop,
   diagonalLength,
   firstColumns,
   firstRows,
   heightOf,
   identityFor,
-  nonzero,
   onDiagonal,
-  repeat,
-  roughSize,
   rowAt,
-  rowNumbers,
+  rowIndices,
+  safeDivisor,
   select,
   takeRows,
   widthOf,
 } from "./matrices.ts";
-import { withRule } from "./rules.ts";
+import { withJvpRule } from "./rules.ts";
 import { invertLower, invertUpper, solveLower, solveUpper } from "./triangular.ts";
 
 /**
  * An LU factorization: both factors packed in one matrix, the row of `a` that each row came from, and the sign of that
  * permutation.
  */
-export type Factors = readonly [packed: Tensor, order: Tensor, parity: Tensor];
+export type LuFactors = readonly [packed: Tensor, order: Tensor, parity: Tensor];
 
 /** Gaussian elimination with partial pivoting. A column with no pivot is skipped, and leaves a zero in U. */
-function eliminate(a: Tensor): Factors {
-  const start = [a, alongside(a, rowNumbers(a)), filled([...batchOf(a), 1, 1], 1, "int32")] as const;
-  return repeat(diagonalLength(a), start, (j, [packed, order, parity]): Factors => {
-    const rows = rowNumbers(a);
-    const columns = columnNumbers(a);
+function eliminate(a: Tensor): LuFactors {
+  const start = [a, broadcastBatch(a, rowIndices(a)), filled([...batchOf(a), 1, 1], 1, "int32")] as const;
+  return countedLoop(diagonalLength(a), start, (j, [packed, order, parity]): LuFactors => {
+    const rows = rowIndices(a);
+    const columns = columnIndices(a);
     const column = columnAt(packed, j);
-    const best = select(rows.less(j), -1, roughSize(column)).argmax({ axis: -2, keepdims: true });
+    const best = select(rows.less(j), -1, abs1(column)).argmax({ axis: -2, keepdims: true });
     const swapped = (x: Tensor): Tensor =>
       select(rows.equal(j), takeRows(x, best), select(rows.equal(best), rowAt(x, j), x));
-    const multipliers = swapped(column).div(nonzero(takeRows(column, best)));
+    const multipliers = swapped(column).div(safeDivisor(takeRows(column, best)));
     const before = swapped(packed);
     const after = select(columns.equal(j), multipliers, before.sub(multipliers.mul(takeRows(packed, best))));
     return [
@@ -64,11 +64,11 @@ function completed(factor: Tensor, size = heightOf(factor)): Tensor {
   const none = factor.shape.map(() => 0);
   const high = [...none.slice(2), subDims(size, heightOf(factor)), subDims(size, widthOf(factor))];
   const square = padWithZeros("linalg.lu", factor, none, high);
-  const added = op("and", onDiagonal(square), rowNumbers(square).greaterEqual(diagonalLength(factor)));
+  const added = op("and", onDiagonal(square), rowIndices(square).greaterEqual(diagonalLength(factor)));
   return select(added, 1, square);
 }
 
-export const luFactors: typeof eliminate = withRule(
+export const luFactors: typeof eliminate = withJvpRule(
   "lu",
   (a: Tensor) => withKernel("linalg.lu", [a], eliminate),
   ([a], [da]) => {
@@ -82,11 +82,11 @@ export const luFactors: typeof eliminate = withRule(
   },
 );
 
-const solveWith = ([packed, order]: Factors, b: Tensor): Tensor =>
-  solveUpper(packed, solveLower(packed, takeRows(alongside(packed, b), order), true), false);
+const solveWith = ([packed, order]: LuFactors, b: Tensor): Tensor =>
+  solveUpper(packed, solveLower(packed, takeRows(broadcastBatch(packed, b), order), true), false);
 
 /** Solves `a x = b`. The derivative uses the same factors again. */
-export const solveSquare = withRule(
+export const solveSquare = withJvpRule(
   "solve",
   (a: Tensor, b: Tensor): Tensor => solveWith(luFactors(a), b),
   ([a, b], [da, db]) => {
@@ -96,7 +96,7 @@ export const solveSquare = withRule(
   },
 );
 
-export const invert: (a: Tensor) => Tensor = withRule(
+export const invert: (a: Tensor) => Tensor = withJvpRule(
   "inv",
   (a: Tensor) => solveWith(luFactors(a), identityFor(a, heightOf(a))),
   ([a], [da]) => {

@@ -12,7 +12,7 @@ import { swapaxes } from "../../np/shapes/layout.ts";
 import { takeAlongAxis } from "../../np/shapes/take.ts";
 import { fromParts } from "../../primitives/complex-arithmetic.ts";
 import { filled, op } from "../../primitives/pointwise.ts";
-import { type Reduction, reduceKeeping } from "../../primitives/reduce.ts";
+import { type Reduction, reduceKeepdims } from "../../primitives/reduce.ts";
 import { broadcast, commonShape, iota, narrow, reshape } from "../../primitives/views.ts";
 
 // Helpers that the algorithms are written in. Every value is a stack of matrices, `[...batch, rows, columns]`. A vector
@@ -24,10 +24,10 @@ export const widthOf = (a: Tensor): Dim => a.type.shape[a.ndim - 1];
 export const diagonalLength = (a: Tensor): Dim => minDim(heightOf(a), widthOf(a));
 
 /** Returns the row indices, as a column. */
-export const rowNumbers = (a: Tensor): Tensor => iota([heightOf(a), 1], 0);
+export const rowIndices = (a: Tensor): Tensor => iota([heightOf(a), 1], 0);
 /** Returns the column indices, as a row. */
-export const columnNumbers = (a: Tensor): Tensor => iota([1, widthOf(a)], 1);
-export const onDiagonal = (a: Tensor): Tensor => rowNumbers(a).equal(columnNumbers(a));
+export const columnIndices = (a: Tensor): Tensor => iota([1, widthOf(a)], 1);
+export const onDiagonal = (a: Tensor): Tensor => rowIndices(a).equal(columnIndices(a));
 
 export const isComplex = (x: Tensor | number): boolean => typeof x !== "number" && x.dtype === "complex64";
 
@@ -37,20 +37,20 @@ export function select(condition: Tensor, ...choices: [Tensor | number, Tensor |
   return op("select", condition, ...choices.map((x) => (mixed ? toTensor("linalg", x, "complex64") : x)));
 }
 
-export const squaredSize = (x: Tensor): Tensor => (isComplex(x) ? real(x).square().add(imag(x).square()) : x.square());
+export const absSquared = (x: Tensor): Tensor => (isComplex(x) ? real(x).square().add(imag(x).square()) : x.square());
 
 /** Returns LAPACK's cheap magnitude, `|re| + |im|`. */
-export const roughSize = (x: Tensor): Tensor => (isComplex(x) ? real(x).abs().add(imag(x).abs()) : x.abs());
+export const abs1 = (x: Tensor): Tensor => (isComplex(x) ? real(x).abs().add(imag(x).abs()) : x.abs());
 
 /** Applies the real-linear `f` to each part of `x`, which is cheaper than complex arithmetic with a real operand. */
 const byParts = (x: Tensor, f: (part: Tensor) => Tensor): Tensor =>
   isComplex(x) ? fromParts([f(real(x)), f(imag(x))]) : f(x);
 
-export const over = (x: Tensor, divisor: Tensor): Tensor => byParts(x, (part) => part.div(divisor));
-export const times = (x: Tensor, factor: Tensor | number): Tensor => byParts(x, (part) => part.mul(factor));
+export const divideByReal = (x: Tensor, divisor: Tensor): Tensor => byParts(x, (part) => part.div(divisor));
+export const multiplyByReal = (x: Tensor, factor: Tensor | number): Tensor => byParts(x, (part) => part.mul(factor));
 
 /** Replaces zeros with ones, to make a safe divisor. */
-export const nonzero = (x: Tensor): Tensor => select(x.equal(0), 1, x);
+export const safeDivisor = (x: Tensor): Tensor => select(x.equal(0), 1, x);
 
 /** Returns `x`, with every matrix that is not `valid` filled with NaN. */
 export const orNaN = (valid: Tensor, x: Tensor): Tensor =>
@@ -58,7 +58,7 @@ export const orNaN = (valid: Tensor, x: Tensor): Tensor =>
 
 export const transposed = (a: Tensor): Tensor => swapaxes(a, -1, -2);
 export const adjoint = (a: Tensor): Tensor => conj(transposed(a));
-export const hermitianPart = (a: Tensor): Tensor => times(a, 0.5).add(times(adjoint(a), 0.5));
+export const hermitianPart = (a: Tensor): Tensor => multiplyByReal(a, 0.5).add(multiplyByReal(adjoint(a), 0.5));
 
 /** Returns zero matrices of the given size, with the batch shape of `a`. */
 export const zerosFor = (a: Tensor, height: Dim, width: Dim): Tensor =>
@@ -67,7 +67,7 @@ export const identityFor = (a: Tensor, height: Dim, width: Dim = height): Tensor
   broadcast(eye(height, { M: width, dtype: a.dtype }), [...batchOf(a), height, width]);
 
 /** Broadcasts `b` to the common batch shape of `a` and `b`. */
-export const alongside = (a: Tensor, b: Tensor): Tensor =>
+export const broadcastBatch = (a: Tensor, b: Tensor): Tensor =>
   broadcast(b, [...commonShape("linalg", [batchOf(a), batchOf(b)]), heightOf(b), widthOf(b)]);
 
 export const firstRows = (a: Tensor, count: Dim): Tensor => narrow(a, a.ndim - 2, 0, count);
@@ -84,20 +84,20 @@ export const withRow = (a: Tensor, i: Tensor, row: Tensor): Tensor =>
 export const takeRows = (a: Tensor, positions: Tensor): Tensor =>
   a.shape.includes(0)
     ? zerosFor(a, heightOf(positions), widthOf(a))
-    : takeAlongAxis(a, alongside(a, positions), { axis: -2, mode: "clip" });
+    : takeAlongAxis(a, broadcastBatch(a, positions), { axis: -2, mode: "clip" });
 
 /** Reduces each row to one entry. */
-export const across = (reduction: Reduction, a: Tensor): Tensor => reduceKeeping(reduction, a, [a.ndim - 1]);
+export const reduceRows = (reduction: Reduction, a: Tensor): Tensor => reduceKeepdims(reduction, a, [a.ndim - 1]);
 /** Reduces each column to one entry. */
-export const down = (reduction: Reduction, a: Tensor): Tensor => reduceKeeping(reduction, a, [a.ndim - 2]);
+export const reduceColumns = (reduction: Reduction, a: Tensor): Tensor => reduceKeepdims(reduction, a, [a.ndim - 2]);
 /** Reduces each matrix to one entry. */
-export const overall = (reduction: Reduction, a: Tensor): Tensor =>
-  reduceKeeping(reduction, a, [a.ndim - 2, a.ndim - 1]);
+export const reduceMatrix = (reduction: Reduction, a: Tensor): Tensor =>
+  reduceKeepdims(reduction, a, [a.ndim - 2, a.ndim - 1]);
 
-export const allFinite = (a: Tensor): Tensor => overall("min", isfinite(a));
+export const allFinite = (a: Tensor): Tensor => reduceMatrix("min", isfinite(a));
 
 /** Returns the diagonal of square matrices, as a column. */
-export const diagonalOf = (a: Tensor): Tensor => across("sum", select(onDiagonal(a), a, 0));
+export const diagonalOf = (a: Tensor): Tensor => reduceRows("sum", select(onDiagonal(a), a, 0));
 
 /** Converts a column to a plain vector. */
 export const asVector = (column: Tensor): Tensor => reshape(column, column.type.shape.slice(0, -1));
@@ -105,7 +105,7 @@ export const asScalar = (entry: Tensor): Tensor => reshape(entry, batchOf(entry)
 export const asColumn = (vector: Tensor): Tensor => reshape(vector, [...vector.type.shape, 1]);
 
 /** A counted loop. It is skipped if the first tensor of its state is empty, since the body could not be traced then. */
-export function repeat<const State extends readonly Tensor[]>(
+export function countedLoop<const State extends readonly Tensor[]>(
   count: Dim,
   initial: State,
   step: (i: Tensor, state: State) => State,

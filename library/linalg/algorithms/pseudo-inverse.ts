@@ -3,8 +3,18 @@ import { toTensor } from "../../core/operands.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { stopGradient } from "../../lax/elementwise.ts";
 import { op } from "../../primitives/pointwise.ts";
-import { adjoint, down, heightOf, nonzero, over, select, times, transposed, widthOf } from "./matrices.ts";
-import { withRule } from "./rules.ts";
+import {
+  adjoint,
+  divideByReal,
+  heightOf,
+  multiplyByReal,
+  reduceColumns,
+  safeDivisor,
+  select,
+  transposed,
+  widthOf,
+} from "./matrices.ts";
+import { withJvpRule } from "./rules.ts";
 import { limitsOf } from "./scaling.ts";
 
 // The pseudo-inverse is smooth where singular values repeat, although the singular vectors are not. So its derivative
@@ -19,7 +29,7 @@ export interface TruncatedSvd {
   readonly kept: Tensor;
 }
 
-const reciprocalsOf = ({ values, kept }: TruncatedSvd): Tensor => select(kept, nonzero(values).reciprocal(), 0);
+const reciprocalsOf = ({ values, kept }: TruncatedSvd): Tensor => select(kept, safeDivisor(values).reciprocal(), 0);
 
 /** Returns the term that the rule of Golub and Pereyra lacks when the dropped singular values are not zero. */
 function truncationTangent(svd: TruncatedSvd, da: Tensor): Tensor {
@@ -27,7 +37,9 @@ function truncationTangent(svd: TruncatedSvd, da: Tensor): Tensor {
   // If the dropped values are only rounding error, this term is zero, and a second derivative must not go through the
   // vectors.
   const rounding = toTensor("linalg", maxDim(heightOf(a), widthOf(a)), svd.values.dtype).mul(limitsOf(a.dtype).epsilon);
-  const matters = down("max", select(kept, 0, svd.values)).greater(down("max", svd.values).mul(rounding));
+  const matters = reduceColumns("max", select(kept, 0, svd.values)).greater(
+    reduceColumns("max", svd.values).mul(rounding),
+  );
   const [u, values, v] = [svd.u, svd.values, svd.v].map((x) => select(matters, x, stopGradient(x)));
 
   // Each pair of a kept and a dropped value adds one entry.
@@ -36,8 +48,8 @@ function truncationTangent(svd: TruncatedSvd, da: Tensor): Tensor {
   const small = select(mixed, op("min", values, transposed(values)), 0);
   const ratio = small.div(large);
   const within = adjoint(u).matmul(da).matmul(v);
-  const coupling = times(within.add(times(adjoint(within), ratio)), ratio);
-  return v.matmul(over(over(coupling, large.sub(small)), large.add(small))).matmul(adjoint(u));
+  const coupling = multiplyByReal(within.add(multiplyByReal(adjoint(within), ratio)), ratio);
+  return v.matmul(divideByReal(divideByReal(coupling, large.sub(small)), large.add(small))).matmul(adjoint(u));
 }
 
 /** Returns the tangent of the pseudo-inverse `p`, by the rule of Golub and Pereyra. */
@@ -53,7 +65,7 @@ function inverseTangent(svd: TruncatedSvd, p: Tensor, da: Tensor): Tensor {
   return left.add(right).sub(inside).add(truncationTangent(svd, da));
 }
 
-export const pseudoInverse: (svd: TruncatedSvd) => Tensor = withRule(
+export const pseudoInverse: (svd: TruncatedSvd) => Tensor = withJvpRule(
   "pinv",
   (svd: TruncatedSvd) => svd.v.matmul(reciprocalsOf(svd).mul(adjoint(svd.u))),
   ([svd], [{ a: da }]) => {
@@ -63,7 +75,7 @@ export const pseudoInverse: (svd: TruncatedSvd) => Tensor = withRule(
 );
 
 /** Returns `pseudoInverse(svd) b`. The factors are applied one at a time, which keeps the residual small. */
-export const leastSquares: (svd: TruncatedSvd, b: Tensor) => Tensor = withRule(
+export const leastSquares: (svd: TruncatedSvd, b: Tensor) => Tensor = withJvpRule(
   "lstsq",
   (svd: TruncatedSvd, b: Tensor) => svd.v.matmul(reciprocalsOf(svd).mul(adjoint(svd.u).matmul(b))),
   ([svd, b], [{ a: da }, db]) => {

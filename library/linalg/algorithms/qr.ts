@@ -6,27 +6,27 @@ import { op } from "../../primitives/pointwise.ts";
 import { withKernel } from "./composites.ts";
 import { upperOf } from "./lu.ts";
 import {
+  absSquared,
   adjoint,
   columnAt,
-  columnNumbers,
+  columnIndices,
+  countedLoop,
   diagonalLength,
-  down,
+  divideByReal,
   firstColumns,
   heightOf,
   identityFor,
   isComplex,
-  nonzero,
   onDiagonal,
-  over,
-  repeat,
+  reduceColumns,
   rowAt,
-  rowNumbers,
+  rowIndices,
+  safeDivisor,
   select,
-  squaredSize,
   withRow,
   zerosFor,
 } from "./matrices.ts";
-import { withoutRule, withRule } from "./rules.ts";
+import { notDifferentiable, withJvpRule } from "./rules.ts";
 import { unitOf } from "./scaling.ts";
 import { invertUpper } from "./triangular.ts";
 
@@ -38,50 +38,50 @@ const reflected = (x: Tensor, v: Tensor, scale: Tensor): Tensor => x.sub(v.mul(a
 /** Householder's method, with LAPACK's signs. A column that is already zero below the diagonal is not reflected. */
 function householder(a: Tensor): Reflections {
   const count = diagonalLength(a);
-  return repeat(count, [a, zerosFor(a, count, 1)], (j, [packed, scales]): Reflections => {
-    const rows = rowNumbers(a);
-    const columns = columnNumbers(a);
+  return countedLoop(count, [a, zerosFor(a, count, 1)], (j, [packed, scales]): Reflections => {
+    const rows = rowIndices(a);
+    const columns = columnIndices(a);
     const unscaled = select(rows.less(j), 0, columnAt(packed, j));
     // Work on the scaled column, and scale only the pivot back. A subnormal length has too few digits for an orthogonal
     // reflection.
     const unit = unitOf(unscaled, [a.ndim - 2]);
-    const column = over(unscaled, unit);
+    const column = divideByReal(unscaled, unit);
     const head = rowAt(column, j);
     const tail = select(rows.greater(j), column, 0);
-    const length = down("sum", squaredSize(column)).sqrt();
-    const needed = op("or", down("max", tail.notEqual(0)), imag(head).notEqual(0));
+    const length = reduceColumns("sum", absSquared(column)).sqrt();
+    const needed = op("or", reduceColumns("max", tail.notEqual(0)), imag(head).notEqual(0));
     const pivot = select(needed, select(real(head).less(0), length, length.neg()), real(head));
-    const scale = select(needed, over(head, nonzero(pivot)).neg().add(1), 0);
-    const v = select(rows.equal(j), 1, over(tail, nonzero(pivot)).div(nonzero(scale).neg()));
+    const scale = select(needed, divideByReal(head, safeDivisor(pivot)).neg().add(1), 0);
+    const v = select(rows.equal(j), 1, divideByReal(tail, safeDivisor(pivot)).div(safeDivisor(scale).neg()));
     const finished = select(rows.equal(j), pivot.mul(unit), v);
     const next = select(columns.equal(j), finished, reflected(packed, v, conj(scale)));
     return [select(op("or", rows.less(j), columns.less(j)), packed, next), withRow(scales, j, scale)];
   });
 }
 
-export const reflect = (a: Tensor): Reflections => withKernel("linalg.householder", [a], householder);
+export const householderQr = (a: Tensor): Reflections => withKernel("linalg.householder", [a], householder);
 
 function householderProduct([packed, scales]: Reflections, width: Dim): Tensor {
   const count = heightOf(scales);
-  return repeat(count, [identityFor(packed, heightOf(packed), width)], (step, [q]) => {
+  return countedLoop(count, [identityFor(packed, heightOf(packed), width)], (step, [q]) => {
     const j = op("sub", subDims(count, 1), step);
-    const rows = rowNumbers(packed);
+    const rows = rowIndices(packed);
     const v = select(rows.less(j), 0, select(rows.equal(j), 1, columnAt(packed, j)));
     return [reflected(q, v, rowAt(scales, j))] as const;
   })[0];
 }
 
 /** Returns the first `width` columns of Q. */
-export const orthogonalOf = (reflections: Reflections, width: Dim): Tensor =>
+export const orthogonalFactor = (reflections: Reflections, width: Dim): Tensor =>
   withKernel("linalg.householder_product", reflections, (packed, scales) => [
     householderProduct([packed, scales], width),
   ])[0];
 
-export const reducedQr: (a: Tensor) => [q: Tensor, r: Tensor] = withRule(
+export const reducedQr: (a: Tensor) => [q: Tensor, r: Tensor] = withJvpRule(
   "qr",
   (a: Tensor): [Tensor, Tensor] => {
-    const reflections = reflect(a);
-    return [orthogonalOf(reflections, diagonalLength(a)), upperOf(reflections[0])];
+    const reflections = householderQr(a);
+    return [orthogonalFactor(reflections, diagonalLength(a)), upperOf(reflections[0])];
   },
   ([a], [da]) => {
     const [q, r] = reducedQr(a);
@@ -100,17 +100,17 @@ export const reducedQr: (a: Tensor) => [q: Tensor, r: Tensor] = withRule(
   },
 );
 
-export const completeQr = withoutRule(
+export const completeQr = notDifferentiable(
   "qr",
   (a: Tensor): [q: Tensor, r: Tensor] => {
-    const reflections = reflect(a);
-    return [orthogonalOf(reflections, heightOf(a)), triu(reflections[0])];
+    const reflections = householderQr(a);
+    return [orthogonalFactor(reflections, heightOf(a)), triu(reflections[0])];
   },
   'linalg.qr of a tall matrix has no derivative in the mode "complete", as the further columns of Q are not unique. Use the mode "reduced".',
 );
 
-export const rawQr = withoutRule(
+export const rawQr = notDifferentiable(
   "qr",
-  reflect,
+  householderQr,
   'linalg.qr has no derivative in the mode "raw". Use the mode "reduced".',
 );

@@ -4,7 +4,7 @@ import { customCall } from "../../transforms/custom-call.ts";
 import type { AnyFunction } from "../../transforms/functions.ts";
 
 /** Wraps `f` as one op that is differentiated by `rule` instead of through its loops. Dumps show it under `name`. */
-export function withRule<F extends AnyFunction>(
+export function withJvpRule<F extends AnyFunction>(
   name: string,
   f: F,
   rule: (primals: Parameters<F>, tangents: Parameters<F>) => readonly [result: ReturnType<F>, tangent: unknown],
@@ -14,5 +14,5 @@ export function withRule<F extends AnyFunction>(
 }
 
 /** Wraps `f` as one op that throws `reason` when it is differentiated. */
-export const withoutRule = <F extends AnyFunction>(name: string, f: F, reason: string): F =>
-  withRule(name, f, () => fail("not-differentiable", reason));
+export const notDifferentiable = <F extends AnyFunction>(name: string, f: F, reason: string): F =>
+  withJvpRule(name, f, () => fail("not-differentiable", reason));

@@ -2,8 +2,8 @@ import type { DType } from "../../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { stopGradient } from "../../lax/elementwise.ts";
 import { filled } from "../../primitives/pointwise.ts";
-import { reduceKeeping } from "../../primitives/reduce.ts";
-import { over, roughSize, select, squaredSize } from "./matrices.ts";
+import { reduceKeepdims } from "../../primitives/reduce.ts";
+import { abs1, absSquared, divideByReal, select } from "./matrices.ts";
 
 const SINGLE = { epsilon: 2 ** -23, maxExponent: 128 };
 const DOUBLE = { epsilon: 2 ** -52, maxExponent: 1024 };
@@ -15,7 +15,7 @@ export const limitsOf = (dtype: DType) => (dtype === "float64" ? DOUBLE : SINGLE
  * Returns a power of two to divide by, so that sums of squares of values up to `largest` neither overflow nor
  * underflow. Such a division is exact. It is 1 for values of ordinary size.
  */
-export function unitFor(largest: Tensor): Tensor {
+export function scalingFor(largest: Tensor): Tensor {
   let unit = filled(largest.type.shape, 1, largest.dtype);
   for (const part of [2, 4, 8]) {
     const step = 2 ** (limitsOf(largest.dtype).maxExponent / part);
@@ -25,14 +25,14 @@ export function unitFor(largest: Tensor): Tensor {
   return unit;
 }
 
-/** Applies `unitFor` to the largest magnitude of `x` along `axes`, which are kept with size 1. */
+/** Applies `scalingFor` to the largest magnitude of `x` along `axes`, which are kept with size 1. */
 export const unitOf = (x: Tensor, axes: readonly number[]): Tensor =>
-  unitFor(reduceKeeping("max", roughSize(stopGradient(x)), axes));
+  scalingFor(reduceKeepdims("max", abs1(stopGradient(x)), axes));
 
 /** Returns the Euclidean length along `axes`, which are kept with size 1. It overflows only if the result does. */
-export function lengthOf(x: Tensor, axes: readonly number[]): Tensor {
+export function euclideanLength(x: Tensor, axes: readonly number[]): Tensor {
   const unit = unitOf(x, axes);
-  return reduceKeeping("sum", squaredSize(over(x, unit)), axes)
+  return reduceKeepdims("sum", absSquared(divideByReal(x, unit)), axes)
     .sqrt()
     .mul(unit);
 }

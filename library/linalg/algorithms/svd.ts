@@ -4,37 +4,37 @@ import type { Tensor } from "../../core/tensor.ts";
 import { conj, real } from "../../np/elementwise/complex.ts";
 import { op } from "../../primitives/pointwise.ts";
 import { withKernel } from "./composites.ts";
-import { offDiagonalOverGaps, overGaps } from "./eigh.ts";
-import { inOrder, rotateRows, rotationFor, sweep } from "./jacobi.ts";
+import { divideByGaps, divideOffDiagonalByGaps } from "./eigh.ts";
+import { rotateRows, rotationFor, sortByValues, sweep } from "./jacobi.ts";
 import { upperOf } from "./lu.ts";
 import {
-  across,
+  abs1,
+  absSquared,
   adjoint,
   allFinite,
   diagonalLength,
   diagonalOf,
-  down,
+  divideByReal,
   firstColumns,
   heightOf,
   hermitianPart,
   isComplex,
-  nonzero,
   onDiagonal,
   orNaN,
-  over,
-  overall,
-  roughSize,
-  rowNumbers,
+  reduceColumns,
+  reduceMatrix,
+  reduceRows,
+  rowIndices,
+  safeDivisor,
   select,
-  squaredSize,
   takeRows,
   transposed,
   widthOf,
 } from "./matrices.ts";
-import { orthogonalOf, reflect } from "./qr.ts";
-import { withoutRule, withRule } from "./rules.ts";
-import { lengthOf, limitsOf, unitOf } from "./scaling.ts";
-import { negatedWhere, pointsBackward } from "./signs.ts";
+import { householderQr, orthogonalFactor } from "./qr.ts";
+import { notDifferentiable, withJvpRule } from "./rules.ts";
+import { euclideanLength, limitsOf, unitOf } from "./scaling.ts";
+import { flipSigns, needsSignFlip } from "./signs.ts";
 
 /** `a = u diag(values) vᴴ`, with the values as a descending column. */
 export type Decomposition = [u: Tensor, values: Tensor, v: Tensor];
@@ -46,13 +46,13 @@ function orthogonalizeRows(a: Tensor): Tensor {
   const { epsilon } = limitsOf(a.dtype);
   // The rounding error of a dot product. A rotation for anything smaller would only chase noise.
   const tolerance = toTensor("linalg.svd", widthOf(a), real(a).dtype).sqrt().mul(epsilon);
-  const negligible = overall("sum", squaredSize(a)).mul(epsilon ** 4);
+  const negligible = reduceMatrix("sum", absSquared(a)).mul(epsilon ** 4);
   return sweep([a], (partners, [x]) => {
-    const squares = across("sum", squaredSize(x));
-    const coupling = across("sum", x.mul(conj(takeRows(x, partners))));
+    const squares = reduceRows("sum", absSquared(x));
+    const coupling = reduceRows("sum", x.mul(conj(takeRows(x, partners))));
     const others = takeRows(squares, partners);
-    const matters = op("and", op("min", squares, others).greater(negligible), rowNumbers(a).notEqual(partners));
-    const rotated = op("and", matters, roughSize(coupling).greater(squares.sqrt().mul(others.sqrt()).mul(tolerance)));
+    const matters = op("and", op("min", squares, others).greater(negligible), rowIndices(a).notEqual(partners));
+    const rotated = op("and", matters, abs1(coupling).greater(squares.sqrt().mul(others.sqrt()).mul(tolerance)));
     return { next: [rotateRows(x, rotationFor(partners, squares, select(rotated, coupling, 0)))], rotated };
   })[0];
 }
@@ -64,25 +64,25 @@ function orthogonalizeRows(a: Tensor): Tensor {
 function spectrum(a: Tensor) {
   const valid = allFinite(a);
   const unit = unitOf(a, [a.ndim - 2, a.ndim - 1]);
-  const scaled = over(select(valid, a, 0), unit);
-  const orthogonal = orthogonalizeRows(upperOf(reflect(scaled)[0]));
-  const [lengths, rows] = inOrder(lengthOf(orthogonal, [a.ndim - 1]), orthogonal, true);
+  const scaled = divideByReal(select(valid, a, 0), unit);
+  const orthogonal = orthogonalizeRows(upperOf(householderQr(scaled)[0]));
+  const [lengths, rows] = sortByValues(euclideanLength(orthogonal, [a.ndim - 1]), orthogonal, true);
   return { valid, scaled, rows, values: orNaN(valid, lengths.mul(unit)) };
 }
 
 /** Returns `width` orthonormal columns, of which the first point along those of `x`, even if some of those are zero. */
 function basisAlong(x: Tensor, width: Dim): Tensor {
-  const reflections = reflect(x);
-  const q = orthogonalOf(reflections, width);
-  const pivots = across("sum", select(onDiagonal(x), real(reflections[0]), 0));
-  return select(down("max", op("and", onDiagonal(q), pivots.less(0))), q.neg(), q);
+  const reflections = householderQr(x);
+  const q = orthogonalFactor(reflections, width);
+  const pivots = reduceRows("sum", select(onDiagonal(x), real(reflections[0]), 0));
+  return select(reduceColumns("max", op("and", onDiagonal(q), pivots.less(0))), q.neg(), q);
 }
 
 function byJacobi(a: Tensor, full: boolean): Decomposition {
   if (isWide(a)) return byJacobi(adjoint(a), full).reverse() as Decomposition;
   const { valid, scaled, rows, values } = spectrum(a);
   const count = diagonalLength(a);
-  const v = orthogonalOf(reflect(adjoint(rows)), full ? widthOf(a) : count);
+  const v = orthogonalFactor(householderQr(adjoint(rows)), full ? widthOf(a) : count);
   const u = basisAlong(scaled.matmul(firstColumns(v, count)), full ? heightOf(a) : count);
   return [orNaN(valid, u), values, orNaN(valid, v)];
 }
@@ -92,11 +92,11 @@ function decompose(a: Tensor, full: boolean): Decomposition {
     const [left, column, right] = byJacobi(x, full);
     return [column, left, right];
   });
-  const backward = pointsBackward(v);
-  return [negatedWhere(backward, u, diagonalLength(a)), values, negatedWhere(backward, v)];
+  const backward = needsSignFlip(v);
+  return [flipSigns(backward, u, diagonalLength(a)), values, flipSigns(backward, v)];
 }
 
-export const reducedSvd: (a: Tensor) => Decomposition = withRule(
+export const reducedSvd: (a: Tensor) => Decomposition = withJvpRule(
   "svd",
   (a: Tensor) => decompose(a, false),
   ([a], [da]) => {
@@ -104,19 +104,19 @@ export const reducedSvd: (a: Tensor) => Decomposition = withRule(
     const row = transposed(values);
     const within = adjoint(u).matmul(da).matmul(v);
     const symmetric = hermitianPart(within);
-    const stretch = offDiagonalOverGaps(symmetric, row.sub(values));
-    const turn = offDiagonalOverGaps(within.sub(symmetric), row.add(values));
+    const stretch = divideOffDiagonalByGaps(symmetric, row.sub(values));
+    const turn = divideOffDiagonalByGaps(within.sub(symmetric), row.add(values));
     let du = u.matmul(stretch.add(turn));
     let dv = v.matmul(stretch.sub(turn));
     // The values stay real, so u takes up any change of phase.
-    if (isComplex(a)) du = du.add(u.mul(over(transposed(diagonalOf(within.sub(symmetric))), nonzero(row))));
+    if (isComplex(a)) du = du.add(u.mul(divideByReal(transposed(diagonalOf(within.sub(symmetric))), safeDivisor(row))));
     // On the longer side the vectors can also move out of the space that they span.
-    if (heightOf(a) !== heightOf(values)) du = du.add(overGaps(da.matmul(v).sub(u.matmul(within)), row));
+    if (heightOf(a) !== heightOf(values)) du = du.add(divideByGaps(da.matmul(v).sub(u.matmul(within)), row));
     if (widthOf(a) !== heightOf(values)) {
       const outside = adjoint(da)
         .matmul(u)
         .sub(v.matmul(adjoint(within)));
-      dv = dv.add(overGaps(outside, row));
+      dv = dv.add(divideByGaps(outside, row));
     }
     return [
       [u, values, v],
@@ -125,17 +125,17 @@ export const reducedSvd: (a: Tensor) => Decomposition = withRule(
   },
 );
 
-export const fullSvd = withoutRule(
+export const fullSvd = notDifferentiable(
   "svd",
   (a: Tensor) => decompose(a, true),
   "linalg.svd of a matrix that is not square has no derivative with fullMatrices, as the further vectors are not unique. Pass { fullMatrices: false }.",
 );
 
-export const singularValues = withRule(
+export const singularValues = withJvpRule(
   "svdvals",
   (a: Tensor): Tensor => withKernel("linalg.svd", [a], (x) => [spectrum(isWide(x) ? adjoint(x) : x).values])[0],
   ([a], [da]) => {
     const [u, values, v] = reducedSvd(a);
-    return [values, transposed(down("sum", real(conj(u).mul(da.matmul(v)))))];
+    return [values, transposed(reduceColumns("sum", real(conj(u).mul(da.matmul(v)))))];
   },
 );

@@ -15,7 +15,7 @@ import { checkNesting, dtypeOfArray, isTypedArray, nestedShape } from "../../cor
 import { cast, isWhole, resultType, toTensor, tracedNumber } from "../../core/operands.ts";
 import { recordCopy } from "../../core/recording.ts";
 import { dataOf, Tensor, type TensorLike, tensorOf } from "../../core/tensor.ts";
-import { filled, toStored } from "../../primitives/pointwise.ts";
+import { castForStore, filled } from "../../primitives/pointwise.ts";
 import { checkedBroadcast, mayMatch, reshape } from "../../primitives/views.ts";
 import { stack } from "../shapes/joining.ts";
 import { resolveShape } from "../shapes/resolve.ts";
@@ -141,7 +141,7 @@ export function full(shape: ShapeLike, fillValue: TensorLike, options?: DTypeOpt
 function filledLike(caller: string, x: TensorLike, value: TensorLike, options?: ArrayOptions): Tensor {
   const { type } = toTensor(caller, x);
   const { dtype, shape = type.shape } = checkOptions(caller, options, ["dtype", "shape"]);
-  const fill = dtype ? toTensor(caller, value, checkDType(caller, dtype)) : toStored(caller, value, type.dtype);
+  const fill = dtype ? toTensor(caller, value, checkDType(caller, dtype)) : castForStore(caller, value, type.dtype);
   return checkedBroadcast(caller, "a fill value", fill, checkShape(caller, shape));
 }
 

@@ -2,34 +2,35 @@ import { DTYPES, isFloat } from "../../../compiler/ir/dtype.ts";
 import { ARITHMETIC } from "../../../compiler/ops/rules/operands.ts";
 import { resultType, toTensor, tracedNumber } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { aligned, checkKind, numeric, op, toFloat } from "../../primitives/pointwise.ts";
+import { boolToInt32, checkKind, op, promoteOperands, toFloat } from "../../primitives/pointwise.ts";
 import { combine } from "../../primitives/reduce.ts";
-import { wholePower } from "./whole-power.ts";
+import { powerBySquaring } from "./whole-power.ts";
 
 /** Returns `x + y`. For bools, this is logical or. */
 export function add(x: TensorLike, y: TensorLike): Tensor {
-  const [a, b] = aligned("np.add", [x, y]);
+  const [a, b] = promoteOperands("np.add", [x, y]);
   return combine("sum", a, b);
 }
 
 /** Returns `x - y`. */
 export function subtract(x: TensorLike, y: TensorLike): Tensor {
-  const [a, b] = aligned("np.subtract", [x, y]);
+  const [a, b] = promoteOperands("np.subtract", [x, y]);
   return op("sub", checkKind("np.subtract", a, ARITHMETIC), b);
 }
 
 /** Returns `x * y`. For bools, this is logical and. */
 export function multiply(x: TensorLike, y: TensorLike): Tensor {
-  const [a, b] = aligned("np.multiply", [x, y]);
+  const [a, b] = promoteOperands("np.multiply", [x, y]);
   return combine("prod", a, b);
 }
 
 /** Returns `x / y`, as floats. */
-export const divide = (x: TensorLike, y: TensorLike): Tensor => op("div", ...aligned("np.divide", [x, y], "float"));
+export const divide = (x: TensorLike, y: TensorLike): Tensor =>
+  op("div", ...promoteOperands("np.divide", [x, y], "float"));
 
 /** An alias of `divide`. */
 export const trueDivide = (x: TensorLike, y: TensorLike): Tensor =>
-  op("div", ...aligned("np.trueDivide", [x, y], "float"));
+  op("div", ...promoteOperands("np.trueDivide", [x, y], "float"));
 
 /** Returns where a truncating division with the remainder `rest` rounded up, which is where the signs differ. */
 const roundedUp = (rest: Tensor, divisor: Tensor): Tensor =>
@@ -45,7 +46,7 @@ function shiftFor(x: Tensor, divisor: TensorLike): number | undefined {
 
 /** Returns `x / y`, rounded down. */
 export function floorDivide(x: TensorLike, y: TensorLike): Tensor {
-  const [a, b] = aligned("np.floorDivide", [x, y]).map(numeric);
+  const [a, b] = promoteOperands("np.floorDivide", [x, y]).map(boolToInt32);
   if (DTYPES[a.dtype].kind === "unsigned") return op("div", a, b);
   const shift = shiftFor(a, y);
   if (shift !== undefined) return op("shift_right_arithmetic", a, shift);
@@ -64,7 +65,7 @@ const truncatedRemainder = (a: Tensor, b: Tensor): Tensor =>
   op("rem", a, isFloat(b.dtype) ? b : op("select", op("eq", b, 0), 1, b));
 
 function flooredRemainder(caller: string, x: TensorLike, y: TensorLike): Tensor {
-  const [a, b] = aligned(caller, [x, y]).map(numeric);
+  const [a, b] = promoteOperands(caller, [x, y]).map(boolToInt32);
   const shift = shiftFor(a, y);
   if (shift !== undefined) return op("and", a, 2 ** shift - 1);
   const rest = truncatedRemainder(a, b);
@@ -79,20 +80,20 @@ export const mod = (x: TensorLike, y: TensorLike): Tensor => flooredRemainder("n
 
 /** Returns `floorDivide` and `remainder`, as a pair. */
 export function divmod(x: TensorLike, y: TensorLike): [Tensor, Tensor] {
-  const [a, b] = aligned("np.divmod", [x, y]);
+  const [a, b] = promoteOperands("np.divmod", [x, y]);
   return [floorDivide(a, b), flooredRemainder("np.divmod", a, b)];
 }
 
 /** JavaScript's `x % y`, which has the sign of `x`. */
 export function fmod(x: TensorLike, y: TensorLike): Tensor {
-  const [a, b] = aligned("np.fmod", [x, y]).map(numeric);
+  const [a, b] = promoteOperands("np.fmod", [x, y]).map(boolToInt32);
   return truncatedRemainder(a, b);
 }
 
 /** Returns `x ** y`. A constant integer `y` is computed by repeated multiplication. */
 export function power(x: TensorLike, y: TensorLike): Tensor {
-  if (Number.isSafeInteger(y)) return wholePower("np.power", numeric(toTensor("np.power", x)), y as number);
-  const [base, exponent] = aligned("np.power", [x, y]).map(numeric);
+  if (Number.isSafeInteger(y)) return powerBySquaring("np.power", boolToInt32(toTensor("np.power", x)), y as number);
+  const [base, exponent] = promoteOperands("np.power", [x, y]).map(boolToInt32);
   const mayBeInteger = typeof y !== "number" && (tracedNumber(y) || !isFloat(resultType("np.power", [y], "integer")));
   if (!isFloat(base.dtype) || !mayBeInteger) return op("pow", base, exponent);
   // With an integer exponent `x ** 0` is a constant, but the general derivative, `y * x ** (y - 1)`, is NaN at 0.
@@ -113,13 +114,13 @@ export function abs(x: TensorLike): Tensor {
 export const sign = (x: TensorLike): Tensor => op("sign", checkKind("np.sign", toTensor("np.sign", x), ARITHMETIC));
 
 /** Returns `x * x`. */
-export const square = (x: TensorLike): Tensor => wholePower("np.square", numeric(toTensor("np.square", x)), 2);
+export const square = (x: TensorLike): Tensor => powerBySquaring("np.square", boolToInt32(toTensor("np.square", x)), 2);
 
 /** Returns `1 / x`, as floats. */
 export const reciprocal = (x: TensorLike): Tensor => op("div", 1, toFloat("np.reciprocal", x));
 
 /** Returns the greater of `x` and `y`, or NaN if either is. */
-export const maximum = (x: TensorLike, y: TensorLike): Tensor => op("max", ...aligned("np.maximum", [x, y]));
+export const maximum = (x: TensorLike, y: TensorLike): Tensor => op("max", ...promoteOperands("np.maximum", [x, y]));
 
 /** Returns the lesser of `x` and `y`, or NaN if either is. */
-export const minimum = (x: TensorLike, y: TensorLike): Tensor => op("min", ...aligned("np.minimum", [x, y]));
+export const minimum = (x: TensorLike, y: TensorLike): Tensor => op("min", ...promoteOperands("np.minimum", [x, y]));

@@ -3,7 +3,7 @@ import { fail } from "../../../compiler/ir/location.ts";
 import { checkOptions, isPlainObject } from "../../core/arguments.ts";
 import { promote } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { aligned, checkBroadcast, op, toBool } from "../../primitives/pointwise.ts";
+import { checkBroadcast, op, promoteOperands, toBool } from "../../primitives/pointwise.ts";
 import { type NonzeroOptions, nonzero } from "../sorting/nonzero.ts";
 
 /** Returns `x` where `condition` is true, and `y` elsewhere. With only a condition, it is `nonzero`. */
@@ -35,6 +35,6 @@ export function clip(x: TensorLike, ...bounds: ClipBounds): Tensor {
     ? checkOptions("np.clip", bounds[0] as ClipOptions, ["min", "max"])
     : ({ min: bounds[0], max: bounds[1] } as ClipOptions);
   const limits = entriesByKind({ max: min, min: max }).filter(([, bound]) => bound !== undefined && bound !== null);
-  const [a, ...values] = aligned("np.clip", [x, ...limits.map(([, bound]) => bound as TensorLike)]);
+  const [a, ...values] = promoteOperands("np.clip", [x, ...limits.map(([, bound]) => bound as TensorLike)]);
   return limits.reduce((clipped, [kind], i) => op(kind, clipped, values[i]), a);
 }

@@ -6,27 +6,28 @@ import { checkFlag, checkOptions } from "../../core/arguments.ts";
 import { within } from "../../core/dispatch.ts";
 import { promote, toTensor } from "../../core/operands.ts";
 import { Tensor, type TensorLike } from "../../core/tensor.ts";
-import { aligned, filled, op } from "../../primitives/pointwise.ts";
+import { filled, op, promoteOperands } from "../../primitives/pointwise.ts";
 import { reduce } from "../../primitives/reduce.ts";
 import { real } from "./complex.ts";
 
 /** Returns `x == y`. */
-export const equal = (x: TensorLike, y: TensorLike): Tensor => op("eq", ...aligned("np.equal", [x, y]));
+export const equal = (x: TensorLike, y: TensorLike): Tensor => op("eq", ...promoteOperands("np.equal", [x, y]));
 
 /** Returns `x != y`. */
-export const notEqual = (x: TensorLike, y: TensorLike): Tensor => op("ne", ...aligned("np.notEqual", [x, y]));
+export const notEqual = (x: TensorLike, y: TensorLike): Tensor => op("ne", ...promoteOperands("np.notEqual", [x, y]));
 
 /** Returns `x < y`. */
-export const less = (x: TensorLike, y: TensorLike): Tensor => op("lt", ...aligned("np.less", [x, y]));
+export const less = (x: TensorLike, y: TensorLike): Tensor => op("lt", ...promoteOperands("np.less", [x, y]));
 
 /** Returns `x <= y`. */
-export const lessEqual = (x: TensorLike, y: TensorLike): Tensor => op("le", ...aligned("np.lessEqual", [x, y]));
+export const lessEqual = (x: TensorLike, y: TensorLike): Tensor => op("le", ...promoteOperands("np.lessEqual", [x, y]));
 
 /** Returns `x > y`. */
-export const greater = (x: TensorLike, y: TensorLike): Tensor => op("gt", ...aligned("np.greater", [x, y]));
+export const greater = (x: TensorLike, y: TensorLike): Tensor => op("gt", ...promoteOperands("np.greater", [x, y]));
 
 /** Returns `x >= y`. */
-export const greaterEqual = (x: TensorLike, y: TensorLike): Tensor => op("ge", ...aligned("np.greaterEqual", [x, y]));
+export const greaterEqual = (x: TensorLike, y: TensorLike): Tensor =>
+  op("ge", ...promoteOperands("np.greaterEqual", [x, y]));
 
 /** Applies `test` to floats and complex numbers. For any other dtype every element gives `otherwise`. */
 function classify(caller: string, x: TensorLike, otherwise: boolean, test: (x: Tensor) => Tensor): Tensor {
@@ -60,7 +61,7 @@ const withNans = (caller: string, equalNan: unknown, same: Tensor, a: Tensor, b:
 
 function closeness(caller: string, x: TensorLike, y: TensorLike, options?: CloseOptions): Tensor {
   const { rtol = 1e-5, atol = 1e-8, equalNan = false } = checkOptions(caller, options, ["rtol", "atol", "equalNan"]);
-  const [a, b, relative, absolute] = aligned(caller, [x, y, rtol, atol], "float");
+  const [a, b, relative, absolute] = promoteOperands(caller, [x, y, rtol, atol], "float");
   const distance = a.sub(b).abs();
   const near = distance.lessEqual(b.abs().mul(real(relative)).add(real(absolute)));
   return withNans(caller, equalNan, op("or", a.equal(b), op("and", near, isfinite(b))), a, b);

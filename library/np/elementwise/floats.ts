@@ -3,7 +3,7 @@ import { checkFlag, checkOptions } from "../../core/arguments.ts";
 import { toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { signBit } from "../../primitives/formula.ts";
-import { aligned, checkReal, filled, op, toFloat } from "../../primitives/pointwise.ts";
+import { checkReal, filled, op, promoteOperands, toFloat } from "../../primitives/pointwise.ts";
 import { checkBroadcastable } from "../../primitives/views.ts";
 import { isinf, isnan } from "./comparison.ts";
 
@@ -17,7 +17,7 @@ export function signbit(x: TensorLike): Tensor {
 
 /** Returns the magnitude of `x` with the sign bit of `y`, as floats. */
 export function copysign(x: TensorLike, y: TensorLike): Tensor {
-  const [a, b] = aligned("np.copysign", [x, y], "float");
+  const [a, b] = promoteOperands("np.copysign", [x, y], "float");
   const magnitude = op("abs", checkReal("np.copysign", a));
   return op("select", signBit(b), op("neg", magnitude), magnitude);
 }
@@ -27,13 +27,13 @@ export const fabs = (x: TensorLike): Tensor => op("abs", checkReal("np.fabs", to
 
 /** Returns the step function: 0 where `x` is negative, 1 where it is positive, and `atZero` where it is zero. */
 export function heaviside(x: TensorLike, atZero: TensorLike): Tensor {
-  const [a, b] = aligned("np.heaviside", [x, atZero], "float");
+  const [a, b] = promoteOperands("np.heaviside", [x, atZero], "float");
   const otherwise = op("select", op("is_nan", checkReal("np.heaviside", a)), a, b);
   return op("select", op("lt", a, 0), 0, op("select", op("gt", a, 0), 1, otherwise));
 }
 
 function ignoringNaN(caller: string, beats: "gt" | "lt", x: TensorLike, y: TensorLike): Tensor {
-  const [a, b] = aligned(caller, [x, y]);
+  const [a, b] = promoteOperands(caller, [x, y]);
   return op("select", op("or", op(beats, checkReal(caller, a), b), isnan(b)), a, b);
 }
 

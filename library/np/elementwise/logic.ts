@@ -3,7 +3,7 @@ import type { OpKind } from "../../../compiler/ir/kinds.ts";
 import { BITS } from "../../../compiler/ops/rules/operands.ts";
 import { promote } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { aligned, checkBroadcast, checkKind, numeric, op, toBool } from "../../primitives/pointwise.ts";
+import { boolToInt32, checkBroadcast, checkKind, op, promoteOperands, toBool } from "../../primitives/pointwise.ts";
 
 const logical = (caller: string, kind: OpKind, x: TensorLike, y: TensorLike): Tensor =>
   op(kind, ...checkBroadcast(caller, [toBool(caller, x), toBool(caller, y)]));
@@ -21,7 +21,7 @@ export const logicalXor = (x: TensorLike, y: TensorLike): Tensor => logical("np.
 export const logicalNot = (x: TensorLike): Tensor => op("not", toBool("np.logicalNot", x));
 
 function bitwise(caller: string, kind: OpKind, x: TensorLike, y: TensorLike): Tensor {
-  const [a, b] = aligned(caller, [x, y], "integer");
+  const [a, b] = promoteOperands(caller, [x, y], "integer");
   return op(kind, checkKind(caller, a, BITS), b);
 }
 
@@ -39,7 +39,7 @@ export const invert = (x: TensorLike): Tensor =>
   op("not", checkKind("np.invert", promote("np.invert", [x], "integer")[0], BITS));
 
 function shiftOperands(caller: string, x: TensorLike, y: TensorLike): Tensor[] {
-  return aligned(caller, [x, y], "integer").map((operand) => numeric(checkKind(caller, operand, BITS)));
+  return promoteOperands(caller, [x, y], "integer").map((operand) => boolToInt32(checkKind(caller, operand, BITS)));
 }
 
 /** Returns `x << y`. A count that is negative, or the dtype's width or more, gives 0. */

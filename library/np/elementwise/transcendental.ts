@@ -2,7 +2,7 @@ import { expectingNaN } from "../../../compiler/ir/location.ts";
 import { cast } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { formula } from "../../primitives/formula.ts";
-import { aligned, op, toFloat } from "../../primitives/pointwise.ts";
+import { op, promoteOperands, toFloat } from "../../primitives/pointwise.ts";
 import { toWorkingDType } from "../../primitives/reduce.ts";
 
 /** Returns the square root. */
@@ -43,7 +43,7 @@ export const tanh = (x: TensorLike): Tensor => op("tanh", toFloat("np.tanh", x))
 
 /** Returns `log(exp(x) + exp(y))`, without overflow. */
 export function logaddexp(x: TensorLike, y: TensorLike): Tensor {
-  const given = aligned("np.logaddexp", [x, y], "float");
+  const given = promoteOperands("np.logaddexp", [x, y], "float");
   const [a, b] = given.map(toWorkingDType);
   // One comparison selects both, so that the derivative is right at a tie. The derivatives of max and abs would
   // disagree there.

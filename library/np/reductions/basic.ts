@@ -2,8 +2,8 @@ import type { DType } from "../../../compiler/ir/dtype.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { toBool } from "../../primitives/pointwise.ts";
 import { type Axis, type Reduction, reduce } from "../../primitives/reduce.ts";
-import { accumulate, argExtreme, average, extreme, spread } from "./forms.ts";
-import { plan, readOptions } from "./plan.ts";
+import { argExtreme, computeMean, computeVariance, minOrMax, sumOrProd } from "./implementations.ts";
+import { planReduction, readReduceOptions } from "./plan.ts";
 
 export interface ReduceOptions {
   /** The axes to reduce. The default is all of them. */
@@ -54,23 +54,23 @@ const VARIANCE_OPTIONS = ["dtype", "ddof", "correction", "where", "mean"] as con
 
 /** Returns the sum. Bools and narrow integers are added in 32 bits. */
 export const sum = (x: TensorLike, ...options: ReduceArguments<SumOptions>): Tensor =>
-  accumulate("np.sum", "sum", x, readOptions("np.sum", options, SUM_OPTIONS));
+  sumOrProd("np.sum", "sum", x, readReduceOptions("np.sum", options, SUM_OPTIONS));
 
 /** Returns the product. Bools and narrow integers are multiplied in 32 bits. */
 export const prod = (x: TensorLike, ...options: ReduceArguments<SumOptions>): Tensor =>
-  accumulate("np.prod", "prod", x, readOptions("np.prod", options, SUM_OPTIONS));
+  sumOrProd("np.prod", "prod", x, readReduceOptions("np.prod", options, SUM_OPTIONS));
 
 /** Returns the maximum, or NaN if any element is NaN. */
 export const max = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>): Tensor =>
-  extreme("np.max", "max", x, readOptions("np.max", options, ["initial", "where"]));
+  minOrMax("np.max", "max", x, readReduceOptions("np.max", options, ["initial", "where"]));
 
 /** Returns the minimum, or NaN if any element is NaN. */
 export const min = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>): Tensor =>
-  extreme("np.min", "min", x, readOptions("np.min", options, ["initial", "where"]));
+  minOrMax("np.min", "min", x, readReduceOptions("np.min", options, ["initial", "where"]));
 
 function reduceBools(caller: string, reduction: Reduction, x: TensorLike, rest: readonly unknown[]): Tensor {
   const a = toBool(caller, x);
-  const { axes, masked, finish } = plan(caller, a, readOptions(caller, rest, ["where"]));
+  const { axes, masked, finish } = planReduction(caller, a, readReduceOptions(caller, rest, ["where"]));
   return finish(reduce(reduction, masked(reduction, a), axes));
 }
 
@@ -84,22 +84,22 @@ export const any = (x: TensorLike, ...options: ReduceArguments<ReduceOptions>): 
 
 /** Returns the arithmetic mean, as a float unless `dtype` says otherwise. */
 export const mean = (x: TensorLike, ...options: ReduceArguments<MeanOptions>): Tensor =>
-  average("np.mean", x, readOptions("np.mean", options, ["dtype", "where"]));
+  computeMean("np.mean", x, readReduceOptions("np.mean", options, ["dtype", "where"]));
 
 /** Returns the variance: the mean of the squared distances from the mean. */
 const variance = (x: TensorLike, ...options: ReduceArguments<VarianceOptions>): Tensor =>
-  spread("np.var", x, readOptions("np.var", options, VARIANCE_OPTIONS));
+  computeVariance("np.var", x, readReduceOptions("np.var", options, VARIANCE_OPTIONS));
 
 export { variance as var };
 
 /** Returns the standard deviation. */
 export const std = (x: TensorLike, ...options: ReduceArguments<VarianceOptions>): Tensor =>
-  spread("np.std", x, readOptions("np.std", options, VARIANCE_OPTIONS), { root: true });
+  computeVariance("np.std", x, readReduceOptions("np.std", options, VARIANCE_OPTIONS), { root: true });
 
 /** Returns the int32 index of the first maximum, or of the first NaN. */
 export const argmax = (x: TensorLike, ...options: ReduceArguments<ArgExtremeOptions>): Tensor =>
-  argExtreme("np.argmax", "argmax", x, readOptions<ArgExtremeOptions>("np.argmax", options, []));
+  argExtreme("np.argmax", "argmax", x, readReduceOptions<ArgExtremeOptions>("np.argmax", options, []));
 
 /** Returns the int32 index of the first minimum, or of the first NaN. */
 export const argmin = (x: TensorLike, ...options: ReduceArguments<ArgExtremeOptions>): Tensor =>
-  argExtreme("np.argmin", "argmin", x, readOptions<ArgExtremeOptions>("np.argmin", options, []));
+  argExtreme("np.argmin", "argmin", x, readReduceOptions<ArgExtremeOptions>("np.argmin", options, []));

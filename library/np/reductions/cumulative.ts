@@ -4,11 +4,11 @@ import { checkAxis, checkDType, checkFlag, checkOptions } from "../../core/argum
 import { cast, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { cumulate } from "../../primitives/cumulative.ts";
-import { filled, numeric } from "../../primitives/pointwise.ts";
+import { boolToInt32, filled } from "../../primitives/pointwise.ts";
 import { identityOf } from "../../primitives/reduce.ts";
 import { alongAxis, pad } from "../../primitives/views.ts";
 import type { ReduceArguments } from "./basic.ts";
-import { widened } from "./forms.ts";
+import { sumDType } from "./implementations.ts";
 import { readAxisOptions, replacingNaN } from "./plan.ts";
 
 export interface CumsumOptions {
@@ -24,7 +24,7 @@ export interface CumulativeSumOptions extends CumsumOptions {
 }
 
 function cumulateAlong(caller: string, reduction: "sum" | "prod", x: Tensor, { axis, dtype }: CumsumOptions): Tensor {
-  const a = dtype === undefined ? numeric(x) : cast(x, checkDType(caller, dtype));
+  const a = dtype === undefined ? boolToInt32(x) : cast(x, checkDType(caller, dtype));
   return cumulate(reduction, ...alongAxis(caller, a, axis ?? null));
 }
 
@@ -68,7 +68,7 @@ function arrayApiCumulative(
     fail("invalid-axis", `${caller} needs the option axis for a tensor of ${a.ndim} dimensions.`);
   const along = checkAxis(caller, axis ?? 0, a.ndim);
 
-  const result = cumulateAlong(caller, reduction, a, { axis: along, dtype: dtype ?? widened(a.dtype) });
+  const result = cumulateAlong(caller, reduction, a, { axis: along, dtype: dtype ?? sumDType(a.dtype) });
   if (!checkFlag(caller, "includeInitial", includeInitial)) return result;
   const none = a.shape.map(() => 0);
   const initial = filled([], identityOf(reduction, result.dtype), result.dtype);

@@ -8,12 +8,12 @@ import { checkCount, checkFlag, checkList, checkOptions, checkSize } from "../..
 import { apply } from "../../core/dispatch.ts";
 import { cast, resultType, toIndex, toTensor } from "../../core/operands.ts";
 import { Tensor, type TensorLike } from "../../core/tensor.ts";
-import { fused, sizeCarrier } from "../../primitives/fused.ts";
-import { checkKind, filled, numeric, op, toScalar } from "../../primitives/pointwise.ts";
+import { runFused, sizeCarrier } from "../../primitives/fused.ts";
+import { boolToInt32, checkKind, filled, op, toScalar } from "../../primitives/pointwise.ts";
 import { inWorkingDType, reduce } from "../../primitives/reduce.ts";
 import { broadcast, flattened, iota, mayMatch, narrow } from "../../primitives/views.ts";
 import { ranksInClosed } from "../sorting/bisection.ts";
-import { binned, knownLength } from "../sorting/compaction.ts";
+import { knownLength, sumIntoBins } from "../sorting/compaction.ts";
 
 /** Returns the checked, flattened weights as a list of one tensor, or an empty list if there are none. */
 function weightsOf(caller: string, x: Tensor, weights: Tensor | undefined): Tensor[] {
@@ -21,7 +21,7 @@ function weightsOf(caller: string, x: Tensor, weights: Tensor | undefined): Tens
   if (!weights) return [];
   if (!mayMatch(shape, weights.type.shape))
     shapeMismatch(caller, "a weight for each element", [shape, weights.type.shape]);
-  return [flattened(broadcast(numeric(weights), shape))];
+  return [flattened(broadcast(boolToInt32(weights), shape))];
 }
 
 /**
@@ -29,7 +29,7 @@ function weightsOf(caller: string, x: Tensor, weights: Tensor | undefined): Tens
  * 2²⁴.
  */
 function totals(bins: Tensor, size: Dim, weights = filled(bins.type.shape, 1, "int32")): Tensor {
-  return inWorkingDType(weights, (wide) => binned(wide, bins, size));
+  return inWorkingDType(weights, (wide) => sumIntoBins(wide, bins, size));
 }
 
 /** Like `totals`, for the bins between `edges`. */
@@ -55,7 +55,7 @@ export function bincount(x: TensorLike, options?: BincountOptions): Tensor {
     minlength = 0,
     length = null,
   } = checkOptions(caller, options, ["weights", "minlength", "length"]);
-  const bins = toIndex(caller, x instanceof Tensor && x.dtype === "bool" ? numeric(x) : x);
+  const bins = toIndex(caller, x instanceof Tensor && x.dtype === "bool" ? boolToInt32(x) : x);
   if (bins.ndim !== 1) fail("shape-mismatch", `${caller} needs a vector, but got ${formatShape(bins.shape)}.`);
   checkCount(caller, "minlength", minlength);
   const lengthFromData = (): Dim => {
@@ -64,7 +64,7 @@ export function bincount(x: TensorLike, options?: BincountOptions): Tensor {
   };
   const size = length === null ? lengthFromData() : checkSize(caller, "length", length);
   const terms = weightsOf(caller, bins, weights === null ? undefined : toTensor(caller, weights));
-  return fused("bincount", [sizeCarrier(size), bins, ...terms], ({ type }, given, own) => [
+  return runFused("bincount", [sizeCarrier(size), bins, ...terms], ({ type }, given, own) => [
     totals(op("max", given, 0), type.shape[0], own),
   ])[0];
 }
@@ -148,7 +148,7 @@ export function histogram(x: TensorLike, options?: HistogramOptions): [counts: T
   const edges = edgesOf(caller, a, binning);
   const count = subDims(edges.type.shape[0], 1);
   const terms = weightsOf(caller, a, weights === null ? undefined : toTensor(caller, weights, workingDType(dtype)));
-  const counts = cast(fused("histogram", [edges, a, ...terms], totalsBetween)[0], workingDType(dtype));
+  const counts = cast(runFused("histogram", [edges, a, ...terms], totalsBetween)[0], workingDType(dtype));
   if (!checkFlag(caller, "density", density ?? false)) return [cast(counts, dtype), edges];
   const widths = cast(op("sub", narrow(edges, 0, 1, count), narrow(edges, 0, 0, count)), counts.dtype);
   return [cast(op("div", op("div", counts, widths), reduce("sum", counts, [0])), dtype), edges];

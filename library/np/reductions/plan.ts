@@ -30,14 +30,19 @@ export function readAxisOptions<T extends object>(
 }
 
 /** Like `readAxisOptions`, and also accepts `keepdims`. */
-export const readOptions = <T extends ReduceOptions = SumOptions & VarianceOptions>(
+export const readReduceOptions = <T extends ReduceOptions = SumOptions & VarianceOptions>(
   caller: string,
   rest: readonly unknown[],
   known: readonly NoInfer<keyof T & string>[],
 ): Partial<T> => readAxisOptions<T>(caller, rest, ["keepdims", ...known]);
 
 /** Reads the common options of a reduction of `x`. Returns its axes, and helpers that apply `where` and `keepdims`. */
-export function plan(caller: string, x: Tensor, { axis, keepdims = false, where }: ReduceOptions, skipNaN = false) {
+export function planReduction(
+  caller: string,
+  x: Tensor,
+  { axis, keepdims = false, where }: ReduceOptions,
+  skipNaN = false,
+) {
   const { shape } = x.type;
   const axes = reducedAxes(caller, axis, x);
   const keep = checkFlag(caller, "keepdims", keepdims);
@@ -59,7 +64,7 @@ export function plan(caller: string, x: Tensor, { axis, keepdims = false, where 
 }
 
 /** Broadcasts `weights` to the shape of `x`. They have that shape already, or the sizes of `axes` in that order. */
-export function spreadWeights(caller: string, weights: Tensor, x: Tensor, axes?: readonly number[]): Tensor {
+export function broadcastWeights(caller: string, weights: Tensor, x: Tensor, axes?: readonly number[]): Tensor {
   const own = weights.type.shape;
   const { shape } = x.type;
   if (mayMatch(own, shape)) return broadcast(weights, shape);

@@ -7,13 +7,13 @@ import { apply } from "../../core/dispatch.ts";
 import { cast, resultType, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { cumulate } from "../../primitives/cumulative.ts";
-import { fused } from "../../primitives/fused.ts";
+import { runFused } from "../../primitives/fused.ts";
 import { checkKind, op, toFloat } from "../../primitives/pointwise.ts";
 import { type Axis, reduce } from "../../primitives/reduce.ts";
-import { orderBy, permuted } from "../../primitives/sort.ts";
+import { orderBy, permuteAlong } from "../../primitives/sort.ts";
 import { iota, reshape, transpose } from "../../primitives/views.ts";
 import { stack, unstack } from "../shapes/joining.ts";
-import { spreadWeights } from "./plan.ts";
+import { broadcastWeights } from "./plan.ts";
 
 const METHODS = ["linear", "lower", "higher", "midpoint", "nearest", "inverted_cdf"] as const;
 type Method = (typeof METHODS)[number];
@@ -68,7 +68,7 @@ function unweighted(rows: Tensor, q: Tensor, counts: Tensor, method: Method): Te
 /** Returns the first element at which the running total of the weights reaches the fraction `q` of their sum. */
 function weighted(rows: Tensor, weights: Tensor, q: Tensor, counts: Tensor): Tensor {
   const order = orderBy(1, [rows]);
-  const totals = cumulate("sum", permuted(op("select", op("is_nan", rows), 0, weights), order, 1), 1);
+  const totals = cumulate("sum", permuteAlong(op("select", op("is_nan", rows), 0, weights), order, 1), 1);
   const threshold = op("mul", q, reduce("max", totals, [1]));
   const short = op("lt", totals, reshape(threshold, [...threshold.type.shape, 1]));
   return elementsAt(rows, order, reduce("sum", cast(short, "int32"), [2]), counts);
@@ -107,8 +107,8 @@ function quantilesOf(
     return [expectingNaN(() => op("select", op("lt", counts, rows.type.shape[1]), Number.NaN, found))];
   };
   const [found] = isWeighted
-    ? ofRows(asRows(a), q, asRows(spreadWeights(caller, toTensor(caller, weights, dtype), a, axes)))
-    : fused(`quantile ${method} ${skipNaN}`, [asRows(a), q], ofRows);
+    ? ofRows(asRows(a), q, asRows(broadcastWeights(caller, toTensor(caller, weights, dtype), a, axes)))
+    : runFused(`quantile ${method} ${skipNaN}`, [asRows(a), q], ofRows);
   const kept = keepdims ? shape.map((size, i) => (axes.includes(i) ? 1 : size)) : omit(shape, axes);
   return reshape(cast(found, a.dtype), [...given.type.shape, ...kept]);
 }

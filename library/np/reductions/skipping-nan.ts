@@ -12,13 +12,13 @@ import type {
   SumOptions,
   VarianceOptions,
 } from "./basic.ts";
-import { accumulate, argExtreme, average, extreme, spread } from "./forms.ts";
-import { mayBeNaN, plan, readOptions, replacingNaN } from "./plan.ts";
+import { argExtreme, computeMean, computeVariance, minOrMax, sumOrProd } from "./implementations.ts";
+import { mayBeNaN, planReduction, readReduceOptions, replacingNaN } from "./plan.ts";
 
 function nanSumOrProd(reduction: "sum" | "prod", x: TensorLike, rest: readonly unknown[]): Tensor {
   const caller = `np.nan${reduction}`;
   const a = replacingNaN(toTensor(caller, x), reduction === "sum" ? 0 : 1);
-  return accumulate(caller, reduction, a, readOptions(caller, rest, ["dtype", "initial", "where"]));
+  return sumOrProd(caller, reduction, a, readReduceOptions(caller, rest, ["dtype", "initial", "where"]));
 }
 
 /** Returns the sum, with NaN counted as 0. */
@@ -38,15 +38,15 @@ function unlessAllNaN(
   fallback: number,
 ): Tensor {
   if (!mayBeNaN(x)) return found;
-  const { axes, finish } = plan(caller, x, { axis, keepdims });
+  const { axes, finish } = planReduction(caller, x, { axis, keepdims });
   return expectingNaN(() => op("select", finish(reduce("min", op("is_nan", x), axes)), fallback, found));
 }
 
 function nanExtreme(reduction: "min" | "max", x: TensorLike, rest: readonly unknown[]): Tensor {
   const caller = `np.nan${reduction}`;
   const a = toTensor(caller, x);
-  const options = readOptions(caller, rest, ["initial", "where"]);
-  const found = extreme(caller, reduction, replacingNaN(a, identityOf(reduction, a.dtype)), options);
+  const options = readReduceOptions(caller, rest, ["initial", "where"]);
+  const found = minOrMax(caller, reduction, replacingNaN(a, identityOf(reduction, a.dtype)), options);
   return options.initial === undefined ? unlessAllNaN(caller, a, options, found, Number.NaN) : found;
 }
 
@@ -61,7 +61,7 @@ export const nanmin = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions
 function nanArgExtreme(reduction: "min" | "max", x: TensorLike, rest: readonly unknown[]): Tensor {
   const caller = `np.nanarg${reduction}`;
   const a = toTensor(caller, x);
-  const options = readOptions<ArgExtremeOptions>(caller, rest, []);
+  const options = readReduceOptions<ArgExtremeOptions>(caller, rest, []);
   const found = argExtreme(caller, `arg${reduction}`, replacingNaN(a, identityOf(reduction, a.dtype)), options);
   return unlessAllNaN(caller, a, options, found, -1);
 }
@@ -76,14 +76,17 @@ export const nanargmin = (x: TensorLike, ...options: ReduceArguments<ArgExtremeO
 
 /** Returns the mean of the elements that are not NaN. */
 export const nanmean = (x: TensorLike, ...options: ReduceArguments<MeanOptions>): Tensor =>
-  average("np.nanmean", x, readOptions("np.nanmean", options, ["dtype", "where"]), true);
+  computeMean("np.nanmean", x, readReduceOptions("np.nanmean", options, ["dtype", "where"]), true);
 
 const VARIANCE_OPTIONS = ["dtype", "ddof", "where", "mean"] as const;
 
 /** Returns the variance of the elements that are not NaN. */
 export const nanvar = (x: TensorLike, ...options: ReduceArguments<Omit<VarianceOptions, "correction">>): Tensor =>
-  spread("np.nanvar", x, readOptions("np.nanvar", options, VARIANCE_OPTIONS), { skipNaN: true });
+  computeVariance("np.nanvar", x, readReduceOptions("np.nanvar", options, VARIANCE_OPTIONS), { skipNaN: true });
 
 /** Returns the standard deviation of the elements that are not NaN. */
 export const nanstd = (x: TensorLike, ...options: ReduceArguments<Omit<VarianceOptions, "correction">>): Tensor =>
-  spread("np.nanstd", x, readOptions("np.nanstd", options, VARIANCE_OPTIONS), { skipNaN: true, root: true });
+  computeVariance("np.nanstd", x, readReduceOptions("np.nanstd", options, VARIANCE_OPTIONS), {
+    skipNaN: true,
+    root: true,
+  });

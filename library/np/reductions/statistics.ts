@@ -3,28 +3,28 @@ import { NUMBERS } from "../../../compiler/ops/rules/operands.ts";
 import { checkAxes, checkFlag } from "../../core/arguments.ts";
 import { cast, promote, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { checkKind, numeric, op, toBool } from "../../primitives/pointwise.ts";
+import { boolToInt32, checkKind, op, toBool } from "../../primitives/pointwise.ts";
 import { reduce } from "../../primitives/reduce.ts";
 import { broadcast } from "../../primitives/views.ts";
 import type { ReduceArguments, ReduceOptions } from "./basic.ts";
-import { extreme, average as plainMean } from "./forms.ts";
-import { plan, readOptions, spreadWeights } from "./plan.ts";
+import { computeMean, minOrMax } from "./implementations.ts";
+import { broadcastWeights, planReduction, readReduceOptions } from "./plan.ts";
 
 export type AlongAxesOptions = Omit<ReduceOptions, "where">;
 
 /** Returns the number of elements that are not zero, as int32. */
 export function countNonzero(x: TensorLike, ...options: ReduceArguments<AlongAxesOptions>): Tensor {
   const caller = "np.countNonzero";
-  const counted = numeric(toBool(caller, x));
-  const { axes, finish } = plan(caller, counted, readOptions(caller, options, []));
+  const counted = boolToInt32(toBool(caller, x));
+  const { axes, finish } = planReduction(caller, counted, readReduceOptions(caller, options, []));
   return finish(reduce("sum", counted, axes));
 }
 
 /** Returns the maximum minus the minimum ("peak to peak"). */
 export function ptp(x: TensorLike, ...options: ReduceArguments<AlongAxesOptions>): Tensor {
   const a = checkKind("np.ptp", toTensor("np.ptp", x), NUMBERS);
-  const settings = readOptions("np.ptp", options, []);
-  return op("sub", extreme("np.ptp", "max", a, settings), extreme("np.ptp", "min", a, settings));
+  const settings = readReduceOptions("np.ptp", options, []);
+  return op("sub", minOrMax("np.ptp", "max", a, settings), minOrMax("np.ptp", "min", a, settings));
 }
 
 export interface AverageOptions extends AlongAxesOptions {
@@ -47,15 +47,15 @@ export function average(x: TensorLike, ...options: ReduceArguments<AverageOption
     weights,
     returned = false,
     ...settings
-  } = readOptions<AverageOptions>(caller, options, ["weights", "returned"]);
+  } = readReduceOptions<AverageOptions>(caller, options, ["weights", "returned"]);
   const withTotal = checkFlag(caller, "returned", returned);
   const operands = promote(caller, weights === undefined ? [x] : [x, weights], "float");
   const [a, given] = operands.map((operand) => cast(operand, workingDType(operand.dtype)));
-  const { axes, count, finish } = plan(caller, a, settings);
+  const { axes, count, finish } = planReduction(caller, a, settings);
   const named = settings.axis == null ? undefined : checkAxes(caller, settings.axis, a.ndim);
-  const w = given && spreadWeights(caller, given, a, named);
+  const w = given && broadcastWeights(caller, given, a, named);
   const total = (): Tensor => (w ? finish(reduce("sum", w, axes)) : count(a.dtype));
-  const mean = w ? finish(reduce("sum", a.mul(w), axes)).div(total()) : plainMean(caller, a, settings);
+  const mean = w ? finish(reduce("sum", a.mul(w), axes)).div(total()) : computeMean(caller, a, settings);
   const { dtype } = operands[0];
   return withTotal ? [cast(mean, dtype), cast(broadcast(total(), mean.type.shape), dtype)] : cast(mean, dtype);
 }

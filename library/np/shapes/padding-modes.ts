@@ -4,8 +4,8 @@ import { cast } from "../../core/operands.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { gather } from "../../indexing/gather.ts";
 import { modulo } from "../../indexing/positions.ts";
-import { numeric, op } from "../../primitives/pointwise.ts";
-import { reduceKeeping } from "../../primitives/reduce.ts";
+import { boolToInt32, op } from "../../primitives/pointwise.ts";
+import { reduceKeepdims } from "../../primitives/reduce.ts";
 import { broadcast, iota, join, narrow, reshape, reverse } from "../../primitives/views.ts";
 import { linspace } from "../creation/spacing.ts";
 import { floorDivide } from "../elementwise/arithmetic.ts";
@@ -59,12 +59,9 @@ export function padByCopying(mode: Mirror | "edge" | "wrap", x: Tensor, axis: nu
   return gather("np.pad", x, [axis], [sources], axis);
 }
 
-/**
- * Returns each mirroring takes a value `v` to `2 * edge - v`, so an entry is ± its source plus multiples of the two
- * edges.
- */
+/** Each mirroring maps a value `v` to `2 * edge - v`, so an entry is ± its source plus multiples of the two edges. */
 export function padByOddReflection(mode: Mirror, given: Tensor, axis: number, widths: Dim[]): Tensor {
-  const x = numeric(given);
+  const x = boolToInt32(given);
   const size = x.type.shape[axis];
   const positions = positionsOf(size, widths);
   const { period, backwards, sources } = mirror(mode, positions, size);
@@ -93,7 +90,7 @@ export const padByRamp = (x: Tensor, axis: number, widths: Dim[], ends: Tensor):
 type Statistic = "maximum" | "minimum" | "mean" | "median";
 
 function statisticOf(mode: Statistic, x: Tensor, axis: number): Tensor {
-  if (mode === "maximum" || mode === "minimum") return reduceKeeping(mode === "maximum" ? "max" : "min", x, [axis]);
+  if (mode === "maximum" || mode === "minimum") return reduceKeepdims(mode === "maximum" ? "max" : "min", x, [axis]);
   const middle = mode === "mean" ? x.mean({ axis, keepdims: true }) : median(x, { axis, keepdims: true });
   return cast(isInteger(x.dtype) ? middle.round() : middle, x.dtype);
 }

@@ -3,7 +3,7 @@ import { fail } from "../../../compiler/ir/location.ts";
 import { checkChoice, checkOptions, checkSize } from "../../core/arguments.ts";
 import { promoteTypes, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { toStored } from "../../primitives/pointwise.ts";
+import { castForStore } from "../../primitives/pointwise.ts";
 import * as views from "../../primitives/views.ts";
 import { knownIntegers } from "./known-integers.ts";
 import { padByCopying, padByOddReflection, padByRamp, padByStatistic } from "./padding-modes.ts";
@@ -65,7 +65,7 @@ function padByConstant(a: Tensor, widths: Dim[][], constantValues: TensorLike): 
   const low = widths.map(([before]) => before);
   const high = widths.map(([, after]) => after);
   const interior = widths.map(() => 0);
-  const fill = toStored("np.pad", constantValues, a.dtype);
+  const fill = castForStore("np.pad", constantValues, a.dtype);
   if (fill.ndim === 0) return views.pad("np.pad", a, fill, { low, high, interior });
   const fills = views.checkedBroadcast("np.pad", "constantValues", fill, [a.ndim, 2]);
   const none: Dim[] = interior;

@@ -15,7 +15,7 @@ import {
 } from "../../indexing/bounds.ts";
 import { gather } from "../../indexing/gather.ts";
 import { inRange, modulo, wrapPositions } from "../../indexing/positions.ts";
-import { filled, op, toStored } from "../../primitives/pointwise.ts";
+import { castForStore, filled, op } from "../../primitives/pointwise.ts";
 import {
   alongAxis,
   broadcast,
@@ -126,7 +126,7 @@ export function putAlongAxis(
   const [a, along] = alongAxis(caller, given, axis);
   const positions = linePositions(caller, a, toIndex(caller, indices), along);
   const { shape } = positions[0];
-  const updates = checkedBroadcast(caller, "values", toStored(caller, values, a.dtype), shape);
+  const updates = checkedBroadcast(caller, "values", castForStore(caller, values, a.dtype), shape);
   const updated = matchOtherAxes(a, shape, along)
     .at(...positions)
     .set(updates, { mode: clips ? "clip" : "drop" });

@@ -3,7 +3,7 @@ import { toTensor } from "../../core/operands.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { whileLoop } from "../../lax/control/loops.ts";
 import { composite } from "../../primitives/composite.ts";
-import { fused } from "../../primitives/fused.ts";
+import { runFused } from "../../primitives/fused.ts";
 import { filled, op } from "../../primitives/pointwise.ts";
 import { entriesAt, equals, precedes } from "../../primitives/sort.ts";
 import { neverEmpty } from "./compaction.ts";
@@ -18,7 +18,7 @@ export function ranksIn(sorted: Tensor, queries: Tensor, side: Side): Tensor {
   const search = (...operands: Tensor[]): Tensor[] => [
     composite("searchsorted", operands, { side }, (entries, x) => bisect(entries, x, side)),
   ];
-  return fused(`searchsorted ${side}`, [sorted, queries], search)[0];
+  return runFused(`searchsorted ${side}`, [sorted, queries], search)[0];
 }
 
 /**

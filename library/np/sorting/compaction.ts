@@ -7,7 +7,7 @@ import { apply } from "../../core/dispatch.ts";
 import { cast, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { cumulate } from "../../primitives/cumulative.ts";
-import { fused, sizeCarrier } from "../../primitives/fused.ts";
+import { runFused, sizeCarrier } from "../../primitives/fused.ts";
 import { filled, op } from "../../primitives/pointwise.ts";
 import { reduce } from "../../primitives/reduce.ts";
 import { entriesAt } from "../../primitives/sort.ts";
@@ -32,7 +32,7 @@ export function knownLength(caller: string, length: Tensor, option: string): Dim
 }
 
 /** Adds each of `terms` to its bin in a vector of `size` zeros. Terms whose bin is out of range are dropped. */
-export const binned = (terms: Tensor, bins: Tensor, size: Dim): Tensor =>
+export const sumIntoBins = (terms: Tensor, bins: Tensor, size: Dim): Tensor =>
   apply("scatter", [filled([size], 0, terms.dtype), terms, bins], { axes: [0], combine: "add" });
 
 /** Appends an entry of zeros unless `x` is known to have an entry, so that a gather always has something to read. */
@@ -45,7 +45,7 @@ export function neverEmpty(x: Tensor): Tensor {
  * For each element of a bool vector, returns the number of true elements up to and including it, minus 1. For a true
  * element, that is its index after compaction.
  */
-export const placesOf = (mask: Tensor): Tensor => op("sub", cumulate("sum", cast(mask, "int32"), 0), 1);
+export const compactedIndices = (mask: Tensor): Tensor => op("sub", cumulate("sum", cast(mask, "int32"), 0), 1);
 
 /** Stream compaction: the true elements of a bool vector, moved to the front of a result of `size` slots. */
 export class Compaction {
@@ -57,12 +57,12 @@ export class Compaction {
   readonly #isFull: boolean;
 
   constructor(caller: string, mask: Tensor, size: Dim | null | undefined) {
-    [this.#count] = fused("count", [mask], (bools) => [reduce("sum", cast(bools, "int32"), [0])]);
+    [this.#count] = runFused("count", [mask], (bools) => [reduce("sum", cast(bools, "int32"), [0])]);
     this.size =
       size === undefined || size === null ? knownLength(caller, this.#count, "size") : checkSize(caller, "size", size);
     // The pass `FindCompaction` matches this exact sequence of ops.
-    [this.positions] = fused("compact", [mask, sizeCarrier(this.size)], (bools, { type }) => [
-      binned(iota(bools.type.shape, 0), op("select", bools, placesOf(bools), -1), type.shape[0]),
+    [this.positions] = runFused("compact", [mask, sizeCarrier(this.size)], (bools, { type }) => [
+      sumIntoBins(iota(bools.type.shape, 0), op("select", bools, compactedIndices(bools), -1), type.shape[0]),
     ]);
     this.#isFull = size === undefined || size === null;
   }

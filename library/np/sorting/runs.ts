@@ -1,6 +1,6 @@
 import type { Tensor } from "../../core/tensor.ts";
 import { scan } from "../../lax/control/loops.ts";
-import { fused } from "../../primitives/fused.ts";
+import { runFused } from "../../primitives/fused.ts";
 import { op } from "../../primitives/pointwise.ts";
 import { reduce } from "../../primitives/reduce.ts";
 import { entriesAt, equals, orderBy, sortedBy } from "../../primitives/sort.ts";
@@ -22,7 +22,7 @@ function orderOfRows(rows: Tensor): Tensor {
  * ones.
  */
 export function runsOf(rows: Tensor, equalNan: boolean): { order: Tensor; sorted: Tensor; starts: Tensor } {
-  const [order, sorted, starts] = fused(`runs ${equalNan}`, [rows], (matrix) => findRuns(matrix, equalNan));
+  const [order, sorted, starts] = runFused(`runs ${equalNan}`, [rows], (matrix) => findRuns(matrix, equalNan));
   return { order, sorted, starts };
 }
 

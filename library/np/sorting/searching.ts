@@ -7,7 +7,7 @@ import { checkChoice, checkFlag, checkOptions } from "../../core/arguments.ts";
 import { cast, promote, resultType, toIndex, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { wrapPositions } from "../../indexing/positions.ts";
-import { fused } from "../../primitives/fused.ts";
+import { runFused } from "../../primitives/fused.ts";
 import { checkReal, op, toScalar } from "../../primitives/pointwise.ts";
 import { entriesAt, orderBy } from "../../primitives/sort.ts";
 import { agree, checkedBroadcast, mayMatch, narrow, reverse } from "../../primitives/views.ts";
@@ -137,7 +137,7 @@ export function interp(x: TensorLike, xp: TensorLike, fp: TensorLike, options?: 
     [knots, values] = wrapAround(knots, values, span);
   }
 
-  let [result] = fused("interp", [at, knots, values], alongSegments);
+  let [result] = runFused("interp", [at, knots, values], alongSegments);
   const last = subDims(knots.type.shape[0], 1);
   const ends = [
     ["left", left, "lt", 0],

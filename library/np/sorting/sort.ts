@@ -6,7 +6,7 @@ import { checkAxis, checkDType, checkFlag, checkInteger, checkOptions } from "..
 import { cast, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { op } from "../../primitives/pointwise.ts";
-import { orderBy, permuted, sortedBy } from "../../primitives/sort.ts";
+import { orderBy, permuteAlong, sortedBy } from "../../primitives/sort.ts";
 import { alongAxis, iota, mayMatch, reverse } from "../../primitives/views.ts";
 import { type AxisOptions, unstack } from "../shapes/joining.ts";
 
@@ -86,7 +86,7 @@ function readPartition(caller: string, x: TensorLike, kth: number, options: Axis
 export function partition(x: TensorLike, kth: number, options?: AxisOptions): Tensor {
   const { a, axis, places, isLow, mirror } = readPartition("np.partition", x, kth, options);
   // JAX leaves the larger elements in descending order.
-  return permuted(sortedBy(axis, a), op("select", isLow, places, op("sub", mirror, places)), axis);
+  return permuteAlong(sortedBy(axis, a), op("select", isLow, places, op("sub", mirror, places)), axis);
 }
 
 /** The int32 indices that would partition `x` around its `kth` smallest element. */

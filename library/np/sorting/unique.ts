@@ -3,9 +3,9 @@ import { fail } from "../../../compiler/ir/location.ts";
 import { checkFlag, checkOptions } from "../../core/arguments.ts";
 import { toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { filled, toStored } from "../../primitives/pointwise.ts";
+import { castForStore, filled } from "../../primitives/pointwise.ts";
 import { alongAxis, checkBroadcastable, moveAxis, reshape } from "../../primitives/views.ts";
-import { binned, Compaction, placesOf, type SizeOptions } from "./compaction.ts";
+import { Compaction, compactedIndices, type SizeOptions, sumIntoBins } from "./compaction.ts";
 import { runsOf } from "./runs.ts";
 
 export interface UniqueOptions extends SizeOptions {
@@ -41,12 +41,13 @@ function distinct(caller: string, x: TensorLike, options: UniqueOptions, extras:
   const fill =
     fillValue === null
       ? undefined
-      : checkBroadcastable(caller, "a fillValue", toStored(caller, fillValue, a.dtype), rest);
+      : checkBroadcastable(caller, "a fillValue", castForStore(caller, fillValue, a.dtype), rest);
   const values = moveAxis(runs.take(reshape(sorted, entries.type.shape), fill), 0, along);
   const makers = {
     returnIndex: () => runs.take(order),
-    returnInverse: () => reshape(binned(placesOf(starts), order, length), axis === null ? given.type.shape : [length]),
-    returnCounts: () => binned(filled([length], 1, "int32"), placesOf(starts), runs.size),
+    returnInverse: () =>
+      reshape(sumIntoBins(compactedIndices(starts), order, length), axis === null ? given.type.shape : [length]),
+    returnCounts: () => sumIntoBins(filled([length], 1, "int32"), compactedIndices(starts), runs.size),
   };
   return [values, ...extras.map((extra) => makers[extra]())];
 }

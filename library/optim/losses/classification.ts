@@ -12,7 +12,7 @@ import { takeAlongAxis } from "../../np/index.ts";
 import { op, toBool, toFloat, toScalar } from "../../primitives/pointwise.ts";
 import { type Axis, reduce, reducedAxes } from "../../primitives/reduce.ts";
 import { mayMatch, reshape } from "../../primitives/views.ts";
-import { broadcastPair, loss, masked, maskFor, type Pair, pairOf } from "./operands.ts";
+import { broadcastPair, defineLoss, masked, maskFor, type Pair, pairOf } from "./operands.ts";
 
 // Classification losses. Each returns a loss for every element or example, without taking the mean.
 
@@ -36,7 +36,7 @@ function classMask(caller: string, where: ClassOptions["where"], logits: Tensor,
 const weightedLogs = (weights: Tensor, logs: Tensor): Tensor =>
   op("select", op("and", weights.equal(0), logs.equal(-Infinity)), 0, logs).mul(weights);
 
-const crossEntropy = loss<{ mask?: Tensor }, number[]>(({ predictions, targets, mask }, axes) => {
+const crossEntropy = defineLoss<{ mask?: Tensor }, number[]>(({ predictions, targets, mask }, axes) => {
   const logs = masked(logSoftmax(predictions, { axis: axes, where: mask }), mask);
   return reduce("sum", weightedLogs(targets, logs), axes).neg();
 });
@@ -57,7 +57,7 @@ export function softmaxCrossEntropy(logits: TensorLike, labels: TensorLike, opti
   return crossEntropy({ ...pair, mask: classMask(caller, where, pair.predictions, axes) }, axes);
 }
 
-const crossEntropyAt = loss<{ mask?: Tensor }, number>(({ predictions, targets, mask }, axis) => {
+const crossEntropyAt = defineLoss<{ mask?: Tensor }, number>(({ predictions, targets, mask }, axis) => {
   const logs = logSoftmax(predictions, { axis, where: mask });
   const chosen = takeAlongAxis(logs, reshape(targets, targets.type.shape.toSpliced(axis, 0, 1)), { axis });
   return masked(reshape(chosen, targets.type.shape).neg(), mask && reduce("max", mask, [axis]));
@@ -90,7 +90,7 @@ function binaryCrossEntropy({ predictions, targets }: Pair): Tensor {
   return yes.add(no).neg();
 }
 
-const binary = loss(binaryCrossEntropy);
+const binary = defineLoss(binaryCrossEntropy);
 
 /** Returns the cross-entropy of each `sigmoid(logits)` against its label, which is from 0 to 1. */
 export const sigmoidBinaryCrossEntropy = (logits: TensorLike, labels: TensorLike): Tensor =>
@@ -103,7 +103,7 @@ export interface FocalLossOptions {
   readonly gamma?: TensorLike;
 }
 
-const focal = loss<{ alpha?: Tensor; gamma: Tensor }>(({ predictions, targets, alpha, gamma }) => {
+const focal = defineLoss<{ alpha?: Tensor; gamma: Tensor }>(({ predictions, targets, alpha, gamma }) => {
   const negatives = op("sub", 1, targets);
   const chanceOfError = targets.mul(sigmoid(predictions.neg())).add(negatives.mul(sigmoid(predictions)));
   // Keep the probability above 0, where a power below 1 would have an infinite derivative.
@@ -130,13 +130,13 @@ export function sigmoidFocalLoss(logits: TensorLike, labels: TensorLike, options
   );
 }
 
-const hinge = loss(({ predictions, targets }: Pair) => op("max", op("sub", 1, predictions.mul(targets)), 0));
+const hinge = defineLoss(({ predictions, targets }: Pair) => op("max", op("sub", 1, predictions.mul(targets)), 0));
 
 /** Returns `max(0, 1 - predictorOutputs * targets)`, for targets of -1 and 1. */
 export const hingeLoss = (predictorOutputs: TensorLike, targets: TensorLike): Tensor =>
   hinge(pairOf("optim.hingeLoss", predictorOutputs, targets), null);
 
-const divergence = loss<{ mask?: Tensor }, number[]>(({ predictions, targets, mask }, axes) => {
+const divergence = defineLoss<{ mask?: Tensor }, number[]>(({ predictions, targets, mask }, axes) => {
   const logTargets = op("select", targets.equal(0), 1, targets).log();
   return reduce("sum", masked(weightedLogs(targets, predictions.sub(logTargets)), mask), axes).neg();
 });

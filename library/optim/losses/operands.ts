@@ -1,10 +1,10 @@
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { cast } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { aligned, checkKind, op, toBool } from "../../primitives/pointwise.ts";
+import { checkKind, op, promoteOperands, toBool } from "../../primitives/pointwise.ts";
 import { toWorkingDType } from "../../primitives/reduce.ts";
 import { broadcast, checkedBroadcast, commonShape, mayMatch } from "../../primitives/views.ts";
-import { fused } from "../../transforms/fused.ts";
+import { jitWhenLarge } from "../../transforms/large-calls.ts";
 
 /** What a loss compares, in one float dtype. */
 export type Pair = { predictions: Tensor; targets: Tensor };
@@ -14,7 +14,7 @@ export type Pair = { predictions: Tensor; targets: Tensor };
  * `[n, 1]` against `[n]` is nearly always a mistake.
  */
 export function pairOf(caller: string, predicted: TensorLike, expected: TensorLike): Pair {
-  const [predictions, targets] = aligned(caller, [predicted, expected], "float");
+  const [predictions, targets] = promoteOperands(caller, [predicted, expected], "float");
   const shapes = [predictions.type.shape, targets.type.shape];
   const common = commonShape(caller, shapes);
   if (!shapes.some((shape) => mayMatch(shape, common))) {
@@ -27,10 +27,10 @@ export function pairOf(caller: string, predicted: TensorLike, expected: TensorLi
  * Defines a loss of a pair and optional further tensors. `body` gets the pair in at least 32 bits, and its result is
  * rounded once.
  */
-export function loss<More extends Record<string, Tensor | undefined>, Settings = null>(
+export function defineLoss<More extends Record<string, Tensor | undefined>, Settings = null>(
   body: (operands: Pair & More, settings: Settings) => Tensor,
 ): (operands: Pair & More, settings: Settings) => Tensor {
-  const run = fused((operands: Pair & More, settings: Settings) => {
+  const run = jitWhenLarge((operands: Pair & More, settings: Settings) => {
     const { predictions, targets } = operands;
     const wide = { ...operands, predictions: toWorkingDType(predictions), targets: toWorkingDType(targets) };
     return cast(body(wide, settings), predictions.dtype);
@@ -49,7 +49,7 @@ export const masked = (x: Tensor, mask: Tensor | undefined): Tensor => (mask ? o
 
 /** Broadcasts two batches of vectors to one shape. Unlike in `pairOf`, both may grow, which compares all pairs. */
 export function broadcastPair(caller: string, predicted: TensorLike, expected: TensorLike): Pair {
-  const both = aligned(caller, [predicted, expected], "float");
+  const both = promoteOperands(caller, [predicted, expected], "float");
   const shapes = both.map(({ type }) => type.shape);
   const shape = commonShape(caller, shapes);
   const [predictions, targets] = both.map((x) => broadcast(checkKind(caller, x, ["float"]), shape));

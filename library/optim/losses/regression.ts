@@ -5,12 +5,12 @@ import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { logaddexp } from "../../np/index.ts";
 import { op, toScalar } from "../../primitives/pointwise.ts";
 import { type Axis, reduce, reducedAxes } from "../../primitives/reduce.ts";
-import { broadcastPair, loss, masked, maskFor, type Pair, pairOf } from "./operands.ts";
+import { broadcastPair, defineLoss, masked, maskFor, type Pair, pairOf } from "./operands.ts";
 
 // Regression losses. Each returns a loss for every element or example, without taking the mean. Without targets, the
 // predictions are the errors.
 
-const scaledSquare = loss(({ predictions, targets }: Pair, factor: number) =>
+const scaledSquare = defineLoss(({ predictions, targets }: Pair, factor: number) =>
   predictions.sub(targets).square().mul(factor),
 );
 
@@ -22,7 +22,7 @@ export const squaredError = (predictions: TensorLike, targets?: TensorLike | nul
 export const l2Loss = (predictions: TensorLike, targets?: TensorLike | null): Tensor =>
   scaledSquare(pairOf("optim.l2Loss", predictions, targets ?? 0), 0.5);
 
-const huber = loss<{ delta: Tensor }>(({ predictions, targets, delta }) => {
+const huber = defineLoss<{ delta: Tensor }>(({ predictions, targets, delta }) => {
   const size = predictions.sub(targets).abs();
   const quadratic = op("min", size, delta);
   return quadratic.square().mul(0.5).add(size.sub(quadratic).mul(delta));
@@ -41,7 +41,7 @@ export function huberLoss(
   return huber({ ...pair, delta: toScalar(caller, "delta", delta, workingDType(pair.targets.dtype)) }, null);
 }
 
-const logCoshOfError = loss(({ predictions, targets }: Pair) => {
+const logCoshOfError = defineLoss(({ predictions, targets }: Pair) => {
   const error = predictions.sub(targets);
   return logaddexp(error, error.neg()).sub(Math.LN2);
 });
@@ -59,7 +59,7 @@ export interface CosineOptions {
   readonly where?: TensorLike | null;
 }
 
-const cosineOfAngle = loss<{ epsilon: Tensor; mask?: Tensor }, number[]>(
+const cosineOfAngle = defineLoss<{ epsilon: Tensor; mask?: Tensor }, number[]>(
   ({ predictions, targets, epsilon, mask }, axes) => {
     const [a, b] = [predictions, targets].map((x) => masked(x, mask));
     const norm = (x: Tensor): Tensor => op("max", reduce("sum", x.square(), axes), epsilon).sqrt();

@@ -14,7 +14,7 @@ import { filled } from "../primitives/pointwise.ts";
  * Converts `leaf` to a tensor of the given type. A leaf that is already a tensor must have that type. `name` is for
  * errors.
  */
-export function tensorLike(name: string, leaf: unknown, { dtype, shape }: TensorType): Tensor {
+export function toTensorOfType(name: string, leaf: unknown, { dtype, shape }: TensorType): Tensor {
   const isTyped = leaf instanceof Tensor && !tracedNumber(leaf);
   const tensor = toTensor(name, leaf as TensorLike, isTyped ? undefined : dtype);
   if (tensor.dtype === dtype && sameShape(tensor.shape, shape)) return tensor;
@@ -27,13 +27,13 @@ export const zerosOf = ({ dtype, shape }: TensorType): Tensor => filled(shape, 0
 /**
  * Returns the leaves of a tangent or cotangent `tree`, which must match `types`. Those of integer values are ignored.
  */
-export function directions(
+export function checkTangents(
   name: string,
   structure: Structure,
   tree: unknown,
   types: readonly TensorType[],
 ): (Tensor | undefined)[] {
   return leavesLike(structure, tree, name).map((leaf, i) =>
-    isInexact(types[i].dtype) ? tensorLike(name, leaf, types[i]) : undefined,
+    isInexact(types[i].dtype) ? toTensorOfType(name, leaf, types[i]) : undefined,
   );
 }

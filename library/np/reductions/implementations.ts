@@ -6,11 +6,11 @@ import { apply } from "../../core/dispatch.ts";
 import { cast, resultType, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { partsOf } from "../../primitives/complex-arithmetic.ts";
-import { checkKind, checkReal, numeric, op, toScalar } from "../../primitives/pointwise.ts";
+import { boolToInt32, checkKind, checkReal, op, toScalar } from "../../primitives/pointwise.ts";
 import { combine, extremeOrIdentity, inWorkingDType, type Reduction, reduce } from "../../primitives/reduce.ts";
 import { alongAxis, checkBroadcastable, keepAxes } from "../../primitives/views.ts";
 import type { ArgExtremeOptions, ExtremeOptions, MeanOptions, SumOptions, VarianceOptions } from "./basic.ts";
-import { plan } from "./plan.ts";
+import { planReduction } from "./plan.ts";
 
 // The implementations of the reductions, shared by the plain functions and those that skip NaN.
 
@@ -18,17 +18,17 @@ const withInitial = (caller: string, reduction: Reduction, result: Tensor, initi
   initial === undefined ? result : combine(reduction, result, toScalar(caller, "initial value", initial, result.dtype));
 
 /** Returns the dtype in which to sum `dtype`: bools and narrow integers are widened to 32 bits. */
-export function widened(dtype: DType): DType {
+export function sumDType(dtype: DType): DType {
   const { kind, bits } = DTYPES[dtype];
   if (bits >= 32 || kind === "float") return dtype;
   return kind === "unsigned" ? "uint32" : "int32";
 }
 
-export function accumulate(caller: string, reduction: "sum" | "prod", x: TensorLike, options: SumOptions): Tensor {
+export function sumOrProd(caller: string, reduction: "sum" | "prod", x: TensorLike, options: SumOptions): Tensor {
   const a = toTensor(caller, x);
   const widens = checkFlag(caller, "promoteIntegers", options.promoteIntegers ?? true);
-  const dtype = checkDType(caller, options.dtype ?? (widens ? widened(a.dtype) : a.dtype));
-  const { axes, masked, finish } = plan(caller, a, options);
+  const dtype = checkDType(caller, options.dtype ?? (widens ? sumDType(a.dtype) : a.dtype));
+  const { axes, masked, finish } = planReduction(caller, a, options);
   const total = inWorkingDType(cast(a, dtype), (terms) =>
     withInitial(caller, reduction, reduce(reduction, masked(reduction, terms), axes), options.initial),
   );
@@ -41,9 +41,9 @@ function checkNotEmpty(caller: string, x: Tensor, axes: readonly number[], advic
   fail("shape-mismatch", `${caller} has no answer over an empty axis, but got the shape ${shape}.${advice}`);
 }
 
-export function extreme(caller: string, reduction: "min" | "max", x: TensorLike, options: ExtremeOptions): Tensor {
+export function minOrMax(caller: string, reduction: "min" | "max", x: TensorLike, options: ExtremeOptions): Tensor {
   const a = checkReal(caller, toTensor(caller, x));
-  const { axes, masked, finish } = plan(caller, a, options);
+  const { axes, masked, finish } = planReduction(caller, a, options);
   if (options.initial === undefined) {
     if (options.where !== undefined) fail("invalid-option", `${caller} needs the option initial along with where.`);
     checkNotEmpty(caller, a, axes, " Give it the option initial.");
@@ -53,16 +53,16 @@ export function extreme(caller: string, reduction: "min" | "max", x: TensorLike,
   return finish(withInitial(caller, reduction, found, options.initial));
 }
 
-export function average(caller: string, x: TensorLike, options: MeanOptions, skipNaN = false): Tensor {
+export function computeMean(caller: string, x: TensorLike, options: MeanOptions, skipNaN = false): Tensor {
   const dtype = options.dtype === undefined ? resultType(caller, [x], "float") : checkDType(caller, options.dtype);
   const given = toTensor(caller, x, options.dtype === undefined ? dtype : undefined);
-  const a = numeric(cast(given, workingDType(dtype)));
-  const { axes, masked, count, finish } = plan(caller, given, options, skipNaN);
+  const a = boolToInt32(cast(given, workingDType(dtype)));
+  const { axes, masked, count, finish } = planReduction(caller, given, options, skipNaN);
   return finish(cast(op("div", reduce("sum", masked("sum", a), axes), count(a.dtype)), dtype));
 }
 
 /** Returns the variance, or with `root` the standard deviation. For complex values it is real. */
-export function spread(
+export function computeVariance(
   caller: string,
   x: TensorLike,
   options: VarianceOptions,
@@ -75,7 +75,7 @@ export function spread(
   const dtype = options.dtype === undefined ? own : checkDType(caller, options.dtype);
   const workDType = own === "complex64" ? own : workingDType(dtype);
   const a = checkKind(caller, toTensor(caller, x, workDType), ["float", "complex"]);
-  const { axes, masked, count, finish } = plan(caller, a, options, skipNaN);
+  const { axes, masked, count, finish } = planReduction(caller, a, options, skipNaN);
   const centre =
     options.mean === undefined
       ? keepAxes(op("div", reduce("sum", masked("sum", a), axes), count(a.dtype)), a.type.shape, axes)
@@ -101,7 +101,7 @@ export function argExtreme(
 ): Tensor {
   const a = checkReal(caller, toTensor(caller, x));
   const [searched, axis] = alongAxis(caller, a, options.axis ?? null);
-  const { axes, finish } = plan(caller, a, options);
+  const { axes, finish } = planReduction(caller, a, options);
   checkNotEmpty(caller, a, axes);
   return finish(apply(kind, [searched], { axis }));
 }

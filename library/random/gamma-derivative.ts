@@ -3,14 +3,14 @@ import type { Tensor } from "../core/tensor.ts";
 import { whileLoop } from "../lax/control/loops.ts";
 import { op } from "../primitives/pointwise.ts";
 import { digamma } from "../special.ts";
-import { FLOATS, type FloatDType } from "./sampling.ts";
+import { FLOAT_FORMATS, type FloatDType } from "./sampling.ts";
 
 // The derivative of a gamma sample x by its shape a, at a fixed quantile P(a, x): dx/da = -(∂P/∂a) / (∂P/∂x). This is
 // the implicit reparameterization of Figurnov, Mohamed and Mnih. Every function here returns d log(x) / da.
 
-const toleranceOf = ({ dtype }: Tensor): number => 4 * 2 ** -FLOATS[dtype as FloatDType].bits;
+const toleranceOf = ({ dtype }: Tensor): number => 4 * 2 ** -FLOAT_FORMATS[dtype as FloatDType].bits;
 
-/** Returns the series of P is `Σ term`, where each term is the one before times `x / (a + n)`. */
+/** Sums the power series of P, in which each term is the one before times `x / (a + n)`. */
 function bySeries(a: Tensor, x: Tensor, logX: Tensor): Tensor {
   const zero = a.mul(0);
   const one = zero.add(1);
@@ -94,7 +94,7 @@ function byExpansion(a: Tensor, x: Tensor): Tensor {
 /**
  * Returns `d log(x) / da` for the samples `exp(logX)` of the shapes `a`. It is right even where the samples underflow.
  */
-export function logGammaSlope(a: Tensor, logX: Tensor): Tensor {
+export function logGammaDerivative(a: Tensor, logX: Tensor): Tensor {
   const x = logX.exp();
   const isLarge = a.greater(a.dtype === "float64" ? 1e6 : 1e3);
   const isUpper = x.greater(op("max", a, 1));

@@ -10,7 +10,7 @@ import { jit } from "./jit.ts";
  * every intermediate result. `work` is about how many elements the call computes. `settings` are plain data, and each
  * new value recompiles.
  */
-export function fused<Operands extends Record<string, Tensor | undefined>, Settings, Result>(
+export function jitWhenLarge<Operands extends Record<string, Tensor | undefined>, Settings, Result>(
   body: (operands: Operands, settings: Settings) => Result,
 ): (work: Dim, operands: Operands, settings: Settings) => Result {
   let compiled: typeof body | undefined;
