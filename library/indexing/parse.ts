@@ -4,9 +4,9 @@ import { checkDim, checkInteger, checkOptions, describe, isPlainObject } from ".
 import { isTypedArray, readNested } from "../core/data.ts";
 import { toIndex, toTensor } from "../core/operands.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
-import type { Bounds } from "./slices.ts";
+import type { SliceBounds } from "./slices.ts";
 
-/** A slice with bounds that are computed. Any part may be left out. */
+/** A slice as an object, for bounds that are computed. Any part may be left out. */
 export interface Slice {
   readonly start?: Dim | null;
   readonly stop?: Dim | null;
@@ -14,22 +14,22 @@ export interface Slice {
 }
 
 /**
- * What picks from one axis: an integer, a slice (`"1:5:2"`, `":"` or `{ start, stop, step }`), integers in an array or
- * tensor, or a bool mask whose values are known. `null` adds an axis, and `"..."` stands for all that are not named.
+ * An index for one axis: an integer, a slice (`"1:5:2"`, `":"` or `{ start, stop, step }`), integers in an array or
+ * tensor, or a bool mask. `null` adds an axis, and `"..."` stands for all remaining axes.
  */
 export type Index = TensorLike | string | Slice | null;
 
-export type Entry =
+export type IndexEntry =
   | { readonly kind: "ellipsis" }
   | { readonly kind: "new" }
-  | { readonly kind: "slice"; readonly bounds: Bounds }
+  | { readonly kind: "slice"; readonly bounds: SliceBounds }
   | { readonly kind: "integer"; readonly position: Dim }
   | { readonly kind: "array"; readonly positions: Tensor }
   | { readonly kind: "mask"; readonly mask: Tensor };
 
 const FORMS = 'an integer, a slice such as "1:5:2" or { start, stop, step }, "...", null, integers or a bool mask';
 
-function sliceEntry(caller: string, slice: Slice): Entry {
+function sliceEntry(caller: string, slice: Slice): IndexEntry {
   const [start, stop] = [slice.start, slice.stop].map((bound) =>
     bound === undefined || bound === null ? undefined : checkDim(caller, "slice bounds", bound),
   );
@@ -43,7 +43,7 @@ function isMask(caller: string, index: unknown): boolean {
   return typeof index === "boolean" || (Array.isArray(index) && readNested(caller, index).dtype === "bool");
 }
 
-export function parseIndex(caller: string, index: Index): Entry {
+export function parseIndex(caller: string, index: Index): IndexEntry {
   if (index === null) return { kind: "new" };
   if (isDim(index)) return { kind: "integer", position: index };
   if (isPlainObject(index))
