@@ -4,13 +4,13 @@ import { hasLoop } from "./ir/operations.ts";
 import { rebuild } from "./ops/walk.ts";
 import { type CompilerOptions, DEBUG_OPTION_NAMES } from "./options.ts";
 
-// In `grad(jit(f, { timeout }))` the inner `jit` compiles nothing: its ops join the outer trace. So its options are marked
-// on those ops, and whatever compiles them, or what a transformation has made of them, takes the options on.
+// In `grad(jit(f, { timeout }))` the inner `jit` compiles nothing, because its ops join the outer trace. To keep its
+// options from being lost, they are marked on those ops. Whichever compilation ends up with the ops then applies them.
 
 /** `findNaN` has a mark of its own, which confines it to the marked ops. */
 const DEBUG_FLAGS = DEBUG_OPTION_NAMES.filter((name) => name !== "findNaN");
 
-/** The shortest timeout among `all`, and each flag that any of them sets. It is `undefined` if that comes to nothing. */
+/** Merges options: the shortest timeout, and every flag that any of them sets. Returns `undefined` if none is set. */
 function strictest(all: readonly (CompilerOptions | undefined)[]): InheritedOptions | undefined {
   const timeout = all.reduce((least, options) => Math.min(least, options?.timeout ?? Infinity), Infinity);
   const flags = DEBUG_FLAGS.filter((name) => all.some((options) => options?.debug?.[name]));
@@ -22,7 +22,7 @@ function strictest(all: readonly (CompilerOptions | undefined)[]): InheritedOpti
   return Object.keys(merged).length > 0 ? merged : undefined;
 }
 
-/** `graph`, with the options that outlast its own compilation marked on its ops. */
+/** Marks the inheritable ones among `options` on every op of `graph`. */
 export function markOptions(graph: Graph, options: CompilerOptions): Graph {
   if (!strictest([options])) return graph;
   return rebuild(graph, (b, op, inputs) => {

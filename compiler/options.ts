@@ -57,17 +57,20 @@ export interface CompilerOptions {
   readonly debug?: DebugOptions;
 }
 
-/** What the pipeline is told beyond the user's options. */
+/** The user's options, plus those that only tracefuse's own callers set. */
 export interface BuildOptions extends CompilerOptions {
-  /** The parameters of the graph whose memory the function may write to, each with the one result that may take it, or `"any"`. */
+  /**
+   * The parameters whose memory the function may overwrite. Each maps to the one result that may reuse it, or to
+   * `"any"`.
+   */
   readonly donated?: ReadonlyMap<number, number | "any">;
   /** Set where a run that fails a check must leave the donated parameters as they were. */
   readonly rollsBack?: boolean;
-  /** Set where the inputs are bare arrays, whose 16-bit floats no tensor has rounded. */
+  /** Set when the inputs are typed arrays and not tensors, so the program must round its 16-bit float inputs itself. */
   readonly rawInputs?: boolean;
   /** Whether the caller waits for the results, so that a GPU can read back the sizes that depend on data. */
   readonly awaitsResults?: boolean;
-  /** What the host is known to have, beyond what every host of the target has. */
+  /** The optional features that the host is known to have. */
   readonly features?: Partial<TargetFeatures>;
   /** The GPU that will run the program. Without it, the code runs on every GPU. */
   readonly device?: GpuCapabilities;
@@ -76,7 +79,7 @@ export interface BuildOptions extends CompilerOptions {
   /** Shared by the programs of one artefact, so that they encode a weight alike. */
   readonly weightChannels?: WeightChannels;
   readonly quantize?: Quantization;
-  /** Told what `quantize` did to each function. */
+  /** Called for each function with a report of what `quantize` did. */
   readonly onQuantized?: (report: QuantizationReport) => void;
 }
 
@@ -91,12 +94,12 @@ export const COMPILER_OPTION_NAMES = [
   "debug",
 ] as const;
 
-// The pieces of a kernel for this many threads still fit the ticket of `runtime/threads/worker.ts`.
-const MOST_THREADS = 64;
+// The limit comes from the ticket in `runtime/threads/worker.ts`, which has to hold the number of a kernel's pieces.
+const MAX_THREADS = 64;
 
-export const THREAD_COUNTS = `a whole number from 1 to ${MOST_THREADS}`;
+export const THREAD_COUNTS = `a whole number from 1 to ${MAX_THREADS}`;
 
-export const isThreadCount = (count: number): boolean => Number.isInteger(count) && count >= 1 && count <= MOST_THREADS;
+export const isThreadCount = (count: number): boolean => Number.isInteger(count) && count >= 1 && count <= MAX_THREADS;
 
 export function checkCompilerOptions(caller: string, options: CompilerOptions): void {
   const { dump, target, timeout } = options;

@@ -21,27 +21,33 @@ import { passSettings } from "./passes/pass.ts";
 import { legalize, optimizePhases, prepareForFusion } from "./passes/pipeline.ts";
 import { targetNamed, withFeatures, withOneBufferLess } from "./target.ts";
 
-/** From a graph as it was traced to kernels and a buffer plan. */
+// The compiler's driver. `programPhases` takes a traced graph through the passes, fusion and buffer planning to a
+// `Program`. `compileForWasm` and `compileForGpu` then generate its code.
+
+/** Compiles a traced graph to kernels and a buffer plan. */
 export function* programPhases(graph: Graph, options: BuildOptions): Phases<Program> {
   const { timeout, donated, rollsBack, debug: watch } = options;
-  const named = withFeatures(targetNamed(options.target, options.device), options.features ?? {});
-  if (named.memory === "bindings" && !options.awaitsResults) {
+  const requested = withFeatures(targetNamed(options.target, options.device), options.features ?? {});
+  if (requested.memory === "bindings" && !options.awaitsResults) {
     refuseDataSizes(
       graph,
       "That compiles on wasm and in artefacts, but not on WebGPU under jit, which must give shapes at once. In np, fix it with the option { size } or { length }.",
     );
   }
   checkSizeScopes(graph);
-  const primitives = yield* legalize(yield* optimizePhases(graph, options), named, options);
-  if (!named.features.float64) checkNoFloat64(primitives);
-  const savesProgress = !named.features.clock && primitives.operations.some(hasLoop);
-  const target = savesProgress ? withOneBufferLess(named) : named;
-  const lowered = yield* prepareForFusion(primitives, target, options);
+
+  const optimized = yield* optimizePhases(graph, options);
+  const legalized = yield* legalize(optimized, requested, options);
+  if (!requested.features.float64) checkNoFloat64(legalized);
+
+  // A kernel that cannot read a clock runs a long loop in slices, and needs a buffer to save its progress in.
+  const savesProgress = !requested.features.clock && legalized.operations.some(hasLoop);
+  const target = savesProgress ? withOneBufferLess(requested) : requested;
+  const lowered = yield* prepareForFusion(legalized, target, options);
   const prepared = options.rawInputs ? roundInputs(lowered) : lowered;
-  const program = withTimeLimit(
-    buildProgram(prepared, target, { donated, rollsBack, watch, verify: passSettings.verify }),
-    timeout,
-  );
+
+  const untimed = buildProgram(prepared, target, { donated, rollsBack, watch, verify: passSettings.verify });
+  const program = withTimeLimit(untimed, timeout);
   checkMemory(program);
   checkLoggedSizes(program);
   const counts = countLimits(prepared, program);
@@ -55,7 +61,7 @@ export function* programPhases(graph: Graph, options: BuildOptions): Phases<Prog
 
 export const programOf = (graph: Graph, options: BuildOptions): Program => finish(programPhases(graph, options));
 
-/** A wasm program that may use all that the running engine has. */
+/** A wasm program for the running engine. It uses relaxed SIMD if the engine has it. */
 export function programForThisHost(graph: Graph, options: BuildOptions): Program {
   const relaxedSimd = !options.deterministic && hostHasRelaxedSimd();
   return programOf(graph, { ...options, target: "wasm", features: { relaxedSimd } });
@@ -77,17 +83,20 @@ function gpuModuleOf(program: Program, { deterministic }: BuildOptions): JittedG
   return { code, functions, constants, weights: table.weights };
 }
 
-/** A WebGPU module that gives every result a buffer of its own. */
+/** A WebGPU module that never grows a cache in place: every result gets a new buffer. */
 export const compileCopyingForGpu = (graph: Graph, options: BuildOptions): JittedGpuModule =>
   gpuModuleOf(programForGpu(graph, options), options);
 
-/** The module that `jit` runs on WebGPU. Where a cache is written is worked out in wasm, which needs no read-back. */
+/**
+ * The module that `jit` runs on WebGPU. If it updates a key-value cache in place, a second, small program computes
+ * where the new entries start. That one runs in wasm, so that nothing has to be read back from the GPU.
+ */
 export function compileForGpu(graph: Graph, options: BuildOptions): JittedGpuModule {
-  const [main, second] = residentPrograms(graph, options, programForGpu, (starts) =>
+  const [main, cacheStarts] = residentPrograms(graph, options, programForGpu, (starts) =>
     programOf(starts, { target: "wasm" }),
   );
-  if (!second) return gpuModuleOf(main, options);
-  const { binary, functions, weights } = withWasm([second], (build) => jittedModuleOf(build, {}));
+  if (!cacheStarts) return gpuModuleOf(main, options);
+  const { binary, functions, weights } = withWasm([cacheStarts], (build) => jittedModuleOf(build, {}));
   // If weights decide where entries go, the host would have to run much of the model too.
   if (weights.length > 0) return compileCopyingForGpu(graph, options);
   return { ...gpuModuleOf(main, options), starts: { binary: [...binary], functions } };

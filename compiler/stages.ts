@@ -7,6 +7,8 @@ import type { CompilerOptions } from "./options.ts";
 import { optimize } from "./passes/pipeline.ts";
 import { compileCopyingForGpu, programOf } from "./pipeline.ts";
 
+// The text of each stage of compilation, as `tracefuse ir --stage` prints it.
+
 export const STAGES = ["traced", "optimized", "kernels", "wat", "wgsl"] as const;
 
 export type Stage = (typeof STAGES)[number];
@@ -27,6 +29,6 @@ const PRINTERS: Record<Stage, (graph: Graph, options: CompilerOptions) => string
   wgsl: (graph, options) => compileCopyingForGpu(graph, options).code,
 };
 
-/** What the compiler has made of `graph` by `stage`. */
+/** Compiles `graph` as far as `stage`, and prints the result. */
 export const stageText = (graph: Graph, stage: Stage, options: CompilerOptions): string =>
   PRINTERS[stage](graph, options);

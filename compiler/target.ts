@@ -3,23 +3,27 @@ import { gpuBytes } from "../runtime/gpu/device.ts";
 import type { GpuCapabilities } from "../runtime/gpu/manifest.ts";
 import type { DType } from "./ir/dtype.ts";
 
-// All that the passes, fusion and the schedules know of the machine that will run a program.
+// A `TargetInfo` is everything that the passes, fusion and the schedules know about the machine that will run a
+// program. They read its fields, and never ask for the target's name.
 
 /** What fusion and the buffer plan must respect. */
 export interface TargetLimits {
   /** How many buffers one kernel may touch. */
   readonly buffers: number;
-  /** How many more the target allows, which are set aside for the code generator. */
+  /** How many further buffers the target allows, which are reserved for the code generator. */
   readonly reservedBuffers?: number;
-  /** The most bytes in one buffer, where each is a binding. */
+  /** The maximum size of a buffer, on a target that binds each buffer separately. */
   readonly bindingBytes?: number;
-  /** Whether a view that a product reads in short runs is better stored first. */
+  /**
+   * Whether to materialize a view that a matmul or convolution would otherwise read only a few neighbouring elements at
+   * a time.
+   */
   readonly storesShortRuns?: boolean;
-  /** Whether a kernel that handles 64-bit values may lose the vectors or the tiles that it would otherwise have. */
+  /** Whether fusing 64-bit ops into a kernel can cost it its vectorized or tiled schedule. */
   readonly wideIsScalar?: boolean;
-  /** Whether a loop whose examples are independent runs as one kernel, a few examples at a time. */
+  /** Whether a batched loop with independent examples runs as one kernel, a few examples at a time. */
   readonly loopsByExample?: boolean;
-  /** Whether a loop over a last axis of two to four entries is written out. */
+  /** Whether to unroll a loop over a last axis of two to four entries. */
   readonly unrollsShortAxes?: boolean;
   /** Whether launching a kernel takes longer than a small one runs, so that fewer kernels are worth some repeated work. */
   readonly costlyLaunches?: boolean;
@@ -30,7 +34,9 @@ export interface TargetLimits {
 /** What a target may or may not be able to do. */
 export interface TargetFeatures {
   readonly float64: boolean;
-  /** Whether a kernel can look at the clock. One that cannot saves the progress of a long loop in a buffer of its own. */
+  /**
+   * Whether a kernel can read a clock. If not, a long loop runs in slices and saves its progress in an extra buffer.
+   */
   readonly clock: boolean;
   /** Wasm's relaxed SIMD, whose multiply-add may round once. */
   readonly relaxedSimd: boolean;
@@ -73,7 +79,7 @@ export const WASM: TargetInfo = {
 };
 
 /** WebGPU on a device with these limits and features. */
-export const gpuTarget = (device: GpuCapabilities): TargetInfo => ({
+const gpuTarget = (device: GpuCapabilities): TargetInfo => ({
   execution: "grid",
   memory: "bindings",
   limits: {
@@ -94,7 +100,7 @@ export const gpuTarget = (device: GpuCapabilities): TargetInfo => ({
   workgroupBytes: device.workgroupBytes,
 });
 
-/** What every device has, one in compatibility mode included. Artefacts are compiled for it. */
+/** What every WebGPU device supports, even in compatibility mode. Artefacts are compiled for this. */
 export const LEAST_GPU: GpuCapabilities = {
   workgroupSize: 128,
   workgroupBytes: 16384,
@@ -118,6 +124,8 @@ export const withOneBufferLess = (target: TargetInfo): TargetInfo => ({
   limits: { ...target.limits, buffers: target.limits.buffers - 1, reservedBuffers: 1 },
 });
 
-/** The target that the option `target` names. Asked for the kernels of the interpreter, which has none, it gives wasm. */
+/**
+ * The target for a value of the option `target`. The interpreter has no kernels, so dumps show those of wasm for it.
+ */
 export const targetNamed = (name: string | undefined, device = LEAST_GPU): TargetInfo =>
   name === "webgpu" ? gpuTarget(device) : WASM;

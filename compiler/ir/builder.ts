@@ -17,15 +17,16 @@ import {
 import type { OpKind } from "./kinds.ts";
 import { checkLimit, LIMITS, ROLL_UP } from "./limits.ts";
 import { fail } from "./location.ts";
+import { memoized } from "./maps.ts";
 import { isComplexType, type TensorType } from "./types.ts";
 
-function checkCount(name: string, what: string, wanted: OpSignature["arity"], count: number): void {
-  if (typeof wanted === "number" ? count === wanted : count >= wanted.atLeast) return;
-  const needed = typeof wanted === "number" ? wanted : `at least ${wanted.atLeast}`;
+function checkCount(name: string, what: string, expected: OpSignature["arity"], count: number): void {
+  if (typeof expected === "number" ? count === expected : count >= expected.atLeast) return;
+  const needed = typeof expected === "number" ? expected : `at least ${expected.atLeast}`;
   fail("invalid-argument", `${name} takes ${needed} ${what}, but got ${count}.`);
 }
 
-/** Checks one use of an op against its signature, and gives the types of its results. */
+/** Checks an op's operands and attributes against its signature, and returns the types of its results. */
 export function inferTypes(
   op: OpSignature,
   inputs: readonly TensorType[],
@@ -61,31 +62,34 @@ function checkComputedRank(name: string, { shape }: TensorType): void {
   }
 }
 
-const extents = new WeakMap<Graph, { operations: number; depth: number }>();
-
-/** How many ops a region holds, with those of its own regions, and how deep these nest. A shared one counts each time. */
-function extentOf(graph: Graph): { operations: number; depth: number } {
-  let extent = extents.get(graph);
-  if (extent) return extent;
-  extent = { operations: graph.operations.length, depth: 1 };
-  for (const { regions } of graph.operations) {
-    for (const { operations, depth } of regions.map(extentOf)) {
-      extent.operations += operations;
-      extent.depth = Math.max(extent.depth, depth + 1);
-    }
-  }
-  extents.set(graph, extent);
-  return extent;
+interface RegionSize {
+  /** The number of ops, including those of nested regions. A region that several ops share counts once for each. */
+  operations: number;
+  /** How deeply regions nest. It is 1 for a region that contains no others. */
+  depth: number;
 }
 
-const inferByParts: (op: OpSignature, ...use: Parameters<OpSignature["infer"]>) => TensorType[] = (
-  op,
-  inputs,
-  attributes,
-  context,
-) => {
-  if (typeof op.complex !== "function" || !op.complex(attributes))
+const measureRegion: (graph: Graph) => RegionSize = memoized((graph: Graph) => {
+  const size = { operations: graph.operations.length, depth: 1 };
+  for (const { regions } of graph.operations) {
+    for (const { operations, depth } of regions.map(measureRegion)) {
+      size.operations += operations;
+      size.depth = Math.max(size.depth, depth + 1);
+    }
+  }
+  return size;
+});
+
+/** Infers an op on complex operands as if they were float32. The op must treat the real and imaginary parts alike. */
+function inferByParts(
+  op: OpSignature,
+  inputs: readonly TensorType[],
+  attributes: Attributes,
+  context: InferContext,
+): TensorType[] {
+  if (typeof op.complex !== "function" || !op.complex(attributes)) {
     fail("dtype-mismatch", `${op.name} is not defined for complex64.`);
+  }
   if (inputs.some(({ dtype }) => dtype === "float32")) {
     fail("dtype-mismatch", `${op.name} needs operands of one dtype, but got complex64 and float32.`);
   }
@@ -93,18 +97,19 @@ const inferByParts: (op: OpSignature, ...use: Parameters<OpSignature["infer"]>) 
     (type): TensorType => (isComplexType(type) ? { dtype: "float32", shape: type.shape } : type),
   );
   return op.infer(parts, attributes, context).map(({ shape }) => ({ dtype: "complex64", shape }));
-};
+}
 
 const isNumberType = (type: TensorType): boolean => type.dtype === NUMBER_DTYPE;
 
 /** Appends ops to a graph, inferring their types. */
 export class GraphBuilder {
+  /** What type inference has assumed about named sizes. These become the graph's `conditions`. */
   readonly sizes = new Conditions();
   readonly dialect: Dialect;
   readonly #name: string;
   readonly #parameters: Value[] = [];
   readonly #operations: Operation[] = [];
-  /** The ops so far, with those of their regions. */
+  /** The number of ops added so far, including those in their regions. */
   #size = 0;
 
   constructor(name: string, dialect: Dialect) {
@@ -133,7 +138,7 @@ export class GraphBuilder {
     return inferTypes(this.signatureOf(kind), types, attributes, { sizes: this.sizes, regions });
   }
 
-  /** `inferred` is the types of its results, if those are known already. */
+  /** Appends an op and returns its results. A caller that knows their types passes `inferred` to skip inference. */
   addOperation(
     kind: OpKind,
     inputs: readonly Value[],
@@ -141,12 +146,13 @@ export class GraphBuilder {
     inferred?: readonly TensorType[],
   ): Value[] {
     const { attributes = NO_ATTRIBUTES, regions = NO_REGIONS, location, scope } = options;
-    this.#count(regions, options);
+    this.#checkLimits(regions, options);
     const types = inferred ?? this.inferTypes(kind, inputs, options);
     const traits = this.signatureOf(kind);
     for (const { conditions } of regions) {
       for (const condition of conditions) {
-        // A loop or branch checks this one itself, and only if it runs.
+        // A region's conditions move up to this graph, except one on a data size: a loop or branch checks that itself,
+        // and only if the region runs.
         if (traits.control && isDataCondition(condition)) continue;
         if (!this.sizes.assume(condition)) fail("shape-mismatch", `${kind} needs ${formatCondition(condition)}.`);
       }
@@ -158,9 +164,9 @@ export class GraphBuilder {
     return results;
   }
 
-  #count(regions: readonly Graph[], { location }: OperationOptions): void {
+  #checkLimits(regions: readonly Graph[], { location }: OperationOptions): void {
     for (const region of regions) {
-      const { operations, depth } = extentOf(region);
+      const { operations, depth } = measureRegion(region);
       checkLimit(depth, LIMITS.traceNesting, () => `Loops, branches and calls nest ${depth} deep`, "", location);
       this.#size += operations;
     }

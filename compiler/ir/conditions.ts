@@ -23,13 +23,13 @@ export const substituteCondition = (condition: Condition, sizes: ReadonlyMap<str
   right: substituteDim(condition.right, (name) => sizes.get(name)),
 });
 
-/** Whether `condition` holds, if that is the same for all sizes. */
+/** Returns true or false if `condition` provably has that value at all sizes, and otherwise `undefined`. */
 export function truthOf({ left, relation, right }: Condition): boolean | undefined {
   if (left === right || (relation === ">=" && provablyAtMost(right, left))) return true;
   return typeof subDims(left, right) === "number" ? false : undefined;
 }
 
-/** `left - right`, in the form that is quick to evaluate. */
+/** `left - right` as a manifest `Size`, which is quicker to evaluate than a `Dim`. */
 export const differenceOf = memoized(({ left, right }: Condition): Size => toSize(subDims(left, right)));
 
 export function holdsAt(condition: Condition, sizes: Sizes): boolean {
@@ -37,17 +37,22 @@ export function holdsAt(condition: Condition, sizes: Sizes): boolean {
   return condition.relation === "==" ? difference === 0 : difference >= 0;
 }
 
-const shortfallOf = ({ left, relation, right }: Condition): Dim =>
+/** How far `condition` is from holding: 0 where it holds, and positive elsewhere. */
+const violationOf = ({ left, relation, right }: Condition): Dim =>
   relation === "==" ? distanceBetween(left, right) : maxDim(subDims(right, left), 0);
 
 /** One condition that holds where all of `conditions` do. */
 export const allOf = (conditions: readonly Condition[]): Condition => ({
   left: 0,
   relation: ">=",
-  right: conditions.map(shortfallOf).reduce(addDims, 0),
+  right: conditions.map(violationOf).reduce(addDims, 0),
 });
 
-/** Collects what type inference must assume about named sizes. */
+/**
+ * Collects what type inference must assume about named sizes. Adding `f32[n]` to `f32[m]` calls `equal(n, m)`, which
+ * records `n == m`. Each method returns false only if its condition can never hold, so that the caller can report a
+ * shape error at once.
+ */
 export class Conditions {
   readonly #known = new Map<string, Condition>();
 
@@ -55,16 +60,14 @@ export class Conditions {
     return [...this.#known.values()];
   }
 
-  /** Assumes `condition`. False when it can never hold. */
+  /** Records `condition`, unless it is always true or recorded already. */
   assume(condition: Condition): boolean {
     const { left, relation, right } = condition;
     const truth = truthOf(condition);
     if (truth !== undefined) return truth;
-    const difference = subDims(left, right);
-    const mirrored = relation === "==" && this.#known.has(`${subDims(right, left)} ==`);
-    if (!mirrored && !this.#known.has(`${difference} ${relation}`)) {
-      this.#known.set(`${difference} ${relation}`, condition);
-    }
+    const key = `${subDims(left, right)} ${relation}`;
+    const hasMirrorImage = relation === "==" && this.#known.has(`${subDims(right, left)} ==`);
+    if (!hasMirrorImage && !this.#known.has(key)) this.#known.set(key, condition);
     return true;
   }
 

@@ -7,17 +7,18 @@ import { fail } from "./location.ts";
 import { memoized, obtain } from "./maps.ts";
 import { allOperations } from "./operations.ts";
 
-// A data size is a named size whose value the program computes, as the length of a NonZero is. The op `bind_size` gives it
-// that value. It is in scope from there to the end of its graph or region, and after a `cond` whose every branch binds it.
+// A data size is a named size, such as `#0`, whose value the program computes: the length of a NonZero's result, for
+// example. The op `bind_size` gives it that value. It is in scope from that op to the end of the enclosing graph or
+// region. It is also in scope after a `cond` if every branch binds it. See docs/internals/sizes.md.
 
 export const isDataSize = (name: string): boolean => /^#\d+$/.test(name);
 
 export const numberedDataSize = (number: number): Dim => namedDim(`#${number}`);
 
-let made = 0;
+let dataSizeCount = 0;
 
 /** A data size that no graph has yet. */
-export const newDataSize = (): Dim => numberedDataSize(made++);
+export const newDataSize = (): Dim => numberedDataSize(dataSizeCount++);
 
 const NONE: readonly string[] = [];
 const dataSizesOfSymbolic = memoized((dim: SymbolicDim) => symbolsOf(dim).filter(isDataSize));
@@ -27,13 +28,16 @@ export const dataSizesOf = (dim: Dim): readonly string[] => (typeof dim === "num
 
 export const dependsOnData = (dim: Dim): boolean => dataSizesOf(dim).length > 0;
 
-/** `text`, which quotes its data sizes, with those numbered as they come. Code that differs only in their names gives one text. */
+/**
+ * Renumbers the quoted data sizes in `text` in order of appearance, so that two programs that differ only in those
+ * names have the same text.
+ */
 export function withDataSizesRenumbered(text: string): string {
   const numbers = new Map<string, number>();
   return text.replace(/"#\d+"/g, (name) => `"#${obtain(numbers, name, () => numbers.size)}"`);
 }
 
-/** The data sizes that a size of a manifest mentions. */
+/** The data sizes that a manifest's size expression mentions. */
 export function dataSizesInFormula(size: Size): string[] {
   if (typeof size === "object") return (size.slice(1) as Size[]).flatMap(dataSizesInFormula);
   return typeof size === "string" && isDataSize(size) ? [size] : [];
@@ -61,7 +65,7 @@ export const bindsSizes: (graph: Graph) => boolean = memoized((graph: Graph) =>
   graph.operations.some(({ kind, regions }) => kind === "bind_size" || regions.some(bindsSizes)),
 );
 
-/** The data sizes that `op` leaves bound for the ops after it. */
+/** The data sizes that `op` brings into scope for the ops after it. */
 export function sizesBoundBy(op: Operation): readonly string[] {
   if (op.kind === "bind_size") return (op.attributes.sizes as Dim[]).flatMap(dataSizesOf);
   if (op.regions.length === 0 || op.traits.control === "loop" || !op.regions.every(bindsSizes)) return NONE;
@@ -74,38 +78,40 @@ export const allBoundSizes = (graph: Graph): string[] => [
   ...new Set(allOperations(graph).flatMap((op) => (op.kind === "bind_size" ? sizesBoundBy(op) : NONE))),
 ];
 
-/** When the data conditions of a graph are checked: each as soon as all of its sizes are bound. */
+/** Says when to check each of a graph's conditions on data sizes: as soon as all the sizes in it are bound. */
 export interface DueConditions {
-  /** Those on sizes from outside the graph. */
+  /** The conditions that mention only sizes bound outside the graph. */
   readonly onEntry: readonly Condition[];
   readonly after: ReadonlyMap<Operation, readonly Condition[]>;
 }
 
-/** `outer` has the data sizes that are in scope where `graph` begins. */
+/** Finds the earliest point at which each condition can be checked. `outer` lists the data sizes in scope on entry. */
 export function dueConditions(graph: Graph, outer: Iterable<string>): DueConditions {
   const known = new Set(outer);
   const waiting = new Set(graph.conditions.filter(isDataCondition));
-  const takeSettled = (): Condition[] =>
-    [...waiting].filter((condition) => {
-      const names = [condition.left, condition.right].flatMap(dataSizesOf);
-      return names.every((name) => known.has(name)) && waiting.delete(condition);
-    });
-  const onEntry = takeSettled();
+  const takeCheckable = (): Condition[] => {
+    const checkable = [...waiting].filter(({ left, right }) =>
+      [left, right].flatMap(dataSizesOf).every((name) => known.has(name)),
+    );
+    for (const condition of checkable) waiting.delete(condition);
+    return checkable;
+  };
+  const onEntry = takeCheckable();
   const after = new Map<Operation, Condition[]>();
   for (const op of graph.operations) {
     const names = sizesBoundBy(op);
     for (const name of names) known.add(name);
-    if (names.length > 0) after.set(op, takeSettled());
+    if (names.length > 0) after.set(op, takeCheckable());
   }
   return { onEntry, after };
 }
 
-/** Words for the size that the `bind_size` op `binder` binds, with its place in a model. */
+/** Describes, for an error message, the size that a `bind_size` op binds and the model node that it came from. */
 export const describeBinding = ({ attributes, scope }: Operation): string =>
   `${attributes.what}${scope ? ` (in "${scope}")` : ""}`;
 
 /** The first `bind_size` of `graph`, or the first that binds `name`. */
-export const findBinding = (graph: Graph, name?: string): Operation | undefined =>
+const findBinding = (graph: Graph, name?: string): Operation | undefined =>
   allOperations(graph).find((op) => op.kind === "bind_size" && (!name || sizesBoundBy(op).includes(name)));
 
 /** Throws if `graph` binds a size. `reason` says what cannot work with one. */
@@ -119,10 +125,11 @@ export function refuseDataSizes(graph: Graph, reason: string): void {
 export function checkSizeScopes(graph: Graph): void {
   if (!bindsSizes(graph)) return;
   function check(dims: readonly Dim[], known: ReadonlySet<string>, use: string, { location }: Origin): void {
-    const isStray = (name: string): boolean => !known.has(name);
-    const stray = dataSizesOf(dims.find((dim) => dataSizesOf(dim).some(isStray)) ?? 0).find(isStray);
-    if (stray === undefined) return;
-    const binder = findBinding(graph, stray);
+    const isUnbound = (name: string): boolean => !known.has(name);
+    const dim = dims.find((dim) => dataSizesOf(dim).some(isUnbound));
+    if (dim === undefined) return;
+    const unbound = dataSizesOf(dim).find(isUnbound);
+    const binder = findBinding(graph, unbound);
     if (!binder) fail("leaked-tracer", "A symbolic size was used after the trace that it belongs to had ended.");
     const problem = `${describeBinding(binder)} is known only inside its loop or branch, but ${use} needs it outside`;
     const advice = "What a loop or branch gives, or keeps for a gradient, must have a shape that is known before it.";

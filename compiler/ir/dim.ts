@@ -4,12 +4,15 @@ import { checkLimit, LIMITS } from "./limits.ts";
 import { fail } from "./location.ts";
 import { memoized, obtain } from "./maps.ts";
 
+// Symbolic sizes and their arithmetic. A size is a polynomial in canonical form, interned by its text, so `n + n` and
+// `2*n` are the same object. See docs/internals/sizes.md.
+
 /** A size: a number, or an expression over named sizes. Equal expressions are one object, so `===` compares them. */
 export type Dim = number | SymbolicDim;
 
 export type DimFunction = "floordiv" | "min" | "max";
 
-/** What a polynomial cannot take apart: a named size, a function of two sizes, or a formula in floats. */
+/** A variable of the polynomial: a named size, `floordiv`, `min` or `max` of two sizes, or a formula in floats. */
 type Factor = { readonly text: string } & (
   | { readonly kind: "symbol"; readonly name: string }
   | { readonly kind: "formula"; readonly formula: Size }
@@ -76,8 +79,10 @@ export const isDim = (value: unknown): value is Dim => Number.isSafeInteger(valu
 const interned = new Map<string, SymbolicDim>();
 const RESERVED = new Set(["true", "false", "null", "floordiv", "min", "max", "NaN", "Infinity"]);
 
-const termsOf = (dim: Dim): readonly Term[] =>
-  typeof dim !== "number" ? dim.terms : dim === 0 ? [] : [{ coefficient: dim, factors: [] }];
+function termsOf(dim: Dim): readonly Term[] {
+  if (typeof dim !== "number") return dim.terms;
+  return dim === 0 ? [] : [{ coefficient: dim, factors: [] }];
+}
 const monomial = (term: Term): string => term.factors.map((factor) => factor.text).join("*");
 const compareText = (a: string, b: string): number => (a < b ? -1 : a > b ? 1 : 0);
 
@@ -88,6 +93,7 @@ function termText(term: Term, position: number): string {
   return `${term.coefficient < 0 ? " - " : " + "}${body}`;
 }
 
+/** Puts a sum in canonical form: merges like terms, drops zeros, sorts, and interns the result. */
 function fromTerms(terms: readonly Term[]): Dim {
   const merged = new Map<string, Term>();
   for (const term of terms) {
@@ -100,12 +106,12 @@ function fromTerms(terms: readonly Term[]): Dim {
   if (sorted.length === 0) return 0;
   if (sorted[0].factors.length === 0) return sorted[0].coefficient;
   const text = sorted.map(termText).join("");
-  const dim = interned.get(text) ?? checkedDim(sorted, text);
+  const dim = interned.get(text) ?? newSymbolicDim(sorted, text);
   interned.set(text, dim);
   return dim;
 }
 
-function checkPart(part: keyof typeof LIMITS.size, figure: number): void {
+function checkSizeLimit(part: keyof typeof LIMITS.size, figure: number): void {
   const claim = () => `A symbolic size would ${part === "nesting" ? `nest ${figure} deep` : `have ${figure} ${part}`}`;
   checkLimit(figure, LIMITS.size[part], claim, "Fix some of the sizes in it.");
 }
@@ -113,22 +119,23 @@ function checkPart(part: keyof typeof LIMITS.size, figure: number): void {
 const depths = new WeakMap<SymbolicDim, number>();
 const depthOf = (dim: Dim): number => (typeof dim === "number" ? 0 : (depths.get(dim) as number));
 
-function checkedDim(terms: readonly Term[], text: string): SymbolicDim {
+function newSymbolicDim(terms: readonly Term[], text: string): SymbolicDim {
   let depth = 0;
   for (const factor of terms.flatMap(({ factors }) => factors)) {
     if ("left" in factor) depth = Math.max(depth, depthOf(factor.left) + 1, depthOf(factor.right) + 1);
   }
-  checkPart("terms", terms.length);
-  checkPart("factors", terms[0].factors.length);
-  checkPart("nesting", depth);
-  checkPart("characters", text.length);
+  checkSizeLimit("terms", terms.length);
+  checkSizeLimit("factors", terms[0].factors.length);
+  checkSizeLimit("nesting", depth);
+  checkSizeLimit("characters", text.length);
   const dim = new SymbolicDim(terms, text);
   depths.set(dim, depth);
   return dim;
 }
 
 const fromFactor = (factor: Factor): Dim => fromTerms([{ coefficient: 1, factors: [factor] }]);
-const applied = (kind: DimFunction, left: Dim, right: Dim): Dim =>
+/** `kind(left, right)` as a factor of its own, for when it cannot be simplified. */
+const opaqueCall = (kind: DimFunction, left: Dim, right: Dim): Dim =>
   fromFactor({ kind, left, right, text: `${kind}(${left}, ${right})` });
 
 const nameText = (name: string): string =>
@@ -139,14 +146,14 @@ export const namedDim = (name: string): Dim => fromFactor({ kind: "symbol", name
 const operandsOf = (size: Size): Size[] => (typeof size === "object" ? (size.slice(1) as Size[]) : []);
 const hasNames = (size: Size): boolean => typeof size === "string" || operandsOf(size).some(hasNames);
 
-export function formulaText(size: Size): string {
+function formulaText(size: Size): string {
   if (typeof size === "object") return `${size[0]}(${operandsOf(size).map(formulaText).join(", ")})`;
   return typeof size === "string" ? nameText(size) : String(size);
 }
 
 /**
- * The whole part of `value`, a formula in floats such as `fround(sqrt(n))`. The host works it out at each call, and
- * passes it to kernels as it does a named size, so every target gets the same number.
+ * The integer part of `value`, a formula in floats such as `fround(sqrt(n))`. The host evaluates it at each call and
+ * passes it to kernels like a named size, so every target gets the same number.
  */
 export function formulaDim(value: Size): Dim {
   const formula: Size = ["int", value];
@@ -159,8 +166,11 @@ const mayBeNegative = (size: Size): boolean =>
     ? size[0] === "log" || operandsOf(size).some(mayBeNegative)
     : typeof size === "number" && size < 0;
 
-/** `f`, worked out once for each pair of sizes, of which one must be symbolic. Its operands must commute. A model repeats a few such pairs at every op. */
-function memoizedPairs(f: (a: Dim, b: Dim) => Dim): (a: Dim, b: Dim) => Dim {
+/**
+ * Caches a commutative `f`, since a model repeats the same few pairs of sizes at every op. At least one operand must be
+ * symbolic.
+ */
+function memoizedCommutative(f: (a: Dim, b: Dim) => Dim): (a: Dim, b: Dim) => Dim {
   const resultsWith = memoized((_: SymbolicDim) => new Map<Dim, Dim>());
   return (a, b) =>
     typeof a === "number"
@@ -168,27 +178,30 @@ function memoizedPairs(f: (a: Dim, b: Dim) => Dim): (a: Dim, b: Dim) => Dim {
       : obtain(resultsWith(a), b, () => f(a, b));
 }
 
-const addSymbolic = memoizedPairs((a, b) => fromTerms([...termsOf(a), ...termsOf(b)]));
+const addSymbolic = memoizedCommutative((a, b) => fromTerms([...termsOf(a), ...termsOf(b)]));
 
 const mulTerms = (x: Term, y: Term): Term => ({
   coefficient: x.coefficient * y.coefficient,
   factors: [...x.factors, ...y.factors].sort((p, q) => compareText(p.text, q.text)),
 });
 
-const mulSymbolic = memoizedPairs((a, b) =>
+const mulSymbolic = memoizedCommutative((a, b) =>
   fromTerms(termsOf(a).flatMap((x) => termsOf(b).map((y) => mulTerms(x, y)))),
 );
 
 export function addDims(a: Dim, b: Dim): Dim {
   if (typeof a === "number" && typeof b === "number") return a + b;
-  return a === 0 ? b : b === 0 ? a : addSymbolic(a, b);
+  if (a === 0) return b;
+  if (b === 0) return a;
+  return addSymbolic(a, b);
 }
 
 export const subDims = (a: Dim, b: Dim): Dim => addDims(a, mulDims(b, -1));
 
 export function mulDims(a: Dim, b: Dim): Dim {
   if (typeof a === "number" && typeof b === "number") return a * b || 0;
-  if (a === 1 || b === 1) return a === 1 ? b : a;
+  if (a === 1) return b;
+  if (b === 1) return a;
   return mulSymbolic(a, b);
 }
 
@@ -205,7 +218,7 @@ function divideTerms(term: Term, divisor: Term): Term | undefined {
   return { coefficient: term.coefficient / divisor.coefficient, factors };
 }
 
-/** `a / b` when `b` divides `a` whatever the named sizes are. */
+/** Returns `a / b` if `b` divides `a` at all sizes, by long division of polynomials, and otherwise `undefined`. */
 export function exactQuotient(a: Dim, b: Dim): Dim | undefined {
   if (b === 0) return undefined;
   if (typeof a === "number" && typeof b === "number") return a % b === 0 ? a / b || 0 : undefined;
@@ -223,13 +236,13 @@ export function exactQuotient(a: Dim, b: Dim): Dim | undefined {
 
 export function floorDivDims(a: Dim, b: Dim): Dim {
   if (b === 0) fail("invalid-argument", `Cannot divide the size ${a} by zero.`);
-  if (typeof b !== "number") return exactQuotient(a, b) ?? applied("floordiv", a, b);
+  if (typeof b !== "number") return exactQuotient(a, b) ?? opaqueCall("floordiv", a, b);
   if (typeof a === "number") return Math.floor(a / b);
   if (b < 0) return floorDivDims(mulDims(a, -1), -b);
-  // Whole multiples of the divisor come out, so that equal sizes get equal forms.
+  // Move multiples of the divisor out, so that equal sizes get equal forms: floordiv(2*n + 3, 2) is n + 1.
   const whole = fromTerms(a.terms.map((term) => ({ ...term, coefficient: Math.floor(term.coefficient / b) })));
   const rest = subDims(a, mulDims(whole, b));
-  return typeof rest === "number" ? whole : addDims(whole, applied("floordiv", rest, b));
+  return typeof rest === "number" ? whole : addDims(whole, opaqueCall("floordiv", rest, b));
 }
 
 export const ceilDivDims = (a: Dim, b: number): Dim => floorDivDims(addDims(a, b - 1), b);
@@ -259,21 +272,21 @@ const symbolicLowerBound = memoized((dim: SymbolicDim): number => {
 
 export const provablyAtMost = (a: Dim, b: Dim): boolean => lowerBound(subDims(b, a)) >= 0;
 
-function extreme(kind: "min" | "max", a: Dim, b: Dim): Dim {
+function minOrMax(kind: "min" | "max", a: Dim, b: Dim): Dim {
   if (provablyAtMost(a, b)) return kind === "min" ? a : b;
   if (provablyAtMost(b, a)) return kind === "min" ? b : a;
-  return `${a}` < `${b}` ? applied(kind, a, b) : applied(kind, b, a);
+  return `${a}` < `${b}` ? opaqueCall(kind, a, b) : opaqueCall(kind, b, a);
 }
 
-export const minDim = (a: Dim, b: Dim): Dim => extreme("min", a, b);
-export const maxDim = (a: Dim, b: Dim): Dim => extreme("max", a, b);
+export const minDim = (a: Dim, b: Dim): Dim => minOrMax("min", a, b);
+export const maxDim = (a: Dim, b: Dim): Dim => minOrMax("max", a, b);
 export const distanceBetween = (a: Dim, b: Dim): Dim => maxDim(subDims(a, b), subDims(b, a));
 
-/** The meaning of each part of a size expression in some other domain. */
+/** The callbacks with which `foldDim` translates a size into something else, such as a kernel expression. */
 export interface DimAlgebra<T> extends Record<DimFunction | "add" | "mul", (a: T, b: T) => T> {
   number(value: number): T;
   symbol(name: string): T;
-  /** Without this a formula counts as a symbol, whose name is `String(formula)`. */
+  /** If this is left out, a formula is passed to `symbol` under the name `String(formula)`. */
   formula?(formula: Size): T;
 }
 
@@ -332,22 +345,22 @@ export function symbolsOf(dim: Dim): string[] {
   return [...names];
 }
 
-// What cost models take an unknown size to be.
+// The value that cost models assume for a named size.
 const TYPICAL_SIZE = 256;
 
-// Dividing a size by more than this would leave almost nothing of a typical one.
+// A size that is divided by more than this cannot be typical: almost nothing would be left of it.
 const LARGE_STRIDE = 64;
 
-// A division by this or more that rounds up is a count of tiles or blocks, which says nothing about the size.
-const LEAST_BLOCK = 8;
+// A division that rounds up, by at least this much, counts tiles or blocks. It is no evidence that the size is large.
+const MIN_BLOCK_SIZE = 8;
 
 function countsBlocks(numerator: Dim, divisor: number): boolean {
   const constant =
     typeof numerator === "number" ? undefined : numerator.terms.find(({ factors }) => factors.length === 0);
-  return divisor >= LEAST_BLOCK && constant?.coefficient === divisor - 1;
+  return divisor >= MIN_BLOCK_SIZE && constant?.coefficient === divisor - 1;
 }
 
-/** The most that `dim` divides a named size by: 320 for the frames of a sound after strides of 5, 8 and 8. */
+/** The largest total divisor of a named size in `dim`. After audio convolutions with strides 5, 8 and 8 it is 320. */
 function strideIn(dim: Dim): number {
   if (typeof dim === "number") return 1;
   const strideOf = (factor: Factor): number => {
@@ -359,10 +372,16 @@ function strideIn(dim: Dim): number {
   return Math.max(1, ...dim.terms.flatMap(({ factors }) => factors.map(strideOf)));
 }
 
-/** `dim` with every named size at one typical value. Unlike `estimateDim`, this keeps the order of any two sizes. */
+/**
+ * `dim` with every named size set to the same typical value. Unlike those of `estimateDim`, the results for two sizes
+ * can be compared.
+ */
 export const atTypicalSizes = (dim: Dim): number => substituteDim(dim, () => TYPICAL_SIZE) as number;
 
-/** A plausible value of `dim`, for choosing between schedules that are both right. A size with a large stride must be long. */
+/**
+ * A plausible value of `dim`, for cost models only. A named size that is divided by a large stride, such as a number of
+ * audio samples, is assumed to be correspondingly large.
+ */
 export const estimateDim = (dim: Dim): number => (typeof dim === "number" ? dim : estimateSymbolic(dim));
 
 const estimateSymbolic = memoized((dim: SymbolicDim): number => {
@@ -371,7 +390,7 @@ const estimateSymbolic = memoized((dim: SymbolicDim): number => {
   return substituteDim(dim, () => (stride * TYPICAL_SIZE) / 4) as number;
 });
 
-/** The form in which a manifest carries `dim`. */
+/** Converts `dim` to the JSON expression that a manifest stores and the runtime evaluates. */
 export const toSize = (dim: Dim): Size =>
   foldDim<Size>(dim, {
     number: (value) => value,

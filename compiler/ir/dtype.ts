@@ -1,5 +1,4 @@
 import type { DType } from "../../runtime/arrays.ts";
-
 import type { HalfDType } from "../../runtime/half.ts";
 
 export type { DType };
@@ -65,7 +64,7 @@ export const isDType = (name: unknown): name is DType => typeof name === "string
 export const isFloat = (dtype: DType): boolean => DTYPES[dtype].kind === "float";
 export const isHalf = (dtype: DType): dtype is HalfDType => dtype === "float16" || dtype === "bfloat16";
 
-/** Floats of 16 bits are computed in float32, and rounded once. */
+/** The dtype to compute in. A function of 16-bit floats is computed in float32, and its result is rounded once. */
 export const workingDType = (dtype: DType): DType => (isHalf(dtype) ? "float32" : dtype);
 /** Whether `dtype` is a float, real or complex: one that has derivatives. */
 export const isInexact = (dtype: DType): boolean => isFloat(dtype) || dtype === "complex64";

@@ -2,14 +2,14 @@ import { ARRAY_TYPES, copyOf, type TensorData, type TypedArray } from "../../run
 import { roundToHalf } from "../../runtime/half.ts";
 import { DTYPES, type DType, isFloat, isHalf } from "./dtype.ts";
 
-// Between plain values and the arrays that hold them, for the dtypes where that takes more than a copy.
+// Conversions between JavaScript values and the typed arrays that store each dtype.
 
-/** One value. Those of int64 are `bigint`s. */
+/** One element of a tensor: a `bigint` for int64, and otherwise a number. */
 export type Scalar = number | bigint;
 
 export const INT64_MAX = 2n ** 63n - 1n;
 
-/** The elements of an int64 tensor under their true type. */
+/** Casts the data of an int64 tensor to the array type that it has at run time. */
 export const bigElements = (data: TypedArray): BigInt64Array => data as unknown as BigInt64Array;
 
 /** `value` truncated and saturated. NaN becomes 0. */
@@ -18,12 +18,13 @@ function toInt64(value: Scalar): bigint {
   return value >= 2 ** 63 ? INT64_MAX : BigInt(Math.trunc(Math.max(value || 0, -(2 ** 63))));
 }
 
-/** A number that `dtype` turns into what it would make of `value`. */
+/** Converts a `bigint` to a number that gives the same element as the `bigint` itself would when stored as `dtype`. */
 function toNumber(dtype: DType, value: Scalar): number {
   if (typeof value === "number") return value;
   if (!isFloat(dtype) && dtype !== "complex64") return Number(BigInt.asIntN(32, value));
   if (dtype === "float64" || BigInt.asIntN(53, value) === value) return Number(value);
-  // The bits that a double has no room for leave a trace, so that a second rounding does not take them for a tie.
+  // Fold the 11 low bits, which a double may drop, into one sticky bit. Otherwise the second rounding, to `dtype`,
+  // could see a tie where there is none.
   return Number(value & 0x7ffn ? (value & ~0x7ffn) | 0x800n : value);
 }
 
@@ -37,11 +38,11 @@ export function elementsOf(dtype: DType, values: ArrayLike<Scalar>): TypedArray 
   return rounded(dtype, copyOf(dtype, numbers));
 }
 
-/** `data`, which holds float32 values, as values of `dtype` if that is a 16-bit float. */
+/** Rounds `data` to the precision of `dtype` if that is a 16-bit float, which is stored as float32. */
 export const rounded = (dtype: DType, data: TypedArray): TypedArray =>
   isHalf(dtype) ? data.map((value) => roundToHalf(dtype, value)) : data;
 
-/** Whether the integer or bool `dtype` holds `value`. As a number, the greatest int64 is 2⁶³. */
+/** Whether an integer or bool `dtype` can represent `value`. The number 2⁶³ stands for the greatest int64. */
 export function holds(dtype: DType, value: Scalar): boolean {
   const { lowest, highest } = DTYPES[dtype];
   if (typeof value === "number") return Number.isInteger(value) && value >= lowest && value <= highest;

@@ -1,13 +1,13 @@
 import { TracefuseError } from "../../runtime/errors.ts";
 
-// What engines throw when they run out of something. They give no codes, so their words must do.
+// JavaScript engines have no error codes for a stack overflow or a failed allocation, so these match their messages.
 const FULL_STACK = /call stack size|too much recursion|Stack overflow/i;
 const NO_MEMORY = /buffer allocation failed|could not allocate memory|out of memory/i;
 const TOO_LONG = /Invalid (?:typed array|array buffer|string) length|(?:Map|Set) maximum size/i;
 // V8 reports a full stack as a SyntaxError if it was compiling a regular expression.
 const NAMES = ["RangeError", "InternalError", "SyntaxError"];
 
-/** Whether the stack has room to make an error in. V8 may abort if it compiles a regular expression without any. */
+/** Whether there is enough stack to go on. V8 may abort if it compiles a regular expression on a nearly full stack. */
 function hasStackLeft(): boolean {
   const descend = (frames: number): number => (frames > 0 ? descend(frames - 1) + 1 : 0);
   try {
@@ -18,8 +18,8 @@ function hasStackLeft(): boolean {
 }
 
 /**
- * `error` with a code, if it is the engine's way of saying that its stack or its memory has run out. Close to the end of the
- * stack that is left to a caller further out.
+ * Returns a `TracefuseError` if `error` says that the engine ran out of stack or memory. While the stack is still
+ * nearly full it returns `undefined`, and leaves the translation to a handler further out.
  */
 export function codedExhaustion(error: unknown): TracefuseError | undefined {
   if (!(error instanceof Error) || !NAMES.includes(error.name) || !hasStackLeft()) return undefined;

@@ -19,14 +19,16 @@ export interface Value {
 
 export const typesOf = (values: readonly Value[]): TensorType[] => values.map((value) => value.type);
 
-/** Where an op came from. Whatever a transform or a pass makes of an op inherits this. */
+/** Where an op came from. The ops that a transform or a pass replaces it with inherit its origin. */
 export interface Origin {
   readonly location?: Location;
   /** The enclosing `namedScope`s, joined by slashes. */
   readonly scope?: string;
 }
 
-/** Shared by every op that has none: a large graph is copied many times, and what it holds is the collector's work. */
+/**
+ * Ops without attributes or regions share these objects. Passes copy a graph many times, so this saves much garbage.
+ */
 export const NO_ATTRIBUTES: Attributes = {};
 export const NO_REGIONS: readonly Graph[] = [];
 
@@ -37,7 +39,7 @@ export interface OperationOptions extends Origin {
 
 export interface Operation extends Origin {
   readonly kind: OpKind;
-  /** @internal Those of its kind. */
+  /** @internal The traits of this kind of op. */
   readonly traits: OpTraits;
   readonly inputs: readonly Value[];
   readonly attributes: Attributes;
@@ -51,25 +53,27 @@ export interface InferContext {
   readonly regions: readonly Graph[];
 }
 
-/** What the IR itself must know of an op. */
+/** The part of an op's record that the builder, the parser and the verifier need. `Primitive` adds the other rules. */
 export interface OpSignature<A = Attributes> extends OpTraits {
   readonly name: OpKind;
-  /** The number of inputs, or the least number where it varies. */
+  /** The number of operands. */
   readonly arity: number | { readonly atLeast: number };
   readonly regions?: number | { readonly atLeast: number };
   /** Whether the op may carry attributes beyond its schema. */
   readonly open?: boolean;
   readonly attributes: AttributeSchema<A>;
   /**
-   * How an op without regions takes complex operands, if it does: `"whole"`, or, where this function of its attributes
-   * holds, by doing the same to the real and to the imaginary parts. Its other rules then see only float32.
+   * How the op takes complex operands. If this is left out it refuses them, unless it has regions.
+   *
+   * With `"whole"`, its rules handle complex64 themselves. A function says whether, with the given attributes, the op
+   * does the same to the real and the imaginary parts. It is then applied to each part, and its rules see only float32.
    */
   readonly complex?: "whole" | ((attributes: A) => boolean);
   /** The types of the results. Throws a coded error when the op does not apply. */
   infer(inputs: readonly TensorType[], attributes: A, context: InferContext): TensorType[];
 }
 
-/** The ops that a graph may hold, by kind. It takes any string, such as a word of IR text. */
+/** Looks up an op's record by name. It accepts any string, such as a word of IR text. */
 export type Dialect = (kind: string) => OpSignature | undefined;
 
 export interface GraphParts {
@@ -80,7 +84,7 @@ export interface GraphParts {
   readonly operations: readonly Operation[];
   readonly results: readonly Value[];
   readonly conditions: readonly Condition[];
-  /** How the flat parameters and results nest for the caller. Without one, they do not. */
+  /** How the flat parameters and results nest into the caller's arrays and objects. Without it, nothing is nested. */
   readonly signature?: Signature;
   /** Set once a pass may have removed a `stop_gradient`, after which a derivative would be wrong. */
   readonly optimized?: boolean;
@@ -119,7 +123,7 @@ export class Graph implements GraphParts {
   }
 }
 
-/** `graph`, to be called only where `conditions` hold as well. None of them may be false for all sizes. */
+/** `graph` with more conditions on its sizes. The caller must not pass one that can never hold. */
 export function withConditions(graph: Graph, conditions: readonly Condition[]): Graph {
   if (conditions.length === 0) return graph;
   const merged = new Conditions();

@@ -10,19 +10,22 @@ export const LIMITS = {
   tensorBytes: 2 ** 31 - 1,
   /** The bytes of everything that one call on wasm reads and writes. */
   memoryBytes: MAX_MEMORY_BYTES,
-  /** The positions of one axis or loop of a kernel. */
+  /** The length of one axis, or the trip count of one loop of a kernel. */
   count: MAX_COUNT,
   /** The axes of a shape that is written down, in an argument or a file. */
   rank: 32,
   /** The axes of a computed value. Ops such as `tile` give each axis a second one on the way. */
   computedRank: 64,
-  /** The entries of JavaScript arrays that stand for one tensor. V8 aborts when an array grows much longer. */
+  /** The entries of the plain JavaScript arrays that hold one tensor. V8 aborts when an array grows much longer. */
   arrayEntries: 100_000_000,
   /** The ops of a graph, with those of its regions, and the nodes of a model with its functions inlined. */
   operations: 1_000_000,
   /** The ops that JavaScript code records in one outermost trace. */
   tracedOperations: 500_000,
-  /** Those of them that keep their line. That takes a stack trace, of about 2 KB and most of the time of tracing. */
+  /**
+   * How many of those record their source line. Each needs a stack trace, which takes about 2 KB and most of the time
+   * spent tracing.
+   */
   locatedOperations: 50_000,
   /** The length of a Fourier transform, whose tables are worked out while it is compiled. */
   fourierLength: 2 ** 27,
@@ -39,13 +42,20 @@ export const LIMITS = {
   safetensorsHeaderBytes: 100_000_000,
 } as const;
 
-/** What to do about a graph that is too large. */
+/** The advice in the error for a graph that is too large. */
 export const ROLL_UP =
   "Tracing unrolls JavaScript loops and inlines calls: use lax.scan, lax.foriLoop or lax.whileLoop.";
 
-/** Throws if `figure` is over `limit`. `claim` gives the sentence that holds the figure. */
-export function checkLimit(figure: number, limit: number, claim: () => string, advice = "", location?: Location): void {
-  if (figure > limit) fail("limit-exceeded", `${claim()}. The limit is ${limit}.${advice && ` ${advice}`}`, location);
+/** Throws if `amount` is over `limit`. `describe` returns the start of the message, such as "The graph has 12 ops". */
+export function checkLimit(
+  amount: number,
+  limit: number,
+  describe: () => string,
+  advice = "",
+  location?: Location,
+): void {
+  if (amount > limit)
+    fail("limit-exceeded", `${describe()}. The limit is ${limit}.${advice && ` ${advice}`}`, location);
 }
 
 export function checkTensorSize(dtype: DType, shape: readonly number[], location?: Location): void {

@@ -3,7 +3,13 @@ import { codedExhaustion } from "./exhaustion.ts";
 import { obtain } from "./maps.ts";
 import { type Marks, marked } from "./marks.ts";
 
-/** Where an op was written. The position may be worked out on first use: reading a stack costs far more than taking one. */
+// Source locations. Each traced op records the user's line from a stack trace, so that errors and dumps can point at
+// it.
+
+/**
+ * Where an op was written. `position` may be computed lazily, as formatting a stack trace costs far more than capturing
+ * it.
+ */
 export interface Location {
   readonly position: SourcePosition | undefined;
   readonly marks?: Marks;
@@ -17,9 +23,9 @@ const FRAME = /(?:\(|\bat (?:async )?|@)([^()]*(?:\([^()]*\)[^()]*)*):(\d+):(\d+
 // Node's own modules, and the names that Bun gives to built-in functions and to the initialisers of fields.
 const HOST_FILE = /^node:|^(?:native|unknown)$/;
 const OWN_FOLDER = /^(?:dist\/)?(?:runtime|compiler|library|formats|cli)\//;
-// Deep enough to climb out of nested composites, whose bodies are traced by library code.
+// Enough frames to reach the user's code from inside nested composites, whose bodies the library traces.
 const STACK_DEPTH = 42;
-// Reading a stack costs by the frame, and this many reach the user's line from most ops.
+// Formatting a stack trace takes time for each frame, and for most ops this many reach the user's line.
 const USUAL_DEPTH = 14;
 
 function plainPath(file: string): string {
@@ -52,8 +58,8 @@ export function userPosition(stack: string): SourcePosition | undefined {
   return undefined;
 }
 
-/** An error whose stack has `depth` frames, if the call is so deep. */
-function takeStack(depth: number): Error {
+/** Captures the innermost `depth` frames of the stack. */
+function captureStack(depth: number): Error {
   const limit = Error.stackTraceLimit;
   Error.stackTraceLimit = depth;
   const error = new Error();
@@ -67,7 +73,7 @@ class CallSite implements Location {
   #position: SourcePosition | undefined;
 
   constructor() {
-    this.#error = takeStack(STACK_DEPTH);
+    this.#error = captureStack(STACK_DEPTH);
   }
 
   get position(): SourcePosition | undefined {
@@ -77,63 +83,68 @@ class CallSite implements Location {
   }
 }
 
-/** Set within `keepingNoStacks`: the position in each stack that has been read. An unrolled loop has the same few. */
-let positions: Map<string, SourcePosition | undefined> | undefined;
+/**
+ * Set inside `withEagerLocations`. It caches the parsing of stack traces, since an unrolled loop repeats the same few.
+ */
+let positionByStack: Map<string, SourcePosition | undefined> | undefined;
 
-function newSite(): Location {
-  if (!positions) return new CallSite();
+function captureLocation(): Location {
+  if (!positionByStack) return new CallSite();
   for (const depth of [USUAL_DEPTH, STACK_DEPTH]) {
-    const position = obtain(positions, takeStack(depth).stack ?? "", userPosition);
+    const position = obtain(positionByStack, captureStack(depth).stack ?? "", userPosition);
     if (position) return { position };
   }
   return { position: undefined };
 }
 
-let masking = false;
-let pinned: Location | undefined;
+let isNaNExpected = false;
+let sharedLocation: Location | undefined;
 
 /** The line of the user's code that is running now. */
 export function callSite(): Location {
-  const site = pinned ?? newSite();
-  return masking ? marked(site, { masked: true }) : site;
+  const site = sharedLocation ?? captureLocation();
+  return isNaNExpected ? marked(site, { masked: true }) : site;
 }
 
-/** Calls `f`, all of whose ops belong to the line that is running now, so that the stack is taken once. */
+/** Calls `f`, and gives all of its ops the location of the current line. The stack is then captured only once. */
 export function atOneCallSite<T>(f: () => T): T {
-  const outer = pinned;
-  pinned ??= Object.assign(newSite(), { shared: true });
+  const outer = sharedLocation;
+  sharedLocation ??= Object.assign(captureLocation(), { shared: true });
   try {
     return f();
   } finally {
-    pinned = outer;
+    sharedLocation = outer;
   }
 }
 
 /** Whether `atOneCallSite` is running, as it is throughout the call of an imported model. */
-export const isAtOneCallSite = (): boolean => pinned !== undefined;
+export const isAtOneCallSite = (): boolean => sharedLocation !== undefined;
 
 /**
- * Calls `f`, whose result will be cached, and reads each stack as it is taken. An unread stack keeps alive the function
- * and the `this` of each frame, and so the arguments of the call that is running.
+ * Calls `f`, and parses each stack trace as soon as it is captured. Use this when the graph will be cached: an unread
+ * stack trace keeps the function and the `this` of every frame alive, and through them the arguments of the current
+ * call.
  */
 export function keepingNoStacks<T>(f: () => T): T {
-  const outer = positions;
-  positions ??= new Map();
+  const outer = positionByStack;
+  positionByStack ??= new Map();
   try {
     return f();
   } finally {
-    positions = outer;
+    positionByStack = outer;
   }
 }
 
-/** Calls `f`, whose ops may make NaNs that the caller masks away. `findNaN` reports those only if one gets out. */
+/**
+ * Calls `f`, whose ops may produce NaNs that the caller masks away. `findNaN` reports one only if it escapes the mask.
+ */
 export function expectingNaN<T>(f: () => T): T {
-  const outer = masking;
-  masking = true;
+  const outer = isNaNExpected;
+  isNaNExpected = true;
   try {
     return f();
   } finally {
-    masking = outer;
+    isNaNExpected = outer;
   }
 }
 
@@ -148,18 +159,20 @@ export const withoutFolders = (position: SourcePosition): SourcePosition => ({
   file: position.file.slice(position.file.lastIndexOf("/") + 1),
 });
 
-/** `error`, with a code and the user's line if it says that the engine's stack or memory has run out. */
+/**
+ * Turns the engine's error for a full stack or memory into a `TracefuseError` at the user's line. Returns any other as
+ * it is.
+ */
 export function withCode(error: unknown): unknown {
   const coded = codedExhaustion(error);
   if (!coded) return error;
-  return new TracefuseError(
-    coded.code,
-    coded.reason,
-    userPosition((error as Error).stack ?? "") ?? callSite().position,
-  );
+  const position = userPosition((error as Error).stack ?? "") ?? callSite().position;
+  return new TracefuseError(coded.code, coded.reason, position);
 }
 
-/** Runs `action`, and points any coded error that has no position at `location`, or at the user's running line. */
+/**
+ * Runs `action`. A `TracefuseError` that has no position is rethrown with `location`, or with the user's current line.
+ */
 export function atCallSite<T>(action: () => T, location?: Location): T {
   try {
     return action();

@@ -1,18 +1,21 @@
 type Lookup<Key, T> = { has(key: Key): boolean; get(key: Key): T | undefined; set(key: Key, value: T): unknown };
 
-/** What `known` has under `key`, which `f` works out the first time. It may be `undefined`. */
-export function obtain<Key, T>(known: Lookup<Key, T>, key: Key, f: (key: Key) => T): T {
-  const found = known.get(key);
-  if (found !== undefined || known.has(key)) return found as T;
-  const made = f(key);
-  known.set(key, made);
-  return made;
+/**
+ * Returns the entry of `cache` for `key`, and computes it with `f` the first time. A result of `undefined` is cached
+ * too.
+ */
+export function obtain<Key, T>(cache: Lookup<Key, T>, key: Key, f: (key: Key) => T): T {
+  const found = cache.get(key);
+  if (found !== undefined || cache.has(key)) return found as T;
+  const computed = f(key);
+  cache.set(key, computed);
+  return computed;
 }
 
-/** `f`, worked out once for each object and kept for as long as that lives. */
+/** Caches `f` by the identity of its argument, for as long as that object lives. */
 export function memoized<Key extends object, T>(f: (key: Key) => T): (key: Key) => T {
-  const known = new WeakMap<Key, T>();
-  return (key) => obtain(known, key, f);
+  const cache = new WeakMap<Key, T>();
+  return (key) => obtain(cache, key, f);
 }
 
 /** Adds `item` to the list under `key`. */

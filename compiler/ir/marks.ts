@@ -12,21 +12,27 @@ export interface InheritedOptions {
   };
 }
 
-/** What is known of an op's origin beyond its line. Marks ride on the location, so whatever keeps that keeps them. */
+/**
+ * Extra facts about an op's origin, mostly for `findNaN`. They are stored on its location, because every transform and
+ * pass already preserves that.
+ */
 export interface Marks {
-  /** The op of the user's whose derivative this op is part of. */
+  /** The name of the user's op whose derivative this op helps to compute. */
   readonly gradientOf?: string;
   /** The op belongs to a backward pass, which runs in the reverse order of the source. */
   readonly transposed?: boolean;
-  /** Under `vmap`, the op counts only in some lanes: one identity for each set of lanes that encloses it. */
+  /**
+   * Under `vmap`, an op in a branch or a loop runs for every example (lane), but its result is used only for some. Each
+   * entry identifies the lane mask of one enclosing branch or loop.
+   */
   readonly lanes?: readonly object[];
-  /** The op works out that set of lanes, or selects by it. */
+  /** The op computes this lane mask, or selects by it. */
   readonly showsLanes?: object;
   /** The library expects NaNs here, and masks them away. */
   readonly masked?: boolean;
   /** The op comes from a function that was jitted with `findNaN`. */
   readonly watched?: boolean;
-  /** The op comes from a function that was jitted with these. */
+  /** The op comes from a function that was jitted with these options. */
   readonly options?: InheritedOptions;
 }
 
@@ -44,15 +50,18 @@ class MarkedLocation implements Location {
   }
 }
 
-/** `location` with more marks. Its position is still worked out only on first use. */
+/** `location` with more marks. Its position is still computed lazily. */
 export const marked = (location: Location | undefined, marks: Marks): Location =>
   new MarkedLocation(location?.source ?? location, Object.assign({}, location?.marks, marks));
 
-/** The location of an op that has been taken out of one at `outer`. */
+/**
+ * The location for an op at `own` when it is inlined from a region of an op at `outer`. It inherits the outer marks,
+ * and the outer position if it has none.
+ */
 export function within(own: Location | undefined, outer: Location | undefined): Location | undefined {
   if (!own || !outer || own === outer) return own ?? outer;
-  const unplaced = own.marks && !own.source;
-  if (!outer.marks && !unplaced) return own;
+  const hasOnlyMarks = own.marks && !own.source;
+  if (!outer.marks && !hasOnlyMarks) return own;
   const lanes = [...new Set([...(outer.marks?.lanes ?? []), ...(own.marks?.lanes ?? [])])];
-  return marked(unplaced ? outer : own, { ...outer.marks, ...own.marks, lanes });
+  return marked(hasOnlyMarks ? outer : own, { ...outer.marks, ...own.marks, lanes });
 }

@@ -1,7 +1,7 @@
 import type { Graph, Operation, Value } from "./graph.ts";
 import type { OpTraits } from "./traits.ts";
 
-// Questions about the ops of a graph that need none of their rules.
+// Queries on graphs that need only the ops' traits, and none of their rules.
 
 /** The ops of `graph` and of its regions, in the order of the text. */
 export function allOperations(graph: Graph): Operation[] {
@@ -20,7 +20,7 @@ export function allOperations(graph: Graph): Operation[] {
 export const hasOperation = (graph: Graph, test: (op: Operation) => boolean): boolean =>
   graph.operations.some((op) => test(op) || op.regions.some((region) => hasOperation(region, test)));
 
-/** An op, or one that is about to be made. */
+/** The fields that these queries read, so that they also work on an op that has not been built yet. */
 interface OpLike {
   readonly traits: OpTraits;
   readonly regions: readonly Graph[];
@@ -29,7 +29,7 @@ interface OpLike {
 /** Whether `op` is a loop or a branch in the form in which it is traced, and not a lowered one. */
 export const isControl = ({ traits }: OpLike): boolean => traits.control !== undefined && !traits.lowered;
 
-/** Whether `op` is such a loop or holds one, so that the sizes of its values say nothing of how long it runs. */
+/** Whether `op` is or contains a traced loop, in which case the sizes of its values do not bound its running time. */
 export const hasLoop = (op: OpLike): boolean =>
   (isControl(op) && op.traits.control === "loop") || op.regions.some((region) => region.operations.some(hasLoop));
 
@@ -40,11 +40,11 @@ export const hasEffect = (op: OpLike): boolean =>
 /** Whether `op` is an effect that can fail the call. */
 export const isCheck = ({ traits }: Pick<OpLike, "traits">): boolean => traits.effect === true && !traits.prints;
 
-/** Whether `op`, after lowering, is a step of the program by itself. Nothing fuses with it, and no routine holds it. */
+/** Whether `op` becomes a program step of its own. It is never fused, and never part of a scalar routine. */
 export const isStandalone = ({ kind, traits }: Operation): boolean =>
   traits.handwritten === true || kind === "composite" || kind === "bind_size";
 
-/** The values that `graph` reads or gives. */
+/** The values that `graph` uses as operands or returns. */
 export const usedValues = (graph: Graph): Set<Value> =>
   new Set([...graph.operations.flatMap((op) => op.inputs), ...graph.results]);
 

@@ -1,7 +1,10 @@
-/** Long work that can pause wherever it yields. If it is given up there, its `finally` blocks run. */
+/**
+ * A long computation, written as a generator that yields between phases. `jit` runs it straight through, and `compile`
+ * pauses at each `yield` to check its abort signal. If it is abandoned there, its `finally` blocks run.
+ */
 export type Phases<T> = Generator<void, T, void>;
 
-/** Does all of `phases` without a pause. */
+/** Runs `phases` to the end without pausing. */
 export function finish<T>(phases: Phases<T>): T {
   for (;;) {
     const step = phases.next();

@@ -2,6 +2,9 @@ import type { Signature, Structure } from "../../runtime/manifest.ts";
 import type { Graph } from "./graph.ts";
 import { NameSupply } from "./names.ts";
 
+// A graph's parameters and results are flat lists. Its `Signature` says how they nest in the caller's arrays and
+// objects.
+
 /** The signature of a graph that has none of its own: one argument for each parameter. */
 export function flatSignature(graph: Graph): Signature {
   const names = new NameSupply();
@@ -31,6 +34,9 @@ function namesOfLeaves(paths: [number, string][]): string[] {
 export const inputNames = ({ parameters }: Signature): string[] =>
   namesOfLeaves(parameters.flatMap(({ name, structure }) => leafPaths(structure, name)));
 
-/** A lone result is `output`, the entries of an array `output.0` and so on; an object's go by their keys. */
+/**
+ * A single result is named `output`, the entries of an array `output.0` and so on, and the fields of an object by their
+ * keys.
+ */
 export const outputNames = ({ result }: Signature): string[] =>
   namesOfLeaves(leafPaths(result, typeof result === "number" || Array.isArray(result) ? "output" : ""));

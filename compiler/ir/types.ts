@@ -11,6 +11,7 @@ export interface TensorType {
 
 export const formatShape = (shape: Shape): string => `[${shape.join(", ")}]`;
 export const formatType = (type: TensorType): string => DTYPES[type.dtype].short + formatShape(type.shape);
+export const formatTypes = (types: readonly TensorType[]): string => types.map(formatType).join(", ");
 
 export const sizeOf = (type: TensorType): Dim => productOf(type.shape);
 
@@ -31,17 +32,20 @@ export function range(start: number, stop: number): number[] {
   return numbers;
 }
 
-type Run = readonly [start: number, stop: number];
+type AxisRange = readonly [start: number, stop: number];
 
-/** The shortest runs of axes that a reshape maps onto each other. */
-export function regroupings(from: Shape, to: Shape): { from: Run; to: Run }[] {
-  const prefixes = (shape: Shape): Dim[] => {
+/**
+ * Splits a reshape into the smallest independent groups of axes. From `[2, 3, 4]` to `[6, 2, 2]`, the axes `[0, 2)`
+ * become `[0, 1)`, and `[2, 3)` become `[1, 3)`.
+ */
+export function regroupings(from: Shape, to: Shape): { from: AxisRange; to: AxisRange }[] {
+  const prefixProducts = (shape: Shape): Dim[] => {
     const products: Dim[] = [1];
     for (const size of shape) products.push(mulDims(products[products.length - 1], size));
     return products;
   };
-  const targets = prefixes(to);
-  const cuts = prefixes(from).flatMap((product, axis) => {
+  const targets = prefixProducts(to);
+  const cuts = prefixProducts(from).flatMap((product, axis) => {
     const match = targets.indexOf(product);
     return axis > 0 && axis < from.length && match >= 0 ? [[axis, match]] : [];
   });
@@ -62,7 +66,10 @@ export function interleave<T>(axes: readonly number[], picked: readonly T[], res
 
 export const isComplexType = (type: TensorType): boolean => type.dtype === "complex64";
 
-/** `x`, the operand at `position`, as complex if it is among the `pairs` of floats that complex operands were lowered to. */
+/**
+ * Undoes the lowering of a complex operand, for display. `pairs` lists the positions of the operands that were lowered
+ * from complex64 to float32 with a last axis of 2, and `x` is the operand at `position`.
+ */
 export const asShown = <T extends TensorType>(x: T, position: number, pairs: readonly number[] = []): T =>
   pairs.includes(position) && x.dtype === "float32" && x.shape.at(-1) === 2
     ? { ...x, dtype: "complex64", shape: x.shape.slice(0, -1) }

@@ -22,7 +22,9 @@ function rejectUnstated({ name }: Graph, condition: Condition): never {
   return fail("invalid-ir", `@${name} relies on ${formatCondition(condition)} without requiring it.`);
 }
 
-/** A loop's or a branch's region states its own conditions on data sizes. The graph around it states the others. */
+/**
+ * The region of a loop or branch must list its own conditions on data sizes. The enclosing graph must list all others.
+ */
 function verifyControlRegion(region: Graph, dialect: Dialect, outer: Conditions): void {
   const sizes = new Conditions();
   for (const condition of region.conditions.filter(isDataCondition)) sizes.assume(condition);

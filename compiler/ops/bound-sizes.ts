@@ -3,7 +3,10 @@ import { type Condition, formatCondition, holdsAt } from "../ir/conditions.ts";
 import { describeBinding, dueConditions, sizesBoundBy } from "../ir/data-sizes.ts";
 import type { Graph, Operation } from "../ir/graph.ts";
 
-/** The values of the data sizes while one graph or region is run op by op. It checks each condition when that is due. */
+/**
+ * The values of the data sizes while a graph or region is interpreted. It checks each condition on them as soon as all
+ * of that condition's sizes are bound.
+ */
 export class BoundSizes {
   readonly values: Map<string, number>;
   readonly #graph: Graph;
@@ -20,17 +23,17 @@ export class BoundSizes {
   /** Runs the `bind_size` op `op`, whose operands are `operands`. */
   bind(op: Operation, operands: readonly number[]): void {
     for (const [i, name] of sizesBoundBy(op).entries()) {
-      checkBoundSize(
-        { what: describeBinding(op), position: op.location?.position },
-        operands[i],
-        this.values.get(name),
-      );
+      const site = { what: describeBinding(op), position: op.location?.position };
+      checkBoundSize(site, operands[i], this.values.get(name));
       this.values.set(name, operands[i]);
     }
     this.#check(this.#due.get(op) ?? [], op);
   }
 
-  /** Takes the sizes that `op` leaves bound from `inner`, which are those at the end of the region that it ran. */
+  /**
+   * Copies the sizes that `op` brings into scope from `inner`, the values at the end of the region that `op` has just
+   * run.
+   */
   adopt(op: Operation, inner: BoundSizes): void {
     for (const name of sizesBoundBy(op)) this.values.set(name, inner.values.get(name) as number);
     this.#check(this.#due.get(op) ?? [], op);

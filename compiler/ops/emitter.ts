@@ -27,7 +27,10 @@ export interface Padding {
   readonly interior: readonly number[];
 }
 
-/** Whether `inputs` have the types of those of `op`, so that it would give the same types on them. */
+/**
+ * Whether `inputs` have the same types as the operands of `op`, so that a copy of `op` would have the same result
+ * types.
+ */
 function hasSameTypes(op: Operation, inputs: readonly Value[]): boolean {
   if (inputs.length !== op.inputs.length) return false;
   for (let i = 0; i < inputs.length; i++) if (!sameType(inputs[i].type, op.inputs[i].type)) return false;
@@ -38,12 +41,18 @@ function hasSameTypes(op: Operation, inputs: readonly Value[]): boolean {
 const needsNoConditions = ({ inputs, attributes }: Operation): boolean =>
   inputs.every(({ type }) => isStatic(type.shape)) && (attributes === NO_ATTRIBUTES || dimsIn(attributes).length === 0);
 
-/** The vocabulary that rules and patterns write new ops in. It leaves out ops that would change nothing. */
+/**
+ * The builder that derivative rules and rewrite patterns emit ops with, by convention named `b`: `b.mul(tangent, 2)`.
+ * It gives each op the current `origin`. Helpers such as `reshape` emit nothing if the op would be a no-op.
+ */
 export class Emitter {
   readonly builder: GraphBuilder;
-  /** Given to every op that is emitted. */
+  /** The location and scope for the ops that are emitted next. */
   origin: Origin = {};
-  /** The op that `rebuild` is at. The builder has the conditions of its graph already, so a copy needs no type inference. */
+  /**
+   * The op that `rebuild` is rewriting. The builder already has the conditions of its graph, so cloning it needs no
+   * type inference.
+   */
   rebuilding: Operation | undefined;
 
   constructor(builder: GraphBuilder) {
@@ -61,32 +70,42 @@ export class Emitter {
     return this.builder.addOperation(kind, inputs, { attributes, regions, location, scope }, inferred);
   }
 
-  /** The header of a new region called `name`, for an op that is emitted here. */
+  /** The name and dialect for a new region, to pass to `buildRegion`. */
   header(name: string): RegionHeader {
     return { name, dialect: this.builder.dialect };
   }
 
   /** Calls `emit` with `marks` added to the origin. */
   marking<T>(marks: Marks, emit: () => T): T {
-    const outer = this.origin;
-    this.origin = { location: marked(outer.location, marks), scope: outer.scope };
-    const made = emit();
-    this.origin = outer;
-    return made;
+    const { location, scope } = this.origin;
+    return this.withOrigin({ location: marked(location, marks), scope }, emit);
   }
 
-  /** Emits `op` again, on other inputs, and with each region passed through `change`. */
+  /** Calls `emit` with another origin. */
+  withOrigin<T>(origin: Origin, emit: () => T): T {
+    const outer = this.origin;
+    this.origin = origin;
+    const result = emit();
+    this.origin = outer;
+    return result;
+  }
+
+  /** Emits a copy of `op` on other inputs, with each of its regions passed through `change`. */
   repeat(op: Operation, inputs: readonly Value[], change?: (region: Graph) => Graph): Value[] {
     const { kind, attributes, regions } = op;
-    if (regions.length > 0)
-      return this.emit(kind, inputs, attributes, change ? regions.map((own) => change(own)) : regions);
+    if (regions.length > 0) {
+      return this.emit(kind, inputs, attributes, change ? regions.map((region) => change(region)) : regions);
+    }
     const keepsTypes = hasSameTypes(op, inputs) && (op === this.rebuilding || needsNoConditions(op));
     return this.emit(kind, inputs, attributes, NO_REGIONS, keepsTypes ? typesOf(op.results) : undefined);
   }
 
+  /** Emits an op that has one result. A number among `inputs` becomes a scalar with the dtype of the last value. */
   op(kind: OpKind, inputs: readonly Operand[], attributes?: Attributes): Value {
-    const sibling = inputs.findLast((input) => typeof input !== "number") as Value;
-    const values = inputs.map((input) => (typeof input === "number" ? this.scalar(input, sibling.type.dtype) : input));
+    const lastValue = inputs.findLast((input) => typeof input !== "number") as Value;
+    const values = inputs.map((input) =>
+      typeof input === "number" ? this.scalar(input, lastValue.type.dtype) : input,
+    );
     return this.emit(kind, values, attributes)[0];
   }
 
@@ -122,7 +141,7 @@ export class Emitter {
   /** One of `x` and `y` must be a value. */
   select = (condition: Value, x: Operand, y: Operand): Value => this.op("select", [condition, x, y]);
 
-  /** The sum of the terms that are not zero. */
+  /** Adds up tangents, skipping symbolic zeros. */
   total(terms: readonly Tangent[]): Tangent {
     return terms.reduce((sum, term) => (sum && term ? this.add(sum, term) : (sum ?? term)), undefined);
   }
@@ -169,7 +188,7 @@ export class Emitter {
     return axes.length === 0 ? x : this.op("reduce_sum", [x], { axes });
   }
 
-  /** Gives `reduced` back the `axes` that a reduction took from `shape`, with one entry each. */
+  /** NumPy's `keepdims`: puts the `axes` that a reduction removed from `shape` back into `reduced`, with size 1. */
   keepAxes(reduced: Value, shape: Shape, axes: readonly number[]): Value {
     const kept = shape.map((size, axis) => (axes.includes(axis) ? 1 : size));
     return this.reshape(reduced, kept);
@@ -178,7 +197,8 @@ export class Emitter {
   /** The transpose of broadcasting `shape` to the shape of `x`. */
   unbroadcast(x: Value, shape: Shape): Value {
     const added = x.type.shape.length - shape.length;
-    const spread = (axis: number): boolean => x.type.shape[axis] !== 1 && (axis < added || shape[axis - added] === 1);
-    return this.reshape(this.sum(x, axesOf(x.type.shape).filter(spread)), shape);
+    const wasBroadcast = (axis: number): boolean =>
+      x.type.shape[axis] !== 1 && (axis < added || shape[axis - added] === 1);
+    return this.reshape(this.sum(x, axesOf(x.type.shape).filter(wasBroadcast)), shape);
   }
 }

@@ -47,6 +47,9 @@ import { concatenate, pad, slice } from "./primitives/slicing.ts";
 import { radixSort, sort } from "./primitives/sort.ts";
 import { overlapAdd, windows } from "./primitives/windows.ts";
 
+// The table of all ops. No record imports it, since that would be a cycle: a rule that builds a region gets the dialect
+// from the graph or the emitter that it was given.
+
 const { isNan, finite, ...comparisonsAndLogic } = logic;
 
 /** A kind without a record is a type error here. */

@@ -15,10 +15,13 @@ import type { StaticType } from "./primitive.ts";
 import { branchAt } from "./primitives/control/cond.ts";
 import { walk } from "./walk.ts";
 
+// The reference interpreter. It runs a graph op by op through each record's `evaluate`, and every target is tested
+// against it.
+
 /** Called with an op each time that one of its regions has run. */
 type AfterRegion = (op: Operation) => void;
 
-/** The reference results of one op, whose results have the types `outputs`. */
+/** Evaluates one op. `outputs` are the types of its results, and `run` runs one of its regions. */
 export function evaluate(
   { kind, attributes, regions, location }: Pick<Operation, "kind" | "attributes" | "regions" | "location">,
   inputs: readonly TensorData[],
@@ -29,38 +32,37 @@ export function evaluate(
   for (const { dtype, shape } of outputs) checkTensorSize(dtype, shape, location);
   if (typeof rules.complex === "function" && isComplexType(outputs[0])) {
     const { shape } = outputs[0];
-    const [re, im] = [0, 1].map((part) => {
+    const evaluatePart = (part: number) => {
       const parts = inputs.map((input) => (isComplexType(input) ? partOf(input, part) : input));
       return evaluate({ kind, attributes, regions, location }, parts, [{ dtype: "float32", shape }])[0].data;
-    });
-    return [{ dtype: "complex64", shape, data: joinParts(re, im) }];
+    };
+    return [{ dtype: "complex64", shape, data: joinParts(evaluatePart(0), evaluatePart(1)) }];
   }
   const results = atCallSite(() => rules.evaluate(inputs, attributes, { outputs, regions, run }), location);
   return outputs.map(({ dtype, shape }, i) => ({ dtype, shape, data: rounded(dtype, results[i]) }));
 }
 
-/** Runs a graph op by op, in JavaScript. This is the oracle for every target. Its only named sizes are those from data. */
+/** Runs `graph` on `inputs`. Its shapes must be static, except for data sizes: `specialize` it first. */
 export function interpret(graph: Graph, inputs: readonly TensorData[], after?: AfterRegion): TensorData[] {
   if (bindsSizes(graph)) {
     checkSizeScopes(graph);
     return interpretBinding(graph, inputs, new BoundSizes(graph), after);
   }
-  return walk(graph, inputs, (op, operands) =>
-    evaluate(
-      op,
-      operands,
-      op.results.map((result) => result.type as StaticType),
-      after &&
-        ((region, given) => {
-          const results = interpret(region, given, after);
-          after(op);
-          return results;
-        }),
-    ),
-  );
+  return walk(graph, inputs, (op, operands) => {
+    const outputs = op.results.map((result) => result.type as StaticType);
+    if (!after) return evaluate(op, operands, outputs);
+    return evaluate(op, operands, outputs, (region, regionInputs) => {
+      const results = interpret(region, regionInputs, after);
+      after(op);
+      return results;
+    });
+  });
 }
 
-/** `interpret`, for a graph with data sizes. Each op is run with the values that they have by then. */
+/**
+ * Like `interpret`, for a graph with data sizes. Their current values are substituted into each op before it is
+ * evaluated.
+ */
 export function interpretBinding(
   graph: Graph,
   inputs: readonly TensorData[],
@@ -68,18 +70,16 @@ export function interpretBinding(
   after?: AfterRegion,
   evaluateOp = evaluate,
 ): TensorData[] {
-  const fix = (dim: Dim): number => substituteDim(dim, (name) => sizes.values.get(name)) as number;
+  const resolve = (dim: Dim): number => substituteDim(dim, (name) => sizes.values.get(name)) as number;
   return walk(graph, inputs, (op, operands) => {
     if (op.kind === "bind_size") {
-      sizes.bind(
-        op,
-        operands.map(({ data }) => data[0]),
-      );
+      const values = operands.map(({ data }) => data[0]);
+      sizes.bind(op, values);
       return operands.slice(0, 1);
     }
-    const run = (region: Graph, given: readonly TensorData[]): TensorData[] => {
+    const run = (region: Graph, regionInputs: readonly TensorData[]): TensorData[] => {
       const inner = new BoundSizes(region, sizes.values);
-      const results = interpretBinding(region, given, inner, after, evaluateOp);
+      const results = interpretBinding(region, regionInputs, inner, after, evaluateOp);
       sizes.adopt(op, inner);
       after?.(op);
       return results;
@@ -87,18 +87,19 @@ export function interpretBinding(
     // The shapes of these results may be known only once the region has run.
     if (op.kind === "cond") return run(branchAt(op.regions, operands[0].data[0]), operands.slice(1));
     if (op.traits.call) return run(op.regions[0], operands.slice(0, op.regions[0].parameters.length));
-    const outputs = op.results.map(({ type }) => ({ dtype: type.dtype, shape: type.shape.map(fix) }));
-    return evaluateOp({ ...op, attributes: mapDims(op.attributes, fix) }, operands, outputs, run);
+    const outputs = op.results.map(({ type }) => ({ dtype: type.dtype, shape: type.shape.map(resolve) }));
+    return evaluateOp({ ...op, attributes: mapDims(op.attributes, resolve) }, operands, outputs, run);
   });
 }
 
-/** `interpret`, with loops that stop after `milliseconds`, if that is given. */
+/** Like `interpret`, but a loop that is still running after `milliseconds` throws a timeout error. */
 export function interpretWithin(
   milliseconds: number | undefined,
   graph: Graph,
   inputs: readonly TensorData[],
 ): TensorData[] {
-  // The interpreter stores every value. One that is too large is refused before the work that leads up to it.
+  // The interpreter materializes every value. Reject one that is too large now, before doing the work that leads up to
+  // it.
   for (const { results, location } of graph.operations) {
     for (const { type } of results) if (isStatic(type.shape)) checkTensorSize(type.dtype, type.shape, location);
   }

@@ -4,13 +4,19 @@ import type { ExprBuilder } from "../loops/builder.ts";
 import type { Expr, Reducer, ScalarType } from "../loops/expr.ts";
 import type { Index } from "../loops/index-math.ts";
 
-/** One place in an op's loops. */
+// What an op's `lower` rule returns: the op as a formula for one element of its result. That of a matrix transpose is
+//
+//   { kind: "element", at: (k, { index: [i, j], read }) => read(0, [j, i]) }
+//
+// A lowering fixes no loop order, tiling or target. Fusion composes these formulas into kernels.
+
+/** One iteration of an op's loop nest. */
 export interface Point {
   /** The position in the result. */
   readonly index: readonly Index[];
   /** The position in the axes that are reduced. */
   readonly inner: readonly Index[];
-  /** An element of an operand. Whether that is a load or more arithmetic is for fusion to decide. */
+  /** Returns an element of an operand. Fusion decides whether that is a load or the producer's formula, inlined. */
   read(operand: number, index: readonly Index[]): Expr;
 }
 
@@ -35,36 +41,46 @@ export interface ContractionLowering {
   /** The result's shape, with axes split where the factors treat the parts differently. */
   readonly shape: Shape;
   readonly over: Shape;
-  /** Set when the first factor is read in windows whose taps each hold only a few neighbouring elements. */
+  /**
+   * Set when the first factor is read only a few neighbouring elements at a time, as in a convolution of an RGB image.
+   */
   readonly shortRuns?: boolean;
   /** Set when each channel of the second factor meets only its own channel of the first. */
   readonly depthwise?: boolean;
   factors(point: Point): [Expr, Expr];
 }
 
-/** What a schedule works out in the course of an attention, and puts into its formulas. */
+/**
+ * Placeholders for the intermediate values of attention, which the schedule computes and substitutes into the formulas.
+ */
 export interface AttentionUnknowns {
   /** The dot product of a query and a key. */
   readonly product: Expr;
-  /** The exponential of a score less the greatest of its row. In a row of -Infinity it is 0. */
+  /**
+   * `exp(score - max)`, where `max` is the greatest score in the row. It is 0 if all scores in the row are -Infinity.
+   */
   readonly power: Expr;
-  /** The sum of the powers of a row. */
+  /** The sum of `power` over a row. */
   readonly total: Expr;
   /** The sum of the values, each times its weight. */
   readonly sum: Expr;
 }
 
+/** The parts of attention that depend on its operands and attributes, as expressions for one query and one key. */
 export interface AttentionFormulas {
   readonly query: Expr;
   readonly key: Expr;
   readonly value: Expr;
-  /** From `product`, in which it is monotonic. */
+  /** The scaled and masked score. It is a monotonic function of `product`. */
   readonly score: Expr;
-  /** From `power` and `total`. */
+  /** The softmax weight, as a function of `power` and `total`. */
   readonly weight: Expr;
-  /** From `sum`. */
+  /** An element of the result, as a function of `sum`. */
   readonly result: Expr;
-  /** The position of the query among the keys. It is set if keys may be hidden, and those whose power is 0 may be left out. */
+  /**
+   * The position of the query among the keys. It is set only if keys can be masked and the schedule may skip those
+   * whose `power` is 0.
+   */
   readonly diagonal?: Expr;
 }
 
@@ -90,7 +106,7 @@ export interface Placement {
 /** One loop nest that writes into part of the result. */
 export interface Write {
   readonly shape: Shape;
-  /** How a value joins what is there; without one, it replaces it. */
+  /** How to combine a value with the element that is already there. By default the value replaces it. */
   readonly combine?: Reducer;
   /** Set when two points may write to one place. The last one then wins, unless there is a `combine`. */
   readonly collides?: boolean;
@@ -98,7 +114,10 @@ export interface Write {
   at(k: ExprBuilder, point: Point): Placement | readonly Placement[];
 }
 
-/** For each point of `shape`, a loop that carries a total and writes at each step. The step is the point's `inner[0]`. */
+/**
+ * For each point of `shape`, a sequential loop that keeps a running total and stores a value on every iteration, as
+ * `cumsum` does. The loop's counter is `inner[0]`.
+ */
 export interface Runs {
   readonly shape: Shape;
   readonly totalType: ScalarType;
@@ -114,7 +133,7 @@ export interface WritesLowering {
   readonly base?: number;
   readonly writes: readonly Write[];
   readonly runs?: Runs;
-  /** The same result element by element. That does more work, but in one kernel, and can be inlined. */
+  /** An alternative lowering, element by element. It does more work, but takes one kernel and can be inlined. */
   readonly asElements?: ElementLowering;
 }
 
@@ -129,7 +148,10 @@ export interface CheckLowering {
 export type Lowering =
   ElementLowering | ReduceLowering | ContractionLowering | AttentionLowering | WritesLowering | CheckLowering;
 
-/** A loop keeps tensors of up to this many elements in locals. Beyond four vectors' worth, kernels that work in vectors are quicker. */
+/**
+ * A loop keeps tensors of up to this many elements in local variables. Above four vectors' worth, vectorized kernels
+ * are faster.
+ */
 export const MOST_LOCALS = 16;
 
 export function fitsLocals(shape: Shape): boolean {

@@ -3,20 +3,20 @@ import type { Conditions } from "../ir/conditions.ts";
 import type { Dialect, Graph, Operation, Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { hasEffect } from "../ir/operations.ts";
-import { formatType, type TensorType } from "../ir/types.ts";
+import { formatTypes, type TensorType } from "../ir/types.ts";
 import { Emitter } from "./emitter.ts";
 import { countOf, either, type Mask } from "./masks.ts";
 import { withoutDeadCode } from "./walk.ts";
 
-// What the rules of loops and branches share: making regions out of other regions.
+// Helpers for the rules of loops and branches, which build new regions out of old ones.
 
-/** What a new region takes from the one that it stands in for. `Emitter.header` makes one from a name. */
+/** The name and dialect of a new region. Pass the `Graph` that it replaces, or use `Emitter.regionHeader`. */
 export interface RegionHeader {
   readonly name: string;
   readonly dialect: Dialect;
 }
 
-/** A region whose parameters come in `groups`, and whose results are what `body` emits. */
+/** Builds a region. `groups` are the types of its parameters, and `body` receives their values in the same groups. */
 export function buildRegion(
   { name, dialect }: RegionHeader,
   groups: readonly (readonly TensorType[])[],
@@ -27,35 +27,36 @@ export function buildRegion(
   return withoutDeadCode(b.builder.finalize(body(b, ...parameters)));
 }
 
-const mayNotEnd = (op: Operation): boolean =>
-  op.kind === "while" || op.regions.some((region) => region.operations.some(mayNotEnd));
+const mayNotTerminate = (op: Operation): boolean =>
+  op.kind === "while" || op.regions.some((region) => region.operations.some(mayNotTerminate));
 
-/** Whether running `op` where the program would not have run it can go unnoticed. */
-export const isHarmless = (op: Operation): boolean => !hasEffect(op) && !mayNotEnd(op);
+/** Whether it is safe to run `op` where the program would not have: it has no effect, and it always terminates. */
+export const isHarmless = (op: Operation): boolean => !hasEffect(op) && !mayNotTerminate(op);
 
 /**
- * Grows a mask over a loop's state until one more iteration adds nothing. `step` transforms the body under a mask, and
- * says which of the next state is then marked.
+ * Finds which parts of a loop's state a transform affects. If only `x` has a tangent at first and the body computes `y
+ * = y + x`, then `y` needs one too. `step` transforms the body under a mask, and returns the result with the mask of
+ * the body's outputs. The mask grows until it no longer changes.
  */
-export function fixedPoint<T>(initial: Mask, step: (state: Mask) => [made: T, next: Mask]): [made: T, state: Mask] {
+export function fixedPoint<T>(initial: Mask, step: (state: Mask) => [result: T, next: Mask]): [result: T, state: Mask] {
   for (let state = initial; ; ) {
-    const [made, next] = step(state);
+    const [result, next] = step(state);
     const grown = either(state, next);
-    if (countOf(grown) === countOf(state)) return [made, state];
+    if (countOf(grown) === countOf(state)) return [result, state];
     state = grown;
   }
 }
 
-/** Throws unless `got` are the types `wanted`. `what` names the values, as in "The operands of cond". */
+/** Throws unless the types `actual` match `expected`. `what` names the values, as in "The operands of cond". */
 export function checkTypes(
   what: string,
-  got: readonly TensorType[],
-  wanted: readonly TensorType[],
+  actual: readonly TensorType[],
+  expected: readonly TensorType[],
   sizes: Conditions,
 ): void {
-  const counted = got.length === wanted.length;
-  const sameDTypes = counted && got.every(({ dtype }, i) => dtype === wanted[i].dtype);
-  if (sameDTypes && got.every(({ shape }, i) => sizes.sameShape(shape, wanted[i].shape))) return;
-  const [is, should] = [got, wanted].map((types) => types.map(formatType).join(", "));
-  fail(counted && !sameDTypes ? "dtype-mismatch" : "shape-mismatch", `${what} should be (${should}), but are (${is}).`);
+  const sameCount = actual.length === expected.length;
+  const sameDTypes = sameCount && actual.every(({ dtype }, i) => dtype === expected[i].dtype);
+  if (sameDTypes && actual.every(({ shape }, i) => sizes.sameShape(shape, expected[i].shape))) return;
+  const code = sameCount && !sameDTypes ? "dtype-mismatch" : "shape-mismatch";
+  fail(code, `${what} should be (${formatTypes(expected)}), but are (${formatTypes(actual)}).`);
 }

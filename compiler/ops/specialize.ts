@@ -10,20 +10,25 @@ import { Emitter } from "./emitter.ts";
 import { newBuilder } from "./index.ts";
 import { splice } from "./walk.ts";
 
-/** Fixes the named `sizes` in a size, once for each. */
+// Substitutes values for named sizes throughout a graph.
+
+/** Returns a cached function that substitutes `sizes` into a size. */
 function substitutionOf(sizes: ReadonlyMap<string, Dim>): (dim: Dim) => Dim {
   const known = new Map<Dim, Dim>();
   const substitute = (dim: Dim): Dim => substituteDim(dim, (name) => sizes.get(name));
   return (dim) => obtain(known, dim, substitute);
 }
 
-/** A custom rule gives its graph on demand, in the sizes that it was traced with. */
+/**
+ * A custom derivative rule builds its graph on demand, in the original sizes. This wraps the rule to specialize that
+ * graph too.
+ */
 function specializeRule(attributes: Attributes, sizes: ReadonlyMap<string, Dim>): Attributes {
   if (!(attributes.rule instanceof Opaque)) return attributes;
   const rule = attributes.rule.value as (...args: unknown[]) => { graph: Graph };
   const specialized: typeof rule = (...args) => {
-    const made = rule(...args);
-    return { ...made, graph: specialize(made.graph, sizes) };
+    const result = rule(...args);
+    return { ...result, graph: specialize(result.graph, sizes) };
   };
   return { ...attributes, rule: new Opaque(specialized) };
 }

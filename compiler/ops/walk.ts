@@ -4,9 +4,15 @@ import { within } from "../ir/marks.ts";
 import { hasEffect } from "../ir/operations.ts";
 import { Emitter } from "./emitter.ts";
 
+// Ways to traverse a graph. All go through its ops in order and never recurse along operands, so a graph may be of any
+// depth.
+
 type Visitor<T> = (op: Operation, inputs: T[]) => readonly T[];
 
-/** Runs `graph` over values of any kind, one `step` for each op. `values` holds them meanwhile. */
+/**
+ * Interprets `graph` over values of any type `T`. `step` maps the operands of each op to its results, and `values`
+ * stores them.
+ */
 export function walkKeeping<T>(
   graph: Graph,
   inputs: readonly T[],
@@ -22,7 +28,7 @@ export function walkKeeping<T>(
   return graph.results.map(read);
 }
 
-/** `walkKeeping`, for values that hold memory: each is let go after its last use. */
+/** Like `walkGraph`, but drops each value after its last use. Use it when the values hold tensor data. */
 export function walk<T>(graph: Graph, inputs: readonly T[], step: Visitor<T>): T[] {
   const lastUse = new Map<Value, Operation>();
   for (const op of graph.operations) for (const input of op.inputs) lastUse.set(input, op);
@@ -37,7 +43,10 @@ export function walk<T>(graph: Graph, inputs: readonly T[], step: Visitor<T>): T
 
 export type Rewrite = (b: Emitter, op: Operation, inputs: Value[]) => readonly Value[];
 
-/** `walkKeeping`, with whatever a step emits taking the origin of its op. An op without one inherits that of the op around it. */
+/**
+ * Like `walkGraph`, for a `step` that emits ops with `b`. They get the origin of the op that they replace, or the
+ * emitter's current origin if that op has none.
+ */
 export function splice<T>(
   b: Emitter,
   graph: Graph,
@@ -53,13 +62,16 @@ export function splice<T>(
   return results;
 }
 
-/** Emits the ops of `body`, which takes the first of `inputs`. */
+/** Emits a copy of the ops of `body`, and returns its results. Any `inputs` beyond its parameters are ignored. */
 export function inline(b: Emitter, body: Graph, inputs: readonly Value[]): Value[] {
   for (const condition of body.conditions) b.builder.sizes.assume(condition);
   return splice(b, body, inputs, (_, op, operands) => b.repeat(op, operands));
 }
 
-/** A graph to stand in for `graph`, with its conditions and its signature. `body` adds the parameters, and gives the results. */
+/**
+ * Builds a graph with the name, conditions and signature of `graph`. `body` adds the parameters and ops, and returns
+ * the results.
+ */
 export function remake(
   graph: Graph,
   body: (b: Emitter) => readonly Value[],
@@ -69,7 +81,7 @@ export function remake(
   return new Graph({ ...b.builder.finalize(body(b), graph.signature), optimized: graph.optimized });
 }
 
-/** A copy of `graph` in which each op is what `rewrite` emits for it. */
+/** Copies `graph`, replacing each op by what `rewrite` emits for it. Most passes are written with this. */
 export function rebuild(graph: Graph, rewrite: Rewrite, emitter?: Emitter): Graph {
   const body = (b: Emitter): Value[] => {
     const parameters = graph.parameters.map(({ type, name }) => b.builder.addParameter(type, name));

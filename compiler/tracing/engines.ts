@@ -19,7 +19,7 @@ export function graphEngine(functionName: string): TracingEngine {
   const builder = newBuilder(functionName);
   return {
     addParameter: (type, name) => builder.addParameter(type, name),
-    // An engine of the user's may pass any string. The builder refuses one that is no kind.
+    // A user's engine may pass any string. The builder rejects an unknown one.
     addOperation: (kind, inputs, options) => builder.addOperation(kind as OpKind, inputs, options),
     finalize: (results, signature) => builder.finalize(results, signature),
   };
@@ -29,7 +29,7 @@ const factories = new Map<string, TracingEngineFactory>([["graph", graphEngine]]
 let defaultEngine = "graph";
 let generation = 0;
 
-/** Changes whenever a trace made earlier might come out otherwise now. */
+/** A counter that changes whenever cached traces become stale. */
 export const tracingGeneration = (): number => generation;
 
 /** Makes every `jit` trace its function again. */
@@ -66,12 +66,12 @@ export function setDefaultTracingEngine(name: string): void {
 
 /** A new engine of the kind registered as `engine`, for tracing one function. */
 export function createTracingEngine(engine: string, functionName: string): TracingEngine {
-  const made = factoryOf(engine)(functionName);
+  const created = factoryOf(engine)(functionName);
   const missing = (["addParameter", "addOperation", "finalize"] as const).find(
-    (method) => typeof made?.[method] !== "function",
+    (method) => typeof created?.[method] !== "function",
   );
   if (missing) fail("tracing-engine", `The factory of the tracing engine "${engine}" gave no ${missing} method.`);
-  return made;
+  return created;
 }
 
 export const createDefaultEngine = (functionName: string): TracingEngine =>

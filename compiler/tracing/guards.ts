@@ -12,57 +12,68 @@ import { isDataCondition } from "../ir/data-sizes.ts";
 import { type Dim, substituteDim, symbolsOf } from "../ir/dim.ts";
 import { findSizes } from "./find-sizes.ts";
 
-// What an imported model does can hang on a size: an axis of 1 broadcasts, and a 0 in a Reshape copies. A trace takes one
-// side of each such question, and notes it as a guard. Sizes that fail a guard get a trace of their own, called a variant.
+// What an imported model computes can depend on a size: an axis of length 1 broadcasts, and a 0 in a Reshape copies an
+// input size. A trace picks one answer to each such question and records it as a guard. A call whose sizes fail a guard
+// gets another trace, called a variant. See docs/internals/sizes.md.
 
 export interface Guard {
   readonly condition: Condition;
-  /** Whether this is the side that a trace takes when it has no example. */
+  /** Whether this is the answer that a trace picks when it has no example sizes. */
   readonly usual: boolean;
-  /** Set if the graph is right or refuses the call on either side, so that it need not state the guard. */
+  /**
+   * Set if the graph need not check the guard: where the guard fails, the graph is still right or already rejects the
+   * call.
+   */
   readonly implied?: boolean;
 }
 
 /** The guards of the trace in progress. */
-interface Scope {
-  /** The sizes that the trace must serve. Without them it serves the usual ones. */
+interface GuardScope {
+  /** The sizes that the trace must be valid for. Without them, every question gets its usual answer. */
   readonly example: Sizes | undefined;
   readonly guards: Map<string, Guard>;
   /** The conditions under which no symbolic size broadcasts. It is `undefined` in a trace that lets any broadcast. */
   readonly noBroadcast: Condition[] | undefined;
 }
 
-let scope: Scope | undefined;
+let scope: GuardScope | undefined;
 
-/** The value of `size` where the named sizes are large and unrelated. That of `min(1, n)` is 1. */
+/**
+ * The value of `size` when the named sizes are large, distinct and divisible by any small number. For `min(1, n)` it is
+ * 1.
+ */
 export function typicalValue(size: Dim): number {
   const names = symbolsOf(size).sort();
   return substituteDim(size, (name) => 5040 * (names.indexOf(name) + 1)) as number;
 }
 
-function note(guard: Guard): void {
+function recordGuard(guard: Guard): void {
   const key = formatCondition(guard.condition);
   if (!guard.implied || !scope?.guards.has(key)) scope?.guards.set(key, guard);
 }
 
 /**
- * Whether `condition` holds for the sizes that this trace serves. `usual` is the answer for most calls. No variant can
- * serve a data size, so for one of those the answer is `usual`, and the caller's graph must check that.
+ * Answers whether `condition` holds in this trace, and records the answer as a guard. `usual` is the answer for most
+ * calls. Data sizes have no variants, so a condition on one always gets `usual`, and the caller must emit a check for
+ * it.
  */
 export function decide(condition: Condition, usual: boolean, implied = false): boolean {
   const truth = truthOf(condition);
   if (truth !== undefined) return truth;
   if (isDataCondition(condition)) return usual;
   const holds = scope?.example ? holdsAt(condition, scope.example) : usual;
-  note({ condition: holds ? condition : negate(condition), usual: holds === usual, implied });
+  recordGuard({ condition: holds ? condition : negate(condition), usual: holds === usual, implied });
   return holds;
 }
 
-/** Whether a variant that was traced under `guards` serves the present trace or call, where its named sizes are `sizes`. */
+/** Whether a variant that was traced under `guards` can be reused with its named sizes set to `sizes`. */
 export const passesGuards = (guards: readonly Guard[], sizes: ReadonlyMap<string, Dim>): boolean =>
   guards.every(({ condition, usual, implied }) => decide(substituteCondition(condition, sizes), usual, implied));
 
-/** An example for a function that is called with `sizes`, which may be those of the present trace. */
+/**
+ * The example sizes for tracing an inner function whose named sizes are `sizes`. Those may mention sizes of the current
+ * trace.
+ */
 export function exampleFor(sizes: ReadonlyMap<string, Dim>): Sizes | undefined {
   const example = new Map(scope?.example);
   for (const [name, size] of sizes) {
@@ -74,24 +85,27 @@ export function exampleFor(sizes: ReadonlyMap<string, Dim>): Sizes | undefined {
 }
 
 /**
- * Whether this trace assumes `condition`, which says that a symbolic size does not broadcast. One trace assumes all such
- * conditions and one other none, since a variant for each mixture of them would be too many. One on a data size has no
- * variant, so it is assumed only if a search finds no size that fails it.
+ * Whether this trace may assume `condition`, which says that a symbolic size does not broadcast. A variant for each
+ * combination of these would be too many, so there are only two: one trace assumes all of them, and the other none.
+ * Data sizes have no variants, so a condition on one is assumed only if `findSizes` finds no counterexample.
  */
 export function assumesNoBroadcast(condition: Condition): boolean {
   if (isDataCondition(condition)) return !findSizes([], [negate(condition)]);
   if (scope && !scope.noBroadcast) return false;
   if (truthOf(condition) === undefined) {
     scope?.noBroadcast?.push(condition);
-    note({ condition, usual: true, implied: true });
+    recordGuard({ condition, usual: true, implied: true });
   }
   return true;
 }
 
-/** What a trace gave or threw, and the sizes for which it would do the same. */
+/** What a trace returned or threw, and the guards under which it would do the same again. */
 export type Attempt<T> = { readonly guards: readonly Guard[] } & ({ readonly value: T } | { readonly error: unknown });
 
-/** Calls `trace` so that its guards hold at `example`. `broadcasts` is the guard of a trace that lets any size broadcast. */
+/**
+ * Calls `trace` with `example` answering its questions, and collects its guards. If the example turns out to broadcast
+ * a symbolic size, it traces again with `broadcasts` as the guard of the variant in which any size may broadcast.
+ */
 export function attemptAt<T>(example: Sizes | undefined, trace: () => T, broadcasts?: Guard): Attempt<T> {
   const outer = scope;
   const guards = new Map(broadcasts ? [["", broadcasts]] : []);
@@ -104,7 +118,7 @@ export function attemptAt<T>(example: Sizes | undefined, trace: () => T, broadca
     outcome = { error };
   }
   scope = outer;
-  if (!example || noBroadcast.every((condition) => holdsAt(condition, example)))
-    return { ...outcome, guards: [...guards.values()] };
+  const fitsExample = !example || noBroadcast.every((condition) => holdsAt(condition, example));
+  if (fitsExample) return { ...outcome, guards: [...guards.values()] };
   return attemptAt(example, trace, { condition: negate(allOf(noBroadcast)), usual: false, implied: true });
 }

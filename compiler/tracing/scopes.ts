@@ -5,7 +5,7 @@ let path: string | undefined;
 /** The path of the running `namedScope`s, followed by `inner`. */
 export const scopePath = (inner?: string): string | undefined => (path && inner ? `${path}/${inner}` : path || inner);
 
-/** Calls `f` with `scope` in place of the present path. */
+/** Calls `f` with `scope` in place of the current path. */
 export function inScope<T>(scope: string | undefined, f: () => T): T {
   const saved = path;
   path = scope;

@@ -5,23 +5,28 @@ import { type Graph, withConditions } from "../ir/graph.ts";
 import { findSizes } from "./find-sizes.ts";
 import { type Attempt, attemptAt, type Guard } from "./guards.ts";
 
+// Finds all the variants of a function ahead of time, for an artefact, which cannot trace again when a guard fails.
+
 // Each Squeeze without axes, or If on a size, can double the number of variants.
-const MOST_TRACES = 64;
+const MAX_TRACES = 64;
 
 const conditionsOf = (guards: readonly Guard[]) => guards.map(({ condition }) => condition);
 
-/** `graph`, refusing the sizes that its `guards` do not allow. */
+/** `graph` with its `guards` added as conditions, so that it rejects the sizes that fail them. */
 export const guarded = (graph: Graph, guards: readonly Guard[]): Graph =>
   withConditions(graph, conditionsOf(guards.filter(({ implied }) => !implied)));
 
-/** The value of the bool parameter at `position` that a trace is to serve, or `undefined` if it must serve both. */
+/**
+ * A flag is a bool parameter that picks between branches of different shapes. This returns the value to trace with for
+ * the parameter at `position`, or `undefined` if the trace must handle both values.
+ */
 export type FlagReader = (position: number) => boolean | undefined;
 
-/** The traces of one function: that for the usual sizes, and those for the sizes that fail its guards. */
+/** The traces of one function: one for the usual sizes, and others for the sizes that fail its guards. */
 export class Variants {
   /** The graph for the usual sizes. If the function fails on those, it is the first that could be traced. */
   readonly usual: Graph;
-  /** The bool parameters that these traces serve one value of, by position. `forAllFlags` has the other values. */
+  /** The value of each flag in these traces, by parameter position. `forAllFlags` traces the other values. */
   readonly flags: Map<number, boolean>;
   readonly #presetFlags: number;
   readonly #names: readonly string[];
@@ -46,7 +51,7 @@ export class Variants {
     };
     this.#trace = () => trace(flagAt);
     const first = attemptAt(undefined, this.#trace);
-    this.#search = this.#others(names, first);
+    this.#search = this.#searchVariants(names, first);
     this.usual = "value" in first ? guarded(first.value, first.guards) : this.#search.next().value;
     if (!this.usual && "error" in first) throw first.error;
   }
@@ -58,18 +63,20 @@ export class Variants {
 
   /** These variants, and those for each other combination of the flags that the function reads. */
   forAllFlags(): Variants[] {
-    // A flag may be read only at unusual sizes.
+    // Trace all variants first, since some flags are read only at unusual sizes.
     this.others();
     const flags = [...this.flags];
-    const flipped = flags.flatMap(([position], i) =>
-      i < this.#presetFlags
-        ? []
-        : new Variants(this.#names, this.#traceWith, [...flags.slice(0, i), [position, true]]).forAllFlags(),
-    );
-    return [this, ...flipped];
+    const all: Variants[] = [this];
+    // A flag that was not preset was traced as false. Flip each in turn, and keep the ones before it.
+    for (let i = this.#presetFlags; i < flags.length; i++) {
+      const [position] = flags[i];
+      const flipped = new Variants(this.#names, this.#traceWith, [...flags.slice(0, i), [position, true]]);
+      all.push(...flipped.forAllFlags());
+    }
+    return all;
   }
 
-  /** The graph that serves `sizes`, and the flags that `flagAt` gives. */
+  /** The graph for a call with these `sizes` and flags. */
   at(sizes: Sizes, flagAt?: FlagReader): Graph {
     const fits = this.usual.conditions.every((condition) => holdsAt(condition, sizes));
     if (fits && this.flags.size === 0) return this.usual;
@@ -78,22 +85,24 @@ export class Variants {
     return guarded(attempt.value, attempt.guards);
   }
 
-  /** The graphs for the sizes that `usual` refuses. Each states all its guards, so at most one takes any call. */
+  /**
+   * The graphs for the sizes that `usual` rejects. Each requires all of its guards, so at most one accepts any call.
+   */
   others(): readonly Graph[] {
     this.#found.push(...this.#search);
     return this.#found;
   }
 
   /** For each guard of each trace, finds sizes that pass the guards before it and fail that one, and traces for them. */
-  *#others(names: readonly string[], first: Attempt<Graph>): Generator<Graph> {
+  *#searchVariants(names: readonly string[], first: Attempt<Graph>): Generator<Graph> {
     const attempts = [first];
     const isNew = (sizes: Sizes): boolean =>
       !attempts.some(({ guards }) => guards.every(({ condition }) => holdsAt(condition, sizes)));
     for (const { guards } of attempts) {
       for (const [position, { condition }] of guards.entries()) {
-        if (attempts.length >= MOST_TRACES) return;
+        if (attempts.length >= MAX_TRACES) return;
         const failed = negate(condition);
-        // Many guards can never fail, which is quick to see for one alone.
+        // Many guards can never fail. Searching with this one alone shows that quickly.
         if (!findSizes([], [failed])) continue;
         const example = findSizes(names, [...conditionsOf(guards.slice(0, position)), failed], isNew);
         if (!example) continue;

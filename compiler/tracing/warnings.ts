@@ -5,9 +5,10 @@ const at = (position: SourcePosition | undefined): string =>
   position ? `\n  at ${position.file}:${position.line}:${position.column}` : "";
 
 const UNROLL_LIMIT = 10_000;
-// Reading a position is slow. This many of them put a line's share of the ops within a few percent.
+// Resolving a source position is slow, so the ops are sampled. This many samples estimate a line's share to a few
+// percent.
 const SAMPLES = 500;
-// Its multiples spread evenly, and fall in step with no loop body of any length.
+// Stepping by the golden ratio spreads the samples evenly, and cannot fall into step with the length of a loop body.
 const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2;
 
 const unrolledLines = new Set<string>();

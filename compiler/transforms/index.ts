@@ -6,14 +6,15 @@ import { partialEvalWith } from "./partial-eval.ts";
 import { transposeWith } from "./transpose.ts";
 import { batchWith } from "./vmap.ts";
 
-// The transforms call one another through the rules of ops with regions: batching a custom derivative differentiates, for
-// example. So each takes all four as an argument, and this file ties them together.
+// The four graph transforms. They call one another through the rules of ops with regions: batching a custom derivative
+// differentiates, for example. To avoid an import cycle each takes all four as an argument, and this file ties the
+// knot.
 
 /** Forward-mode differentiation with respect to the `active` parameters. */
 export const jvpGraph = (graph: Graph, active: Mask, forced?: Mask, mode: Mode = "forward"): JvpGraph =>
   jvpWith({ mode, transforms: mode === "forward" ? transforms : inReverseMode }, graph, active, forced);
 
-export const partialEval: Transforms["split"] = (...args) => partialEvalWith(transforms, ...args);
+export const partialEval: Transforms["partialEval"] = (...args) => partialEvalWith(transforms, ...args);
 
 export const batchGraph: Transforms["batch"] = (...args) => batchWith(transforms, ...args);
 
@@ -22,7 +23,7 @@ export const transposeGraph = (graph: Graph, isLinear: Mask, seeded: Mask): { gr
 
 const transforms: Transforms = {
   jvp: jvpGraph,
-  split: partialEval,
+  partialEval,
   transpose: (...args) => transposeGraph(...args).graph,
   batch: batchGraph,
 };

@@ -1,4 +1,4 @@
-import type { Graph, Value } from "../ir/graph.ts";
+import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { labelOf } from "../ir/names.ts";
 import { Emitter } from "../ops/emitter.ts";
@@ -8,19 +8,53 @@ import type { Duals, Tangent, Transforms } from "../ops/primitive.ts";
 import { splice, withoutDeadCode } from "../ops/walk.ts";
 import { withRegisteredGradient } from "./registered.ts";
 
-/** In `reverse` mode the tangents are never computed, only transposed. */
+// Forward-mode differentiation: copies a graph, and emits each op's tangent beside it with the op's `jvp` rule.
+
+/** In `reverse` mode the tangent ops never run: they are only there to be transposed. */
 export type Mode = "forward" | "reverse";
 
 /** The `mode`, and the transforms for the rules of ops with regions, whose `jvp` is in that mode too. */
-interface Differentiation {
+interface JvpContext {
   readonly mode: Mode;
   readonly transforms: Transforms;
 }
 
+/** Emits `op` together with its tangents. An empty list of tangents means that all are zero. */
+function differentiateOp(b: Emitter, context: JvpContext, op: Operation, inputs: Value[], tangents: Tangent[]): Duals {
+  // A `custom_linear` that an earlier reverse pass left behind acts on zeros. It must not be taken for a tangent of this pass.
+  if (op.kind === "custom_linear") return { outputs: op.results.map(({ type }) => b.zeros(type)), tangents: [] };
+
+  const isActive = tangents.some(Boolean);
+  if (isActive && context.mode === "reverse") {
+    const registered = withRegisteredGradient(b, op, inputs, tangents);
+    if (registered) return registered;
+  }
+  const { jvp } = primitiveOf(op.kind);
+  if (!jvp || !isActive) return { outputs: b.repeat(op, inputs), tangents: [] };
+
+  // What the rule emits is marked as the gradient of `op`, except for `op` itself and its body, which keep this origin.
+  const { origin } = b;
+  const applyRule = (): Duals =>
+    jvp(b, {
+      transforms: context.transforms,
+      inputs,
+      tangents,
+      attributes: op.attributes,
+      regions: op.regions,
+      primal: () => b.withOrigin(origin, () => b.repeat(op, inputs)),
+      differentiate: (...args) => b.withOrigin(origin, () => differentiate(b, context, ...args)),
+    });
+  // The rule of a loop, a branch or a call also emits the forward ops of its regions, so it is not marked.
+  if (op.regions.length > 0 && op.kind !== "composite") return applyRule();
+  return b.marking({ gradientOf: origin.location?.marks?.gradientOf ?? labelOf(op) }, applyRule);
+}
+
+const zipDuals = ({ outputs, tangents }: Duals) => outputs.map((value, i) => ({ value, tangent: tangents[i] }));
+
 /** Emits the ops of `graph` together with their tangents. */
 function differentiate(
   b: Emitter,
-  how: Differentiation,
+  context: JvpContext,
   graph: Graph,
   primals: readonly Value[],
   seeds: readonly Tangent[],
@@ -28,47 +62,15 @@ function differentiate(
   if (graph.optimized) {
     fail("not-differentiable", `@${graph.name} has been optimized, so its stopGradient barriers may be gone.`);
   }
-  const pair = ({ outputs, tangents }: Duals) => outputs.map((value, i) => ({ value, tangent: tangents[i] }));
-  const results = splice(b, graph, pair({ outputs: primals, tangents: seeds }), (_, op, duals) => {
+  const results = splice(b, graph, zipDuals({ outputs: primals, tangents: seeds }), (_, op, duals) => {
     const inputs = duals.map((dual) => dual.value);
     const tangents = duals.map((dual) => dual.tangent);
-    const { origin } = b;
-    const gradientOf = origin.location?.marks?.gradientOf ?? labelOf(op);
-    /** What a rule emits is part of the gradient, but for the op itself and its body. */
-    const forward = <T>(emit: () => T): T => {
-      const inRule = b.origin;
-      b.origin = origin;
-      const made = emit();
-      b.origin = inRule;
-      return made;
-    };
-    const primal = (): Value[] => forward(() => b.repeat(op, inputs));
-    // One that an earlier reverse pass left behind acts on zeros, and must not be taken for a tangent of this pass.
-    if (op.kind === "custom_linear")
-      return pair({ outputs: op.results.map(({ type }) => b.zeros(type)), tangents: [] });
-    const registered =
-      how.mode === "reverse" && tangents.some(Boolean) && withRegisteredGradient(b, op, inputs, tangents);
-    if (registered) return pair(registered);
-    const { jvp } = primitiveOf(op.kind);
-    if (!jvp || !tangents.some(Boolean)) return pair({ outputs: primal(), tangents: [] });
-    const { attributes, regions } = op;
-    const rule = (): Duals =>
-      jvp(b, {
-        transforms: how.transforms,
-        inputs,
-        tangents,
-        attributes,
-        regions,
-        primal,
-        differentiate: (...args) => forward(() => differentiate(b, how, ...args)),
-      });
-    // The rule of a loop, a branch or a call emits the forward ops of its regions too.
-    return pair(regions.length > 0 && op.kind !== "composite" ? rule() : b.marking({ gradientOf }, rule));
+    return zipDuals(differentiateOp(b, context, op, inputs, tangents));
   });
   return { outputs: results.map((dual) => dual.value), tangents: results.map((dual) => dual.tangent) };
 }
 
-function checkComputable(graph: Graph): void {
+function checkForwardMode(graph: Graph): void {
   const opaque = graph.operations.find((op) => op.kind === "custom_linear");
   if (!opaque) return;
   fail(
@@ -80,20 +82,20 @@ function checkComputable(graph: Graph): void {
 }
 
 export interface JvpGraph {
-  /** From the inputs and the tangents of the `active` ones, to the outputs and those tangents that are not zero. */
+  /** `(inputs, tangents of active inputs) -> (outputs, tangents of active outputs)`. */
   readonly graph: Graph;
   /** Which outputs have a tangent. */
   readonly active: readonly boolean[];
 }
 
 /** Forward-mode differentiation with respect to the `active` parameters. */
-export function jvpWith(how: Differentiation, graph: Graph, active: Mask, forced: Mask = []): JvpGraph {
+export function jvpWith(context: JvpContext, graph: Graph, active: Mask, forced: Mask = []): JvpGraph {
   const b = new Emitter(newBuilder(graph.name));
   const primals = graph.parameters.map(({ type }) => b.builder.addParameter(type));
   const seeds = primals.map(({ type }, i) => (active[i] ? b.builder.addParameter(type) : undefined));
-  const { outputs, tangents: found } = differentiate(b, how, graph, primals, seeds);
+  const { outputs, tangents: found } = differentiate(b, context, graph, primals, seeds);
   const tangents = outputs.map(({ type }, i) => found[i] ?? (forced[i] ? b.zeros(type) : undefined));
   const live = withoutDeadCode(b.builder.finalize([...outputs, ...present(tangents)]));
-  if (how.mode === "forward") checkComputable(live);
+  if (context.mode === "forward") checkForwardMode(live);
   return { graph: live, active: tangents.map(Boolean) };
 }

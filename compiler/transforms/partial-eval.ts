@@ -6,17 +6,29 @@ import type { Transforms } from "../ops/primitive.ts";
 import { literalOf } from "../ops/primitives/constants.ts";
 import { walkKeeping } from "../ops/walk.ts";
 
-/** `findNaN` can follow an infinity only within one graph, so the slopes that it watches are left to the later one. */
-const isWatchedSlope = ({ traits, location }: Operation): boolean =>
+// Partial evaluation. Reverse mode uses it to separate the output of `jvp` into a forward pass and a linear function of
+// the tangents. For `y = sin(x)`:
+//
+//   known:   x       -> sin(x), cos(x)      cos(x) is a residual
+//   unknown: (dx, r) -> dx * r
+
+/**
+ * `findNaN` can follow an infinity only within one graph, so the derivative ops that it watches are repeated in the
+ * later graph.
+ */
+const isWatchedDerivative = ({ traits, location }: Operation): boolean =>
   Boolean(location?.marks?.watched && location.marks.gradientOf && traits.elementwise);
 
-/** Splits `graph` into what can be computed without its `unknown` parameters, and the rest. See `Transforms.split`. */
+/**
+ * Splits `graph` into what can be computed without its `unknown` parameters, and the rest. See
+ * `Transforms.partialEval`.
+ */
 export function partialEvalWith(
   transforms: Transforms,
   graph: Graph,
   unknown: Mask,
   forced: Mask = [],
-): ReturnType<Transforms["split"]> {
+): ReturnType<Transforms["partialEval"]> {
   const now = new Emitter(newBuilder(graph.name));
   const later = new Emitter(newBuilder(graph.name));
   const deferred = new Set<Value>();
@@ -25,28 +37,28 @@ export function partialEvalWith(
     return value;
   };
   const residuals: Value[] = [];
-  const carried = new Map<Value, Value>();
+  const laterCopies = new Map<Value, Value>();
 
-  /** A known value as the later graph sees it. Scalar literals, and broadcasts, are cheaper to repeat than to keep. */
-  function carry(value: Value): Value {
+  /**
+   * Makes `value` available in the later graph. It usually becomes a residual, but a scalar constant or a broadcast is
+   * cheaper to recompute than to store.
+   */
+  function toLater(value: Value): Value {
     if (deferred.has(value)) return value;
-    let copy = carried.get(value);
+    let copy = laterCopies.get(value);
     if (copy) return copy;
     const { producer } = value;
     const isBroadcast = producer?.kind === "broadcast" && producer.inputs[0].producer?.kind !== "broadcast";
     if (producer && (isBroadcast || literalOf(value)?.data.length === 1)) {
-      [copy] = later.repeat(producer, producer.inputs.map(carry));
-    } else if (producer && isWatchedSlope(producer)) {
-      const operands = producer.inputs.map(carry);
-      const reader = later.origin;
-      later.origin = producer;
-      [copy] = later.repeat(producer, operands);
-      later.origin = reader;
+      [copy] = later.repeat(producer, producer.inputs.map(toLater));
+    } else if (producer && isWatchedDerivative(producer)) {
+      const operands = producer.inputs.map(toLater);
+      [copy] = later.withOrigin(producer, () => later.repeat(producer, operands));
     } else {
       copy = later.builder.addParameter(value.type);
       residuals.push(value);
     }
-    carried.set(value, copy);
+    laterCopies.set(value, copy);
     return copy;
   }
 
@@ -55,19 +67,26 @@ export function partialEvalWith(
   );
   const results = walkKeeping(graph, inputs, (op, operands) => {
     now.origin = later.origin = op;
-    const waiting = operands.map((operand) => deferred.has(operand));
-    if (!waiting.includes(true)) return now.repeat(op, operands);
-    const { split } = primitiveOf(op.kind);
-    if (!split) return later.repeat(op, operands.map(carry)).map(defer);
+    const isDeferred = operands.map((operand) => deferred.has(operand));
+    if (!isDeferred.includes(true)) return now.repeat(op, operands);
+    const { partialEval } = primitiveOf(op.kind);
+    if (!partialEval) return later.repeat(op, operands.map(toLater)).map(defer);
     const { attributes, regions } = op;
-    const parts = split(now, later, { inputs: operands, deferred: waiting, attributes, regions, transforms, carry });
+    const parts = partialEval(now, later, {
+      inputs: operands,
+      deferred: isDeferred,
+      attributes,
+      regions,
+      transforms,
+      toLater,
+    });
     return parts.outputs.map((output, i) => (parts.deferred[i] ? defer(output) : output));
   });
-  const waits = results.map((result, i) => deferred.has(result) || Boolean(forced[i]));
-  const rest = later.builder.finalize(results.filter((_, i) => waits[i]).map(carry));
+  const deferredResults = results.map((result, i) => deferred.has(result) || Boolean(forced[i]));
+  const unknownGraph = later.builder.finalize(results.filter((_, i) => deferredResults[i]).map(toLater));
   return {
-    known: now.builder.finalize([...results.filter((_, i) => !waits[i]), ...residuals]),
-    unknown: rest,
-    deferred: waits,
+    known: now.builder.finalize([...results.filter((_, i) => !deferredResults[i]), ...residuals]),
+    unknown: unknownGraph,
+    deferred: deferredResults,
   };
 }

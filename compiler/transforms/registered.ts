@@ -11,6 +11,8 @@ import type { Pullback, TransposeRule } from "../ops/primitives/custom/linear.ts
 import { buildRegion } from "../ops/regions.ts";
 import { inline } from "../ops/walk.ts";
 
+// Applies the reverse rules that users install with `registerGradient` in place of the built-in ones.
+
 /** One use of an op, as a registered gradient sees it. */
 export interface GradientSite {
   readonly inputs: readonly TensorType[];
@@ -20,13 +22,19 @@ export interface GradientSite {
   readonly active: Mask;
 }
 
-/** The residuals are the inputs and then the outputs. `seeded` has a flag for each float output. */
+/**
+ * Returns the pullback for one use of an op. Its residuals are the op's inputs and then its outputs. `seeded` says
+ * which of the float outputs have a cotangent.
+ */
 export type RegisteredGradient = (site: GradientSite, seeded: Mask) => Pullback;
 
 /** The reverse rules that replace built-in ones, by the name of a composite or the kind of a primitive. */
 export const registeredGradients = new Map<string, RegisteredGradient>();
 
-/** Emits `op` with tangents whose transpose is its registered gradient, if it has one. */
+/**
+ * If `op` has a registered gradient, emits `op` and a `custom_linear` op for its tangents, whose transpose is that
+ * gradient.
+ */
 export function withRegisteredGradient(
   b: Emitter,
   op: Operation,
@@ -39,26 +47,27 @@ export function withRegisteredGradient(
   const outputs = b.repeat(op, inputs);
   const { attributes } = op;
   const site = { inputs: typesOf(inputs), outputs: typesOf(outputs), attributes, active: tangents.map(Boolean) };
-  const hasSlope = site.outputs.map(({ dtype }) => isInexact(dtype));
-  const floats = kept(site.outputs, hasSlope);
-  const slopes = b.emit("custom_linear", [...inputs, ...outputs, ...present(tangents)], {
+  const hasTangent = site.outputs.map(({ dtype }) => isInexact(dtype));
+  const floats = kept(site.outputs, hasTangent);
+  const outputTangents = b.emit("custom_linear", [...inputs, ...outputs, ...present(tangents)], {
     name,
     residuals: inputs.length + outputs.length,
     dtypes: floats.map(({ dtype }) => dtype),
     shapes: floats.map(({ shape }) => shape),
     rule: new Opaque<TransposeRule>((seeded) => gradient(site, seeded)),
   });
-  return { outputs, tangents: merged(hasSlope, slopes) };
+  return { outputs, tangents: merged(hasTangent, outputTangents) };
 }
 
-/** The bodies of the calls that `perExampleCall` has made. The op in one is batched as usual. */
+/** The bodies of the calls that `perExampleCall` has built. The op inside one must not be wrapped again. */
 const callBodies = new WeakSet<Graph>();
 
 const holdsFloats = ({ type }: Value): boolean => isInexact(type.dtype);
 
 /**
- * A registered gradient is written for one example, but batching changes an op's shapes and may replace it with other ops.
- * So `vmap` batches this call in place of an `op` of `graph` that has one: its rule differentiates first, and is batched after.
+ * Wraps `op` in a `custom_derivative` call if it has a registered gradient, for `vmap` to batch in its place. A
+ * registered gradient is written for one example, but batching changes an op's shapes and may replace the op. The
+ * call's rule differentiates first, and its result is batched afterwards.
  */
 export function perExampleCall(
   op: Operation,

@@ -7,15 +7,35 @@ import type { Tangent, Transforms } from "../ops/primitive.ts";
 import { refuseNonlinear } from "../ops/rules/linearity.ts";
 import { withoutDeadCode } from "../ops/walk.ts";
 
-/** Whether `op` multiplies two tangents or divides by one, as only a faulty custom rule can make it. */
+// Transposition turns a linear function of tangents into the backward pass. It visits the linear ops in reverse order,
+// and applies each one's `transpose` rule.
+
+/** Whether `op` multiplies two tangents or divides by one. Only a faulty custom rule can cause that. */
 function isNonlinearUse({ kind, traits }: Operation, known: readonly Tangent[]): boolean {
-  return kind === "div" ? !known[1] : (kind === "mul" || traits.product === true) && !known[0] && !known[1];
+  if (kind === "div") return !known[1];
+  return (kind === "mul" || traits.product === true) && !known[0] && !known[1];
+}
+
+/** Emits the ops of `graph` whose operands are all `known`, and adds their results to it. Returns the other, linear ops. */
+function emitKnownOps(b: Emitter, graph: Graph, known: Map<Value, Value>): Operation[] {
+  const linear: Operation[] = [];
+  for (const op of graph.operations) {
+    if (!op.inputs.every((input) => known.has(input))) {
+      linear.push(op);
+      continue;
+    }
+    b.origin = op;
+    const operands = op.inputs.map((input) => known.get(input) as Value);
+    const results = b.repeat(op, operands);
+    for (const [i, result] of op.results.entries()) known.set(result, results[i]);
+  }
+  return linear;
 }
 
 /**
- * The transpose of a graph that is linear in the parameters that `isLinear` marks. It takes the other parameters, and
- * then a cotangent for each result that is `seeded`, and gives the cotangents of the linear parameters. Those that no
- * cotangent has `reached` get zeros.
+ * Transposes a graph that is linear in the parameters that `isLinear` marks. The new graph is `(other parameters,
+ * cotangents of seeded results) -> (cotangents of linear parameters)`. `reached` says which of those some cotangent
+ * flows into. The others are zeros.
  */
 export function transposeWith(
   transforms: Transforms,
@@ -27,31 +47,18 @@ export function transposeWith(
   const known = new Map(
     graph.parameters.filter((_, i) => !isLinear[i]).map((value) => [value, b.builder.addParameter(value.type)]),
   );
+  const linear = emitKnownOps(b, graph, known);
 
-  const linear: Operation[] = [];
-  for (const op of graph.operations) {
-    if (!op.inputs.every((input) => known.has(input))) {
-      linear.push(op);
-      continue;
-    }
-    b.origin = op;
-    const results = b.repeat(
-      op,
-      op.inputs.map((input) => known.get(input) as Value),
-    );
-    for (const [i, result] of op.results.entries()) known.set(result, results[i]);
-  }
-
-  const totals = new Map<Value, Tangent>();
+  const cotangentOf = new Map<Value, Tangent>();
   const accumulate = (value: Value, cotangent: Tangent): void => {
-    if (cotangent && !known.has(value)) totals.set(value, b.total([totals.get(value), cotangent]));
+    if (cotangent && !known.has(value)) cotangentOf.set(value, b.total([cotangentOf.get(value), cotangent]));
   };
   for (const [i, result] of graph.results.entries()) {
     if (seeded[i]) accumulate(result, b.builder.addParameter(result.type));
   }
 
   for (const op of linear.reverse()) {
-    const cotangents = op.results.map((result) => totals.get(result));
+    const cotangents = op.results.map((result) => cotangentOf.get(result));
     if (!cotangents.some(Boolean)) continue;
     const gradientOf = op.kind === "custom_linear" && { gradientOf: op.attributes.name as string };
     b.origin = { location: marked(op.location, { transposed: true, ...gradientOf }), scope: op.scope };
@@ -59,18 +66,15 @@ export function transposeWith(
     const inputs = op.inputs.map((input) => known.get(input));
     if (!transpose || isNonlinearUse(op, inputs)) refuseNonlinear(op.kind, op.location);
     const types = op.inputs.map((input) => input.type);
-    const parts = transpose(b, {
-      transforms,
-      inputs,
-      types,
-      cotangents,
-      attributes: op.attributes,
-      regions: op.regions,
-    });
-    for (const [i, input] of op.inputs.entries()) accumulate(input, parts[i]);
+    const { attributes, regions } = op;
+    const inputCotangents = transpose(b, { transforms, inputs, types, cotangents, attributes, regions });
+    for (const [i, input] of op.inputs.entries()) accumulate(input, inputCotangents[i]);
   }
 
   const parameters = graph.parameters.filter((_, i) => isLinear[i]);
-  const results = parameters.map((value) => totals.get(value) ?? b.zeros(value.type));
-  return { graph: withoutDeadCode(b.builder.finalize(results)), reached: parameters.map((value) => totals.has(value)) };
+  const results = parameters.map((value) => cotangentOf.get(value) ?? b.zeros(value.type));
+  return {
+    graph: withoutDeadCode(b.builder.finalize(results)),
+    reached: parameters.map((value) => cotangentOf.has(value)),
+  };
 }

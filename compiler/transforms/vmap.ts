@@ -7,7 +7,10 @@ import type { Primitive, Transforms } from "../ops/primitive.ts";
 import { splice, withoutDeadCode } from "../ops/walk.ts";
 import { perExampleCall } from "./registered.ts";
 
-/** `graph` for a whole batch at once. The batch is always the first axis: moving an axis costs nothing once it is fused. */
+/**
+ * Rewrites `graph` to handle a whole batch at once, with each op's `batch` rule. The batch is always the first axis.
+ * That keeps the rules simple and costs nothing, since a transpose is a view that fuses away.
+ */
 export function batchWith(
   transforms: Transforms,
   graph: Graph,
@@ -25,10 +28,10 @@ export function batchWith(
     const flags = operands.map((operand) => operand.batched);
     if (!flags.includes(true)) return b.repeat(op, inputs).map((value) => ({ value, batched: false }));
     const { kind, attributes, regions } = perExampleCall(op, graph) ?? op;
-    // An op that has no rule has no inputs, or is made only after the transforms have run.
+    // Only ops that cannot get here lack a rule: those without inputs, and those that passes create.
     const batch = primitiveOf(kind).batch as NonNullable<Primitive["batch"]>;
-    const made = batch(b, { inputs, batched: flags, size, attributes, regions, transforms });
-    return made.outputs.map((value, i) => ({ value, batched: made.batched[i] }));
+    const result = batch(b, { inputs, batched: flags, size, attributes, regions, transforms });
+    return result.outputs.map((value, i) => ({ value, batched: result.batched[i] }));
   });
   const outputs = results.map(({ value, batched }, i) =>
     forced[i] && !batched ? b.broadcast(value, [size, ...value.type.shape]) : value,

@@ -6,9 +6,11 @@ import type { Scalar } from "../elements.ts";
 import type { TensorType } from "../types.ts";
 import type { Scanner } from "./scanner.ts";
 
+// Parses the small pieces of IR text: sizes, types, elements of constants, attributes and signatures.
+
 // Not followed by an operator, which would make it the start of a symbolic size.
 const NUMBER = /-?(?:Infinity|NaN|\d+(?:\.\d*)?(?:e[+-]?\d+)?)(?![\w.]|[ \t]*[*+-])/iy;
-// An int64 that a number might round.
+// An integer so long that a JavaScript number might round it. It is parsed as a `bigint`.
 const LONG_INTEGER = /-?\d{16,19}(?![\w.])/y;
 
 const FORMULA_OPERANDS: Record<SizeOperator, 1 | 2> = {

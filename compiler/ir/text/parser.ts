@@ -20,8 +20,11 @@ export interface ParserOptions {
   readonly weight: (name: string, type: TensorType) => TensorData | undefined;
 }
 
-/** The text of a constant, which means nothing until its type has been read. */
-type Payload = { readonly name: string } | { readonly values: Scalar[]; readonly splat: boolean };
+/**
+ * The value of a constant as it is written. It cannot be interpreted until the type, which comes later, has been
+ * parsed.
+ */
+type ConstantText = { readonly name: string } | { readonly values: Scalar[]; readonly splat: boolean };
 
 const formatTypes = (types: readonly TensorType[]): string => types.map(formatType).join(", ") || "nothing";
 const sameTypes = (a: readonly TensorType[], b: readonly TensorType[]): boolean =>
@@ -54,7 +57,7 @@ class BodyParser {
     });
   }
 
-  /** Reads the ops and the `return`, and gives the results. */
+  /** Parses the ops and the `return`, and returns the returned values. */
   statements(): Value[] {
     while (!this.#scanner.accept("return")) this.#operation();
     return this.#uses();
@@ -80,14 +83,14 @@ class BodyParser {
     });
   }
 
-  #payload(): Payload {
+  #payload(): ConstantText {
     const scanner = this.#scanner;
     if (scanner.accept("@")) return { name: scanner.name("the name of a weight") };
     if (!scanner.sees("[")) return { values: [parseElement(scanner)], splat: true };
     return { values: scanner.list("[", "]", () => parseElement(scanner)), splat: false };
   }
 
-  #constant(payload: Payload, type: TensorType | undefined, start: number): Attributes {
+  #constant(payload: ConstantText, type: TensorType | undefined, start: number): Attributes {
     const reject = (reason: string): never => this.#scanner.fail(reason, start);
     const { dtype, shape } = type ?? reject("A constant needs a type.");
     const size = sizeOf({ dtype, shape });
@@ -101,8 +104,8 @@ class BodyParser {
     }
     const { values, splat } = payload;
     if (!splat && values.length !== size) reject(`This constant needs ${size} values, but has ${values.length}.`);
-    const misfit = values.find((x) => !isInexact(dtype) && !holds(dtype, x));
-    if (misfit !== undefined) reject(`${misfit} is not a value of ${dtype}.`);
+    const outOfRange = values.find((x) => !isInexact(dtype) && !holds(dtype, x));
+    if (outOfRange !== undefined) reject(`${outOfRange} is not a value of ${dtype}.`);
     return { dtype, shape, data: elementsOf(dtype, isInexact(dtype) ? values.map(Number) : values) };
   }
 
@@ -121,10 +124,10 @@ class BodyParser {
     if (!scanner.accept("loc")) return undefined;
     const position = scanner.enclosed("(", ")", (): SourcePosition => {
       const file = scanner.name("a file name");
-      const [line, column] = ["a line", "a column"].map((what) => {
-        scanner.expect(":");
-        return scanner.natural(what);
-      });
+      scanner.expect(":");
+      const line = scanner.natural("a line");
+      scanner.expect(":");
+      const column = scanner.natural("a column");
       return { file, line, column };
     });
     return { position };
@@ -154,7 +157,7 @@ class BodyParser {
       regions.push(region.builder.finalize(scanner.enclosed("{", "}", () => region.statements())));
     }
 
-    const results = at(scanner, start, () =>
+    const results = reportingAt(scanner, start, () =>
       this.builder.addOperation(kind, inputs, { attributes, regions, ...origin }),
     );
     if (names.length !== results.length || !sameTypes(typesOf(results), declared)) {
@@ -165,8 +168,8 @@ class BodyParser {
   }
 }
 
-/** Runs `check`, and reports its failure as a fault of the text at `offset`. */
-function at<T>(scanner: Scanner, offset: number, check: () => T): T {
+/** Runs `check`, and reports any `TracefuseError` from it as an error in the text at `offset`. */
+function reportingAt<T>(scanner: Scanner, offset: number, check: () => T): T {
   try {
     return check();
   } catch (error) {
@@ -220,6 +223,6 @@ export function parseGraph(text: string, options: ParserOptions): Graph {
   if (!sameTypes(typesOf(graph.results), declared)) {
     scanner.fail(`@${graph.name} returns ${formatTypes(typesOf(graph.results))}, not ${formatTypes(declared)}.`, start);
   }
-  at(scanner, start, () => verify(graph, options.dialect));
+  reportingAt(scanner, start, () => verify(graph, options.dialect));
   return graph;
 }

@@ -12,10 +12,10 @@ import { formatType, type TensorType } from "../types.ts";
 
 export const IR_VERSION = 1;
 
-/** A constant with more values than this is given by name. */
+/** A constant with more elements than this is printed as a name, such as `@weights.0`. */
 export const INLINE_LIMIT = 1024;
 
-/** `text` as it stands in IR: bare if it is a plain word, else as a JSON string. */
+/** Leaves a plain word as it is, and quotes anything else as a JSON string. */
 export const quoted = (text: string): string => (/^[\w.]+$/.test(text) ? text : JSON.stringify(text));
 
 function formatAttribute(value: AttributeValue): string {
@@ -106,7 +106,8 @@ class Printer {
       const named = this.#constants.get(data);
       if (named) return [`@${named.name}`];
       const values = Array.from(data, (value) => formatElement(value, dtype)).join(", ");
-      return [data.length === 1 && (shape.length === 0 || shape.some((size) => size !== 1)) ? values : `[${values}]`];
+      const isScalarOrSplat = data.length === 1 && (shape.length === 0 || shape.some((size) => size !== 1));
+      return [isScalarOrSplat ? values : `[${values}]`];
     }
     if (op.kind !== "composite") return [this.#uses(op.inputs), formatAttributes(op.attributes)];
     const { name, ...rest } = op.attributes;

@@ -5,7 +5,7 @@ const BLANK = /\s+|\/\/.*/y;
 const WORD = /[\w.]+/y;
 const STRING = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"/y;
 
-/** Reads the tokens of IR text, and says where it is when one is not what the grammar wants. */
+/** The tokenizer of IR text. Its errors carry a line and a column. */
 export class Scanner {
   readonly #text: string;
   readonly #file: string;
@@ -61,6 +61,7 @@ export class Scanner {
     return found;
   }
 
+  /** Whether `token` comes next. Unlike `accept`, this does not consume it. */
   sees(token: string): boolean {
     const start = this.offset;
     const splitsWord = /\w$/.test(token) && /[\w.]/.test(this.#text.charAt(start + token.length));

@@ -12,7 +12,7 @@ import type { Point } from "../lowering.ts";
 import { byParts, primitive } from "../primitive.ts";
 import { checkLengths, commonDType } from "../rules/operands.ts";
 import { dot, offsetsOf, place, stridesOf, take } from "../rules/strided.ts";
-import { spread } from "./control/lanes.ts";
+import { ensureBatched } from "./control/lanes.ts";
 
 // Both ops take an int32 scalar start for each axis. A start is clamped so that the block lies within the whole.
 
@@ -114,7 +114,7 @@ export const dynamicUpdateSlice = primitive({
     ];
   },
   batch: (b, { inputs, batched, size }) => {
-    const [x, update, ...starts] = spread(b, inputs, batched, [true, true], size);
+    const [x, update, ...starts] = ensureBatched(b, inputs, batched, [true, true], size);
     if (!batched.includes(true, 2)) return b.op("dynamic_update_slice", [x, update, b.scalar(0, "int32"), ...starts]);
     const [whole, block] = [x, update].map(({ type }) => type.shape.slice(1));
     const { positions, axes, order } = blockPositions(b, whole, block, starts, size);

@@ -1,9 +1,11 @@
 import type { Attributes } from "../../ir/attributes.ts";
-import type { Value } from "../../ir/graph.ts";
+import type { Dim } from "../../ir/dim.ts";
+import type { Graph, Value } from "../../ir/graph.ts";
 import type { OpKind } from "../../ir/kinds.ts";
 import { axesOf } from "../../ir/types.ts";
 import type { Emitter } from "../emitter.ts";
-import type { BatchInput } from "../primitive.ts";
+import type { Mask } from "../masks.ts";
+import type { BatchInput, Transforms } from "../primitive.ts";
 
 // What batching rules have in common. The batch is always the first axis.
 
@@ -15,17 +17,23 @@ export const shiftAxes = (axes: readonly number[]): number[] => axes.map((axis) 
 export const moveAxis = (b: Emitter, x: Value, from: number, to: number): Value =>
   b.transpose(x, axesOf(x.type.shape).toSpliced(from, 1).toSpliced(to, 0, from));
 
-/** The operands, with those that are the same for every example repeated along the batch. */
+/** Broadcasts every operand that is not batched along the batch. */
 export const allBatched = (b: Emitter, { inputs, batched, size }: Operands): Value[] =>
   inputs.map((x, i) => (batched[i] ? x : b.broadcast(x, [size, ...x.type.shape])));
 
-/** The batch `x`, with axes of size 1 in front of each example until it has `rank` of them. */
+/** Batches a region so that every result is batched, even one that depends on no batched input. */
+export function batchAllResults(transforms: Transforms, region: Graph, batched: Mask, size: Dim): Graph {
+  const everyResult = region.results.map(() => true);
+  return transforms.batch(region, batched, size, everyResult).graph;
+}
+
+/** Inserts axes of size 1 after the batch axis of `x`, until each example has `rank` axes. */
 export function withExampleRank(b: Emitter, x: Value, rank: number): Value {
   const [size, ...example] = x.type.shape;
   return b.reshape(x, [size, ...new Array(rank - example.length).fill(1), ...example]);
 }
 
-/** The rule of an op that works element by element on operands that broadcast. */
+/** The batching rule of an elementwise op. */
 export const batchPointwise =
   <A>(kind: OpKind) =>
   (b: Emitter, { inputs, batched, attributes }: BatchInput<A>): Value => {

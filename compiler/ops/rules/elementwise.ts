@@ -20,6 +20,9 @@ import { batchPointwise } from "./batching.ts";
 import { broadcastShapes, commonDType, FLOATS } from "./operands.ts";
 import { allocate, broadcastData } from "./strided.ts";
 
+// `unary` and `binary` build the whole record of an elementwise op from its scalar function, its derivative and its
+// lowering.
+
 /** Where an operand of `shape` is read for the position `index` of a broadcast result. */
 export const broadcastIndex = (index: readonly Index[], shape: Shape): Index[] =>
   shape.map((size, axis) => (size === 1 ? ZERO : index[index.length - shape.length + axis]));
@@ -32,11 +35,10 @@ export function pointwise(
   return {
     kind: "element",
     repeats: range(0, inputs.length).filter((i) => sizeOf(inputs[i]) !== sizeOf(output)),
-    at: (k, { index, read }) =>
-      compute(
-        k,
-        inputs.map((input, i) => read(i, broadcastIndex(index, input.shape))),
-      ),
+    at: (k, { index, read }) => {
+      const operands = inputs.map((input, i) => read(i, broadcastIndex(index, input.shape)));
+      return compute(k, operands);
+    },
   };
 }
 
@@ -91,17 +93,17 @@ export function unary(name: OpKind, rules: UnaryRules): Primitive {
   });
 }
 
-/** The part of a binary op's tangent that comes from one operand's. */
+/** One operand's contribution to the tangent of a binary op. */
 type PartialDerivative = (b: Emitter, op: { x: Value; y: Value; output: Value; tangent: Value }) => Value;
 
 interface BinaryRules extends CommonRules {
   evaluate(x: number, y: number, dtype: DType): number;
-  /** Where integers need another formula. */
+  /** Replaces `evaluate` for integers and bools. */
   evaluateInteger?(x: number, y: number, dtype: DType): number;
   /** Where `evaluate` does not work on the `bigint`s of int64. */
   evaluateInt64?(x: bigint, y: bigint): bigint;
   readonly jvp: readonly [PartialDerivative, PartialDerivative] | null;
-  /** Gives cotangents in the shape of the result. */
+  /** Returns cotangents in the shape of the result. `binary` then sums them back to the shapes of the operands. */
   transpose?(b: Emitter, op: SingleTransposeInput<unknown>): Tangent[];
   lower(k: ExprBuilder, x: Expr, y: Expr, dtype: DType): Expr;
 }
@@ -120,8 +122,8 @@ export function binary(name: OpKind, rules: BinaryRules): Primitive {
       return { dtype: rules.gives ?? dtype, shape: broadcastShapes(name, [inputs[0].shape, inputs[1].shape], sizes) };
     },
     evaluate: ([x, y], _, output) => {
-      const special = x.dtype === "int64" ? rules.evaluateInt64 : !isFloat(x.dtype) && rules.evaluateInteger;
-      const evaluate = (special || rules.evaluate) as BinaryRules["evaluate"];
+      const override = x.dtype === "int64" ? rules.evaluateInt64 : !isFloat(x.dtype) && rules.evaluateInteger;
+      const evaluate = (override || rules.evaluate) as BinaryRules["evaluate"];
       const left = broadcastData(x, output.shape);
       const right = broadcastData(y, output.shape);
       const result = allocate(output);
@@ -136,8 +138,8 @@ export function binary(name: OpKind, rules: BinaryRules): Primitive {
       }),
     transpose: transpose
       ? (b, op) => {
-          const wanted = transpose(b, op).map((cotangent, i) => (op.inputs[i] ? undefined : cotangent));
-          return unbroadcastAll(b, wanted, op.types);
+          const cotangents = transpose(b, op).map((cotangent, i) => (op.inputs[i] ? undefined : cotangent));
+          return unbroadcastAll(b, cotangents, op.types);
         }
       : null,
     batch: batchPointwise(name),

@@ -3,7 +3,7 @@ import { DTYPES, type DType, type DTypeKind } from "../../ir/dtype.ts";
 import { fail } from "../../ir/location.ts";
 import { formatShape, type Shape, sameShape, type TensorType } from "../../ir/types.ts";
 
-// The conditions that type inference puts on operands.
+// Checks on operands, for the `infer` rules.
 
 export const FLOATS: readonly DTypeKind[] = ["float"];
 export const INTEGERS: readonly DTypeKind[] = ["signed", "unsigned"];
@@ -12,7 +12,7 @@ export const ARITHMETIC: readonly DTypeKind[] = [...NUMBERS, "complex"];
 export const BITS: readonly DTypeKind[] = [...INTEGERS, "bool"];
 export const ANY: readonly DTypeKind[] = [...NUMBERS, "bool"];
 
-/** The one dtype of `inputs`, which must be of an accepted kind. */
+/** Returns the dtype that all `inputs` share. Throws if they differ, or if its kind is not `accepted`. */
 export function commonDType(op: string, inputs: readonly TensorType[], accepted: readonly DTypeKind[] = ANY): DType {
   const { dtype } = inputs[0];
   const other = inputs.find((input) => input.dtype !== dtype);

@@ -29,5 +29,5 @@ export const CUMULATIVE_REDUCERS = { cumsum: "add", cumprod: "mul", cummin: "min
 
 export type CumulativeKind = keyof typeof CUMULATIVE_REDUCERS;
 
-// For the passes, which do not import `loops/`.
+// Re-exported for the passes, which may not import `loops/`.
 export { identityOf };

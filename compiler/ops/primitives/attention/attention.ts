@@ -18,8 +18,9 @@ const POSITIONS: readonly OptionalOperand[] = ["offset", "query_lengths", "key_l
 
 function checkOperand(name: OptionalOperand, { dtype, shape }: TensorType, scores: TensorType, sizes: Conditions) {
   const isPosition = POSITIONS.includes(name);
-  const wanted: DType = isPosition ? "int32" : name === "mask" ? "bool" : scores.dtype;
-  if (dtype !== wanted) fail("dtype-mismatch", `The ${name} of attention must be ${wanted}, but got ${dtype}.`);
+  const scoreLike: DType = name === "mask" ? "bool" : scores.dtype;
+  const expected = isPosition ? "int32" : scoreLike;
+  if (dtype !== expected) fail("dtype-mismatch", `The ${name} of attention must be ${expected}, but got ${dtype}.`);
   const full = isPosition ? [...scores.shape.slice(0, 2), 1, 1] : scores.shape;
   if (shape.length > 4 || !shape.every((size, i) => size === 1 || sizes.equal(size, full[4 - shape.length + i]))) {
     shapeMismatch("attention", `its ${name} to broadcast to ${formatShape(full)}`, [shape]);
@@ -51,11 +52,14 @@ function infer(inputs: readonly TensorType[], attributes: AttentionAttributes, s
   return stop_at ? scores : { dtype, shape: query.with(3, value[3]) };
 }
 
-/** The examples become further batch entries, or further heads of a group if they all have the same keys and values. */
+/**
+ * Merges the `vmap` axis into attention's own batch axis. If all examples share the keys and values, it becomes extra
+ * query heads instead.
+ */
 function batch(b: Emitter, { inputs, batched, size, attributes }: BatchInput<AttentionAttributes>): Value {
   const axis = batched[1] || batched[2] ? 0 : 1;
-  // The heads of a group must stay neighbours, so there the examples count fastest.
-  const examples = axis === 0 ? 0 : 2;
+  // The heads that share a key head must stay adjacent, so there the examples become the inner part of the merged axis.
+  const exampleAxis = axis === 0 ? 0 : 2;
   const exampleShape = (i: number): Shape => inputs[i].type.shape.slice(batched[i] ? 1 : 0);
   const length = exampleShape(0)[axis];
   const merged = inputs.map((input, i) => {
@@ -64,11 +68,11 @@ function batch(b: Emitter, { inputs, batched, size, attributes }: BatchInput<Att
     const shape = [1, 1, 1, 1, ...exampleShape(i)].slice(-4);
     if (i > 2 && !batched[i] && shape[axis] === 1) return input;
     const all = b.broadcast(batched[i] ? withExampleRank(b, input, 4) : input, [size, ...shape.with(axis, length)]);
-    return b.reshape(moveAxis(b, all, 0, examples), shape.with(axis, mulDims(size, length)));
+    return b.reshape(moveAxis(b, all, 0, exampleAxis), shape.with(axis, mulDims(size, length)));
   });
   const result = b.op("attention", merged, attributes as unknown as Attributes);
-  const apart = result.type.shape.with(axis, length).toSpliced(examples, 0, size);
-  return moveAxis(b, b.reshape(result, apart), examples, 0);
+  const unmerged = result.type.shape.with(axis, length).toSpliced(exampleAxis, 0, size);
+  return moveAxis(b, b.reshape(result, unmerged), exampleAxis, 0);
 }
 
 /** `softmax(query · key) · value` for each head, under the masks that `form.ts` describes. */

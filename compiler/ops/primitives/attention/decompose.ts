@@ -45,7 +45,7 @@ function scoresOf(b: Emitter, attention: Attention<Value>, visible: Value | unde
   return visible ? b.select(visible, scores, fill ?? -Infinity) : scores;
 }
 
-/** It is the composite `softmax`, for the sake of that composite's derivative. */
+/** Emits the softmax as the composite `softmax`, so that it gets that composite's derivative rule. */
 function weightsOf(outer: Emitter, scores: Value, { masked_row, divides }: AttentionSettings): Value {
   const { shape } = scores.type;
   const axes = [3];
@@ -62,7 +62,7 @@ function weightsOf(outer: Emitter, scores: Value, { masked_row, divides }: Atten
   return outer.emit("composite", [scores], { name: "softmax", axes }, [body])[0];
 }
 
-/** The op `attention` on `inputs` as a function of two products and a softmax, with all of its scores in memory. */
+/** `attention` as a graph of two matmuls and a softmax, which materializes all the scores. */
 export const decomposition = (
   outer: Emitter,
   inputs: readonly Value[],

@@ -9,7 +9,7 @@ import { type Dim, exactQuotient } from "../../../ir/dim.ts";
 //   visible = mask and i < query_lengths and j < key_lengths and -window_left <= j - (i + offset) <= window_right
 //   result  = softmax over j of (visible ? score : fill), times the values
 //
-// Whatever is not given takes no part. The result of a query past `query_lengths` is zeros.
+// An operand or a setting that is absent is left out of these formulas. The result of a query past `query_lengths` is zeros.
 
 /** The operands that may follow the query, the key and the value. */
 export const OPTIONAL_OPERANDS = [
@@ -37,7 +37,7 @@ export interface AttentionSettings {
    * option `where` of `nn.softmax` does.
    */
   readonly masked_row?: "zeros" | "nan_to_zero" | "hidden_to_zero";
-  /** Divides the exponentials by their sum, which rounds otherwise than the default, a product with its reciprocal. */
+  /** Divides the exponentials by their sum. The default multiplies by the reciprocal, which rounds differently. */
   readonly divides?: boolean;
   /** Makes the result the masked scores, or their softmax: `[batch, heads, queries, keys]`. */
   readonly stop_at?: "scores" | "weights";

@@ -70,10 +70,8 @@ export function lowerToKernel({ inputs, attributes }: LowerInput<AttentionAttrib
     const broadcast = (operand: number): Expr => {
       const { shape } = inputs[operand];
       const position: Index[] = [entry, head, query, key].slice(4 - shape.length);
-      return read(
-        operand,
-        position.map((own, axis) => (shape[axis] === 1 ? ZERO : own)),
-      );
+      const source = position.map((at, axis) => (shape[axis] === 1 ? ZERO : at));
+      return read(operand, source);
     };
     const factors = [
       read(0, [entry, head, query, term]),

@@ -21,14 +21,16 @@ function startOfHead(x: TensorData, heads: number, [entry, head]: Row): number {
   return (entry * keyHeads + Math.floor((head * keyHeads) / heads)) * keys * width;
 }
 
-/** Each step is rounded: in float32 a large bias swallows a score, and a large product overflows. */
+/**
+ * The reference rounds after each step, because in float32 a large bias absorbs a score, and a large product overflows.
+ */
 const roundingOf = ({ dtype }: TensorData): ((x: number) => number) => (dtype === "float32" ? Math.fround : Number);
 
 const isCounted = ({ query_lengths }: Attention<TensorData>, row: Row): boolean =>
   row[2] < alongRow(query_lengths, row, Infinity)(0);
 
-/** Tells which keys `row` sees. */
-function sightOf(attention: Attention<TensorData>, row: Row): (key: number) => boolean {
+/** Returns a test for whether the query of `row` can attend to a key. */
+function visibilityOf(attention: Attention<TensorData>, row: Row): (key: number) => boolean {
   const { window_left = Infinity, window_right = Infinity } = attention.settings;
   const mask = alongRow(attention.mask, row, 1);
   const position = row[2] + alongRow(attention.offset, row, 0)(0);
@@ -47,10 +49,10 @@ function scoresOf(attention: Attention<TensorData>, row: Row): number[] {
   const divisor = alongRow(attention.divisor, row, 1);
   const terms = biases.map((bias) => alongRow(bias, row, 0));
   const fill = alongRow(attention.fill, row, -Infinity);
-  const sees = sightOf(attention, row);
+  const isVisible = visibilityOf(attention, row);
 
   return Array.from({ length: key.shape[2] }, (_, j) => {
-    if (!sees(j)) return fill(j);
+    if (!isVisible(j)) return fill(j);
     let score = 0;
     for (let d = 0; d < depth; d++) {
       score += (query.data[queryStart + d] as number) * (key.data[keyStart + j * depth + d] as number);
@@ -75,7 +77,7 @@ function resultOf(attention: Attention<TensorData>, row: Row): number[] {
   const { query, value, settings } = attention;
   const scores = scoresOf(attention, row);
   if (settings.stop_at === "scores") return scores;
-  const keeps = settings.masked_row === "hidden_to_zero" ? sightOf(attention, row) : () => true;
+  const keeps = settings.masked_row === "hidden_to_zero" ? visibilityOf(attention, row) : () => true;
   const weights = weightsOf(scores, attention).map((weight, j) => (keeps(j) ? weight : 0));
   if (settings.stop_at === "weights") return weights;
   const width = value.shape[3];

@@ -12,8 +12,8 @@ const alongAxes = (attributes: Attributes): Attributes => ({
   axes: shiftAxes(attributes.axes as number[]),
 });
 
-/** The composites that are still themselves when their first operand is a batch, and their attributes then. */
-const KEPT = new Map([
+/** The composites that keep their meaning when only their first operand is batched, and how their attributes change. */
+const BATCHABLE = new Map([
   ["relu", same],
   ["gelu", same],
   ["window_max", same],
@@ -23,13 +23,16 @@ const KEPT = new Map([
   ["layer_norm", alongAxes],
 ]);
 
-/** A formula is itself whichever operands are batches. Any other composite dissolves into its body, since a rule attached to its name would misread the operands. */
+/**
+ * A formula stays a composite whichever operands are batched, and so do those in `BATCHABLE`. Any other composite is
+ * inlined, since a rule that is attached to its name would misread the batched operands.
+ */
 export function batchComposite(b: Emitter, op: BatchInput<{ name: string }>) {
   if (isLinalgName(op.attributes.name)) return batchLinalg(b, op);
   const { inputs, attributes, regions, size, transforms } = op;
   const { graph, batched } = transforms.batch(regions[0], op.batched, size);
-  const kept = op.batched.includes(true, 1) ? undefined : KEPT.get(attributes.name);
-  const update = FORMULAS.has(attributes.name) ? same : kept;
+  const ifFirstOnly = op.batched.includes(true, 1) ? undefined : BATCHABLE.get(attributes.name);
+  const update = FORMULAS.has(attributes.name) ? same : ifFirstOnly;
   const outputs = update
     ? b.emit("composite", inputs, update(attributes), [graph])
     : splice(b, graph, inputs, (_, inner, operands) => b.repeat(inner, operands));

@@ -15,7 +15,7 @@ type Derivative = (b: Emitter, op: { x: Value; output: Value; tangent: Value; at
 
 /** The composites of one operand whose derivative is not that of their body. */
 const DERIVATIVES: Record<string, Derivative> = {
-  // From the output, so that the input need not be kept. It is 0 at 0, where `max` would give a half.
+  // This uses the output, so the input need not be kept. The derivative at 0 is 0, whereas that of `max` would be 1/2.
   relu: (b, { output, tangent }) => b.select(b.op("gt", [output, 0]), tangent, 0),
 
   gelu: (b, { x, tangent, attributes }) => b.mul(tangent, geluSlope(b, x, attributes.approximate !== false)),

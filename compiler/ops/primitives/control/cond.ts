@@ -5,87 +5,118 @@ import { fail } from "../../../ir/location.ts";
 import { sameType, type TensorType } from "../../../ir/types.ts";
 import type { Emitter } from "../../emitter.ts";
 import { countOf, dropped, either, kept, type Mask, merged, present, runs } from "../../masks.ts";
-import { type BatchInput, multiPrimitive, type SplitInput } from "../../primitive.ts";
+import { type BatchInput, multiPrimitive, type PartialEvalInput } from "../../primitive.ts";
 import { buildRegion, checkTypes, isHarmless } from "../../regions.ts";
+import { batchAllResults } from "../../rules/batching.ts";
 import { inline } from "../../walk.ts";
 import { anyLane, fillIdleLanes, forLanes, selectLanes, withoutDerivative } from "./lanes.ts";
-import { hasPrints, narrowed } from "./prints.ts";
+import { hasPrints, withPrintGuard } from "./prints.ts";
 import { residualsOf } from "./residuals.ts";
 
 type Cond = Record<string, never>;
 
-/** Transforms each branch so that they all mark the same results: those that any of them marks. */
-function agreeing<T>(
+/**
+ * Transforms every branch, such that all agree on which results are affected: those that are affected in any branch.
+ * `maskOf` reads the affected results from what `transform` returns.
+ */
+function transformBranches<T>(
   branches: readonly Graph[],
   transform: (branch: Graph, forced?: Mask) => T,
-  marks: (made: T) => Mask,
-): [made: T[], marked: Mask] {
+  maskOf: (transformed: T) => Mask,
+): [transformed: T[], affected: Mask] {
   const first = branches.map((branch) => transform(branch));
-  const marked = first.map(marks).reduce(either);
-  const agrees = (made: T): boolean => countOf(marks(made)) === countOf(marked);
-  return [first.map((made, i) => (agrees(made) ? made : transform(branches[i], marked))), marked];
+  const affected = first.map(maskOf).reduce(either);
+  const agrees = (transformed: T): boolean => countOf(maskOf(transformed)) === countOf(affected);
+  return [
+    first.map((transformed, i) => (agrees(transformed) ? transformed : transform(branches[i], affected))),
+    affected,
+  ];
 }
 
-/** The branch that runs now fills the slots that its later half reads, and leaves zeros in the others. */
-function split(now: Emitter, later: Emitter, { inputs, deferred, regions, transforms, carry }: SplitInput<Cond>) {
-  if (deferred[0]) {
-    const outputs = later.emit("cond", inputs.map(carry), {}, regions);
-    return { outputs, deferred: outputs.map(() => true) };
-  }
-  const [index, ...operands] = inputs;
-  const waiting = deferred.slice(1);
-  const [halves, late] = agreeing(
-    regions,
-    (branch, forced) => transforms.split(branch, waiting, forced),
-    (made) => made.deferred,
-  );
-  const ready = dropped(operands, waiting);
-  const awaited = kept(operands, waiting);
-  const earlyCount = late.length - countOf(late);
+/** Where the deferred half of a branch finds one of its residuals: in an operand of the `cond`, or in a slot. */
+type ResidualSource = { operand: number } | { slot: number };
 
-  // A residual that is an operand goes to the later op directly. Branches share the slots of the others, by type.
-  const slots: TensorType[] = [];
-  const forwarded = ready.map(() => false);
-  const plans = halves.map((half) => {
-    const { residuals, needed, unknown } = residualsOf(half);
+/**
+ * All branches of a `cond` must return the same types, but each has its own residuals. So the known `cond` returns a
+ * shared list of slots. The branch that runs fills those that it needs, and returns zeros in the others.
+ */
+class ResidualSlots {
+  readonly types: TensorType[] = [];
+  /** The known operands that are residuals themselves. They need no slot, as the deferred `cond` can take them directly. */
+  readonly forwarded: boolean[];
+
+  constructor(knownOperands: readonly Value[]) {
+    this.forwarded = knownOperands.map(() => false);
+  }
+
+  /** Places the `residuals` of the known half of one branch. It reuses other branches' slots that have the same type. */
+  assign(known: Graph, residuals: readonly Value[]): ResidualSource[] {
     const taken = new Set<number>();
-    const sources = residuals.map((residual): { operand?: number; slot?: number } => {
-      const operand = half.known.parameters.indexOf(residual);
+    return residuals.map((residual) => {
+      const operand = known.parameters.indexOf(residual);
       if (operand >= 0) {
-        forwarded[operand] = true;
+        this.forwarded[operand] = true;
         return { operand };
       }
-      const free = slots.findIndex((type, i) => !taken.has(i) && sameType(type, residual.type));
-      const slot = free >= 0 ? free : slots.push(residual.type) - 1;
+      const free = this.types.findIndex((type, i) => !taken.has(i) && sameType(type, residual.type));
+      const slot = free >= 0 ? free : this.types.push(residual.type) - 1;
       taken.add(slot);
       return { slot };
     });
-    return { known: half.known, unknown, needed, sources };
-  });
-
-  const first = plans.map(({ known, needed, sources }) =>
-    buildRegion(known, [typesOf(ready)], (r, parameters) => {
-      const [results, all] = runs(inline(r, known, parameters), earlyCount);
-      const filled = new Map(kept(all, needed).map((residual, i) => [sources[i].slot, residual]));
-      return [...results, ...slots.map((type, slot) => filled.get(slot) ?? r.zeros(type))];
-    }),
-  );
-  const [early, saved] = runs(now.emit("cond", [index, ...ready], {}, first), earlyCount);
-  const groups = [awaited, kept(ready, forwarded), saved];
-  const second = plans.map(({ unknown, sources }) =>
-    buildRegion(unknown, groups.map(typesOf), (r, own, passed, stored) => {
-      const byOperand = merged(forwarded, passed);
-      const residuals = sources.map(({ operand, slot }) =>
-        slot === undefined ? byOperand[operand ?? 0] : stored[slot],
-      );
-      return inline(r, unknown, [...own, ...(residuals as Value[])]);
-    }),
-  );
-  const rest = later.emit("cond", [index, ...groups.flat()].map(carry), {}, second);
-  return { outputs: merged(late, rest, early), deferred: late };
+  }
 }
 
-/** Runs a batched `branch` for the sake of some `lanes`. The others reach no check and add nothing to a derivative. */
+/** Splits a `cond` into two with the same index: one of the known halves of its branches, and one of the deferred halves. */
+function partialEvalCond(now: Emitter, later: Emitter, op: PartialEvalInput<Cond>) {
+  const { inputs, deferred, regions, transforms, toLater } = op;
+  if (deferred[0]) {
+    const outputs = later.emit("cond", inputs.map(toLater), {}, regions);
+    return { outputs, deferred: outputs.map(() => true) };
+  }
+  const [index, ...operands] = inputs;
+  const isDeferredOperand = deferred.slice(1);
+  const [halves, isDeferredResult] = transformBranches(
+    regions,
+    (branch, forced) => transforms.partialEval(branch, isDeferredOperand, forced),
+    (half) => half.deferred,
+  );
+  const knownOperands = dropped(operands, isDeferredOperand);
+  const knownResultCount = isDeferredResult.length - countOf(isDeferredResult);
+
+  const slots = new ResidualSlots(knownOperands);
+  const branches = halves.map((half) => {
+    const { residuals, needed, unknown } = residualsOf(half);
+    return { known: half.known, unknown, needed, sources: slots.assign(half.known, residuals) };
+  });
+
+  const knownBranches = branches.map(({ known, needed, sources }) =>
+    buildRegion(known, [typesOf(knownOperands)], (r, parameters) => {
+      const [results, allResiduals] = runs(inline(r, known, parameters), knownResultCount);
+      const residuals = kept(allResiduals, needed);
+      const bySlot: Value[] = [];
+      for (const [i, source] of sources.entries()) if ("slot" in source) bySlot[source.slot] = residuals[i];
+      return [...results, ...slots.types.map((type, slot) => bySlot[slot] ?? r.zeros(type))];
+    }),
+  );
+  const knownOutputs = now.emit("cond", [index, ...knownOperands], {}, knownBranches);
+  const [knownResults, slotValues] = runs(knownOutputs, knownResultCount);
+
+  const groups = [kept(operands, isDeferredOperand), kept(knownOperands, slots.forwarded), slotValues];
+  const deferredBranches = branches.map(({ unknown, sources }) =>
+    buildRegion(unknown, groups.map(typesOf), (r, deferredOperands, forwarded, bySlot) => {
+      const byOperand = merged(slots.forwarded, forwarded) as Value[];
+      const residuals = sources.map((source) => ("slot" in source ? bySlot[source.slot] : byOperand[source.operand]));
+      return inline(r, unknown, [...deferredOperands, ...residuals]);
+    }),
+  );
+  const deferredResults = later.emit("cond", [index, ...groups.flat()].map(toLater), {}, deferredBranches);
+  return { outputs: merged(isDeferredResult, deferredResults, knownResults), deferred: isDeferredResult };
+}
+
+/**
+ * Runs a batched `branch` that only some `lanes` take. The other lanes must not fail a check or contribute to a
+ * derivative.
+ */
 function runForLanes(b: Emitter, branch: Graph, lanes: Value, operands: readonly Value[], batched: Mask): Value[] {
   const isTaken = anyLane(b, lanes);
   if (!branch.operations.every(isHarmless)) {
@@ -93,7 +124,8 @@ function runForLanes(b: Emitter, branch: Graph, lanes: Value, operands: readonly
     const inputs = [b.convert(isTaken, "int32"), ...fillIdleLanes(b, lanes, operands, batched)];
     return forLanes(b, lanes, () => b.emit("cond", inputs, {}, [skip, branch]));
   }
-  // The cotangent of a shared operand is summed over the lanes inside the branch, too soon for a select to clean it.
+  // The cotangent of an unbatched operand is summed over the lanes inside the branch, before a select could mask out a
+  // NaN from an idle lane. So in that case the idle lanes get the data of an active one.
   const sharesFloats = operands.some(({ type }, i) => !batched[i] && isInexact(type.dtype));
   const guarded = (sharesFloats ? fillIdleLanes(b, lanes, operands, batched) : operands).map((x, i) => {
     if (!isInexact(x.type.dtype) || (batched[i] && sharesFloats)) return x;
@@ -103,7 +135,7 @@ function runForLanes(b: Emitter, branch: Graph, lanes: Value, operands: readonly
   return forLanes(b, lanes, () => inline(b, branch, guarded));
 }
 
-/** With an index for each lane, every branch runs, and each lane keeps the results of its own. */
+/** Batches a `cond` whose index is batched. Every branch runs, and each lane selects the results of its own branch. */
 function selectOverBranches(b: Emitter, { inputs, batched, size, regions, transforms }: BatchInput<Cond>) {
   const [index, ...operands] = inputs;
   const flags = batched.slice(1);
@@ -111,24 +143,22 @@ function selectOverBranches(b: Emitter, { inputs, batched, size, regions, transf
   if (regions[0].results.some(({ type }) => type.shape.flatMap(dataSizesOf).some((name) => bound.includes(name)))) {
     fail("traced-value", "Under vmap, the examples may take different branches, whose results differ in shape.");
   }
-  const all = regions[0].results.map(() => true);
   const clamped = b.op("max", [b.op("min", [index, regions.length - 1]), 0]);
   let outputs: Value[] = [];
   for (const [position, region] of regions.entries()) {
     const lanes = b.eq(clamped, position);
-    // The idle lanes are filled with the data of others, so what tells them apart must not count as batched there.
-    const results = hasPrints(region)
-      ? runForLanes(
-          b,
-          transforms.batch(narrowed(region), [true, ...flags], size, all).graph,
-          lanes,
-          [lanes, ...operands],
-          [false, ...flags],
-        )
-      : runForLanes(b, transforms.batch(region, flags, size, all).graph, lanes, operands, flags);
+    let results: Value[];
+    if (hasPrints(region)) {
+      const branch = batchAllResults(transforms, withPrintGuard(region), [true, ...flags], size);
+      // `lanes` is passed as if unbatched. Otherwise the idle lanes would get an active lane's flag, and print.
+      results = runForLanes(b, branch, lanes, [lanes, ...operands], [false, ...flags]);
+    } else {
+      const branch = batchAllResults(transforms, region, flags, size);
+      results = runForLanes(b, branch, lanes, operands, flags);
+    }
     outputs = results.map((result, i) => (position === 0 ? result : selectLanes(b, lanes, result, outputs[i])));
   }
-  return { outputs, batched: all };
+  return { outputs, batched: outputs.map(() => true) };
 }
 
 /** The one of `branches` that `index` picks. */
@@ -156,17 +186,17 @@ export const cond = multiPrimitive<Cond>({
 
   jvp: (b, { inputs, tangents: [, ...tangents], regions, transforms }) => {
     const given = tangents.map(Boolean);
-    const [duals, active] = agreeing(
+    const [duals, active] = transformBranches(
       regions,
       (branch, forced) => transforms.jvp(branch, given, forced),
-      (made) => made.active,
+      (transformed) => transformed.active,
     );
     const branches = duals.map(({ graph }) => graph);
     const results = b.emit("cond", [...inputs, ...(kept(tangents, given) as Value[])], {}, branches);
     return { outputs: results.slice(0, active.length), tangents: merged(active, results.slice(active.length)) };
   },
 
-  split,
+  partialEval: partialEvalCond,
 
   transpose: (b, { inputs, cotangents, regions, transforms }) => {
     const linear = inputs.map((input) => !input);
@@ -178,12 +208,12 @@ export const cond = multiPrimitive<Cond>({
   batch: (b, op) => {
     const { inputs, batched, size, regions, transforms } = op;
     if (batched[0]) return selectOverBranches(b, op);
-    const [made, flags] = agreeing(
+    const [transformed, flags] = transformBranches(
       regions,
       (branch, forced) => transforms.batch(branch, batched.slice(1), size, forced),
       (branch) => branch.batched,
     );
-    const branches = made.map(({ graph }) => graph);
+    const branches = transformed.map(({ graph }) => graph);
     return { outputs: b.emit("cond", inputs, {}, branches), batched: flags };
   },
 

@@ -5,11 +5,18 @@ import { axesOf } from "../../../ir/types.ts";
 import type { Emitter } from "../../emitter.ts";
 import type { Mask } from "../../masks.ts";
 
-// A lane is one member of a batch. Under `vmap`, the lanes may disagree on which branch to take or on when to stop.
+// Helpers for batching loops and branches. A lane is one example of a batch, and `lanes` is a bool vector that marks
+// the active ones. Under `vmap`, the lanes may disagree on which branch to take or on when to stop.
 
-/** `values`, with a batch axis added to those that are `wanted` batched but are not. */
-export const spread = (b: Emitter, values: readonly Value[], batched: Mask, wanted: Mask, size: Dim): Value[] =>
-  values.map((value, i) => (wanted[i] && !batched[i] ? b.broadcast(value, [size, ...value.type.shape]) : value));
+/** Broadcasts along the batch each of `values` that is `required` to be batched, but is not. */
+export const ensureBatched = (
+  b: Emitter,
+  values: readonly Value[],
+  batched: Mask,
+  required: Mask,
+  size: Dim,
+): Value[] =>
+  values.map((value, i) => (required[i] && !batched[i] ? b.broadcast(value, [size, ...value.type.shape]) : value));
 
 export const swapLeadingAxes = (b: Emitter, x: Value): Value =>
   b.transpose(x, [1, 0, ...axesOf(x.type.shape).slice(2)]);
@@ -23,11 +30,12 @@ export const selectLanes = (b: Emitter, lanes: Value, x: Value, y: Value): Value
 };
 
 /**
- * Recognises the regions of a `while` that goes on as long as any lane is running, and leaves the other lanes as they are:
+ * Recognises a `while` that has already been batched, which runs while any lane is running and leaves the others
+ * unchanged:
  *
  *     while (any(running)) { x = select(running, …, x); running = and(running, …); }
  *
- * Gives the position of `running` among the parameters.
+ * Returns the position of `running` among the parameters.
  */
 export function runningLanesOf([condition, body]: readonly Graph[]): number | undefined {
   let [flags] = condition.results;
@@ -37,16 +45,18 @@ export function runningLanesOf([condition, body]: readonly Graph[]): number | un
   const isRunning = (value: Value): boolean =>
     value.producer?.traits.layout ? isRunning(value.producer.inputs[0]) : value === body.parameters[position];
   const state = body.parameters.slice(-body.results.length);
-  const staysIfIdle = (next: Value, i: number): boolean => {
+  const isUnchangedWhenIdle = (next: Value, i: number): boolean => {
     if (next === state[i]) return true;
     const { kind, inputs = [] } = next.producer ?? {};
     if (kind === "and") return state[i] === body.parameters[position] && inputs.includes(state[i]);
     return kind === "select" && isRunning(inputs[0]) && inputs[2] === state[i];
   };
-  return body.results.every(staysIfIdle) ? position : undefined;
+  return body.results.every(isUnchangedWhenIdle) ? position : undefined;
 }
 
-/** Calls `emit`, whose ops run in every lane but count only in `lanes`. */
+/**
+ * Calls `emit`, and marks its ops for `findNaN`: they run in every lane, but their results are used only in `lanes`.
+ */
 export const forLanes = <T>(b: Emitter, lanes: Value, emit: () => T): T =>
   b.marking({ lanes: [...(b.origin.location?.marks?.lanes ?? []), lanes] }, emit);
 
@@ -54,14 +64,14 @@ export const withoutDerivative = (b: Emitter, x: Value): Value =>
   isInexact(x.type.dtype) ? b.op("stop_gradient", [x]) : x;
 
 /**
- * `values`, in which each lane that is not among `lanes` holds a copy of one that is. Code that runs on them sees only
- * data that it was meant for: its checks pass, its loops end, and it makes no NaN for a derivative to pick up.
+ * Overwrites the idle lanes of `values` with a copy of an active lane. Code that runs on the result sees only data that
+ * was meant for it, so its checks pass, its loops end, and it produces no NaN that a derivative could pick up.
  */
 export function fillIdleLanes(b: Emitter, lanes: Value, values: readonly Value[], batched: Mask): Value[] {
-  const own = b.iota(lanes.type.shape, 0);
+  const positions = b.iota(lanes.type.shape, 0);
   // The padding gives an empty batch a maximum.
-  const candidates = b.pad(b.select(lanes, own, 0), { low: [0], high: [1], interior: [0] });
-  const sources = b.select(lanes, own, b.op("reduce_max", [candidates], { axes: [0] }));
+  const candidates = b.pad(b.select(lanes, positions, 0), { low: [0], high: [1], interior: [0] });
+  const sources = b.select(lanes, positions, b.op("reduce_max", [candidates], { axes: [0] }));
   return values.map((x, i) =>
     batched[i] ? selectLanes(b, lanes, x, b.op("gather", [withoutDerivative(b, x), sources], { axes: [0] })) : x,
   );

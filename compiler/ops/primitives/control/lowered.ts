@@ -6,7 +6,7 @@ import { multiPrimitive, NO_TRANSFORMS, primitive } from "../../primitive.ts";
 import { checkTypes } from "../../regions.ts";
 import { allocate } from "../../rules/strided.ts";
 
-// What a `scan` becomes on its way to kernels. No transform meets these ops, and they trust their positions.
+// The ops that a `scan` is lowered to before fusion. They have no transform rules, and do not check their indices.
 
 const POSITION: TensorType = { dtype: "int32", shape: [] };
 
@@ -15,7 +15,7 @@ function rowOf(name: string, { dtype, shape }: TensorType): TensorType {
   return { dtype, shape: shape.slice(1) };
 }
 
-/** Runs its region `trips` times, from the constants and the state to the next state. */
+/** Runs its region, `(constants, state) -> next state`, `trips` times. */
 export const repeat = multiPrimitive({
   ...NO_TRANSFORMS,
   name: "repeat",
@@ -39,7 +39,7 @@ export const repeat = multiPrimitive({
   lower: null,
 });
 
-/** A tensor whose every element will be written before it is read. */
+/** An uninitialized tensor. Every element must be written before it is read. */
 export const empty = primitive({
   ...NO_TRANSFORMS,
   name: "empty",

@@ -7,7 +7,8 @@ import { buildRegion } from "../../regions.ts";
 import { inline, rebuild, splice } from "../../walk.ts";
 import type { JvpRule } from "../custom/derivative.ts";
 
-// A transform may run a region where the program would not have: for a lane that is idle, or for a second time.
+// A transform may run a region when the program would not have: for an idle lane of a batch, or a second time. These
+// helpers keep the region from printing then.
 
 const FLAG: TensorType = { dtype: "bool", shape: [] };
 
@@ -16,28 +17,34 @@ export const hasPrints = (graph: Graph): boolean => graph.operations.some(mayPri
 
 const mayPrint = (op: Operation): boolean => op.traits.prints || op.regions.some(hasPrints);
 
-function narrowOperation(b: Emitter, op: Operation, inputs: Value[], active: Value): Value[] {
+function guardOperation(b: Emitter, op: Operation, inputs: Value[], active: Value): Value[] {
   const { kind, attributes } = op;
   if (!mayPrint(op)) return b.repeat(op, inputs);
   if (op.traits.prints) return b.repeat(op, inputs.with(0, b.op("and", [inputs[0], active])));
-  if (kind === "composite") return inline(b, narrowed(op.regions[0]), [active, ...inputs]);
+  if (kind === "composite") return inline(b, withPrintGuard(op.regions[0]), [active, ...inputs]);
   if (kind === "custom_derivative") {
     // The flag becomes its first argument, and a bool has no tangent.
     const rule = attributes.rule as Opaque<JvpRule> | null;
-    const own = rule && new Opaque<JvpRule>((mask, jvp) => ({ graph: narrowed(rule.value(mask.slice(1), jvp).graph) }));
+    const guardedRule =
+      rule && new Opaque<JvpRule>((mask, jvp) => ({ graph: withPrintGuard(rule.value(mask.slice(1), jvp).graph) }));
     const count = (attributes.arguments as number) + 1;
-    return b.emit(kind, [active, ...inputs], { ...attributes, arguments: count, rule: own }, op.regions.map(narrowed));
+    return b.emit(
+      kind,
+      [active, ...inputs],
+      { ...attributes, arguments: count, rule: guardedRule },
+      op.regions.map(withPrintGuard),
+    );
   }
   const counts = "constants" in attributes && { constants: (attributes.constants as number) + 1 };
   const operands = inputs.toSpliced(kind === "cond" ? 1 : 0, 0, active);
-  return b.emit(kind, operands, { ...attributes, ...counts }, op.regions.map(narrowed));
+  return b.emit(kind, operands, { ...attributes, ...counts }, op.regions.map(withPrintGuard));
 }
 
-/** `graph` with a bool before its parameters. It prints only if that is true. */
-export const narrowed = (graph: Graph): Graph =>
+/** Adds a bool as the first parameter of `graph`. The new graph prints only if that is true. */
+export const withPrintGuard = (graph: Graph): Graph =>
   buildRegion(graph, [[FLAG], typesOf(graph.parameters)], (b, [active], parameters) => {
     for (const condition of graph.conditions) b.builder.sizes.assume(condition);
-    return splice(b, graph, parameters, (_, op, inputs) => narrowOperation(b, op, inputs, active));
+    return splice(b, graph, parameters, (_, op, inputs) => guardOperation(b, op, inputs, active));
   });
 
 /** `graph` without its prints. Those of its gradient stay. */

@@ -7,31 +7,35 @@ import { isHarmless } from "../../regions.ts";
 import { withoutDeadCode } from "../../walk.ts";
 
 interface Residuals {
-  /** The values of the known half that the other half reads. */
+  /** The values of the known half that the unknown half reads. */
   readonly residuals: Value[];
-  /** Which of all the known half's residuals those are. */
+  /** Which of the known half's original residuals are among them. */
   readonly needed: Mask;
-  /** The other half, taking only those. */
+  /** The unknown half, without the parameters for the unused residuals. */
   readonly unknown: Graph;
 }
 
-/** The residuals of a split region, without those that nothing needs. */
-export function residualsOf({ known, unknown, deferred }: ReturnType<Transforms["split"]>): Residuals {
+/** Takes the result of partial evaluation, and prunes the residuals that are not used. */
+export function residualsOf({ known, unknown, deferred }: ReturnType<Transforms["partialEval"]>): Residuals {
   const all = known.results.slice(deferred.length - countOf(deferred));
   const live = withoutDeadCode(unknown);
-  const [own, received] = runs(live.parameters, live.parameters.length - all.length);
+  const [deferredParameters, residualParameters] = runs(live.parameters, live.parameters.length - all.length);
   const used = usedValues(live);
-  const needed = received.map((parameter) => used.has(parameter));
-  const parameters = [...own, ...kept(received, needed)];
+  const needed = residualParameters.map((parameter) => used.has(parameter));
+  const parameters = [...deferredParameters, ...kept(residualParameters, needed)];
   return { residuals: kept(all, needed), needed, unknown: new Graph({ ...live, parameters }) };
 }
 
-/** The part of a loop's body that needs only its first `constants` parameters. Its results are all its values. */
+/**
+ * The loop-invariant part of `body`: the ops that need only its first `constants` parameters. It returns all of its
+ * values.
+ */
 export function invariantPart(body: Graph, constants: number): Graph {
   const parameters = body.parameters.slice(0, constants);
   const values = new Set(parameters);
   const varies = body.operations.map((op) => {
-    // An op with a data size stays behind the op that binds it, and behind the check of the body's conditions.
+    // An op that mentions a data size must stay after the op that binds it, and after the check of the body's
+    // conditions.
     if (!op.inputs.every((input) => values.has(input)) || !isHarmless(op) || usesDataSizes(op)) return true;
     for (const result of op.results) values.add(result);
     return false;

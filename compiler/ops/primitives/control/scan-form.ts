@@ -5,9 +5,11 @@ import type { Emitter } from "../../emitter.ts";
 import { runs } from "../../masks.ts";
 import { buildRegion } from "../../regions.ts";
 
+// The operands and attributes of `scan`, and a helper that emits one.
+
 export type Scan = { constants: number; carries: number; length: Dim; reverse: boolean };
 
-/** Something for each operand of a scan, or for each parameter of its body. */
+/** A list with an entry for each operand of a scan, or each parameter of its body, split into its three groups. */
 export type ScanOperands<T> = [constants: T[], state: T[], xs: T[]];
 
 export const scanOperands = <T>(items: readonly T[], { constants, carries }: Scan): ScanOperands<T> =>
@@ -16,7 +18,7 @@ export const scanOperands = <T>(items: readonly T[], { constants, carries }: Sca
 /** The type of one entry along the first axis. */
 export const entryType = ({ dtype, shape }: TensorType): TensorType => ({ dtype, shape: shape.slice(1) });
 
-/** Emits a scan whose body is what `step` emits, and gives the final state and the stacked outputs. */
+/** Emits a scan whose body is what `step` emits. Returns the final state and the stacked outputs. */
 export function emitScan(
   b: Emitter,
   { length, reverse }: Pick<Scan, "length" | "reverse">,

@@ -1,69 +1,84 @@
 import { Graph, type Value } from "../../../ir/graph.ts";
 import type { Emitter } from "../../emitter.ts";
 import { countOf, dropped, kept, merged, present, runs } from "../../masks.ts";
-import type { SplitInput, Tangent, TransposeInput } from "../../primitive.ts";
+import type { PartialEvalInput, Tangent, TransposeInput } from "../../primitive.ts";
 import { fixedPoint } from "../../regions.ts";
 import { inline, withoutDeadCode } from "../../walk.ts";
 import { fillOf } from "../constants.ts";
 import { invariantPart, residualsOf } from "./residuals.ts";
 import { emitScan, type Scan, scanOperands } from "./scan-form.ts";
 
-// Reverse mode through a scan: one scan that runs now and stacks residuals, and a linear one that is then transposed.
+// Reverse mode through a scan. Partial evaluation splits it into a forward scan that stacks the residuals of every
+// iteration, and a linear scan that reads them. Transposition then runs the linear scan backwards.
 
-/** Only residuals that the body works out anew in each iteration are stacked. */
-export function splitScan(now: Emitter, later: Emitter, op: SplitInput<Scan>) {
-  const { attributes, transforms, carry } = op;
+/**
+ * Splits a scan into a known and a deferred scan. To save memory, a residual is stacked only if it has to be: a
+ * loop-invariant one is computed once before the loop, and one that is an entry of `xs` is read from `xs` again.
+ */
+export function partialEvalScan(now: Emitter, later: Emitter, op: PartialEvalInput<Scan>) {
+  const { attributes, transforms, toLater } = op;
   const [constants, state, xs] = scanOperands(op.inputs, attributes);
-  const [lateConstants, lateAtFirst, lateXs] = scanOperands(op.deferred, attributes);
-  const [halves, lateState] = fixedPoint(lateAtFirst, (mask) => {
-    const made = transforms.split(op.regions[0], [...lateConstants, ...mask, ...lateXs], mask);
-    return [made, made.deferred];
+  const [isDeferredConstant, isDeferredInitially, isDeferredX] = scanOperands(op.deferred, attributes);
+  const [halves, isDeferredState] = fixedPoint(isDeferredInitially, (mask) => {
+    const result = transforms.partialEval(op.regions[0], [...isDeferredConstant, ...mask, ...isDeferredX], mask);
+    return [result, result.deferred];
   });
   const { known, deferred } = halves;
   const { residuals, needed, unknown } = residualsOf(halves);
-  const fixed = dropped(constants, lateConstants);
-  const first = dropped(state, lateState);
-  const entries = dropped(xs, lateXs);
+  const knownConstants = dropped(constants, isDeferredConstant);
+  const knownState = dropped(state, isDeferredState);
+  const knownXs = dropped(xs, isDeferredX);
 
-  const invariant = invariantPart(known, fixed.length);
+  // Hoist the loop-invariant residuals.
+  const invariant = invariantPart(known, knownConstants.length);
   const invariants = new Set(invariant.results);
   const isInvariant = residuals.map((residual) => invariants.has(residual));
-  const hoisted = inline(
-    now,
-    withoutDeadCode(new Graph({ ...invariant, results: kept(residuals, isInvariant) })),
-    fixed,
-  );
+  const prologue = withoutDeadCode(new Graph({ ...invariant, results: kept(residuals, isInvariant) }));
+  const hoisted = inline(now, prologue, knownConstants);
 
-  const sourceOf = new Map(known.parameters.slice(fixed.length + first.length).map((x, i) => [x, entries[i]]));
-  const isStacked = residuals.map((residual, i) => !isInvariant[i] && !sourceOf.has(residual));
-  const earlyCount = deferred.length - countOf(deferred);
-  const [finalState, stacks] = emitScan(now, attributes, [fixed, first, entries], (r, ...parameters) => {
-    const [results, all] = runs(inline(r, known, parameters.flat()), earlyCount);
-    return [...results, ...kept(kept(all, needed), isStacked)];
+  // The known scan returns the residuals to stack as extra outputs.
+
+  const xsByParameter = new Map(
+    known.parameters.slice(knownConstants.length + knownState.length).map((x, i) => [x, knownXs[i]]),
+  );
+  const isStacked = residuals.map((residual, i) => !isInvariant[i] && !xsByParameter.has(residual));
+  const knownResultCount = deferred.length - countOf(deferred);
+  const [finalState, stacks] = emitScan(now, attributes, [knownConstants, knownState, knownXs], (r, ...parameters) => {
+    const [results, allResiduals] = runs(inline(r, known, parameters.flat()), knownResultCount);
+    return [...results, ...kept(kept(allResiduals, needed), isStacked)];
   });
-  const [ys, stacked] = runs(stacks, earlyCount - first.length);
+  const [ys, stacked] = runs(stacks, knownResultCount - knownState.length);
   const varying = dropped(residuals, isInvariant).map(
-    (residual) => sourceOf.get(residual) ?? (stacked.shift() as Value),
+    (residual) => xsByParameter.get(residual) ?? (stacked.shift() as Value),
   );
 
-  const rest = emitScan(
+  // The deferred scan takes the hoisted residuals as constants, and the others as `xs`.
+  const deferredResults = emitScan(
     later,
     attributes,
     [
-      [...kept(constants, lateConstants), ...hoisted].map(carry),
-      kept(state, lateState).map(carry),
-      [...kept(xs, lateXs), ...varying].map(carry),
+      [...kept(constants, isDeferredConstant), ...hoisted].map(toLater),
+      kept(state, isDeferredState).map(toLater),
+      [...kept(xs, isDeferredX), ...varying].map(toLater),
     ],
     (r, c, s, x) => {
-      const [ownConstants, shared] = runs(c, countOf(lateConstants));
-      const [ownXs, saved] = runs(x, countOf(lateXs));
-      return inline(r, unknown, [...ownConstants, ...s, ...ownXs, ...merged(isInvariant, shared, saved)]);
+      const [deferredConstants, invariantResiduals] = runs(c, countOf(isDeferredConstant));
+      const [deferredXs, varyingResiduals] = runs(x, countOf(isDeferredX));
+      return inline(r, unknown, [
+        ...deferredConstants,
+        ...s,
+        ...deferredXs,
+        ...merged(isInvariant, invariantResiduals, varyingResiduals),
+      ]);
     },
   );
-  return { outputs: merged(deferred, rest.flat(), [...finalState, ...ys]), deferred };
+  return { outputs: merged(deferred, deferredResults.flat(), [...finalState, ...ys]), deferred };
 }
 
-/** `total + term`. The cotangent of a read by index is zero nearly everywhere, and is added at the cost of the read. */
+/**
+ * Emits `total + term`. The cotangent of an indexed read is an update of a tensor of zeros. That update is applied to
+ * `total` directly, so that an iteration costs as much as the read did, and not as much as the whole tensor.
+ */
 function accumulate(b: Emitter, total: Value, term: Value, depth = 8): Value {
   const isSparse = (value: Value, levels: number): boolean => {
     const { kind, inputs = [], attributes } = value.producer ?? {};
@@ -75,18 +90,22 @@ function accumulate(b: Emitter, total: Value, term: Value, depth = 8): Value {
   if (!term.producer || !isSparse(term, depth)) return b.add(total, term);
   const { kind, inputs } = term.producer;
   if (kind === "add") return inputs.reduce((sum, part) => accumulate(b, sum, part, depth - 1), total);
-  const [, update, ...places] = inputs;
-  if (kind === "scatter") return b.repeat(term.producer, [total, update, ...places])[0];
-  const before = b.op("dynamic_slice", [total, ...places], { shape: update.type.shape });
-  return b.op(kind, [total, b.add(before, update), ...places]);
+  const [, update, ...indices] = inputs;
+  if (kind === "scatter") return b.repeat(term.producer, [total, update, ...indices])[0];
+  const before = b.op("dynamic_slice", [total, ...indices], { shape: update.type.shape });
+  return b.op(kind, [total, b.add(before, update), ...indices]);
 }
 
-/** Runs the other way. All the state is linear, and the cotangents of the constants are summed in more of it. */
+/**
+ * Emits a scan in the opposite direction. All the state is linear. The cotangents of the constants are summed in extra
+ * state.
+ */
 export function transposeScan(b: Emitter, op: TransposeInput<Scan>): Tangent[] {
   const { attributes, transforms } = op;
   const [constants, , xs] = scanOperands(op.inputs, attributes);
   const [constantTypes, stateTypes] = scanOperands(op.types, attributes);
-  const [linearConstants, linearXs] = [constants, xs].map((group) => group.map((input) => !input));
+  const linearConstants = constants.map((input) => !input);
+  const linearXs = xs.map((input) => !input);
   const [dState, dYs] = runs(op.cotangents, attributes.carries);
   const everyCarry = stateTypes.map(() => true);
   const backward = transforms.transpose(
@@ -108,6 +127,6 @@ export function transposeScan(b: Emitter, op: TransposeInput<Scan>): Tangent[] {
       return results.map((result, i) => (i < totals.length ? accumulate(r, totals[i], result) : result));
     },
   );
-  const [dConstants, dFirst] = runs(finalState, sums.length);
-  return [...merged(linearConstants, dConstants), ...dFirst, ...merged(linearXs, dXs)];
+  const [dConstants, dInitial] = runs(finalState, sums.length);
+  return [...merged(linearConstants, dConstants), ...dInitial, ...merged(linearXs, dXs)];
 }

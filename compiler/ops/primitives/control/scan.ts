@@ -8,9 +8,9 @@ import { multiPrimitive } from "../../primitive.ts";
 import { checkTypes, fixedPoint } from "../../regions.ts";
 import { allocate } from "../../rules/strided.ts";
 import { inline } from "../../walk.ts";
-import { spread, swapLeadingAxes } from "./lanes.ts";
+import { ensureBatched, swapLeadingAxes } from "./lanes.ts";
 import { emitScan, type Scan, scanOperands } from "./scan-form.ts";
-import { splitScan, transposeScan } from "./scan-reverse.ts";
+import { partialEvalScan, transposeScan } from "./scan-reverse.ts";
 
 function entryOf({ dtype, shape: [, ...shape], data }: TensorData, position: number): TensorData {
   const size = storedLength(dtype, shape);
@@ -18,8 +18,10 @@ function entryOf({ dtype, shape: [, ...shape], data }: TensorData, position: num
 }
 
 /**
- * Takes constants, the state, and `xs` of `length` entries each. Its region goes from the constants, the state and one
- * entry of each `xs` to the next state and some outputs. Gives the final state, and the outputs stacked.
+ * A loop over the first axis of `xs`, which has `length` entries.
+ *
+ *   op:     (constants, initial state, xs)         -> (final state, stacked outputs)
+ *   region: (constants, state, one entry of each x) -> (next state, outputs)
  */
 export const scan = multiPrimitive<Scan>({
   name: "scan",
@@ -63,10 +65,10 @@ export const scan = multiPrimitive<Scan>({
   },
 
   jvp: (b, { inputs, tangents, attributes, regions: [body], transforms }) => {
-    const [activeConstants, activeAtFirst, activeXs] = scanOperands(tangents.map(Boolean), attributes);
-    const [dual, activeState] = fixedPoint(activeAtFirst, (mask) => {
-      const made = transforms.jvp(body, [...activeConstants, ...mask, ...activeXs], mask);
-      return [made, made.active];
+    const [activeConstants, activeInitially, activeXs] = scanOperands(tangents.map(Boolean), attributes);
+    const [dual, activeState] = fixedPoint(activeInitially, (mask) => {
+      const result = transforms.jvp(body, [...activeConstants, ...mask, ...activeXs], mask);
+      return [result, result.active];
     });
     const [constants, state, xs] = scanOperands(inputs, attributes);
     const [dConstants, dState, dXs] = scanOperands(tangents, attributes);
@@ -81,7 +83,10 @@ export const scan = multiPrimitive<Scan>({
         [...xs, ...(kept(dXs, activeXs) as Value[])],
       ],
       (r, ...groups) => {
-        const [[c, dc], [s, ds], [x, dx]] = [constants, state, xs].map(({ length }, i) => runs(groups[i], length));
+        // The scan interleaves primals and tangents group by group, but `dual` takes and returns all primals first.
+        const [c, dc] = runs(groups[0], constants.length);
+        const [s, ds] = runs(groups[1], state.length);
+        const [x, dx] = runs(groups[2], xs.length);
         const results = inline(r, dual.graph, [...c, ...s, ...x, ...dc, ...ds, ...dx]);
         const [next, y, dNext, dy] = runs(results, state.length, outputCount, seeds.length);
         return [...next, ...dNext, ...y, ...dy];
@@ -92,25 +97,26 @@ export const scan = multiPrimitive<Scan>({
     return { outputs: [...last, ...stacks], tangents: merged(dual.active, [...dLast, ...dStacks]) };
   },
 
-  split: splitScan,
+  partialEval: partialEvalScan,
   transpose: transposeScan,
 
   batch: (b, { inputs, batched, size, attributes, regions: [body], transforms }) => {
-    const [batchedConstants, batchedAtFirst, batchedXs] = scanOperands(batched, attributes);
-    const [made, batchedState] = fixedPoint(batchedAtFirst, (mask) => {
+    const [batchedConstants, batchedInitially, batchedXs] = scanOperands(batched, attributes);
+    const [batchedBody, batchedState] = fixedPoint(batchedInitially, (mask) => {
       const step = transforms.batch(body, [...batchedConstants, ...mask, ...batchedXs], size, mask);
       return [step, step.batched];
     });
     const [constants, state, xs] = scanOperands(inputs, attributes);
     const operands = [
       ...constants,
-      ...spread(b, state, batchedAtFirst, batchedState, size),
+      ...ensureBatched(b, state, batchedInitially, batchedState, size),
       ...xs.map((x, i) => (batchedXs[i] ? swapLeadingAxes(b, x) : x)),
     ];
+    // A scan stacks along the first axis, so the batch axis of `xs` and of the stacked outputs is the second.
     const outputs = b
-      .emit("scan", operands, attributes, [made.graph])
-      .map((result, i) => (i >= state.length && made.batched[i] ? swapLeadingAxes(b, result) : result));
-    return { outputs, batched: made.batched };
+      .emit("scan", operands, attributes, [batchedBody.graph])
+      .map((output, i) => (i >= state.length && batchedBody.batched[i] ? swapLeadingAxes(b, output) : output));
+    return { outputs, batched: batchedBody.batched };
   },
 
   lower: null,

@@ -5,67 +5,63 @@ import type { Emitter } from "../../emitter.ts";
 import { countOf, dropped, kept, merged, runs } from "../../masks.ts";
 import { type BatchInput, multiPrimitive } from "../../primitive.ts";
 import { buildRegion, checkTypes, fixedPoint, isHarmless } from "../../regions.ts";
+import { batchAllResults } from "../../rules/batching.ts";
 import { inline } from "../../walk.ts";
-import { anyLane, fillIdleLanes, forLanes, runningLanesOf, selectLanes, spread } from "./lanes.ts";
-import { narrowed } from "./prints.ts";
+import { anyLane, ensureBatched, fillIdleLanes, forLanes, runningLanesOf, selectLanes } from "./lanes.ts";
+import { withPrintGuard } from "./prints.ts";
 
 type While = { constants: number };
 
 const emitWhile = (b: Emitter, constants: readonly Value[], state: readonly Value[], regions: Graph[]): Value[] =>
   b.emit("while", [...constants, ...state], { constants: constants.length }, regions);
 
-/** A loop whose lanes stop at different times. It runs until the last has, and those that are done keep their state. */
-function maskedLoop(b: Emitter, { inputs, batched, size, attributes, regions, transforms }: BatchInput<While>) {
+/**
+ * Batches a loop whose lanes stop at different times. It runs until the last one stops, and a finished lane keeps its
+ * state.
+ */
+function batchWithMask(b: Emitter, { inputs, batched, size, attributes, regions, transforms }: BatchInput<While>) {
   const flags = batched.map((flag, i) => flag || i >= attributes.constants);
-  // Each takes the lanes that are running first, and prints only for those.
-  const [condition, body] = regions.map(
-    (region) =>
-      transforms.batch(
-        narrowed(region),
-        [true, ...flags],
-        size,
-        region.results.map(() => true),
-      ).graph,
+  // Both regions take the mask of running lanes as their first parameter, so that only those lanes print.
+  const [condition, body] = regions.map((region) =>
+    batchAllResults(transforms, withPrintGuard(region), [true, ...flags], size),
   );
   const everyLane = b.full({ dtype: "bool", shape: [size] }, 1);
-  const [constants, state] = runs(spread(b, inputs, batched, flags, size), attributes.constants);
+  const [constants, state] = runs(ensureBatched(b, inputs, batched, flags, size), attributes.constants);
   const running = inline(b, condition, [everyLane, ...constants, ...state]);
   const groups = [constants, state, running].map(typesOf);
   const test = buildRegion(condition, groups, (r, _constants, _state, [lanes]) => [anyLane(r, lanes)]);
-  const step = buildRegion(body, groups, (r, fixed, before, [lanes]) => {
+  const step = buildRegion(body, groups, (r, invariants, before, [lanes]) => {
     r.origin = b.origin;
-    const operands = [...fixed, ...before];
+    const operands = [...invariants, ...before];
     const safe = body.operations.every(isHarmless) ? operands : fillIdleLanes(r, lanes, operands, flags);
     const after = forLanes(r, lanes, () => inline(r, body, [lanes, ...safe])).map((next, i) =>
       selectLanes(r, lanes, next, before[i]),
     );
-    const [goesOn] = inline(r, condition, [lanes, ...fixed, ...after]);
-    return [...after, r.op("and", [lanes, goesOn])];
+    const [continues] = inline(r, condition, [lanes, ...invariants, ...after]);
+    return [...after, r.op("and", [lanes, continues])];
   });
   const outputs = emitWhile(b, constants, [...state, ...running], [test, step]).slice(0, -1);
   return { outputs, batched: outputs.map(() => true) };
 }
 
-/** The batch of a loop that is masked already, as under a second `vmap`. Its own mask keeps the state of lanes that are done. */
-function widenedLoop(b: Emitter, { inputs, batched, size, attributes, regions, transforms }: BatchInput<While>) {
+/**
+ * Batches a loop that `batchWithMask` produced, as under a nested `vmap`. Its own mask already preserves the finished
+ * lanes.
+ */
+function batchMaskedLoop(b: Emitter, { inputs, batched, size, attributes, regions, transforms }: BatchInput<While>) {
   const flags = batched.map((flag, i) => flag || i >= attributes.constants);
-  const [condition, body] = regions.map(
-    (region) =>
-      transforms.batch(
-        region,
-        flags,
-        size,
-        region.results.map(() => true),
-      ).graph,
-  );
+  const [condition, body] = regions.map((region) => batchAllResults(transforms, region, flags, size));
   const test = buildRegion(condition, [typesOf(condition.parameters)], (r, all) => [
     anyLane(r, inline(r, condition, all)[0]),
   ]);
-  const outputs = b.emit("while", spread(b, inputs, batched, flags, size), attributes, [test, body]);
+  const outputs = b.emit("while", ensureBatched(b, inputs, batched, flags, size), attributes, [test, body]);
   return { outputs, batched: outputs.map(() => true) };
 }
 
-/** Takes constants and then the state, as both of its regions do: the condition, and the body that gives the next state. */
+/**
+ * A loop with two regions, the condition and the body. The op and both regions take `(constants, state)`, and the body
+ * returns the next state.
+ */
 export const whileLoop = multiPrimitive<While>({
   name: "while",
   control: "loop",
@@ -92,10 +88,10 @@ export const whileLoop = multiPrimitive<While>({
 
   jvp: (b, { inputs, tangents, attributes, regions: [condition, body], transforms }) => {
     const [constants, state] = runs(inputs, attributes.constants);
-    const [activeConstants, activeAtFirst] = runs(tangents.map(Boolean), constants.length);
-    const [dual, active] = fixedPoint(activeAtFirst, (mask) => {
-      const made = transforms.jvp(body, [...activeConstants, ...mask], mask);
-      return [made.graph, made.active];
+    const [activeConstants, activeInitially] = runs(tangents.map(Boolean), constants.length);
+    const [dual, active] = fixedPoint(activeInitially, (mask) => {
+      const result = transforms.jvp(body, [...activeConstants, ...mask], mask);
+      return [result.graph, result.active];
     });
     const dConstants = kept(tangents, activeConstants) as Value[];
     const dState = state.flatMap(({ type }, i) => (active[i] ? (tangents[constants.length + i] ?? b.zeros(type)) : []));
@@ -108,28 +104,28 @@ export const whileLoop = multiPrimitive<While>({
     return { outputs: results.slice(0, state.length), tangents: merged(active, results.slice(state.length)) };
   },
 
-  // With no bound on the trips there is nowhere to stack residuals, so the later graph runs the whole loop again.
-  split: (now, later, { inputs, deferred, attributes, regions, transforms, carry }) => {
+  // The trip count is unknown, so residuals cannot be stacked. Instead, the later graph runs the whole loop again.
+  partialEval: (now, later, { inputs, deferred, attributes, regions, transforms, toLater }) => {
     const [condition, body] = regions;
-    const [lateConstants, lateAtFirst] = runs(deferred, attributes.constants);
-    const [step, late] = fixedPoint(lateAtFirst, (mask) => {
-      const made = transforms.split(body, [...lateConstants, ...mask], mask);
-      return [made.known, made.deferred];
+    const [isDeferredConstant, isDeferredInitially] = runs(deferred, attributes.constants);
+    const [step, isDeferredState] = fixedPoint(isDeferredInitially, (mask) => {
+      const result = transforms.partialEval(body, [...isDeferredConstant, ...mask], mask);
+      return [result.known, result.deferred];
     });
-    const test = transforms.split(condition, [...lateConstants, ...late]);
-    const whole = later.emit("while", inputs.map(carry), attributes, regions);
+    const test = transforms.partialEval(condition, [...isDeferredConstant, ...isDeferredState]);
+    const whole = later.emit("while", inputs.map(toLater), attributes, regions);
     if (test.deferred[0]) return { outputs: whole, deferred: whole.map(() => true) };
     const [constants, state] = runs(
-      dropped(inputs, [...lateConstants, ...late]),
-      lateConstants.length - countOf(lateConstants),
+      dropped(inputs, [...isDeferredConstant, ...isDeferredState]),
+      isDeferredConstant.length - countOf(isDeferredConstant),
     );
     const withoutResiduals = (known: Graph, count: number): Graph =>
       buildRegion(known, [typesOf(known.parameters)], (r, all) => inline(r, known, all).slice(0, count));
-    const early = emitWhile(now, constants, state, [
+    const knownResults = emitWhile(now, constants, state, [
       withoutResiduals(test.known, 1),
       withoutResiduals(step, state.length),
     ]);
-    return { outputs: merged(late, kept(whole, late), early), deferred: late };
+    return { outputs: merged(isDeferredState, kept(whole, isDeferredState), knownResults), deferred: isDeferredState };
   },
 
   transpose: (b) =>
@@ -143,19 +139,22 @@ export const whileLoop = multiPrimitive<While>({
 
   batch: (b, op) => {
     const { inputs, batched, size, attributes, regions, transforms } = op;
-    const [batchedConstants, batchedAtFirst] = runs(batched, attributes.constants);
-    const [body, state] = fixedPoint(batchedAtFirst, (mask) => {
-      const made = transforms.batch(regions[1], [...batchedConstants, ...mask], size, mask);
-      return [made.graph, made.batched];
+    const [batchedConstants, batchedInitially] = runs(batched, attributes.constants);
+    const [body, state] = fixedPoint(batchedInitially, (mask) => {
+      const result = transforms.batch(regions[1], [...batchedConstants, ...mask], size, mask);
+      return [result.graph, result.batched];
     });
     const flags = [...batchedConstants, ...state];
     const condition = transforms.batch(regions[0], flags, size);
     if (condition.batched[0]) {
       const isMasked =
-        runningLanesOf(regions) !== undefined && regions.every((own) => own.operations.every(isHarmless));
-      return isMasked ? widenedLoop(b, op) : maskedLoop(b, op);
+        runningLanesOf(regions) !== undefined && regions.every((region) => region.operations.every(isHarmless));
+      return isMasked ? batchMaskedLoop(b, op) : batchWithMask(b, op);
     }
-    const outputs = b.emit("while", spread(b, inputs, batched, flags, size), attributes, [condition.graph, body]);
+    const outputs = b.emit("while", ensureBatched(b, inputs, batched, flags, size), attributes, [
+      condition.graph,
+      body,
+    ]);
     return { outputs, batched: state };
   },
 

@@ -3,22 +3,22 @@ import { GraphBuilder } from "../../../ir/builder.ts";
 import { Graph, type InferContext, type Value } from "../../../ir/graph.ts";
 import { fail } from "../../../ir/location.ts";
 import { usedValues } from "../../../ir/operations.ts";
-import { formatType, type TensorType } from "../../../ir/types.ts";
+import { formatTypes, type TensorType } from "../../../ir/types.ts";
 import { Emitter } from "../../emitter.ts";
 import { type Mask, present } from "../../masks.ts";
 import type { Evaluation, TransposeInput } from "../../primitive.ts";
 import { inline, withoutDeadCode } from "../../walk.ts";
 
-// What the ops have in common that stand for a call of their one region.
+// Rules shared by the ops that call their one region: `composite`, `checkpoint` and `custom_derivative`.
 
 export function inferCall(name: string, inputs: readonly TensorType[], context: InferContext): TensorType[] {
   const [body] = context.regions;
-  const wanted = body.parameters.map((parameter) => parameter.type);
+  const expected = body.parameters.map((parameter) => parameter.type);
   const fits = (i: number): boolean =>
-    inputs[i].dtype === wanted[i].dtype && context.sizes.sameShape(inputs[i].shape, wanted[i].shape);
-  if (inputs.length !== wanted.length || !inputs.every((_, i) => fits(i))) {
-    const [takes, got] = [wanted, inputs].map((types) => types.map(formatType).join(", "));
-    fail("shape-mismatch", `The body of ${name} takes (${takes}), but its operands are (${got}).`);
+    inputs[i].dtype === expected[i].dtype && context.sizes.sameShape(inputs[i].shape, expected[i].shape);
+  if (inputs.length !== expected.length || !inputs.every((_, i) => fits(i))) {
+    const reason = `The body of ${name} takes (${formatTypes(expected)}), but its operands are (${formatTypes(inputs)}).`;
+    fail("shape-mismatch", reason);
   }
   return body.results.map((result) => result.type);
 }
@@ -33,7 +33,7 @@ export interface Call {
 }
 
 /** A call without the ops and the operands that its results do not need. */
-export function trimmed({ body, inputs }: Call): Call {
+export function pruneCall({ body, inputs }: Call): Call {
   const live = withoutDeadCode(body);
   const used = usedValues(live);
   return {
@@ -42,14 +42,17 @@ export function trimmed({ body, inputs }: Call): Call {
   };
 }
 
-/** A call that works out what is known in the region of `op`, and then gives the cotangents of its linear parameters. */
+/**
+ * The transpose of a call. Its body recomputes the non-linear part of the region, and then runs the transpose of the
+ * linear part.
+ */
 export function transposedCall(op: TransposeInput<unknown>): Call & { linear: Mask } {
   const { transforms, cotangents } = op;
   const [region] = op.regions;
   const operands = op.inputs.slice(0, region.parameters.length);
   const linear = operands.map((operand) => !operand);
   const everything = region.results.map(() => true);
-  const { known, unknown } = transforms.split(region, linear, everything);
+  const { known, unknown } = transforms.partialEval(region, linear, everything);
   const count = linear.filter(Boolean).length;
   const leading = unknown.parameters.map((_, i) => i < count);
   const backward = transforms.transpose(unknown, leading, cotangents.map(Boolean));
@@ -59,5 +62,5 @@ export function transposedCall(op: TransposeInput<unknown>): Call & { linear: Ma
   const parameters = inputs.map(({ type }) => b.builder.addParameter(type));
   const residuals = inline(b, known, parameters);
   const results = inline(b, backward, [...residuals, ...parameters.slice(known.parameters.length)]);
-  return { ...trimmed({ body: b.builder.finalize(results), inputs }), linear };
+  return { ...pruneCall({ body: b.builder.finalize(results), inputs }), linear };
 }

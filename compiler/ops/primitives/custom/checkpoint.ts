@@ -3,12 +3,14 @@ import { Graph } from "../../../ir/graph.ts";
 import { merged, present } from "../../masks.ts";
 import { multiPrimitive } from "../../primitive.ts";
 import { silenced } from "../control/prints.ts";
-import { evaluateCall, inferCall, transposedCall, trimmed } from "./calls.ts";
+import { evaluateCall, inferCall, pruneCall, transposedCall } from "./calls.ts";
 
 /**
- * A call whose intermediate values reverse mode does not keep. Its tangents are a second call, from the operands alone.
- * With no `split` rule that call waits whole for the backward pass, so the operands are its only residuals.
- * `recomputes` marks the call of the backward pass, whose ops must not be merged with those of the forward pass.
+ * A call whose intermediate values reverse mode recomputes instead of storing.
+ *
+ * Its `jvp` computes the tangents in a second call, from the operands alone. The op has no `partialEval` rule, so all
+ * of that call is deferred to the backward pass, and the operands are its only residuals. `recomputes` marks the call
+ * in the backward pass, whose ops must not be merged with those of the forward pass.
  */
 export const checkpoint = multiPrimitive<{ recomputes: boolean | undefined }>({
   name: "checkpoint",
@@ -22,7 +24,7 @@ export const checkpoint = multiPrimitive<{ recomputes: boolean | undefined }>({
     const outputs = primal();
     const { graph, active } = transforms.jvp(region, tangents.map(Boolean));
     if (!active.includes(true)) return { outputs, tangents: [] };
-    const call = trimmed({
+    const call = pruneCall({
       body: silenced(new Graph({ ...graph, results: graph.results.slice(outputs.length) })),
       inputs: [...inputs, ...present(tangents)],
     });

@@ -4,21 +4,22 @@ import type { Graph, Value } from "../../../ir/graph.ts";
 import { fail } from "../../../ir/location.ts";
 import { type Mask, merged } from "../../masks.ts";
 import { multiPrimitive, type Transforms } from "../../primitive.ts";
+import { batchAllResults } from "../../rules/batching.ts";
 import { inline } from "../../walk.ts";
 import { evaluateCall, inferCall, transposedCall } from "./calls.ts";
 
 /**
- * Gives a graph from the arguments, the tangents of the float ones and the other operands, to the results and the
- * tangents of the float ones. It is made on demand, because it may hold the op that it differentiates. It is told
- * which arguments are `active`, and given `jvp` in the mode that is asking.
+ * Returns the graph `(arguments, tangents of float arguments, other operands) -> (results, tangents of float results)`.
+ * It is built on demand, because it may contain the op that it differentiates. `active` says which arguments have a
+ * tangent, and `jvp` is the transform in the current mode.
  */
 export type JvpRule = (active: Mask, jvp: Transforms["jvp"]) => { readonly graph: Graph };
 
 const holdsFloats = (value: Value): boolean => isInexact(value.type.dtype);
 
 /**
- * A call with a derivative of the user's. Its operands are the `arguments`, then what the region closed over, and then
- * what only the rule closed over, which the region does not take.
+ * A call with a user-defined derivative. Its operands are the `arguments`, then the values that the region captures,
+ * and then the values that only the rule captures. The region does not take that last group.
  */
 export const customDerivative = multiPrimitive<{ name: string; arguments: number; rule: Opaque<JvpRule> | null }>({
   name: "custom_derivative",
@@ -52,16 +53,13 @@ export const customDerivative = multiPrimitive<{ name: string; arguments: number
   },
   batch: (b, { inputs, batched, size, attributes, regions: [body], transforms }) => {
     const { arguments: count, rule } = attributes;
-    // The rule may batch a result that the region does not, so both batch them all.
-    const wholly = (graph: Graph, flags: readonly boolean[]): Graph => {
-      const everything = graph.results.map(() => true);
-      return transforms.batch(graph, flags, size, everything).graph;
-    };
+    // The region and the rule must agree on which results are batched, so both batch all of them.
+    const batchGraph = (graph: Graph, mask: Mask): Graph => batchAllResults(transforms, graph, mask, size);
     const args = batched.slice(0, count);
     const flags = [...args, ...args.filter((_, i) => holdsFloats(inputs[i])), ...batched.slice(count)];
     const batchedRule =
-      rule && new Opaque<JvpRule>((...request) => ({ graph: wholly(rule.value(...request).graph, flags) }));
-    const region = wholly(body, batched.slice(0, body.parameters.length));
+      rule && new Opaque<JvpRule>((...request) => ({ graph: batchGraph(rule.value(...request).graph, flags) }));
+    const region = batchGraph(body, batched.slice(0, body.parameters.length));
     const outputs = b.emit("custom_derivative", inputs, { ...attributes, rule: batchedRule }, [region]);
     return { outputs, batched: outputs.map(() => true) };
   },

@@ -9,7 +9,7 @@ import { allocate } from "../../rules/strided.ts";
 import { inline } from "../../walk.ts";
 
 export interface Pullback {
-  /** From the cotangents of the results that it `takes`, then the residuals, to those of the tangents that it `gives`. */
+  /** `(cotangents of the results in takes, residuals) -> (cotangents of the tangents in gives)`. */
   readonly graph: Graph;
   readonly takes: Mask;
   readonly gives: Mask;
@@ -27,8 +27,9 @@ interface LinearAttributes {
 }
 
 /**
- * A linear map of which only the transpose is known. Its operands are the `residuals`, and then tangents. Forward mode
- * rejects it, and reverse mode transposes it unless its tangents are known to be zero. So where it runs, it gives zeros.
+ * A linear map of which only the transpose is known: this is how `customVjp` is represented. Its operands are the
+ * `residuals`, and then tangents. Forward mode rejects it, and reverse mode transposes it away unless its tangents are
+ * known to be zero. So if it ever runs, its results are zeros.
  */
 export const customLinear = multiPrimitive<LinearAttributes>({
   name: "custom_linear",
@@ -67,7 +68,7 @@ export const customLinear = multiPrimitive<LinearAttributes>({
         graph: transforms.batch(pullback.graph, flags, size, pullback.gives.filter(Boolean)).graph,
       };
     };
-    // A shared tangent is broadcast, whose transpose sums what the rule gives for each example.
+    // An unbatched tangent is broadcast. The transpose of that broadcast then sums the cotangents of the examples.
     const operands = inputs.map((x, i) => (i < residuals || batched[i] ? x : b.broadcast(x, [size, ...x.type.shape])));
     const outputs = b.emit("custom_linear", operands, {
       ...attributes,

@@ -2,7 +2,7 @@ import { byParts, primitive } from "../../primitive.ts";
 import { batchPointwise } from "../../rules/batching.ts";
 import { pointwise } from "../../rules/elementwise.ts";
 
-/** Gives its operand, and hides it from derivatives. */
+/** The identity, with a derivative of zero. */
 export const stopGradient = primitive({
   name: "stop_gradient",
   view: true,
@@ -16,5 +16,5 @@ export const stopGradient = primitive({
   jvp: null,
   transpose: null,
   batch: batchPointwise("stop_gradient"),
-  lower: (op) => ({ ...pointwise(op, (_, [x]) => x) }),
+  lower: (op) => pointwise(op, (_, [x]) => x),
 });
