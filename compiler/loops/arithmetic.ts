@@ -3,7 +3,9 @@ import type { ExprBuilder } from "./builder.ts";
 import type { Expr } from "./expr.ts";
 import { type Atom, atomIndex, type Index, type Variable, variablesOf } from "./index-math.ts";
 
-/** How a target holds what positions are made of. */
+// Turns sizes and indices, which are symbolic, into the integer expressions that a kernel evaluates.
+
+/** How a target supplies the variables of an index: the values of named sizes and of loop counters. */
 export interface Counters {
   symbol(name: string): Expr;
   /** `undefined` for a counter that stays at 0. */
@@ -36,13 +38,13 @@ export function sizeArithmetic(
 }
 
 /**
- * A number of bytes, as the i32 that is added to an address. It may pass 2³¹, which sums and products survive by wrapping,
- * but a quotient or a maximum does not: a size that has one is worked out in i64.
+ * A size in bytes, as an i32 to add to an address. It may exceed 2³¹. Sums and products are still correct when they
+ * wrap, but a quotient, minimum or maximum is not, so a size that contains one is computed in i64.
  */
 export function byteArithmetic(k: ExprBuilder, dim: Dim, symbol: Counters["symbol"]): Expr {
-  const wraps =
+  const canWrap =
     typeof dim === "number" || dim.terms.every(({ factors }) => factors.every(({ kind }) => kind === "symbol"));
-  if (wraps) return sizeArithmetic(k, dim, symbol);
+  if (canWrap) return sizeArithmetic(k, dim, symbol);
   const wide = sizeArithmetic(k, dim, (name) => k.convert(symbol(name), "i64"), "i64");
   return k.convert(wide, "i32");
 }

@@ -40,7 +40,7 @@ let exprCount = 0;
 
 const NO_VARIABLES: Expr["variables"] = new Set();
 
-function including(variables: Expr["variables"], others: Iterable<Variable>): Expr["variables"] {
+function unionOf(variables: Expr["variables"], others: Iterable<Variable>): Expr["variables"] {
   for (const variable of others) if (!variables.has(variable)) return new Set([...variables, ...others]);
   return variables;
 }
@@ -49,13 +49,18 @@ function including(variables: Expr["variables"], others: Iterable<Variable>): Ex
 function variablesIn(operands: readonly Expr[]): Expr["variables"] {
   let all = NO_VARIABLES;
   for (const { variables } of operands) {
-    if (variables !== all) all = variables.size > all.size ? including(variables, all) : including(all, variables);
+    if (variables !== all) all = variables.size > all.size ? unionOf(variables, all) : unionOf(all, variables);
   }
   return all;
 }
 
-/** Makes `form` itself into an expression, which costs a fraction of copying it. */
-function completed(form: ExprForm, type: ScalarType, operands: readonly Expr[], variables: Expr["variables"]): Expr {
+/** Turns `form` into an expression in place, which is several times faster than copying it. */
+function initializeExpr(
+  form: ExprForm,
+  type: ScalarType,
+  operands: readonly Expr[],
+  variables: Expr["variables"],
+): Expr {
   const expr = form as { -readonly [Field in keyof Expr]: Expr[Field] };
   expr.id = exprCount++;
   expr.type = type;
@@ -64,21 +69,25 @@ function completed(form: ExprForm, type: ScalarType, operands: readonly Expr[], 
   return expr as Expr;
 }
 
-/** Whether `expr` is `a < b || a > b` on i32, as "finite or NaN" is on the bits of a float. */
-function isUnequalIntegers({ op, operands: [less, greater] }: Expr): boolean {
+/** Whether `expr` is `a < b || a > b` on i32. Testing the bits of a float for "finite or NaN" gives that form. */
+function isIntegerInequality({ op, operands: [less, greater] }: Expr): boolean {
   if (op !== "or" || less.op !== "lt" || greater.op !== "gt") return false;
   return less.operands.every((operand, i) => operand.type === "i32" && operand === greater.operands[i]);
 }
 
-/** Builds the scalar expressions of one kernel, and shares those that are equal. */
+/**
+ * Builds the scalar expressions of one kernel, and is by convention named `k`: `k.mul(x, k.add(y, 1))`. Expressions are
+ * hash-consed, so building the same one twice returns the same object.
+ */
 export class ExprBuilder {
-  /** The expressions that have a detail, by their text; and the others, by their newest operand. */
+  /** Expressions that carry more than operands, such as constants and loads, by a key that spells them out. */
   readonly #known = new Map<string, Expr>();
+  /** All other expressions, listed under their newest operand. Searching that short list avoids building a key. */
   readonly #users = new Map<Expr, Expr[]>();
   readonly #outer: readonly Variable[];
   #guard: Expr | undefined;
 
-  /** `outer` are the loops that remain around a reduction. */
+  /** `outer` are the kernel's loops that are not reduced. The result of a `reduce` depends on those alone. */
   constructor(outer: readonly Variable[] = []) {
     this.#outer = outer;
   }
@@ -90,8 +99,8 @@ export class ExprBuilder {
     const known = this.#known.get(key);
     if (known) return known;
     const inherited = form.op === "reduce" ? new Set(this.#outer) : variablesIn(operands);
-    const variables = "index" in form ? including(inherited, variablesOf(form.index)) : inherited;
-    const expr = completed(form, type, operands, variables);
+    const variables = "index" in form ? unionOf(inherited, variablesOf(form.index)) : inherited;
+    const expr = initializeExpr(form, type, operands, variables);
     this.#known.set(key, expr);
     return expr;
   }
@@ -105,13 +114,14 @@ export class ExprBuilder {
       const own = user.operands;
       if (user.op === form.op && user.type === type && own[0] === a && own[1] === b && own[2] === c) return user;
     }
-    const expr = completed(form, type, operands, variablesIn(operands));
+    const expr = initializeExpr(form, type, operands, variablesIn(operands));
     addTo(this.#users, newest, expr);
     return expr;
   }
 
   #pair(a: Operand, b: Operand): [Expr, Expr] {
-    const type = typeof a !== "number" ? a.type : typeof b !== "number" ? b.type : "f32";
+    const typed = typeof a === "number" ? b : a;
+    const type = typeof typed === "number" ? "f32" : typed.type;
     return [typeof a === "number" ? this.constant(type, a) : a, typeof b === "number" ? this.constant(type, b) : b];
   }
 
@@ -128,9 +138,9 @@ export class ExprBuilder {
     return this.or(this.shl(this.integer(wrapped >> 32n), 32), this.integer(wrapped & 0xffffffffn));
   }
 
-  /** A value that the schedule supplies, and that changes with `variables`. */
+  /** A placeholder for a value that the schedule supplies, and that depends on the counters `variables`. */
   given(name: string, type: ScalarType, variables: readonly Variable[] = []): Expr {
-    return completed({ op: "given", name }, type, [], including(NO_VARIABLES, variables));
+    return initializeExpr({ op: "given", name }, type, [], unionOf(NO_VARIABLES, variables));
   }
 
   index(index: Index): Expr {
@@ -142,13 +152,13 @@ export class ExprBuilder {
     return this.index(constantIndex(dim));
   }
 
-  /** The i32 `value` as a position. */
+  /** Converts an i32 expression to an `Index`. */
   position(value: Expr): Index {
     if (value.op === "index") return value.index;
     return value.op === "constant" ? constantIndex(value.value) : computedIndex(value);
   }
 
-  /** The i32 `value` as a position, moved into `[0, extent)` if it lies outside. */
+  /** Converts an i32 expression to an `Index`, clamped to `[0, extent)`. */
   clampedIndex(value: Expr, extent: Dim): Index {
     const position = this.position(value);
     if (neverNegative(position) && alwaysBelow(position, extent)) return position;
@@ -173,7 +183,7 @@ export class ExprBuilder {
     return this.#make({ op: "load", buffer, index }, scalarTypeOf(buffer.dtype), guard, `${buffer.id} ${index.key}`);
   }
 
-  /** The guard that loads get at present. */
+  /** The condition of the enclosing `where` calls, which `load` uses as its guard. */
   get guard(): Expr | undefined {
     return this.#guard;
   }
@@ -196,7 +206,7 @@ export class ExprBuilder {
     return this.#make({ op: "call", name }, operands[0].type, operands, name);
   }
 
-  /** The op or the call `expr`, on other operands. */
+  /** A copy of `expr`, a plain op or a call, with other operands. */
   withOperands(expr: Expr, operands: readonly Expr[]): Expr {
     if (expr.op === "call") return this.call(expr.name, ...operands);
     if (expr.op === "reduce" || expr.operands.length === 0) throw new Error(`A ${expr.op} cannot be rebuilt.`);
@@ -204,7 +214,7 @@ export class ExprBuilder {
   }
 
   unary(op: UnaryOp, x: Expr): Expr {
-    if (op === "not" && isUnequalIntegers(x)) return this.compare("eq", ...(x.operands[0].operands as [Expr, Expr]));
+    if (op === "not" && isIntegerInequality(x)) return this.compare("eq", ...(x.operands[0].operands as [Expr, Expr]));
     return this.#make({ op }, x.type, [x]);
   }
 
@@ -232,7 +242,10 @@ export class ExprBuilder {
     return this.#make({ op: "select" }, x.type, [condition, x, y]);
   }
 
-  /** A `select` whose first choice is costly and seldom taken: targets compute it only when they must. */
+  /**
+   * A `select` whose first choice is expensive and seldom taken. Targets compute that choice in a branch, only when it
+   * is needed.
+   */
   rarely(condition: Expr, rare: Expr, usual: Expr): Expr {
     return this.#make({ op: "rarely" }, usual.type, [condition, rare, usual]);
   }
@@ -249,7 +262,7 @@ export class ExprBuilder {
     return x.type === type ? x : this.#make({ op: "bitcast" }, type, [x]);
   }
 
-  /** Makes a result into a value of a narrow `dtype`: an integer wraps, and a float is rounded. */
+  /** Narrows `x` to the range or precision of `dtype`: an integer wraps, and a 16-bit float is rounded. */
   wrap(x: Expr, dtype: DType): Expr {
     if (isHalf(dtype)) return roundToHalf(this, x, dtype);
     const { kind, bits, highest } = DTYPES[dtype];

@@ -2,6 +2,9 @@ import type { Dim } from "../ir/dim.ts";
 import { DTYPES, type DType } from "../ir/dtype.ts";
 import type { Index, Variable } from "./index-math.ts";
 
+// The scalar IR inside a kernel. An `Expr` computes one value from loop counters and loads, as in `a[64*i + j] * 2`.
+// `index-math.ts` defines the indices, and `builder.ts` builds expressions.
+
 /**
  * What kernels compute in. Narrow integers are widened by a load and wrapped by the op that can overflow, and the 16-bit
  * floats are f32 values that each op rounds. No kernel meets a complex number.
@@ -10,15 +13,18 @@ export type ScalarType = "f32" | "i32" | "u32" | "bool" | "f64" | "i64";
 
 const SCALAR_TYPES = { bool: "bool", signed: "i32", unsigned: "u32", float: "f32", complex: "f32" } as const;
 
-export const scalarTypeOf = (dtype: DType): ScalarType =>
-  dtype === "float64" ? "f64" : dtype === "int64" ? "i64" : SCALAR_TYPES[DTYPES[dtype].kind];
+export function scalarTypeOf(dtype: DType): ScalarType {
+  if (dtype === "float64") return "f64";
+  if (dtype === "int64") return "i64";
+  return SCALAR_TYPES[DTYPES[dtype].kind];
+}
 
 export const isFloatType = (type: ScalarType): boolean => type === "f32" || type === "f64";
 
 /** Whether `type` takes 64 bits. */
 export const isWideType = (type: ScalarType): boolean => type === "f64" || type === "i64";
 
-/** A flat array in memory. Where it lives is settled last, by the buffer plan. */
+/** A flat array in memory. The buffer plan assigns its address later. */
 export interface Buffer {
   readonly id: number;
   readonly dtype: DType;
@@ -42,16 +48,18 @@ export type BinaryOp =
 
 export type Comparison = "eq" | "ne" | "lt" | "le" | "gt" | "ge";
 
-/** Functions of floats that no target has an exact instruction for. `math/` spells each out in simpler ops. */
+/** Float functions that no target has an accurate instruction for. `math/` expands each into simpler ops. */
 export type MathFunction =
   "exp" | "expm1" | "log" | "log1p" | "tanh" | "logistic" | "erf" | "erfc" | "erfinv" | "sin" | "cos" | "pow" | "fmod";
 
 export type Reducer = "add" | "mul" | "min" | "max" | "and" | "or";
 
-/** The ops that a target spells out directly. `convert` of a float to an integer truncates, saturates and maps NaN to 0. */
+/**
+ * The ops that a target emits directly. `convert` from a float to an integer truncates, saturates and maps NaN to 0.
+ */
 export type PlainOp = UnaryOp | BinaryOp | Comparison | "select" | "convert" | "bitcast";
 
-/** One such op: `from` is the type of its last operand, and `to` that of its result. */
+/** A plain op with its types: `from` is that of its last operand, and `to` that of its result. */
 export interface TypedOp {
   readonly op: PlainOp;
   readonly from: ScalarType;
@@ -59,11 +67,14 @@ export interface TypedOp {
 }
 
 export type ExprForm =
-  /** One of i64 is a safe integer, or ±2⁶³ for an end of the range. */
+  /** An i64 constant is a safe integer, or ±2⁶³ to stand for an end of the range. */
   | { readonly op: "constant"; readonly value: number }
   /** The value of a position, as i32. */
   | { readonly op: "index"; readonly index: Index }
-  /** With an operand, a guard: where that is false the position may be out of bounds and the result is arbitrary. */
+  /**
+   * It may have one operand, a guard. Where the guard is false, the index may be out of bounds and the result is
+   * arbitrary.
+   */
   | { readonly op: "load"; readonly buffer: Buffer; readonly index: Index }
   /** Its operand, combined over the inner loops of the kernel. */
   | { readonly op: "reduce"; readonly reducer: Reducer }
@@ -90,7 +101,7 @@ export const nestedIndices = (index: Index): Index[] => [
   ...index.terms.flatMap(({ atom }) => (atom.kind === "quotient" ? nestedIndices(atom.numerator) : [])),
 ];
 
-/** The expressions that positions inside `index` are computed by. */
+/** The expressions that compute the data-dependent parts of `index`, such as the positions of a gather. */
 export function computedIn({ terms }: Index, found: Expr[] = []): Expr[] {
   for (const { atom } of terms) {
     if (atom.kind === "computed") found.push(atom.value);
@@ -99,7 +110,10 @@ export function computedIn({ terms }: Index, found: Expr[] = []): Expr[] {
   return found;
 }
 
-/** Everything that `roots` are made of, operands before their users. It does not look inside what `isLeaf` accepts. */
+/**
+ * All subexpressions of `roots`, with operands before their users. It does not descend into those that `isLeaf`
+ * accepts.
+ */
 export function reachable(roots: readonly Expr[], isLeaf: (expr: Expr) => boolean = () => false): Expr[] {
   const found = new Set(roots);
   for (const expr of found) {

@@ -2,7 +2,8 @@ import type { HalfDType } from "../../runtime/half.ts";
 import type { ExprBuilder } from "./builder.ts";
 import type { Expr } from "./expr.ts";
 
-// Kernels compute the 16-bit floats in f32. These work on bits, which every device treats alike.
+// Conversions for float16 and bfloat16, which kernels compute in f32. They use integer ops on the bits, so that every
+// device gives the same result.
 
 const SIGN = 1 << 31;
 const INFINITY = 0x7f800000;
@@ -16,7 +17,7 @@ function dropBits(k: ExprBuilder, magnitude: Expr, dropped: number): Expr {
   return k.and(k.add(k.add(magnitude, (1 << (dropped - 1)) - 1), odd), -1 << dropped);
 }
 
-/** How many times the least float16 goes into `|x|`, to the nearest. */
+/** `|x|` in units of the smallest subnormal float16, rounded to the nearest integer. */
 const subnormalSteps = (k: ExprBuilder, x: Expr): Expr => k.unary("nearest", k.mul(k.unary("abs", x), 2 ** 24));
 
 /** The value of `dtype` that is nearest to the f32 `x`. */

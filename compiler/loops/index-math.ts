@@ -2,6 +2,9 @@ import { addDims, type Dim, exactQuotient, foldDim, lowerBound, mulDims, provabl
 import type { Shape } from "../ir/types.ts";
 import type { Expr } from "./expr.ts";
 
+// Index arithmetic in a canonical affine form, so that views compose and cancel. Reshaping `[6]` to `[2, 3]` splits `i`
+// into `i / 3` and `i - 3 * (i / 3)`. Reshaping back computes `3 * (i / 3) + i - 3 * (i / 3)`, which is `i` again.
+
 /** A loop counter that runs from 0 up to `extent`. */
 export interface Variable {
   readonly kind: "variable";
@@ -17,7 +20,7 @@ interface Quotient {
   readonly divisor: Dim;
 }
 
-/** A position that comes from data. */
+/** A position that is computed from data, as in a gather. */
 interface Computed {
   readonly kind: "computed";
   readonly key: string;
@@ -32,8 +35,8 @@ export interface IndexTerm {
 }
 
 /**
- * A position: a sum of scaled atoms, plus an offset. Equal sums have equal keys. There is no remainder atom: it is
- * written `x - d * (x / d)`, so that splitting a position into axes and joining it again cancels without any rule.
+ * A position: a sum of scaled atoms, plus an offset. Equal sums have equal keys. There is no atom for a remainder. It
+ * is written `x - d * (x / d)`, so that merging like terms is the only simplification needed.
  */
 export interface Index {
   readonly terms: readonly IndexTerm[];
@@ -45,7 +48,10 @@ let variableCount = 0;
 
 export const newVariable = (extent: Dim): Variable => ({ kind: "variable", key: `v${variableCount++}`, extent });
 
-/** From terms that are in order already, and none of them zero. Most are steps to another, and never need a key. */
+/**
+ * An index whose terms are sorted and not zero. Its key is computed lazily, since most indices are intermediate
+ * results.
+ */
 class OrderedIndex implements Index {
   readonly terms: readonly IndexTerm[];
   readonly offset: Dim;
@@ -91,24 +97,29 @@ export const computedIndex = (value: Expr): Index => atomIndex({ kind: "computed
 
 const isZero = ({ terms, offset }: Index): boolean => terms.length === 0 && offset === 0;
 
-export const addIndex = (a: Index, b: Index): Index =>
-  isZero(a) ? b : isZero(b) ? a : makeIndex(a.terms.concat(b.terms), addDims(a.offset, b.offset));
+export function addIndex(a: Index, b: Index): Index {
+  if (isZero(a)) return b;
+  if (isZero(b)) return a;
+  return makeIndex(a.terms.concat(b.terms), addDims(a.offset, b.offset));
+}
 
-// Scales that cancel each other may pass 2³², since targets wrap. But they are doubles, and their sums must stay exact.
+// A scale may exceed 2³², since targets wrap and the excess cancels. But scales are doubles here, and their sums must
+// stay exact.
 const MAX_SCALE = 2 ** 48;
 
-const magnitude = (dim: Dim): number =>
-  typeof dim === "number"
-    ? Math.abs(dim)
-    : foldDim<number>(dim, {
-        number: Math.abs,
-        symbol: () => 1,
-        add: Math.max,
-        mul: (a, b) => a * b,
-        min: () => 1,
-        max: () => 1,
-        floordiv: () => 1,
-      });
+/** The largest absolute coefficient of `dim`. */
+function magnitude(dim: Dim): number {
+  if (typeof dim === "number") return Math.abs(dim);
+  return foldDim<number>(dim, {
+    number: Math.abs,
+    symbol: () => 1,
+    add: Math.max,
+    mul: (a, b) => a * b,
+    min: () => 1,
+    max: () => 1,
+    floordiv: () => 1,
+  });
+}
 
 /** `index * scale + offset`. */
 export function scaleIndex(index: Index, scale: Dim, offset: Dim = 0): Index {
@@ -116,7 +127,8 @@ export function scaleIndex(index: Index, scale: Dim, offset: Dim = 0): Index {
   const room = MAX_SCALE / magnitude(scale);
   const fits = magnitude(index.offset) <= room && index.terms.every((term) => magnitude(term.scale) <= room);
   if (fits && scale === 1 && offset === 0) return index;
-  // A quotient by 1 is an atom with the value of `index`, so the sum is worked out before it is scaled.
+  // If the scales would grow too large, wrap `index` in an atom, `index / 1`, so that the kernel sums it before scaling
+  // it.
   const scaled = fits ? index : quotientOf(index, 1);
   return makeIndex(
     scaled.terms.map((term) => ({ atom: term.atom, scale: mulDims(term.scale, scale) })),
@@ -154,6 +166,10 @@ export function alwaysBelow(index: Index, limit: Dim): boolean {
 const quotientOf = (numerator: Index, divisor: Dim): Index =>
   atomIndex({ kind: "quotient", key: `[${numerator.key}/${divisor}]`, numerator, divisor });
 
+/**
+ * `floor(index / divisor)`. Terms that are multiples of the divisor are divided exactly: `(8*i + j) / 8` is `i` if `j <
+ * 8`.
+ */
 export function divideIndex(index: Index, divisor: Dim): Index {
   if (divisor === 1) return index;
   if (divisor === 0) return ZERO;
@@ -165,7 +181,7 @@ export function divideIndex(index: Index, divisor: Dim): Index {
   const whole = makeIndex(wholeTerms, wholeOffset);
   const rest = subIndex(index, scaleIndex(whole, divisor));
   if (rest.key === ZERO.key) return whole;
-  // Targets divide without a sign, so only a part that cannot be negative may stand alone in a quotient.
+  // Targets use unsigned division, so the rest can be divided separately only if it is never negative.
   if (!neverNegative(rest)) return quotientOf(index, divisor);
   return alwaysBelow(rest, divisor) ? whole : addIndex(whole, quotientOf(rest, divisor));
 }
@@ -189,7 +205,7 @@ export function unflatten(flat: Index, shape: Shape): Index[] {
   return index;
 }
 
-/** A counter for each axis of `shape` that has more than one position, and the index that they make. */
+/** Creates a loop counter for each axis of `shape` whose size is not 1. Returns them, and the index that they form. */
 export function loopsOver(shape: Shape): { variables: Variable[]; index: Index[] } {
   const variables: Variable[] = [];
   const index = shape.map((size) => {
@@ -212,12 +228,12 @@ export function variablesOf({ terms }: Index): Variable[] {
   return variables;
 }
 
-/** The scale of `variable` as a term of its own. */
+/** The coefficient of `variable` in `index`, ignoring any use inside a quotient or a computed position. */
 export const scaleOf = (index: Index, variable: Variable): Dim =>
   index.terms.find((term) => term.atom === variable)?.scale ?? 0;
 
 /** How far `index` moves when `variable` steps by one; undefined when that is not the same for every step. */
 export function strideOf(index: Index, variable: Variable): Dim | undefined {
-  const tangled = index.terms.some(({ atom }) => atom !== variable && atomVariables(atom).includes(variable));
-  return tangled ? undefined : scaleOf(index, variable);
+  const isNonlinear = index.terms.some(({ atom }) => atom !== variable && atomVariables(atom).includes(variable));
+  return isNonlinear ? undefined : scaleOf(index, variable);
 }

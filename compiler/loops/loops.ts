@@ -2,7 +2,10 @@ import { type Dim, estimateDim, mulDims, productOf } from "../ir/dim.ts";
 import { LIMITS } from "../ir/limits.ts";
 import { atomIndex, flatten, type Index, scaleOf, type Variable } from "./index-math.ts";
 
-/** A loop as it is emitted. It may stand for several counters: `variable` then runs on past its own extent, and the others stay at 0. */
+/**
+ * A loop as it is emitted. A merged loop stands for several counters: `variable` then runs over the product of their
+ * extents, and the others stay at 0.
+ */
 export interface Loop {
   readonly variable: Variable;
   readonly extent: Dim;
@@ -10,28 +13,36 @@ export interface Loop {
 
 export const asLoop = (variable: Variable): Loop => ({ variable, extent: variable.extent });
 
-/** Loops for `variables`, in order, with neighbours made into one wherever all of `indices` step through them evenly. */
+/**
+ * Returns loops for `variables`, outermost first. Two neighbours are merged if all `indices` are contiguous across
+ * them, as `64*i + j` is when `j` runs to 64.
+ */
 export function mergeLoops(variables: readonly Variable[], indices: readonly Index[]): Loop[] {
   const loops: Loop[] = [];
   for (const variable of variables.toReversed()) {
-    const [next] = loops;
-    const continues = (index: Index): boolean =>
-      scaleOf(index, variable) === mulDims(scaleOf(index, next.variable), next.extent);
-    // A merged loop must stay within int32. One that moves some index is bounded by what that points into.
+    const [inner] = loops;
+    const isContiguous = (index: Index): boolean =>
+      scaleOf(index, variable) === mulDims(scaleOf(index, inner.variable), inner.extent);
+    // The extent of a merged loop must fit in int32. A symbolic one does if the loop advances an index, since buffers
+    // are bounded.
     const fits = (): boolean => {
-      const extent = mulDims(next.extent, variable.extent);
+      const extent = mulDims(inner.extent, variable.extent);
       return typeof extent === "number"
         ? extent <= LIMITS.count
         : indices.some((index) => scaleOf(index, variable) !== 0);
     };
-    if (next && indices.every(continues) && fits())
-      loops[0] = { ...next, extent: mulDims(next.extent, variable.extent) };
-    else loops.unshift(asLoop(variable));
+    if (inner && indices.every(isContiguous) && fits()) {
+      loops[0] = { ...inner, extent: mulDims(inner.extent, variable.extent) };
+    } else {
+      loops.unshift(asLoop(variable));
+    }
   }
   return loops;
 }
 
-/** `variables`, from the one that moves `index` most to the one that moves it least. */
+/**
+ * Sorts `variables` by their stride in `index`, largest first. Those that do not appear in it come before all others.
+ */
 export const byStride = (variables: readonly Variable[], index: Index | undefined): Variable[] => {
   const distance = (variable: Variable): number =>
     (index && Math.abs(estimateDim(scaleOf(index, variable)))) || 2 ** 40;
@@ -41,7 +52,7 @@ export const byStride = (variables: readonly Variable[], index: Index | undefine
 /** How many times the body of `loops` runs. */
 export const tripCount = (loops: readonly Loop[]): Dim => productOf(loops.map(({ extent }) => extent));
 
-/** How many times the body of `loops` has run before. */
+/** The number of the current iteration of the nest `loops`, counting from 0. */
 export const tripIndex = (loops: readonly Loop[]): Index =>
   flatten(
     loops.map(({ variable }) => atomIndex(variable)),

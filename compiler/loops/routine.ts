@@ -3,18 +3,21 @@ import type { Location } from "../ir/location.ts";
 import { type Buffer, computedIn, type Expr, type Reducer } from "./expr.ts";
 import type { Index } from "./index-math.ts";
 
+// A routine is a kernel of sequential scalar code with loops and branches, as opposed to a loop nest. These are its
+// statements.
+
 export interface Store {
   readonly buffer: Buffer;
   readonly index: Index;
   readonly value: Expr;
-  /** Set when the store stands inside the inner loops too. */
+  /** Set when the store is inside the kernel's inner loops too, and not only its outer ones. */
   readonly inner?: boolean;
   readonly condition?: Expr;
-  /** How the value joins what the buffer holds. */
+  /** How to combine the value with the element that is already there. By default the value replaces it. */
   readonly combine?: Reducer;
 }
 
-/** Some statements, and the values that they leave. */
+/** A list of statements, and the values that it yields. */
 export interface Block {
   readonly statements: readonly Statement[];
   readonly values: readonly Expr[];
@@ -25,16 +28,16 @@ export interface Block {
  * expressions, which a target keeps in locals.
  */
 export type Statement =
-  /** Works out a value now, so that no expression is deep when it is first met. */
+  /** Computes a value here. This keeps later expressions shallow, so that emitting them does not recurse deeply. */
   | { readonly kind: "let"; readonly value: Expr }
   | { readonly kind: "store"; readonly store: Store }
-  /** For as long as the one value of `test` holds, the variables take the values of `body`. */
+  /** While the single value of `test` is true, runs `body` and assigns its values to the variables. */
   | {
       readonly kind: "loop";
       readonly location?: Location;
       /** Set for a loop over the elements of a value, which no timeout needs to watch. */
       readonly brief?: boolean;
-      /** How many trips it makes, if no data decides that. A brief loop does not say. */
+      /** The trip count, if it does not depend on data. It is not set for a `brief` loop. */
       readonly trips?: Dim;
       readonly initial: readonly Expr[];
       readonly variables: readonly Expr[];
@@ -49,8 +52,10 @@ export type Statement =
       readonly results: readonly Expr[];
     };
 
-const blocksOf = (statement: Statement): readonly Block[] =>
-  statement.kind === "loop" ? [statement.test, statement.body] : statement.kind === "branch" ? statement.arms : [];
+function blocksOf(statement: Statement): readonly Block[] {
+  if (statement.kind === "loop") return [statement.test, statement.body];
+  return statement.kind === "branch" ? statement.arms : [];
+}
 
 /** `statements` and all that are nested in them. */
 export const allStatements = (statements: readonly Statement[]): Statement[] =>

@@ -1,8 +1,9 @@
 import type { ExprBuilder } from "./builder.ts";
 import type { Expr } from "./expr.ts";
 
-// A power by a small constant, whole or with a half, is a few multiplications and a root. Each of those rounds once, and
-// so does a division. These are the exponents that need at most four roundings, which keeps the error within 4 ulp.
+// A power with a small constant exponent, an integer or an integer and a half, becomes a few multiplications, divisions
+// and a square root. Each of those rounds once. These ranges need at most four roundings, which keeps the error within
+// 4 ulp.
 const WHOLE = { least: -4, most: 5 };
 const HALVES = { least: -2.5, most: 3.5 };
 
@@ -25,7 +26,7 @@ function wholePower(k: ExprBuilder, x: Expr, n: number): Expr {
 
 function halfPower(k: ExprBuilder, x: Expr, exponent: number): Expr {
   const size = k.unary("abs", x);
-  // Unlike a root, such a power takes -0 for 0 and -Infinity for Infinity.
+  // Unlike `sqrt`, C's `pow(x, 0.5)` treats -0 as 0 and -Infinity as Infinity.
   const root = k.unary("abs", k.unary("sqrt", k.select(k.compare("eq", x, -Infinity), size, x)));
   const whole = Math.floor(Math.abs(exponent));
   if (whole === 0) return exponent > 0 ? root : k.div(1, root);

@@ -3,10 +3,10 @@ import type { Block, Statement } from "./routine.ts";
 
 /** Writes the statements of a routine, and of the blocks that are nested in it. */
 export class StatementWriter {
-  /** Those of the block that is being written. */
+  /** The statements of the block that is being written. */
   statements: Statement[] = [];
 
-  /** What `body` writes, apart from the statements around it, and the values that it gives. */
+  /** Calls `body`, and collects the statements that it writes and the values that it returns into a new block. */
   protected block(body: () => readonly Expr[]): Block {
     const outer = this.statements;
     this.statements = [];
@@ -15,7 +15,7 @@ export class StatementWriter {
     return block;
   }
 
-  /** A branch that leaves no values. */
+  /** Writes an `if` statement that yields no values. */
   branch(condition: Expr, then: () => void, otherwise: () => void = () => {}): void {
     const arm = (write: () => void): Block =>
       this.block(() => {

@@ -13,7 +13,10 @@ import {
   ZERO,
 } from "./index-math.ts";
 
-/** A position for each counter. One that is left out is 0, as a counter is whose loop was merged into another. */
+/**
+ * An index to substitute for each counter. A counter that is left out becomes 0, like one whose loop was merged into
+ * another.
+ */
 export type Substitution = ReadonlyMap<Variable, Index>;
 
 const FOLDS: Partial<Record<Expr["op"], (a: number, b: number) => number>> = {
@@ -23,9 +26,9 @@ const FOLDS: Partial<Record<Expr["op"], (a: number, b: number) => number>> = {
 };
 
 /**
- * `root` with positions in the place of its counters, simplified again. This is how a loop is unrolled: with `8 * step + 3`
- * for `r`, the load `codes[r / 2]` becomes `codes[4 * step + 1]`. What two copies have in common is one expression.
- * `replace` may give something else for any part that depends on a counter.
+ * Substitutes `positions` for the counters in `root`, and simplifies. This is how a loop is unrolled: with `8 * step +
+ * 3` for `r`, the load `codes[r / 2]` becomes `codes[4 * step + 1]`. Whatever two unrolled copies have in common is
+ * shared. `replace` may override the result for any subexpression that depends on a counter.
  */
 export function substitute(
   k: ExprBuilder,

@@ -23,7 +23,10 @@ const ERFC = [
 /** From here on erfc rounds to 0. */
 const ERFC_HIGHEST = 10.1;
 
-/** The outer form damps the error of `g` as erf flattens, never exceeds 1, and reaches it once `g²` swallows π/4. */
+/**
+ * The quotient damps the error of `g` as erf flattens. It never exceeds 1, and is exactly 1 once `g² + π/4` rounds to
+ * `g²`.
+ */
 export function erf(k: ExprBuilder, x: Expr): Expr {
   const bounded = clamp(k, x, -5, 5);
   const g = k.mul(bounded, polynomial(k, k.mul(bounded, bounded), ERF));

@@ -32,7 +32,10 @@ const TANH = [1, -0.3333127, 0.1311044];
 /** exp overflows a little before this. */
 const EXP_HIGHEST = 89;
 
-/** Here `scale` multiplies by a true zero, so a masked softmax never underflows, which is slow on some processors. */
+/**
+ * At this bound `scale` multiplies by exactly zero, so a masked softmax never underflows, which is slow on some
+ * processors.
+ */
 const EXP_LOWEST = -2 * EXPONENT_BIAS * Math.LN2;
 
 const nearestExponent = (k: ExprBuilder, x: Expr): Expr => k.unary("nearest", k.mul(x, Math.LOG2E));
@@ -43,10 +46,11 @@ function reduce(k: ExprBuilder, x: Expr): { n: Expr; r: Expr } {
 }
 
 /** `exp(r) - 1 - r`. */
-const curvature = (k: ExprBuilder, r: Expr, fit: readonly number[]): Expr => k.mul(k.mul(r, r), polynomial(k, r, fit));
+const higherOrderTerms = (k: ExprBuilder, r: Expr, fit: readonly number[]): Expr =>
+  k.mul(k.mul(r, r), polynomial(k, r, fit));
 
 /** `exp(r) - 1`. */
-const growth = (k: ExprBuilder, r: Expr, fit: readonly number[]): Expr => k.add(r, curvature(k, r, fit));
+const expm1OfReduced = (k: ExprBuilder, r: Expr, fit: readonly number[]): Expr => k.add(r, higherOrderTerms(k, r, fit));
 
 /** `x·2ⁿ` for a whole float `n` in `[-254, 254]`. Two factors reach the subnormals and infinity with one rounding. */
 export function scale(k: ExprBuilder, x: Expr, n: Expr): Expr {
@@ -57,12 +61,12 @@ export function scale(k: ExprBuilder, x: Expr, n: Expr): Expr {
 
 export function exp(k: ExprBuilder, x: Expr): Expr {
   const { n, r } = reduce(k, clamp(k, x, EXP_LOWEST, EXP_HIGHEST));
-  return scale(k, k.add(growth(k, r, EXP_DEGREE_6), 1), n);
+  return scale(k, k.add(expm1OfReduced(k, r, EXP_DEGREE_6), 1), n);
 }
 
 /**
- * exp of an `x` that is not above 0, as in a softmax. One power of two then covers the range, raised by `headroom` so that
- * only the last product meets the subnormals, and the polynomial is lowered to match. At the bound that power is a true zero.
+ * `exp(x)` for `x ≤ 0`, as in a softmax. One power of two then covers the range. It is scaled up by `2^headroom`, and
+ * the polynomial down, so that only the last product can be subnormal. At the lower bound the power is exactly zero.
  */
 export function expOfNonPositive(k: ExprBuilder, x: Expr): Expr {
   const headroom = 32;
@@ -71,50 +75,50 @@ export function expOfNonPositive(k: ExprBuilder, x: Expr): Expr {
   const rounded = k.add(k.mul(bounded, Math.LOG2E), rounder);
   const n = k.sub(rounded, rounder);
   const r = k.add(k.mul(n, -LN2_LOW), k.add(k.mul(n, -LN2_HIGH), bounded));
-  const lowered = [1, 1, ...EXP_DEGREE_6].map((coefficient) => coefficient * 2 ** -headroom);
-  return k.mul(polynomial(k, r, lowered), fromExponentField(k, bitsOf(k, rounded)));
+  const scaledCoefficients = [1, 1, ...EXP_DEGREE_6].map((coefficient) => coefficient * 2 ** -headroom);
+  return k.mul(polynomial(k, r, scaledCoefficients), fromExponentField(k, bitsOf(k, rounded)));
 }
 
 /**
- * `exp(high + low)` as `mantissa·2ⁿ`, for |high| ≤ 170 and |low| ≤ 1. Little but the last addition rounds, so a result
- * that a float can hold comes out exact.
+ * `exp(high + low)` as `mantissa·2ⁿ`, for |high| ≤ 170 and |low| ≤ 1. Almost all the rounding is in the last addition,
+ * so a result that a float can represent comes out exact.
  */
 export function wideExp(k: ExprBuilder, { high, low }: Wide): { mantissa: Expr; n: Expr } {
   const n = nearestExponent(k, k.add(high, low));
   const r = exactSum(k, k.sub(high, k.mul(n, LN2_HIGH)), k.sub(low, k.mul(n, LN2_LOW)));
   const linear = exactSum(k, 1, r.high);
-  const rest = k.add(curvature(k, r.high, EXP_DEGREE_7), k.add(linear.low, k.mul(r.low, linear.high)));
+  const rest = k.add(higherOrderTerms(k, r.high, EXP_DEGREE_7), k.add(linear.low, k.mul(r.low, linear.high)));
   return { mantissa: k.add(linear.high, rest), n };
 }
 
-/** `2ⁿ·(exp(r) - 1) + (2ⁿ - 1)`, computed at half its size because 2¹²⁸ is no float. */
+/** `2ⁿ·(exp(r) - 1) + (2ⁿ - 1)`. It computes half of that and doubles it, because 2¹²⁸ overflows. */
 export function expm1(k: ExprBuilder, x: Expr): Expr {
   const { n, r } = reduce(k, clamp(k, x, -20, EXP_HIGHEST));
   const halfPower = powerOfTwo(k, n, -1);
-  const half = k.add(k.mul(halfPower, growth(k, r, EXP_DEGREE_7)), k.sub(halfPower, 0.5));
+  const half = k.add(k.mul(halfPower, expm1OfReduced(k, r, EXP_DEGREE_7)), k.sub(halfPower, 0.5));
   // Halving would lose the last bit of a subnormal, and the sum the sign of a zero.
   return k.select(k.compare("lt", k.unary("abs", x), 2 ** -25), x, k.add(half, half));
 }
 
-/** `eˣ / (eˣ + 1)`, with both sides scaled up so that only the division meets the subnormals. */
+/** `eˣ / (eˣ + 1)`. The numerator and denominator are scaled up, so that only the quotient can be subnormal. */
 export function logistic(k: ExprBuilder, x: Expr): Expr {
   const headroom = 32;
   // At the lower bound the power of two is a true zero; at the upper one the quotient rounds to 1.
   const { n, r } = reduce(k, clamp(k, x, -(EXPONENT_BIAS + headroom) * Math.LN2, 20));
-  const scaled = k.mul(k.add(growth(k, r, EXP_DEGREE_5), 1), powerOfTwo(k, n, headroom));
+  const scaled = k.mul(k.add(expm1OfReduced(k, r, EXP_DEGREE_5), 1), powerOfTwo(k, n, headroom));
   return k.div(scaled, k.add(scaled, 2 ** headroom));
 }
 
 /**
- * The addition formula for `x = n·ln 2 / 2 + r`, where the tanh of the first part is `(2ⁿ - 1) / (2ⁿ + 1)`. Far from 0
- * both sides of the quotient become the same float but for the sign, so it ends at ±1 exactly.
+ * Uses tanh's addition formula on `x = n·ln 2 / 2 + r`, where the tanh of the first part is `(2ⁿ - 1) / (2ⁿ + 1)`. Far
+ * from 0 the numerator and denominator round to the same magnitude, so the result is exactly ±1.
  */
 export function tanh(k: ExprBuilder, x: Expr): Expr {
   const bounded = clamp(k, x, -10, 10);
   const rounded = bitsOf(k, k.add(k.mul(bounded, 2 * Math.LOG2E), ROUNDER + EXPONENT_BIAS));
   // Unlike `nearest`, this never gives -0, which would take the sign from tanh(-0).
   const n = k.convert(k.sub(rounded, ROUNDER_BITS + EXPONENT_BIAS), "f32");
-  // One part of ln 2 will do: tanh flattens faster than the error grows.
+  // ln 2 needs no low part here, because tanh flattens faster than the error grows.
   const r = k.sub(bounded, k.mul(n, Math.LN2 / 2));
   const t = k.mul(r, polynomial(k, k.mul(r, r), TANH));
   const power = fromExponentField(k, rounded);

@@ -1,4 +1,4 @@
-/** What the math functions share: polynomials, the fields of a float32, and sums that lose nothing. */
+/** Helpers for the math functions: polynomials, the bit fields of a float32, and error-free sums and products. */
 import type { ExprBuilder, Operand } from "../builder.ts";
 import type { Expr } from "../expr.ts";
 
@@ -7,7 +7,7 @@ export const EXPONENT_BIAS = 127;
 export const SMALLEST_NORMAL_BITS = 1 << MANTISSA_BITS;
 export const INFINITY_BITS = 0x7f800000;
 
-/** Added to a float below 2²² in size, this leaves the nearest integer in the low bits of the sum. */
+/** Adding this to a float of magnitude below 2²² leaves the nearest integer in the low bits of the sum. */
 export const ROUNDER = 1.5 * 2 ** MANTISSA_BITS;
 export const ROUNDER_BITS = 0x4b400000;
 
@@ -35,7 +35,7 @@ export function polynomial(k: ExprBuilder, x: Expr, coefficients: readonly numbe
   return coefficients.map((value) => k.constant("f32", value)).reduceRight((sum, c) => k.add(k.mul(sum, x), c));
 }
 
-/** `x` moved into `[lowest, highest]`. NaN stays NaN. */
+/** Clamps `x` to `[lowest, highest]`. NaN stays NaN. */
 export function clamp(k: ExprBuilder, x: Expr, lowest: Operand, highest: Operand): Expr {
   return k.binary("pmin", k.binary("pmax", x, lowest), highest);
 }
@@ -56,7 +56,7 @@ export function split(k: ExprBuilder, x: Expr): Wide {
   return { high, low: k.sub(x, high) };
 }
 
-/** The rounded sum and its rounding error. Exact if `larger` is 0 or no smaller in size than `smaller`. */
+/** Fast2Sum: the rounded sum and its rounding error. It is exact if `larger` is 0 or `|larger| ≥ |smaller|`. */
 export function exactSum(k: ExprBuilder, larger: Operand, smaller: Expr): Wide {
   const high = k.add(larger, smaller);
   return { high, low: k.sub(smaller, k.sub(high, larger)) };

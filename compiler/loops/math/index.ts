@@ -1,6 +1,6 @@
 /**
- * The math functions, spelt out in 32-bit arithmetic that every target has: no tables, loops or fused multiply-add.
- * The polynomials are minimax fits, and each stated error is that of the coefficients as rounded to float32.
+ * Expands the math functions into 32-bit arithmetic that every target has, with no tables, loops or fused multiply-add.
+ * The polynomials are minimax fits. Each stated error is that of the coefficients after rounding to float32.
  */
 import type { ExprBuilder } from "../builder.ts";
 import type { Expr, MathFunction } from "../expr.ts";
@@ -33,22 +33,25 @@ const EXPANSIONS: Record<MathFunction, Expand> = {
 
 export const isMathFunction = (name: string): boolean => Object.hasOwn(EXPANSIONS, name);
 
-/** Whether `x` is a value less the greatest of its row. */
-function isBelowPeak({ op, operands: [value, peak] }: Expr): boolean {
+/** Whether an expression is `v - max(v)`, as in a softmax, and so never positive. */
+function isShiftedByMax({ op, operands: [value, peak] }: Expr): boolean {
   return op === "sub" && peak.op === "reduce" && peak.reducer === "max" && peak.operands[0] === value;
 }
 
-/** The form of `name` that suits the float `operands`. For one `scalar` on a CPU, a branch can shorten it. */
+/**
+ * Picks the expansion of `name` for these operands. `scalar` says that it runs on a CPU without SIMD lanes, where a
+ * branch can skip work.
+ */
 export function expansionOf(
   name: MathFunction,
   [x]: readonly Expr[],
   scalar: boolean,
 ): { label: string; expand: Expand } {
   if (x.type === "f64") return { label: name, expand: DOUBLE_EXPANSIONS[name] };
-  if (name === "exp" && isBelowPeak(x)) return { label: "exp_below_peak", expand: expOfNonPositive };
+  if (name === "exp" && isShiftedByMax(x)) return { label: "exp_below_peak", expand: expOfNonPositive };
   return { label: name, expand: scalar && name === "sin" ? scalarSin : EXPANSIONS[name] };
 }
 
-/** `name` of `operands`, as an expression that adds no `call`. */
+/** Expands `name(operands)` into plain ops. */
 export const expandMath = (k: ExprBuilder, name: MathFunction, operands: readonly Expr[], scalar = false): Expr =>
   expansionOf(name, operands, scalar).expand(k, ...operands);

@@ -81,7 +81,7 @@ export function wideLog(k: ExprBuilder, x: Expr): Wide {
   const s = k.div(f, k.add(f, 2));
   const twice = k.add(s, s);
   const square = k.mul(s, s);
-  // What the rounding of `s` cost: the remainder of its division, times the slope of the logarithm.
+  // The error from rounding `s`: the remainder of its division, times the derivative of the logarithm.
   const lost = k.div(subtractProduct(k, k.sub(f, twice), s, f), k.add(s, 1));
   const linear = exactSum(k, k.mul(n, -LN2_HIGH), twice);
   const { high, low } = exactSum(k, linear.high, k.mul(k.mul(s, square), polynomial(k, square, ATANH_DEGREE_9)));

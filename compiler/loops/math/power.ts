@@ -4,10 +4,13 @@ import { scale, wideExp } from "./exponential.ts";
 import { clamp, flipSign, signBit, split } from "./float.ts";
 import { isIrregular, wideLog } from "./logarithm.ts";
 
-/** An exponent this large takes even the neighbours of 1 to 0 or infinity. */
+/** With an exponent this large, even the floats next to 1 give 0 or infinity. */
 const HUGE_EXPONENT = 2 ** 32;
 
-/** `exp(y·log x)` for a finite `x > 0`. The product reaches 104, and an error in it is a relative one in the result. */
+/**
+ * `exp(y·log x)` for a finite `x > 0`. The product can reach 104, and its absolute error becomes the result's relative
+ * error, so it is kept in two floats.
+ */
 function positivePower(k: ExprBuilder, x: Expr, y: Expr): Expr {
   const bounded = clamp(k, y, -HUGE_EXPONENT, HUGE_EXPONENT);
   const logarithm = wideLog(k, x);
@@ -21,7 +24,7 @@ function positivePower(k: ExprBuilder, x: Expr, y: Expr): Expr {
 
 const isFractional = (k: ExprBuilder, x: Expr): Expr => k.compare("ne", k.unary("trunc", x), x);
 
-/** C's rules for zero, infinite, negative and NaN operands, given what `positivePower` makes of `|x|`. */
+/** Applies C's rules for zero, infinite, negative and NaN operands. `power` is `positivePower(|x|, y)`. */
 export function withSpecialCases(
   k: ExprBuilder,
   x: Expr,

@@ -103,11 +103,12 @@ function sineOf(k: ExprBuilder, quarters: Expr, { high, low }: Wide, sign: Expr)
   const sine = k.add(high, k.add(low, sineCorrection(k, high)));
   const cosine = k.add(1, k.sub(k.mul(square, polynomial(k, square, COS)), k.mul(high, low)));
   const unsigned = k.select(k.compare("eq", k.and(quarters, 1), 0), sine, cosine);
-  // A factor of ±1 is made beside the polynomial. Flipping the bit afterwards would send a scalar through an integer register.
+  // Multiply by ±1, which is computed in parallel with the polynomial. Flipping the result's sign bit instead would
+  // move a scalar through an integer register.
   return k.mul(unsigned, flipSign(k, k.constant("f32", 1), k.xor(k.shl(k.shr(quarters, 1), 31), sign)));
 }
 
-/** `evaluate` of the reduced `|x|`. */
+/** Reduces `|x|` to an `Angle`, by the method that its magnitude needs, and applies `evaluate`. */
 function periodic(k: ExprBuilder, x: Expr, evaluate: (angle: Angle) => Expr): Expr {
   const large = k.select(k.isFinite(x), evaluate(reduceLarge(k, x)), Number.NaN);
   const small = evaluate(reduceSmall(k, k.unary("abs", x)));
@@ -120,7 +121,10 @@ export const sin = (k: ExprBuilder, x: Expr): Expr =>
 export const cos = (k: ExprBuilder, x: Expr): Expr =>
   periodic(k, x, ({ quarters, rest }) => sineOf(k, k.add(quarters, 1), rest, k.constant("i32", 0)));
 
-/** The same bits as `sin`, sooner for an angle that needs no reducing. A loop over scalars waits for each result. */
+/**
+ * Gives the same bits as `sin`, but skips the reduction for a small angle. That matters in a scalar loop, which is
+ * bound by latency.
+ */
 export function scalarSin(k: ExprBuilder, x: Expr): Expr {
   const size = k.unary("abs", x);
   // The short form would lose the sign of a zero.

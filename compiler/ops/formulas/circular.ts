@@ -6,26 +6,27 @@ function firstQuadrant(y: Term, x: Operand): Term {
   const high = y.op("max", x);
   // Two zeros lie on the axis, and two infinities on the diagonal.
   const ratio = low.eq(high).select(low.op("sign"), low.div(high));
-  // Past a half, the angle is measured from the diagonal. So the series gains two bits with each term.
+  // Above a ratio of 1/2, measure the angle from the diagonal. Then |t| ≤ 1/2, and each term of the series gains two
+  // bits.
   const far = ratio.gt(0.5);
   const t = far.select(ratio.sub(1).div(ratio.add(1)), ratio);
   const square = t.square();
   const rest = square.series(y.byPrecision(10, 24), (n) => (-1) ** (n + 1) / (2 * n + 3));
   const near = t.add(t.mul(square).mul(rest));
   const angle = far.select(near.add(Math.PI / 4), near);
-  return y.gt(x).select(angle.from(Math.PI / 2), angle);
+  return y.gt(x).select(angle.rsub(Math.PI / 2), angle);
 }
 
 function upperHalf(y: Term, x: Term): Term {
   const angle = firstQuadrant(y, x.abs());
-  return x.signBit().select(angle.from(Math.PI), angle);
+  return x.signBit().select(angle.rsub(Math.PI), angle);
 }
 
 /** `sqrt(1 - x²)`. */
-const otherLeg = (x: Term): Term => x.from(1).mul(x.add(1)).sqrt();
+const otherLeg = (x: Term): Term => x.rsub(1).mul(x.add(1)).sqrt();
 
 /** `leg / (x² + y²)`, without overflow. */
-function overSquares(leg: Term, x: Term, y: Operand): Term {
+function overSumOfSquares(leg: Term, x: Term, y: Operand): Term {
   const length = x.call("hypot", y);
   return leg.div(length).div(length);
 }
@@ -39,17 +40,17 @@ function hypot(x: Term, y: Term): Term {
   return x.isInfinite().or(y.isInfinite()).select(Infinity, length);
 }
 
-/** `leg / length`. At the origin JAX gives each leg a half. */
-function shareOf(leg: Term, length: Term): Term {
+/** `leg / length`, the derivative of `hypot`. At the origin it is 1/2, as in JAX. */
+function hypotPartial(leg: Term, length: Term): Term {
   const atOrigin = length.eq(0);
   return atOrigin.select(0.5, leg.div(atOrigin.select(1, length)));
 }
 
-/** `πx` less the nearest multiple of π. The multiple is taken off first, which is exact. */
+/** `πx` minus the nearest multiple of π. The integer is subtracted from `x` before multiplying, which is exact. */
 export const withinHalfTurn = (x: Term): Term => x.sub(x.op("round")).mul(Math.PI);
 
 /** The sine or cosine of `πx`. */
-function ofHalfTurns(kind: "sin" | "cos", x: Term): Term {
+function sinOrCosPi(kind: "sin" | "cos", x: Term): Term {
   const value = withinHalfTurn(x).op(kind);
   const half = x.op("round").mul(0.5);
   return half.eq(half.op("floor")).select(value, value.neg());
@@ -62,30 +63,33 @@ function sincSlope(sinc: Term, x: Term): Term {
   const z = near.select(x, 0).mul(Math.PI);
   const far = near.select(1, x);
   const series = z.square().series(x.byPrecision(7, 12), (n) => ((-1) ** (n + 1) * (2 * n + 2)) / factorial(2 * n + 3));
-  return near.select(series.mul(z).mul(Math.PI), ofHalfTurns("cos", far).sub(sinc).div(far));
+  return near.select(series.mul(z).mul(Math.PI), sinOrCosPi("cos", far).sub(sinc).div(far));
 }
 
 export const CIRCULAR = {
   arctan: {
     value: (x) => firstQuadrant(x.abs(), 1).signedLike(x),
-    slopes: [(_, x) => x.square().add(1).under(1)],
+    partials: [(_, x) => x.square().add(1).reciprocal()],
   },
   arctan2: {
     value: (y, x) => upperHalf(y.abs(), x).signedLike(y),
-    slopes: [(_, y, x) => overSquares(x, x, y), (_, y, x) => overSquares(y, x, y).neg()],
+    partials: [(_, y, x) => overSumOfSquares(x, x, y), (_, y, x) => overSumOfSquares(y, x, y).neg()],
   },
   arcsin: {
     value: (x) => firstQuadrant(x.abs(), otherLeg(x)).signedLike(x),
-    slopes: [(_, x) => otherLeg(x).under(1)],
+    partials: [(_, x) => otherLeg(x).reciprocal()],
   },
-  arccos: { value: (x) => upperHalf(otherLeg(x), x), slopes: [(_, x) => otherLeg(x).under(-1)] },
-  hypot: { value: hypot, slopes: [(length, x) => shareOf(x, length), (length, _, y) => shareOf(y, length)] },
+  arccos: { value: (x) => upperHalf(otherLeg(x), x), partials: [(_, x) => otherLeg(x).rdiv(-1)] },
+  hypot: {
+    value: hypot,
+    partials: [(length, x) => hypotPartial(x, length), (length, _, y) => hypotPartial(y, length)],
+  },
   sinc: {
     value: (x) =>
       x
         .abs()
         .lt(1e-9)
-        .select(1, ofHalfTurns("sin", x).div(x.mul(Math.PI))),
-    slopes: [sincSlope],
+        .select(1, sinOrCosPi("sin", x).div(x.mul(Math.PI))),
+    partials: [sincSlope],
   },
 } satisfies Record<string, Formula>;

@@ -7,37 +7,38 @@ import type { Tangent } from "../primitive.ts";
 import { spellOut } from "./index.ts";
 import { type Algebra, type Formula, Term } from "./term.ts";
 
-function emitting(b: Emitter, dtype: DType): Algebra<Value> {
+/** The algebra whose ops are emitted with `b`. */
+function graphAlgebra(b: Emitter, dtype: DType): Algebra<Value> {
   return {
     dtype,
     scalar: (value, type) => b.scalar(value, type),
     op: (kind, operands, attributes) => b.op(kind, operands, attributes),
     call: (name, operands) => {
-      // Under a later vmap, operands of one rank stay aligned.
+      // Give all operands the same rank, so that they still broadcast correctly if `vmap` adds a batch axis later.
       const rank = Math.max(...operands.map(({ type }) => type.shape.length));
       const inputs = operands.map((x) => b.reshape(x, [...Array(rank - x.type.shape.length).fill(1), ...x.type.shape]));
       const inner = new Emitter(new GraphBuilder(name, b.builder.dialect));
       const parameters = inputs.map(({ type }) => inner.builder.addParameter(type));
-      const body = inner.builder.finalize([spellOut(emitting(inner, dtype), name, parameters)]);
+      const body = inner.builder.finalize([spellOut(graphAlgebra(inner, dtype), name, parameters)]);
       return b.emit("composite", inputs, { name }, [body])[0];
     },
   };
 }
 
-/** The tangent of a formula's `output`, from its `slopes`. */
+/** The tangent of a formula's `output`, from its `partials`. */
 export function formulaTangent(
   b: Emitter,
-  slopes: NonNullable<Formula["slopes"]>,
+  partials: NonNullable<Formula["partials"]>,
   { inputs, output, tangents }: { inputs: readonly Value[]; output: Value; tangents: readonly Tangent[] },
 ): Value {
   const { dtype, shape } = output.type;
-  const algebra = emitting(b, workingDType(dtype));
+  const algebra = graphAlgebra(b, workingDType(dtype));
   const [result, ...operands] = [output, ...inputs].map((x) => new Term(algebra, b.convert(x, algebra.dtype)));
   const parts = tangents.map((tangent, i) => {
     if (!tangent) return undefined;
-    const slope = slopes[i](result, ...operands).value as Value;
+    const partial = partials[i](result, ...operands).value as Value;
     const wide = b.convert(tangent, algebra.dtype);
-    return slope.type.dtype === "bool" ? b.select(slope, wide, 0) : b.mul(wide, slope);
+    return partial.type.dtype === "bool" ? b.select(partial, wide, 0) : b.mul(wide, partial);
   });
   return b.broadcast(b.convert(b.total(parts) as Value, dtype), shape);
 }

@@ -1,6 +1,9 @@
 import { type Formula, safeToSquare, type Term } from "./term.ts";
 
-/** `moderate`, but `exp(size) / 2` where that is finite a little longer than `exp(size)` is. */
+/**
+ * `moderate`, except near overflow. There it is `exp(size) / 2`, computed so that it stays finite a little longer than
+ * `exp(size)`.
+ */
 function orHalfExponential(size: Term, moderate: Term): Term {
   const root = size.mul(0.5).exp();
   return size.gt(size.byPrecision(87, 708)).select(root.mul(0.5).mul(root), moderate);
@@ -15,11 +18,14 @@ function sinh(x: Term): Term {
 function cosh(x: Term): Term {
   const size = x.abs();
   const grown = size.exp();
-  return orHalfExponential(size, grown.add(grown.under(1)).mul(0.5));
+  return orHalfExponential(size, grown.add(grown.reciprocal()).mul(0.5));
 }
 
-/** `log1p(excess)`, where `1 + excess` tends to `2 * size` and overflows before `size` does. */
-function area(size: Term, excess: Term): Term {
+/**
+ * `log1p(excess)`. For a huge `size`, `1 + excess` is about `2 * size` and may overflow, so this uses `log(size) +
+ * log(2)` instead.
+ */
+function logForInverseHyperbolic(size: Term, excess: Term): Term {
   const huge = size.gt(safeToSquare(size));
   const logarithm = huge.select(size, excess).log1p();
   return huge.select(logarithm.add(Math.LN2), logarithm);
@@ -28,23 +34,23 @@ function area(size: Term, excess: Term): Term {
 function arcsinh(x: Term): Term {
   const size = x.abs();
   const square = x.square();
-  return area(size, size.add(square.div(square.add(1).sqrt().add(1)))).signedLike(x);
+  return logForInverseHyperbolic(size, size.add(square.div(square.add(1).sqrt().add(1)))).signedLike(x);
 }
 
 function arccosh(x: Term): Term {
   const above = x.sub(1);
-  return x.lt(1).select(Number.NaN, area(x, above.add(above.mul(x.add(1)).sqrt())));
+  return x.lt(1).select(Number.NaN, logForInverseHyperbolic(x, above.add(above.mul(x.add(1)).sqrt())));
 }
 
 function arctanh(x: Term): Term {
   const size = x.abs();
-  return size.div(size.from(1)).mul(2).log1p().mul(0.5).signedLike(x);
+  return size.div(size.rsub(1)).mul(2).log1p().mul(0.5).signedLike(x);
 }
 
 function cbrt(x: Term): Term {
   const size = x.abs();
   const guess = size.log().div(3).exp();
-  // The exponential magnified the rounding of the logarithm. One step of Newton's method takes that out.
+  // `exp` magnifies the rounding error of the logarithm. One step of Newton's method corrects that.
   const root = guess.sub(guess.sub(size.div(guess.square())).div(3));
   return x.eq(0).or(x.isInfinite()).select(x, root.signedLike(x));
 }
@@ -54,31 +60,31 @@ const timesLogarithm = (x: Term, y: Term, logarithm: Term): Term =>
   x.eq(0).and(y.op("is_nan").op("not")).select(0, x.mul(logarithm));
 
 /** The slope of `x * log(y)` by `y`. Where `x` is 0 the product is 0 for every `y`, so the slope is 0 at `y = 0` too. */
-const slopeOfLogarithm = (x: Term, y: Term): Term => x.div(x.eq(0).and(y.eq(0)).select(1, y));
+const xlogyPartial = (x: Term, y: Term): Term => x.div(x.eq(0).and(y.eq(0)).select(1, y));
 
 export const EXPONENTIAL = {
-  exp2: { value: (x) => x.powerOf(2), slopes: [(y) => y.mul(Math.LN2)] },
-  cbrt: { value: cbrt, slopes: [(y) => y.square().under(1 / 3)] },
-  sinh: { value: sinh, slopes: [(_, x) => x.call("cosh")] },
-  cosh: { value: cosh, slopes: [(_, x) => x.call("sinh")] },
-  arcsinh: { value: arcsinh, slopes: [(_, x) => x.call("hypot", 1).under(1)] },
-  arccosh: { value: arccosh, slopes: [(_, x) => x.sub(1).sqrt().mul(x.add(1).sqrt()).under(1)] },
-  arctanh: { value: arctanh, slopes: [(_, x) => x.from(1).mul(x.add(1)).under(1)] },
+  exp2: { value: (x) => x.rpow(2), partials: [(y) => y.mul(Math.LN2)] },
+  cbrt: { value: cbrt, partials: [(y) => y.square().rdiv(1 / 3)] },
+  sinh: { value: sinh, partials: [(_, x) => x.call("cosh")] },
+  cosh: { value: cosh, partials: [(_, x) => x.call("sinh")] },
+  arcsinh: { value: arcsinh, partials: [(_, x) => x.call("hypot", 1).reciprocal()] },
+  arccosh: { value: arccosh, partials: [(_, x) => x.sub(1).sqrt().mul(x.add(1).sqrt()).reciprocal()] },
+  arctanh: { value: arctanh, partials: [(_, x) => x.rsub(1).mul(x.add(1)).reciprocal()] },
   logit: {
-    // Near a half the odds are near 1, and only their excess keeps its digits.
-    value: (p) => p.gt(0.25).select(p.mul(2).sub(1).div(p.from(1)).log1p(), p.div(p.from(1)).log()),
-    slopes: [(_, p) => p.mul(p.from(1)).under(1)],
+    // Near p = 1/2 the odds are near 1, so `log1p(odds - 1)` is more accurate than `log(odds)`.
+    value: (p) => p.gt(0.25).select(p.mul(2).sub(1).div(p.rsub(1)).log1p(), p.div(p.rsub(1)).log()),
+    partials: [(_, p) => p.mul(p.rsub(1)).reciprocal()],
   },
   log1mexp: {
     value: (x) => x.lt(Math.LN2).select(x.neg().op("expm1").neg().log(), x.neg().exp().neg().log1p()),
-    slopes: [(_, x) => x.neg().exp().div(x.neg().op("expm1").neg())],
+    partials: [(_, x) => x.neg().exp().div(x.neg().op("expm1").neg())],
   },
   xlogy: {
     value: (x, y) => timesLogarithm(x, y, y.log()),
-    slopes: [(_, _x, y) => y.log(), (_, x, y) => slopeOfLogarithm(x, y)],
+    partials: [(_, _x, y) => y.log(), (_, x, y) => xlogyPartial(x, y)],
   },
   xlog1py: {
     value: (x, y) => timesLogarithm(x, y, y.log1p()),
-    slopes: [(_, _x, y) => y.log1p(), (_, x, y) => slopeOfLogarithm(x, y.add(1))],
+    partials: [(_, _x, y) => y.log1p(), (_, x, y) => xlogyPartial(x, y.add(1))],
   },
 } satisfies Record<string, Formula>;

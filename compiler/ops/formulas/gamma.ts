@@ -1,7 +1,8 @@
 import { withinHalfTurn } from "./circular.ts";
 import type { Formula, Term } from "./term.ts";
 
-// Each function is a Taylor series about a zero, a recurrence up to LARGE, Stirling's series beyond, and a reflection.
+// Each function uses a Taylor series about one of its zeros, a recurrence up to LARGE, Stirling's series beyond that,
+// and a reflection formula for negative arguments.
 
 const LARGE = 9;
 const EULER = 0.5772156649015329;
@@ -30,22 +31,22 @@ function zeta(s: number, q: number): number {
 /** `Σ B₂ₖ / (divisor(2k) · x²ᵏ⁻²)`. */
 const bernoulliSeries = (x: Term, divisor: (order: number) => number): Term =>
   x
-    .under(1)
+    .reciprocal()
     .square()
     .series(x.byPrecision(3, 8), (n) => BERNOULLI[n] / divisor(2 * n + 2));
 
-/** What Stirling's formula lacks of `gammaln(x)`. */
-const stirlingRest = (x: Term): Term => bernoulliSeries(x, (order) => order * (order - 1)).div(x);
+/** `gammaln(x)` minus Stirling's approximation of it. */
+const stirlingCorrection = (x: Term): Term => bernoulliSeries(x, (order) => order * (order - 1)).div(x);
 
 const isPole = (x: Term): Term => x.op("le", 0).and(x.eq(x.op("floor")));
 
-/** `gammaln` from -1/2 on. */
+/** `gammaln` for `x ≥ -1/2`. */
 function gammalnOfRight(x: Term): Term {
   const whole = x.op("round");
   const z = x.sub(whole);
   const coefficient = (n: number): number => (n === 0 ? 1 - EULER : ((-1) ** (n + 1) * zeta(n + 1, 2)) / (n + 1));
   const nearTwo = z.series(x.byPrecision(12, 26), coefficient).mul(z);
-  // What lies between Γ(x) and Γ(2 + z): a divisor below 2, and a factor above.
+  // The recurrence that leads from Γ(2 + z) to Γ(x): a divisor if x is below 2, and a factor if it is above.
   let steps = whole.eq(0).select(x.mul(x.add(1)).abs(), whole.eq(1).select(x, 1));
   for (let k = 2; k < LARGE; k++) steps = steps.mul(whole.gt(k).select(z.add(k), 1));
   const large = x.gt(LARGE);
@@ -53,14 +54,14 @@ function gammalnOfRight(x: Term): Term {
   const stirling = x
     .sub(0.5)
     .mul(logarithm.sub(1))
-    .add(stirlingRest(x).add((Math.log(2 * Math.PI) - 1) / 2));
+    .add(stirlingCorrection(x).add((Math.log(2 * Math.PI) - 1) / 2));
   return large.select(stirling, nearTwo.add(whole.lt(2).select(logarithm.neg(), logarithm)));
 }
 
 function gammaln(x: Term): Term {
   const left = x.lt(-0.5);
   const right = gammalnOfRight(left.select(x.neg(), x));
-  const reflected = withinHalfTurn(x).op("sin").mul(x).abs().under(Math.PI).log().sub(right);
+  const reflected = withinHalfTurn(x).op("sin").mul(x).abs().rdiv(Math.PI).log().sub(right);
   return isPole(x).select(Infinity, left.select(reflected, right));
 }
 
@@ -69,17 +70,17 @@ function digammaOfRight(x: Term): Term {
   const fraction = x.sub(whole);
   const z = fraction.sub(ZERO_HIGH).sub(ZERO_LOW);
   let sum = z.series(x.byPrecision(18, 38), (n) => (-1) ** n * zeta(n + 2, 1 + ZERO_HIGH + ZERO_LOW)).mul(z);
-  for (let k = 1; k < LARGE - 1; k++) sum = sum.add(whole.gt(k).select(fraction.add(k).under(1), 0));
+  for (let k = 1; k < LARGE - 1; k++) sum = sum.add(whole.gt(k).select(fraction.add(k).reciprocal(), 0));
   const rest = bernoulliSeries(x, (order) => order)
     .div(x)
     .add(0.5)
     .div(x);
-  return x.lt(LARGE).select(x.lt(1).select(sum.sub(x.under(1)), sum), x.log().sub(rest));
+  return x.lt(LARGE).select(x.lt(1).select(sum.sub(x.reciprocal()), sum), x.log().sub(rest));
 }
 
 function digamma(x: Term): Term {
   const left = x.lt(0);
-  const right = digammaOfRight(left.select(x.from(1), x));
+  const right = digammaOfRight(left.select(x.rsub(1), x));
   const angle = withinHalfTurn(x);
   const reflected = right.sub(angle.op("cos").mul(Math.PI).div(angle.op("sin")));
   return isPole(x).select(Number.NaN, left.select(reflected, right));
@@ -87,7 +88,7 @@ function digamma(x: Term): Term {
 
 function trigamma(x: Term): Term {
   const left = x.lt(0);
-  const start = left.select(x.from(1), x);
+  const start = left.select(x.rsub(1), x);
   const end = start.add(LARGE);
   let sum = bernoulliSeries(end, () => 1)
     .div(end)
@@ -95,14 +96,14 @@ function trigamma(x: Term): Term {
     .div(end)
     .add(1)
     .div(end);
-  for (let k = LARGE - 1; k >= 0; k--) sum = sum.add(start.add(k).under(1).square());
-  const pole = withinHalfTurn(left.select(x, 0.5)).op("sin").under(Math.PI);
+  for (let k = LARGE - 1; k >= 0; k--) sum = sum.add(start.add(k).reciprocal().square());
+  const pole = withinHalfTurn(left.select(x, 0.5)).op("sin").rdiv(Math.PI);
   return left.select(pole.square().sub(sum), sum);
 }
 
 /**
- * For a whole `b > 0`, `Γ(a) / Γ(a + b)` is one over a polynomial in `a`, whose size is the same at `1 - a - b`. Where
- * this holds, `a` is moved there, away from the poles of both gammas, which cancel.
+ * For an integer `b > 0`, `Γ(a) / Γ(a + b)` is the reciprocal of a polynomial in `a` that has the same magnitude at `1
+ * - a - b`. Where this returns true, `betaln` evaluates it there, away from the poles of the two gammas.
  */
 const reflects = (a: Term, b: Term): Term =>
   b
@@ -113,8 +114,8 @@ const reflects = (a: Term, b: Term): Term =>
 function betaln(a: Term, b: Term): Term {
   const low = a.op("min", b);
   const high = a.op("max", b);
-  const value = betalnByGammas(reflects(low, high).select(a.add(b).from(1), low), high);
-  // Two poles above the line outweigh the one below it.
+  const value = betalnByGammas(reflects(low, high).select(a.add(b).rsub(1), low), high);
+  // Two poles in the numerator outweigh the one in the denominator.
   return isPole(a).and(isPole(b)).select(Infinity, value);
 }
 
@@ -122,10 +123,10 @@ function betalnByGammas(a: Term, b: Term): Term {
   const low = a.op("min", b);
   const high = a.op("max", b);
   const total = a.add(b);
-  // Of large arguments the logarithms nearly cancel, so Stirling's formula is subtracted term by term.
+  // For large arguments the logarithms nearly cancel, so Stirling's formulas are subtracted term by term.
   const growth = low.div(high).log1p();
   const logHigh = high.log();
-  const rest = stirlingRest(high).sub(stirlingRest(total));
+  const rest = stirlingCorrection(high).sub(stirlingCorrection(total));
   const oneLarge = rest.sub(
     total
       .sub(0.5)
@@ -134,7 +135,7 @@ function betalnByGammas(a: Term, b: Term): Term {
   );
   const leading = low.sub(0.5).mul(high.div(low).log1p()).add(high.mul(growth)).add(logHigh.mul(0.5));
   const bothLarge = rest
-    .add(stirlingRest(low))
+    .add(stirlingCorrection(low))
     .add(Math.log(2 * Math.PI) / 2)
     .sub(leading);
   const difference = high
@@ -144,10 +145,13 @@ function betalnByGammas(a: Term, b: Term): Term {
   return low.gt(LARGE).select(bothLarge, gammaln(low).add(difference));
 }
 
-/** `digamma(a) - digamma(a + b)`. Of large arguments the two nearly cancel, so their series are subtracted term by term. */
+/**
+ * `digamma(a) - digamma(a + b)`. For large arguments the two nearly cancel, so their series are subtracted term by
+ * term.
+ */
 function digammaDifference(a: Term, b: Term): Term {
   const large = a.op("min", a.add(b)).gt(LARGE);
-  // The branch that is not taken stays finite, for the sake of the second derivative.
+  // Keep the unused branch finite, or it would put a NaN in the second derivative.
   const start = large.select(a, LARGE);
   const step = large.select(b, 0);
   const end = start.add(step);
@@ -159,12 +163,12 @@ function digammaDifference(a: Term, b: Term): Term {
 
 function betalnSlope(a: Term, b: Term): Term {
   const reflected = reflects(a, b);
-  const slope = digammaDifference(reflected.select(a.add(b).from(1), a), b);
+  const slope = digammaDifference(reflected.select(a.add(b).rsub(1), a), b);
   return reflected.select(slope.neg(), slope);
 }
 
 export const GAMMA = {
-  gammaln: { value: (x) => x.eq(Infinity).select(x, gammaln(x)), slopes: [(_, x) => x.call("digamma")] },
-  digamma: { value: digamma, slopes: [(_, x) => trigamma(x)] },
-  betaln: { value: betaln, slopes: [(_, a, b) => betalnSlope(a, b), (_, a, b) => betalnSlope(b, a)] },
+  gammaln: { value: (x) => x.eq(Infinity).select(x, gammaln(x)), partials: [(_, x) => x.call("digamma")] },
+  digamma: { value: digamma, partials: [(_, x) => trigamma(x)] },
+  betaln: { value: betaln, partials: [(_, a, b) => betalnSlope(a, b), (_, a, b) => betalnSlope(b, a)] },
 } satisfies Record<string, Formula>;

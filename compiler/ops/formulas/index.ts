@@ -12,7 +12,7 @@ export type FormulaName = keyof typeof ALL;
 /** The elementwise composites, by name. The operands of one have one dtype and broadcast to its result. */
 export const FORMULAS: ReadonlyMap<string, Formula> = new Map(Object.entries(ALL));
 
-/** The value of the formula `name`, spelt out in `algebra`. */
+/** Expands the formula `name` into primitives of `algebra`. */
 export function spellOut<T>(algebra: Algebra<T>, name: string, operands: readonly T[]): T {
   const terms = operands.map((operand) => new Term(algebra, operand));
   return (FORMULAS.get(name) as Formula).value(...terms).value as T;

@@ -16,8 +16,11 @@ function squareInParts(x: Term): [Term, Term] {
 function ndtr(x: Term): Term {
   // Below -40 the result is 0 in any precision.
   const tail = x.op("max", -40).op("min", 0);
-  const [[xHigh, xLow], [zHigh, zLow]] = [tail, tail.mul(Math.SQRT1_2)].map(squareInParts);
-  // The tail falls like exp(-z²), which magnifies the rounding of z = x / √2. This is what z² lacks.
+  const z = tail.mul(Math.SQRT1_2);
+  const [xHigh, xLow] = squareInParts(tail);
+  const [zHigh, zLow] = squareInParts(z);
+  // The tail falls like exp(-z²), which magnifies the rounding error of z = x / √2. `lost` is the resulting error in
+  // z².
   const lost = xHigh.mul(0.5).sub(zHigh).add(xLow.mul(0.5).sub(zLow));
   const half = x.mul(-Math.SQRT1_2).op("erfc").mul(0.5);
   return half.sub(half.mul(lost));
@@ -28,10 +31,10 @@ const tailStart = (x: Term): number => x.byPrecision(-10, -30);
 
 const oddFactorial = (n: number): number => (n === 0 ? 1 : (2 * n - 1) * oddFactorial(n - 1));
 
-/** `-x * ndtr(x) / density(x)`, far to the left. */
+/** `-x * ndtr(x) / density(x)`, for very negative `x`. */
 const tailSeries = (x: Term): Term =>
   x
-    .under(1)
+    .reciprocal()
     .square()
     .series(x.byPrecision(6, 9), (n) => (-1) ** n * oddFactorial(n));
 
@@ -55,7 +58,7 @@ function logNdtrSlope(_: Term, x: Term): Term {
 }
 
 function ndtri(p: Term): Term {
-  const smaller = p.op("min", p.from(1));
+  const smaller = p.op("min", p.rsub(1));
   const central = smaller.mul(2).sub(1).op("erfinv").mul(Math.SQRT2);
   // In the tails, 2p - 1 has lost the digits of p. There Newton's method solves logNdtr(x) = log(p).
   const goal = smaller.log();
@@ -82,7 +85,7 @@ function ndtriSlope(x: Term): Term {
 }
 
 export const NORMAL = {
-  ndtr: { value: ndtr, slopes: [(_, x) => density(x)] },
-  log_ndtr: { value: logNdtr, slopes: [logNdtrSlope] },
-  ndtri: { value: ndtri, slopes: [ndtriSlope] },
+  ndtr: { value: ndtr, partials: [(_, x) => density(x)] },
+  log_ndtr: { value: logNdtr, partials: [logNdtrSlope] },
+  ndtri: { value: ndtri, partials: [ndtriSlope] },
 } satisfies Record<string, Formula>;

@@ -2,6 +2,9 @@ import type { Attributes } from "../../ir/attributes.ts";
 import type { DType } from "../../ir/dtype.ts";
 import type { OpKind } from "../../ir/kinds.ts";
 
+// A formula is an elementwise composite, such as `arctan2`, written once over `Term`s. The library evaluates it on
+// tensors, and its derivative rule emits it into a graph.
+
 /** Where the ops of a formula go: to tensors in the library, or to a graph in a derivative rule. */
 export interface Algebra<T = unknown> {
   /** What floats are computed in: float32 or float64. */
@@ -19,14 +22,15 @@ export type Operand = Term | number;
 export interface Formula {
   value(...operands: Term[]): Term;
   /**
-   * The partial derivative by each operand, given the result and then the operands. A bool one lets the tangent pass
-   * where it holds. Without slopes, `value` is differentiated.
+   * The partial derivative with respect to each operand, as a function of the result and the operands. A bool stands
+   * for 1 or 0. If these are left out, `value` is differentiated.
    */
-  readonly slopes?: readonly ((result: Term, ...operands: Term[]) => Term)[];
+  readonly partials?: readonly ((result: Term, ...operands: Term[]) => Term)[];
 }
 
-// Each step of Horner's rule waits for the one before, which would be most of the time of a longer series. Only float64 has those.
-const LONGEST_CHAIN = 20;
+// Each step of Horner's rule depends on the one before, and that latency would dominate a longer series. Only float64
+// needs longer ones.
+const MAX_HORNER_TERMS = 20;
 
 /** A value in a formula. */
 export class Term {
@@ -57,7 +61,7 @@ export class Term {
     return new Term(this.algebra, this.algebra.call(name, this.#values([this, ...others])));
   }
 
-  /** The one of two values that suits the precision. */
+  /** Returns `single` in float32, and `double` in float64. */
   byPrecision<T>(single: T, double: T): T {
     return this.algebra.dtype === "float64" ? double : single;
   }
@@ -78,19 +82,23 @@ export class Term {
     return this.op("div", y);
   }
 
-  /** `x - this`. */
-  from(x: Operand): Term {
+  /** `x - this`. As in Python, `r` means that the operands are reversed. */
+  rsub(x: Operand): Term {
     return this.#apply("sub", [x, this]);
   }
 
   /** `x / this`. */
-  under(x: Operand): Term {
+  rdiv(x: Operand): Term {
     return this.#apply("div", [x, this]);
   }
 
   /** `base ** this`. */
-  powerOf(base: Operand): Term {
+  rpow(base: Operand): Term {
     return this.#apply("pow", [base, this]);
+  }
+
+  reciprocal(): Term {
+    return this.rdiv(1);
   }
 
   neg(): Term {
@@ -166,8 +174,9 @@ export class Term {
 
   /** The sum of `coefficient(n) * thisⁿ` over the first `terms` powers. */
   series(terms: number, coefficient: (n: number) => number): Term {
-    if (terms <= LONGEST_CHAIN) return this.#horner(terms, coefficient);
-    // The terms that decide the rounding come last, one by one. The others are dealt out to chains that run abreast.
+    if (terms <= MAX_HORNER_TERMS) return this.#horner(terms, coefficient);
+    // The four lowest terms dominate the rounding error, so they are added last, one by one. The others are split over
+    // four independent Horner chains.
     const fourth = this.square().square();
     const chain = (first: number): Term =>
       fourth.#horner(Math.ceil((terms - first) / 4), (n) => coefficient(first + 4 * n));
@@ -183,5 +192,5 @@ export class Term {
   }
 }
 
-/** Of a size up to this, and down to its reciprocal, a square is far from overflow and underflow. */
+/** A magnitude between this and its reciprocal can be squared with no risk of overflow or underflow. */
 export const safeToSquare = (x: Term): number => x.byPrecision(2 ** 48, 2 ** 384);

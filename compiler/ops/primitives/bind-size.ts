@@ -11,8 +11,9 @@ const SCALAR: TensorType = { dtype: "int32", shape: [] };
 const isBareDataSize = (size: Dim): boolean => dataSizesOf(size).some((name) => namedDim(name) === size);
 
 /**
- * Binds each of the data `sizes` to the value of an int32 scalar, and gives the first of those. `what` names them in errors.
- * It is an effect, so it stays ahead of the ops that mention the sizes. Whoever runs a graph does the binding itself.
+ * Binds each of the data `sizes` to the value of an int32 scalar operand, and returns the first operand. `what`
+ * describes the sizes in errors. The op is an effect, so it stays ahead of the ops that mention the sizes. The binding
+ * itself is done by the interpreter or the runtime, not by `evaluate`.
  */
 export const bindSize = primitive({
   name: "bind_size",
@@ -27,12 +28,8 @@ export const bindSize = primitive({
         `The sizes of bind_size must be distinct names such as $"#0", but got ${sizes.join(", ")}.`,
       );
     }
-    checkTypes(
-      "The operands of bind_size",
-      inputs,
-      sizes.map(() => SCALAR),
-      conditions,
-    );
+    const expected = sizes.map(() => SCALAR);
+    checkTypes("The operands of bind_size", inputs, expected, conditions);
     return SCALAR;
   },
   evaluate: ([first]) => first.data,

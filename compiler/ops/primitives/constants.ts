@@ -10,7 +10,7 @@ import { primitive } from "../primitive.ts";
 import { checkAxes } from "../rules/operands.ts";
 import { allocate, offsetsOf } from "../rules/strided.ts";
 
-/** The attributes of a constant. One value stands for all of them. */
+/** The attributes of a constant. If `data` has one element, the constant is a splat: that value fills the shape. */
 export interface Literal extends TensorType {
   readonly data: TypedArray;
 }
@@ -23,7 +23,7 @@ export const literalOf = ({ producer }: Value): Literal | undefined =>
 export const broadcastLiteralOf = (value: Value): Literal | undefined =>
   literalOf(value.producer?.kind === "broadcast" ? value.producer.inputs[0] : value);
 
-/** The number that fills `value`, if there is one. It is for comparing: a large int64 is rounded. */
+/** The value of `value` if it is a splat constant. Use it only for comparisons, since a large int64 is rounded. */
 export function fillOf(value: Value): number | undefined {
   const source = broadcastLiteralOf(value);
   return source?.data.length === 1 ? Number(source.data[0]) : undefined;
@@ -52,7 +52,7 @@ const literal = (name: OpKind, { symbolic }: { symbolic: boolean }) =>
     jvp: null,
     transpose: null,
     batch: null,
-    // Only a constant of one value is lowered. Any other is a buffer.
+    // Only a splat is lowered. Any other constant becomes a buffer.
     lower: ({ attributes: { dtype, data } }) => ({
       kind: "element",
       at: (k) => k.constant(scalarTypeOf(dtype), data[0]),
@@ -75,18 +75,20 @@ export const iota = primitive({
     checkAxes("iota", [axis], shape);
     return { dtype: "int32", shape };
   },
-  evaluate: (_, { axis }, { shape }) =>
-    offsetsOf(
-      shape,
-      shape.map((_, i) => +(i === axis)),
-    ),
+  evaluate: (_, { axis }, { shape }) => {
+    const strides = shape.map((_, i) => (i === axis ? 1 : 0));
+    return offsetsOf(shape, strides);
+  },
   jvp: null,
   transpose: null,
   batch: null,
   lower: ({ attributes: { axis } }) => ({ kind: "element", at: (k, { index }) => k.index(index[axis]) }),
 });
 
-/** A symbolic size as a scalar. One that `fits` a narrower integer is held to that on entry, so that it cannot wrap. */
+/**
+ * A symbolic size as an int32 scalar. If `fits` names a narrower dtype, the graph requires the size to be in its range,
+ * so that converting it cannot wrap.
+ */
 export const dimValue = primitive({
   name: "dim",
   view: true,

@@ -7,52 +7,67 @@ import { moveAxis } from "../rules/batching.ts";
 import type { Convolution } from "./contractions.ts";
 import { windowCounts } from "./windows.ts";
 
-// A batch of products is one larger product. The moves and reshapes around it are views, which fuse into its kernel.
+// The batching rules of `matmul` and `conv`. A batch of products becomes one larger product. The transposes and
+// reshapes around it are views, which fuse into its kernel.
 
-/** Merges the batch of `x` into `axis` of its examples: in front of each of the `groups` that the axis is made of. */
-function fold(b: Emitter, x: Value, axis: number, groups = 1): Value {
+/**
+ * Merges the batch axis of `x` into `axis` of its examples: `[size, m, k]` becomes `[size * m, k]` for axis 0. If that
+ * axis consists of `groups`, the batch goes inside each group.
+ */
+function foldBatch(b: Emitter, x: Value, axis: number, groups = 1): Value {
   const [size, ...example] = x.type.shape;
   const length = example[axis];
-  const split = b.reshape(x, [size, ...example.toSpliced(axis, 1, ...outerOf(groups), floorDivDims(length, groups))]);
-  return b.reshape(moveAxis(b, split, 0, axis + outerOf(groups).length), example.with(axis, mulDims(size, length)));
+  const split = b.reshape(x, [size, ...example.toSpliced(axis, 1, ...groupAxis(groups), floorDivDims(length, groups))]);
+  return b.reshape(moveAxis(b, split, 0, axis + groupAxis(groups).length), example.with(axis, mulDims(size, length)));
 }
 
-/** The inverse of `fold`, where `axis` of an example has `length` entries. */
-function unfold(b: Emitter, x: Value, axis: number, size: Dim, length: Dim, groups = 1): Value {
+/** The inverse of `foldBatch`, where `axis` of an example has `length` entries. */
+function unfoldBatch(b: Emitter, x: Value, axis: number, size: Dim, length: Dim, groups = 1): Value {
   const { shape } = x.type;
-  const split = b.reshape(x, shape.toSpliced(axis, 1, ...outerOf(groups), size, floorDivDims(length, groups)));
-  return b.reshape(moveAxis(b, split, axis + outerOf(groups).length, 0), [size, ...shape.with(axis, length)]);
+  const split = b.reshape(x, shape.toSpliced(axis, 1, ...groupAxis(groups), size, floorDivDims(length, groups)));
+  return b.reshape(moveAxis(b, split, axis + groupAxis(groups).length, 0), [size, ...shape.with(axis, length)]);
 }
 
-const outerOf = (groups: number): number[] => (groups === 1 ? [] : [groups]);
+const groupAxis = (groups: number): number[] => (groups === 1 ? [] : [groups]);
 
 export function batchMatmul(b: Emitter, { inputs: [x, y], batched, size }: BatchInput<unknown>): Value {
   if (batched[0] && batched[1]) return b.op("matmul", [x, y]);
   const rows = (batched[0] ? y : x).type.shape.length - 2;
   const columns = rows + 1;
   const byRows = (batch: Value, shared: Value): Value =>
-    unfold(b, b.op("matmul", [fold(b, batch, rows), shared]), rows, size, batch.type.shape[rows + 1]);
+    unfoldBatch(b, b.op("matmul", [foldBatch(b, batch, rows), shared]), rows, size, batch.type.shape[rows + 1]);
   if (batched[0]) return byRows(x, y);
   const width = y.type.shape[columns + 1];
-  if (width !== 1) return unfold(b, b.op("matmul", [x, fold(b, y, columns)]), columns, size, width);
-  // A batch of vectors already lies in memory as rows, and so should the results.
-  const turned = (vectors: Value): Value => b.reshape(vectors, swapped(vectors.type.shape));
-  return turned(byRows(turned(y), moveAxis(b, x, rows, columns)));
+  if (width !== 1) return unfoldBatch(b, b.op("matmul", [x, foldBatch(b, y, columns)]), columns, size, width);
+  // A batch of column vectors lies in memory as the rows of a matrix. Computing `yᵀ xᵀ` keeps the results in that
+  // layout too.
+  const flipVectors = (vectors: Value): Value => b.reshape(vectors, withLastTwoSwapped(vectors.type.shape));
+  return flipVectors(byRows(flipVectors(y), moveAxis(b, x, rows, columns)));
 }
 
-const swapped = (shape: Shape): Shape => [...shape.slice(0, -2), ...shape.slice(-2).reverse()];
+const withLastTwoSwapped = (shape: Shape): Shape => [...shape.slice(0, -2), ...shape.slice(-2).reverse()];
 
 export function batchConv(b: Emitter, { inputs: [x, w], batched, size, attributes }: BatchInput<Convolution>): Value {
   const { strides, groups } = attributes;
   const channels = strides.length + 1;
   const features = w.type.shape.at(-1) as Dim;
-  if (!batched[1]) return unfold(b, b.op("conv", [fold(b, x, 0), w], attributes), 0, size, x.type.shape[1]);
+  if (!batched[1]) return unfoldBatch(b, b.op("conv", [foldBatch(b, x, 0), w], attributes), 0, size, x.type.shape[1]);
   if (!batched[0]) {
-    return unfold(b, b.op("conv", [x, fold(b, w, channels, groups)], attributes), channels, size, features, groups);
+    return unfoldBatch(
+      b,
+      b.op("conv", [x, foldBatch(b, w, channels, groups)], attributes),
+      channels,
+      size,
+      features,
+      groups,
+    );
   }
   if (typeof size !== "number" || size === 0) return convAsMatmul(b, x, w, attributes);
-  const apart = b.op("conv", [fold(b, x, channels), fold(b, w, channels)], { ...attributes, groups: size * groups });
-  return unfold(b, apart, channels, size, features);
+  const grouped = b.op("conv", [foldBatch(b, x, channels), foldBatch(b, w, channels)], {
+    ...attributes,
+    groups: size * groups,
+  });
+  return unfoldBatch(b, grouped, channels, size, features);
 }
 
 /** The windows of a batch of images, as `[size, images, ...counts, channels, ...window]`. */
@@ -72,18 +87,21 @@ function patches(b: Emitter, x: Value, counts: Shape, window: Shape, { strides, 
   return b.transpose(read, [2 * n, 2 * n + 1, ...range(0, n), 2 * n + 2, ...range(n, 2 * n)]);
 }
 
-/** The number of a convolution's groups is fixed and positive. That of a matmul's matrices need be neither. */
+/**
+ * Batches a convolution as a matmul of its patches. This is for a batch size that is symbolic or 0, which cannot be a
+ * number of groups.
+ */
 function convAsMatmul(b: Emitter, x: Value, w: Value, conv: Convolution): Value {
   const { groups } = conv;
   const [size, images, ...space] = x.type.shape.slice(0, -1);
   const window = w.type.shape.slice(1, -2);
   const [depth, features] = w.type.shape.slice(-2);
   const counts = windowCounts("conv", space, { ...conv, window }, b.builder.sizes);
-  const places = productOf([images, ...counts]);
+  const windowCount = productOf([images, ...counts]);
   const taps = productOf(window);
   const inner = mulDims(taps, depth);
-  const read = b.reshape(patches(b, x, counts, window, conv), [size, places, groups, depth, taps]);
-  const left = b.reshape(b.transpose(read, [0, 2, 1, 4, 3]), [size, groups, places, inner]);
+  const read = b.reshape(patches(b, x, counts, window, conv), [size, windowCount, groups, depth, taps]);
+  const left = b.reshape(b.transpose(read, [0, 2, 1, 4, 3]), [size, groups, windowCount, inner]);
   const right = moveAxis(b, b.reshape(w, [size, inner, groups, floorDivDims(features, groups)]), 2, 1);
   return b.reshape(moveAxis(b, b.op("matmul", [left, right]), 1, 2), [size, images, ...counts, features]);
 }

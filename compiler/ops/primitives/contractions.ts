@@ -22,6 +22,9 @@ interface Factor {
   readonly inner: readonly number[];
 }
 
+/**
+ * The reference evaluator of `matmul` and `conv`: for each element of `shape`, the sum of `x * y` over the axes `over`.
+ */
 function sumOfProducts(shape: readonly number[], over: readonly number[], x: Factor, y: Factor): TypedArray {
   const xStarts = offsetsOf(shape, x.outer);
   const yStarts = offsetsOf(shape, y.outer);
@@ -100,11 +103,15 @@ export const matmul = primitive({
   }),
 });
 
-// With fewer channels, as in a picture, testing for padding at each tap costs more than the products do.
+// A convolution sets `shortRuns`, which asks fusion to materialize its padded input, if it passes these three
+// thresholds.
+//
+// With fewer channels than this, as in an RGB image, testing for padding at each tap costs more than the
+// multiplications.
 const SHORT_RUN = 8;
-// With fewer windows in a picture that cost is too small to be worth a kernel and a buffer.
+// With fewer windows in an image than this, that cost does not justify an extra kernel and buffer.
 const MANY_WINDOWS = 2048;
-// With no more features than this, a schedule that copies the input for itself is fastest.
+// With at most this many features, the fastest schedule makes its own copy of the input anyway.
 const FEW_FEATURES = 4;
 
 export type Convolution = { strides: readonly number[]; dilation: readonly number[]; groups: number };
@@ -119,12 +126,12 @@ const grouped = (shape: Shape, groups: number): Dim[] => [
   floorDivDims(last(shape), groups),
 ];
 
-/** The input's cotangent: the output's, spread out by the strides, convolved with the flipped kernel. */
+/** The input's cotangent: the output's cotangent, dilated by the strides and convolved with the flipped kernel. */
 function inputCotangent(b: Emitter, cotangent: Value, w: Value, shape: Shape, conv: Convolution): Value {
   const { strides, dilation, groups } = conv;
   const window = w.type.shape.slice(0, -2);
   const counts = spatial(cotangent.type.shape);
-  const spread = b.pad(cotangent, {
+  const dilated = b.pad(cotangent, {
     low: [0, ...window.map((size, i) => subDims(dilatedSize(size, dilation[i]), 1)), 0],
     high: [0, ...spatial(shape).map((size, i) => subDims(size, spanOf(counts[i], strides[i]))), 0],
     interior: [0, ...strides.map((stride) => stride - 1), 0],
@@ -133,10 +140,12 @@ function inputCotangent(b: Emitter, cotangent: Value, w: Value, shape: Shape, co
   const split = b.reshape(b.op("reverse", [w], { axes: axesOf(window) }), grouped(w.type.shape, groups));
   const swapped = b.transpose(split, [...axesOf(window), n + 2, n + 1, n]);
   const kernel = b.reshape(swapped, [...window, last(split.type.shape), last(shape)]);
-  return b.op("conv", [spread, kernel], { strides: strides.map(() => 1), dilation, groups });
+  return b.op("conv", [dilated, kernel], { strides: strides.map(() => 1), dilation, groups });
 }
 
-/** The kernel's cotangent: a convolution in which batch and channels, and strides and dilation, change places. */
+/**
+ * The kernel's cotangent: a convolution with the batch and channel axes swapped, and with strides and dilation swapped.
+ */
 function kernelCotangent(b: Emitter, cotangent: Value, x: Value, shape: Shape, conv: Convolution): Value {
   const { strides, dilation, groups } = conv;
   const n = strides.length;

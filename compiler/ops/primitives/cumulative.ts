@@ -19,7 +19,10 @@ type Combiner = (typeof CUMULATIVE_REDUCERS)[CumulativeKind];
 
 type Element = number | bigint;
 
-/** The reference arithmetic of `dtype`, and its elements as an array that can be written to. */
+/**
+ * The reference arithmetic for `dtype`. `elements` casts a typed array to its element type, and `step` combines two
+ * elements.
+ */
 function arithmeticOf(combine: Combiner, dtype: DType) {
   const wide = dtype === "int64";
   const float = isFloat(dtype);
@@ -32,8 +35,11 @@ function arithmeticOf(combine: Combiner, dtype: DType) {
   };
 }
 
-/** The prefixes along the first axis in plain arithmetic, whose derivative needs no division and so is right at zeros. */
-function spelledOut(b: Emitter, combine: Combiner, x: Value): Value {
+/**
+ * Computes the cumulative op along the first axis with elementwise ops. Their derivative needs no division, so it is
+ * correct at zeros.
+ */
+function expandForDerivative(b: Emitter, combine: Combiner, x: Value): Value {
   const { dtype, shape } = x.type;
   const [length, ...rest] = shape;
   if (typeof length === "number") return prefixTree(b.op.bind(b), [x], 0, ([p], [q]) => [b.op(combine, [p, q])])[0];
@@ -75,7 +81,7 @@ function cumulative(name: CumulativeKind): Primitive {
       if (combine === "add") return { outputs: primal(), tangents: [b.op(name, [tangents[0] as Value], { axis })] };
       const region = buildRegion(b.header(name), [[inputs[0].type]], (inner, [x]) => {
         inner.origin = b.origin;
-        return [moveAxis(inner, spelledOut(inner, combine, moveAxis(inner, x, axis, 0)), 0, axis)];
+        return [moveAxis(inner, expandForDerivative(inner, combine, moveAxis(inner, x, axis, 0)), 0, axis)];
       });
       return { outputs: primal(), tangents: differentiate(region, inputs, tangents).tangents };
     },
@@ -100,8 +106,9 @@ export const cummin = cumulative("cummin");
 export const cummax = cumulative("cummax");
 
 /**
- * What a cumulative op becomes on its way to kernels. The middle axis of `x` is cut into blocks of `block` entries. Each
- * has its own prefixes, which are then combined with its entry of `offsets`. With `wide`, totals of floats are kept in float64.
+ * The lowered form of a cumulative op. The middle axis of `x` is cut into blocks of `block` entries. Each block is
+ * scanned separately, and the results are combined with that block's entry of `offsets`. With `wide`, float totals are
+ * kept in float64.
  */
 export const blockPrefixes = primitive<{ combine: Combiner; block: Dim; wide?: boolean }>({
   name: "block_prefixes",
@@ -124,14 +131,16 @@ export const blockPrefixes = primitive<{ combine: Combiner; block: Dim; wide?: b
     const result = allocate(output);
     const [, length, columns] = shape;
     const size = block as number;
-    const [from, starts, to] = [data, offsets.data, result].map(elements);
+    const from = elements(data);
+    const starts = elements(offsets.data);
+    const to = elements(result);
     const totals: Element[] = [];
     for (let at = 0; at < elementCount(shape); at++) {
       const row = Math.floor(at / columns / length);
       const position = Math.floor(at / columns) % length;
       totals[at] = position % size > 0 ? step(totals[at - columns], from[at]) : from[at];
-      const own = (row * offsets.shape[1] + Math.floor(position / size)) * columns + (at % columns);
-      to[at] = step(starts[own], totals[at]);
+      const offsetIndex = (row * offsets.shape[1] + Math.floor(position / size)) * columns + (at % columns);
+      to[at] = step(starts[offsetIndex], totals[at]);
     }
     return result;
   },
@@ -145,15 +154,15 @@ export const blockPrefixes = primitive<{ combine: Combiner; block: Dim; wide?: b
       at(k, { index, inner: [step], read }) {
         const start = scaleIndex(index[1], block);
         const target = index.with(1, addIndex(start, step));
-        const narrowed = (value: Expr): Expr => k.wrap(k.convert(value, scalarTypeOf(x.dtype)), x.dtype);
-        const joined = (p: Expr, q: Expr): Expr => narrowed(k.binary(combine, p, q));
+        const toElementType = (value: Expr): Expr => k.wrap(k.convert(value, scalarTypeOf(x.dtype)), x.dtype);
+        const combined = (p: Expr, q: Expr): Expr => toElementType(k.binary(combine, p, q));
         return {
           length: k.min(k.size(block), k.index(scaleIndex(start, -1, x.shape[1]))),
           initial: identityOf(combine, x.dtype),
           next: (total) =>
-            wide ? k.binary(combine, total, k.convert(read(0, target), "f64")) : joined(total, read(0, target)),
+            wide ? k.binary(combine, total, k.convert(read(0, target), "f64")) : combined(total, read(0, target)),
           target,
-          value: (total) => joined(read(1, index), wide ? narrowed(total) : total),
+          value: (total) => combined(read(1, index), wide ? toElementType(total) : total),
         };
       },
     },

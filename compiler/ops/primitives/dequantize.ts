@@ -18,13 +18,13 @@ import { ENCODINGS, type EncodingName } from "./encodings.ts";
 
 export type Dequantization = {
   encoding: EncodingName;
-  /** Lets a matmul by these values round its other factor to 8 bits, in blocks. No target has to. */
+  /** Allows, but does not require, a matmul by these values to round its other factor to 8 bits, block by block. */
   activations?: "int8";
 };
 
 const RESULT_DTYPES: readonly DType[] = ["float32", "float16", "bfloat16", "int32"];
 
-/** The shape of the values that `shape` stores. The fields of an element are neighbours along the last axis. */
+/** The shape after decoding. The values that are packed into one stored element are adjacent along the last axis. */
 export function decodedShape(shape: Shape, encoding: EncodingName): Shape {
   const { fields } = ENCODINGS[encoding];
   if (fields === 1) return shape;
@@ -47,8 +47,9 @@ export const isByte = ({ dtype }: TensorType): boolean => dtype === "int8" || dt
 const isConstant = (expr: Expr, value: number): boolean => expr.op === "constant" && Object.is(expr.value, value);
 
 /**
- * `(decode(stored) - zero) * scale`, in the dtype of `scale`. The operands broadcast, so a scale may be for a tensor, a
- * channel or a block. It is a view: whatever reads it decodes the elements that it needs, and weights stay encoded.
+ * `(decode(stored) - zero) * scale`, in the dtype of `scale`. The operands broadcast, so a scale can apply to a whole
+ * tensor, a channel or a block. The op is a view: each reader decodes the elements that it needs, so weights stay
+ * encoded in memory.
  */
 export const dequantize = primitive<Dequantization>({
   name: "dequantize",
@@ -72,14 +73,14 @@ export const dequantize = primitive<Dequantization>({
     const [values, zeros, scales] = [decoded, zero, scale].map((operand) => broadcastData(operand, shape));
     const result = isFloat(dtype) ? new Float32Array(values.length) : new Int32Array(values.length);
     for (let i = 0; i < result.length; i++) {
-      const steps = values[i] - zeros[i];
-      result[i] = isFloat(dtype) ? Math.fround(steps) * scales[i] : Math.imul(steps, scales[i]);
+      const centered = values[i] - zeros[i];
+      result[i] = isFloat(dtype) ? Math.fround(centered) * scales[i] : Math.imul(centered, scales[i]);
     }
     return isHalf(dtype) ? elementsOf(dtype, result) : result;
   },
-  jvp(b, { inputs: [stored, zero, scale], tangents: [, ofZero, ofScale], attributes, output }) {
-    const steps = (): Value => b.op("dequantize", [stored, zero, b.scalar(1, scale.type.dtype)], attributes);
-    const total = b.total([ofScale && b.mul(steps(), ofScale), ofZero && b.neg(b.mul(ofZero, scale))]);
+  jvp(b, { inputs: [stored, zero, scale], tangents: [, dZero, dScale], attributes, output }) {
+    const centered = (): Value => b.op("dequantize", [stored, zero, b.scalar(1, scale.type.dtype)], attributes);
+    const total = b.total([dScale && b.mul(centered(), dScale), dZero && b.neg(b.mul(dZero, scale))]);
     return total && b.broadcast(total, output.type.shape);
   },
   transpose: null,
@@ -94,18 +95,19 @@ export const dequantize = primitive<Dequantization>({
       const element = divideIndex(last, fields);
       const stored = read(0, fields === 1 ? position : position.with(-1, element));
       const field = k.index(subIndex(last, scaleIndex(element, fields)));
-      // Every integer here fits i32, from which x64 converts in one instruction.
+      // Every integer here fits in i32, which x64 converts to a float in one instruction, unlike u32.
       const converted = (x: Expr): Expr => k.convert(x.type === "u32" ? k.bitcast(x, "i32") : x, scalarTypeOf(dtype));
-      const [zero, scale] = [1, 2].map((i) => read(i, broadcastIndex(index, inputs[i].shape)));
+      const zero = read(1, broadcastIndex(index, inputs[1].shape));
+      const scale = read(2, broadcastIndex(index, inputs[2].shape));
       const value = converted(lower(k, stored, field));
-      const steps = isConstant(zero, 0) ? value : k.sub(value, converted(zero));
+      const centered = isConstant(zero, 0) ? value : k.sub(value, converted(zero));
       if (isConstant(zero, 0) && isConstant(scale, 1) && dtype === encoding) return value;
-      return k.wrap(isConstant(scale, 1) ? steps : k.mul(steps, scale), dtype);
+      return k.wrap(isConstant(scale, 1) ? centered : k.mul(centered, scale), dtype);
     },
   }),
 });
 
-/** Emits a `dequantize` that gives `dtype`. Without a `zero` or a `scale`, it only decodes. */
+/** Emits a `dequantize` to `dtype`. The zero point defaults to 0, and the scale to 1. */
 export function decode(
   b: Emitter,
   stored: Value,
@@ -114,7 +116,7 @@ export function decode(
   return b.op("dequantize", [stored, zero ?? b.scalar(0, "uint8"), scale ?? b.scalar(1, dtype)], { encoding });
 }
 
-/** The value that `value` is a chain of layout views of, which may be itself. */
+/** Follows `value` back through any layout ops, such as reshapes and transposes, and returns their source. */
 export function behindViews(value: Value): Value {
   let source = value;
   while (source.producer?.traits.layout) source = source.producer.inputs[0];
@@ -129,7 +131,7 @@ export const widensHalves = ({
 }: Pick<Operation, "kind" | "inputs" | "attributes">): boolean =>
   kind === "convert" && isHalf(inputs[0].type.dtype) && attributes.dtype === "float32";
 
-/** The `dequantize` that `value` is the result of, or a layout view of, widened or not. */
+/** The `dequantize` that produces `value`, looking through layout ops and conversions from 16-bit floats to float32. */
 export function dequantizeBehind(value: Value): Operation | undefined {
   const { producer } = behindViews(value);
   if (producer && widensHalves(producer)) return dequantizeBehind(producer.inputs[0]);
@@ -142,7 +144,10 @@ export function decodesStored({ inputs }: Operation): boolean {
   return !producer || Boolean(producer.traits.literal);
 }
 
-/** Whether the dtypes that `value` is, or is decoded from, make it an integer that fits int16. */
+/**
+ * Whether `value` is known to be an integer that fits in int16, judging by its dtype or by the dtypes that it is
+ * decoded from.
+ */
 export function fitsInt16(value: Value): boolean {
   const { producer, type } = behindViews(value);
   if (isByte(type) || type.dtype === "int16") return true;

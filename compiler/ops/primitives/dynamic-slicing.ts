@@ -14,7 +14,8 @@ import { checkLengths, commonDType } from "../rules/operands.ts";
 import { dot, offsetsOf, place, stridesOf, take } from "../rules/strided.ts";
 import { ensureBatched } from "./control/lanes.ts";
 
-// Both ops take an int32 scalar start for each axis. A start is clamped so that the block lies within the whole.
+// `dynamic_slice` and `dynamic_update_slice` take an int32 scalar start for each axis. As in XLA, a start is clamped so
+// that the block lies within the tensor.
 
 function checkBlock(op: string, whole: Shape, block: Shape, starts: readonly TensorType[], sizes: Conditions): void {
   checkLengths(op, whole.length, { starts });
@@ -39,7 +40,10 @@ const placeInWhole = (k: ExprBuilder, { index, read }: Point, whole: Shape, bloc
     return slack === 0 ? at : addIndex(at, k.clampedIndex(read(first + axis, []), addDims(slack, 1)));
   });
 
-/** A block at another place in each lane, as the positions of a gather or scatter, which puts its axes in `order`. */
+/**
+ * For batched starts: the indices of a gather or scatter that addresses a different block in each example. That op sees
+ * the block's axes permuted by `order`.
+ */
 function blockPositions(b: Emitter, whole: Shape, block: Shape, starts: readonly Value[], size: Dim) {
   const moving = axesOf(whole).filter((axis) => whole[axis] !== block[axis]);
   const shape = [size, ...pick(block, moving)];
@@ -116,7 +120,8 @@ export const dynamicUpdateSlice = primitive({
   batch: (b, { inputs, batched, size }) => {
     const [x, update, ...starts] = ensureBatched(b, inputs, batched, [true, true], size);
     if (!batched.includes(true, 2)) return b.op("dynamic_update_slice", [x, update, b.scalar(0, "int32"), ...starts]);
-    const [whole, block] = [x, update].map(({ type }) => type.shape.slice(1));
+    const whole = x.type.shape.slice(1);
+    const block = update.type.shape.slice(1);
     const { positions, axes, order } = blockPositions(b, whole, block, starts, size);
     return b.op("scatter", [x, b.transpose(update, order), ...positions], { axes, combine: "set" });
   },

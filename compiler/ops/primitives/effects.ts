@@ -14,7 +14,7 @@ import { commonDType, FLOATS } from "../rules/operands.ts";
 
 const IN_GRADIENT = "Not a number (NaN) or infinity (Inf) values detected in gradient. ";
 
-/** Gives its operand, and fails the call if that holds a NaN or an infinity. */
+/** Returns its operand, and fails the call if that contains a NaN or an infinity. */
 export const checkNumerics = primitive({
   name: "check_numerics",
   sharesData: true,
@@ -59,8 +59,8 @@ function checkLanes(name: string, [enabled, value]: readonly TensorType[], sizes
 }
 
 /**
- * Takes `enabled` and a value, and gives `enabled`. Prints the line `label: value` if that is true. A mask with axes has
- * the first axes of the value, and prints a line for each of its lanes that is true.
+ * Takes `enabled` and a value, and prints the line `label: value` if `enabled` is true. It returns `enabled`. Under
+ * `vmap`, `enabled` has the leading axes of the value, and a line is printed for each true element.
  */
 export const print = primitive<{ label: string; pairs?: readonly number[] }>({
   name: "print",
@@ -92,7 +92,9 @@ export const print = primitive<{ label: string; pairs?: readonly number[] }>({
   lower: ({ inputs: [enabled] }) => ({ kind: "check", over: enabled.shape, flags: (k) => k.constant("i32", 0) }),
 });
 
-/** Takes what `print` takes, and gives the value. Reverse mode prints the cotangent that passes through it. */
+/**
+ * Takes the same operands as `print`, and returns the value. Reverse mode prints the cotangent that flows through it.
+ */
 export const printGradient = primitive({
   name: "print_gradient",
   view: true,
@@ -117,7 +119,10 @@ export const printGradient = primitive({
   lower: () => ({ kind: "element", at: (_, { index, read }) => read(1, index) }),
 });
 
-/** The part of the batch `x` for the first lane in which `condition` fails. A spare lane stands in if there is none. */
+/**
+ * The example of the batch `x` at which `condition` first fails. A padding example keeps the index valid for an empty
+ * batch.
+ */
 function atFirstFailure(b: Emitter, condition: Value, x: Value): Value {
   const padded = (batch: Value): Value => {
     const none = batch.type.shape.map(() => 0);
@@ -130,8 +135,8 @@ function atFirstFailure(b: Emitter, condition: Value, x: Value): Value {
 }
 
 /**
- * Takes a condition of any shape and some values, and gives the condition. Fails the call with `message` unless all of it
- * is true. Each `{0}`, `{1}`… in the message that has a value stands for that value, which is logged only on failure.
+ * Takes a condition of any shape and some values, and returns the condition. It fails the call with `message` unless
+ * every element is true. `{0}`, `{1}`… in the message stand for the values, which are logged only on failure.
  */
 export const assert = primitive<{ message: string; pairs?: readonly number[] }>({
   name: "assert",
@@ -145,10 +150,8 @@ export const assert = primitive<{ message: string; pairs?: readonly number[] }>(
   evaluate: (inputs, { message, pairs }) => {
     const [condition, ...values] = inputs.map((x, i) => asShown(x, i, pairs));
     if (!condition.data.includes(0)) return condition.data;
-    throw assertionFailure(
-      { message },
-      values.map((value) => formatValues(value)),
-    );
+    const texts = values.map((value) => formatValues(value));
+    throw assertionFailure({ message }, texts);
   },
   jvp: null,
   transpose: null,

@@ -5,17 +5,22 @@ import type { ExprBuilder } from "../../loops/builder.ts";
 import type { Expr } from "../../loops/expr.ts";
 import type { Emitter } from "../emitter.ts";
 
-/** How values are stored, apart from the dtype that they compute in. A stored element holds one or more `fields`. */
+/**
+ * How values are stored, as opposed to the dtype that they are computed in. One stored element packs `fields` values.
+ */
 export interface Encoding {
   readonly storedAs: readonly DType[];
   readonly fields: number;
-  /** Set where the values need not be whole, so that the result must be a float. */
+  /** Set if the decoded values can be fractional, so that the result must have a float dtype. */
   readonly holdsFloats?: boolean;
   /** The reference value of one field of a stored element. */
   evaluate(stored: number, field: number): number;
-  /** The same in a kernel. `field` is an i32. */
+  /** Decodes one field in a kernel. `field` is an i32. */
   lower(k: ExprBuilder, stored: Expr, field: Expr): Expr;
-  /** The same in ordinary ops, for export. `stored` has a last axis of `fields` entries that are all alike. */
+  /**
+   * Decodes with ordinary ops, for export. Each element of `stored` is already repeated `fields` times along its last
+   * axis.
+   */
   expand(b: Emitter, stored: Value): Value;
 }
 
@@ -28,11 +33,12 @@ const integer: Encoding = {
 };
 
 const SIGN = 1 << 31;
-// As the bits of a float32: what turns an exponent of float16 into one of float32, and a step of that.
+// Added to the bits of a float32, REBIAS turns a float16's exponent bias into a float32's, and TIMES_TWO doubles the
+// value.
 const REBIAS = 112 << 23;
 const TIMES_TWO = 1 << 23;
 
-/** It holds finite values only, which spares decoding a third of its work. */
+/** This encoding cannot hold infinities or NaN, which saves a third of the work of decoding. */
 const float16: Encoding = {
   storedAs: ["int16"],
   holdsFloats: true,
@@ -42,7 +48,7 @@ const float16: Encoding = {
     const steps = exponent === 0 ? stored & 0x3ff : (0x400 + (stored & 0x3ff)) * (1 << (exponent - 1));
     return (stored < 0 ? -steps : steps) * 2 ** -24;
   },
-  // No float32 on the way is subnormal, which a GPU would flush and a processor may take long over.
+  // No intermediate float32 is subnormal: a GPU would flush it to zero, and some CPUs handle it slowly.
   lower(k, stored) {
     const magnitude = k.shl(k.and(stored, 0x7fff), 13);
     const normal = k.bitcast(k.add(magnitude, REBIAS), "f32");
@@ -83,7 +89,7 @@ function packed(bits: number): Encoding {
   };
 }
 
-/** Two 4-bit positions in a table of 16 floats to a byte, with the first in the highest bits, as bitsandbytes has them. */
+/** Each byte holds two 4-bit indices into a table of 16 floats. The first is in the high bits, as in bitsandbytes. */
 function codebook(entries: readonly number[]): Encoding {
   const table = entries.map(Math.fround);
   /** A tree of selects, with a level for each bit of the position. */

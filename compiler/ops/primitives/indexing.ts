@@ -17,8 +17,8 @@ import { ANY, checkAxes, checkLengths, commonDType, NUMBERS, shapeMismatch } fro
 import { INT64_REDUCERS, REDUCERS } from "../rules/reducers.ts";
 import { allocate, offsetsOf, stridesOf } from "../rules/strided.ts";
 
-// Gather and scatter take one int32 tensor of positions for each of `axes`, all of one shape. What they read or write
-// has that shape, followed by the axes that are not indexed.
+// `gather` and `scatter` work like NumPy's advanced indexing, `x[i, j]`. They take one int32 tensor of positions for
+// each of `axes`, all of one shape. The selected elements have that shape, followed by the axes that are not indexed.
 
 function selectedShape(
   op: string,
@@ -68,7 +68,10 @@ function selection({ index, read }: Point, first: number, count: number, rank: n
   };
 }
 
-/** A batch of `positions` along `axes`, as positions in a batch: each example's own number comes first. */
+/**
+ * Like `atPositions`, when both the tensor and the positions are batched. It indexes the batch axis with each example's
+ * number.
+ */
 const withinExamples = (b: Emitter, positions: readonly Value[], axes: readonly number[]) =>
   atPositions(b, [b.iota(positions[0].type.shape, 0), ...positions], [0, ...shiftAxes(axes)]);
 
@@ -82,7 +85,8 @@ export const gather = primitive({
   attributes: { axes: attribute.naturals },
   infer: ([x, ...positions], { axes }, sizes) => {
     const shape = selectedShape("gather", x.shape, positions, axes, sizes);
-    // An axis may be empty only if nothing is read, as is plain when the same size stands in the result.
+    // An indexed axis may be empty only if the result is too. That needs no condition if the result's shape contains
+    // the same size.
     const readable = (size: Dim): boolean =>
       lowerBound(size) >= 1 || shape.includes(size) || sizes.atLeast(size, minDim(productOf(shape), 1));
     if (!axes.every((axis) => readable(x.shape[axis]))) {
@@ -109,12 +113,12 @@ export const gather = primitive({
     const total = atPositions(b, clamped, axes).write("add", b.zeros({ ...x, dtype }), b.convert(cotangent, dtype));
     return [b.convert(total, x.dtype)];
   },
-  batch: (b, { inputs: [x, ...shared], batched: [ownSource, ...batched], size, attributes: { axes } }) => {
+  batch: (b, { inputs: [x, ...shared], batched: [isSourceBatched, ...batched], size, attributes: { axes } }) => {
     if (!batched.includes(true)) {
       return moveAxis(b, atPositions(b, shared, shiftAxes(axes)).read(x), shared[0].type.shape.length, 0);
     }
     const positions = allBatched(b, { inputs: shared, batched, size });
-    return (ownSource ? withinExamples : atPositions)(b, positions, axes).read(x);
+    return (isSourceBatched ? withinExamples : atPositions)(b, positions, axes).read(x);
   },
   lower: ({ inputs: [x, { shape }], attributes: { axes } }) => ({
     kind: "element",
@@ -130,7 +134,7 @@ export const gather = primitive({
 type Combine = "set" | Exclude<Reducer, "and" | "or">;
 type Scatter = { axes: readonly number[]; combine: Combine };
 
-/** Scatters and gathers at the positions of one op. */
+/** Helpers that emit a scatter (`write`) or a gather (`read`) at the given positions. */
 const atPositions = (b: Emitter, positions: readonly Value[], axes: readonly number[]) => ({
   write: (combine: Combine, x: Value, updates: Value): Value =>
     b.op("scatter", [x, updates, ...positions], { axes, combine }),
@@ -148,14 +152,15 @@ function scatterTangent(b: Emitter, { inputs, tangents, attributes, output }: Si
   if (combine === "set" || combine === "add") return write(combine, dx, du);
   const indicator = (condition: Value): Value => b.convert(condition, x.type.dtype);
   if (combine !== "mul") {
-    // Whatever ties for the extreme shares the derivative equally.
-    const kept = indicator(b.eq(x, output));
-    const taken = indicator(b.eq(updates, read(output)));
-    return b.div(write("add", b.mul(dx, kept), b.mul(du, taken)), write("add", kept, taken));
+    // Values that tie for the minimum or maximum share the derivative equally.
+    const baseWins = indicator(b.eq(x, output));
+    const updateWins = indicator(b.eq(updates, read(output)));
+    return b.div(write("add", b.mul(dx, baseWins), b.mul(du, updateWins)), write("add", baseWins, updateWins));
   }
   const fromBase = tangents[0] && write("mul", dx, updates);
   if (!tangents[1]) return fromBase;
-  // The slope for one update is the product of the other factors at its place. Zeros are counted, not divided by.
+  // The derivative for one update is the product of the other factors at its position. Zeros are counted, to avoid
+  // dividing by them.
   const isZero = b.eq(updates, 0);
   const nonZero = b.select(isZero, 1, updates);
   const otherZeros = b.sub(read(write("add", b.zeros(x.type), indicator(isZero))), indicator(isZero));
@@ -216,26 +221,29 @@ export const scatter = primitive<Scatter>({
     const { axes, combine } = attributes;
     const positions = rest as Value[];
     const { write, read } = atPositions(b, positions, axes);
-    const base = (): Value =>
-      combine === "add"
-        ? cotangent
-        : write(combine, cotangent, combine === "mul" ? (updates as Value) : b.zeros(types[1]));
-    const nothingLands = updates || types[0].shape.includes(0);
+    const baseCotangent = (): Value => {
+      if (combine === "add") return cotangent;
+      return write(combine, cotangent, combine === "mul" ? (updates as Value) : b.zeros(types[1]));
+    };
+    const hasNoUpdateCotangent = updates || types[0].shape.includes(0);
     return [
-      x ? undefined : base(),
-      nothingLands ? undefined : b.select(landedUpdates(b, types[0], positions, attributes), read(cotangent), 0),
+      x ? undefined : baseCotangent(),
+      hasNoUpdateCotangent
+        ? undefined
+        : b.select(landedUpdates(b, types[0], positions, attributes), read(cotangent), 0),
     ];
   },
   batch: (b, { inputs, batched, size, attributes: { axes, combine } }) => {
-    const ownPositions = batched.includes(true, 2);
-    const [x, updates, ...own] = allBatched(b, { inputs: ownPositions ? inputs : inputs.slice(0, 2), batched, size });
-    if (ownPositions) return withinExamples(b, own, axes).write(combine, x, updates);
+    const hasBatchedPositions = batched.includes(true, 2);
+    const [x, updates, ...batchedPositions] = allBatched(b, {
+      inputs: hasBatchedPositions ? inputs : inputs.slice(0, 2),
+      batched,
+      size,
+    });
+    if (hasBatchedPositions) return withinExamples(b, batchedPositions, axes).write(combine, x, updates);
     const shared = inputs.slice(2);
-    return atPositions(b, shared, shiftAxes(axes)).write(
-      combine,
-      x,
-      moveAxis(b, updates, 0, shared[0].type.shape.length),
-    );
+    const aligned = moveAxis(b, updates, 0, shared[0].type.shape.length);
+    return atPositions(b, shared, shiftAxes(axes)).write(combine, x, aligned);
   },
   lower: ({ inputs: [x, updates, { shape }], attributes: { axes, combine } }) => ({
     kind: "writes",
@@ -248,12 +256,9 @@ export const scatter = primitive<Scatter>({
         at: (k, point) => {
           const { positions, rest } = selection(point, 2, axes.length, shape.length);
           const inRange = positions.map((position, i) => isInRange(k, position, x.shape[axes[i]]));
+          const indices = positions.map((position) => k.position(position));
           return {
-            target: interleave(
-              axes,
-              positions.map((position) => k.position(position)),
-              rest,
-            ),
+            target: interleave(axes, indices, rest),
             value: point.read(1, point.index),
             condition: inRange.reduce((p, q) => k.and(p, q)),
           };

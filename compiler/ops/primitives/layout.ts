@@ -10,12 +10,15 @@ import { broadcastIndex } from "../rules/elementwise.ts";
 import { checkAxes, checkLengths } from "../rules/operands.ts";
 import { broadcastData, offsetsOf, stridesOf, take } from "../rules/strided.ts";
 
-/** `index` into `from`, as one into `to`. Where a position in the whole may pass int32, each run of axes is taken alone. */
-function regrouped(index: readonly Index[], from: Shape, to: Shape): Index[] {
+/**
+ * Converts an index into the shape `from` to one into `to`. If the flat position might overflow int32, each independent
+ * group of axes is converted separately.
+ */
+function reshapeIndex(index: readonly Index[], from: Shape, to: Shape): Index[] {
   const size = productOf(from);
   if (typeof size === "number" && size <= LIMITS.count) return unflatten(flatten(index, from), to);
-  return regroupings(from, to).flatMap((run) =>
-    unflatten(flatten(index.slice(...run.from), from.slice(...run.from)), to.slice(...run.to)),
+  return regroupings(from, to).flatMap((group) =>
+    unflatten(flatten(index.slice(...group.from), from.slice(...group.from)), to.slice(...group.to)),
   );
 }
 
@@ -41,7 +44,7 @@ export const reshape = primitive({
   batch: (b, { inputs: [x], size, attributes: { shape } }) => b.reshape(x, [size, ...shape]),
   lower: ({ inputs: [x], output }) => ({
     kind: "element",
-    at: (_, { index, read }) => read(0, regrouped(index, output.shape, x.shape)),
+    at: (_, { index, read }) => read(0, reshapeIndex(index, output.shape, x.shape)),
   }),
 });
 
@@ -119,10 +122,9 @@ export const reverse = primitive({
   batch: (b, { inputs, attributes: { axes } }) => b.op("reverse", inputs, { axes: shiftAxes(axes) }),
   lower: ({ inputs: [{ shape }], attributes: { axes } }) => ({
     kind: "element",
-    at: (_, { index, read }) =>
-      read(
-        0,
-        index.map((at, axis) => (axes.includes(axis) ? scaleIndex(at, -1, subDims(shape[axis], 1)) : at)),
-      ),
+    at: (_, { index, read }) => {
+      const source = index.map((at, axis) => (axes.includes(axis) ? scaleIndex(at, -1, subDims(shape[axis], 1)) : at));
+      return read(0, source);
+    },
   }),
 });

@@ -16,11 +16,11 @@ import { ANY, BITS, checkAxes, commonDType, NUMBERS } from "../rules/operands.ts
 import { INT64_REDUCERS, int64Identity, REDUCERS } from "../rules/reducers.ts";
 import { allocate, offsetsOf, stridesOf } from "../rules/strided.ts";
 
-/** Over an empty axis, `min` and `max` give their identity if `allow_empty` is set. Otherwise they refuse it. */
+/** Over an empty axis, `min` and `max` return their identity if `allow_empty` is set, and are an error otherwise. */
 type Axes = { axes: readonly number[]; allow_empty?: boolean };
 
-/** Where each run that is reduced begins, and where its elements lie from there. */
-function runsOf(x: TensorData, axes: readonly number[]): { starts: Int32Array; steps: Int32Array } {
+/** Element `i` of the result reduces the elements at `starts[i] + steps[j]`, for all `j`. */
+function reductionOffsets(x: TensorData, axes: readonly number[]): { starts: Int32Array; steps: Int32Array } {
   const strides = stridesOf(x.shape);
   return {
     starts: offsetsOf(omit(x.shape, axes), omit(strides, axes)),
@@ -28,7 +28,7 @@ function runsOf(x: TensorData, axes: readonly number[]): { starts: Int32Array; s
   };
 }
 
-/** The commonest eager reduction, without a table of offsets or a call for each term. */
+/** A fast path for the most common eager reduction, with no table of offsets and no call for each term. */
 function sumOf(terms: TypedArray): number {
   let total = 0;
   for (let i = 0; i < terms.length; i++) total += terms[i];
@@ -61,7 +61,7 @@ const reduction = (name: OpKind, { reducer, accepts, jvp, transpose }: Reduction
       if (reducer === "add" && isFloat(x.dtype) && axes.length === x.shape.length) {
         return allocate(output).fill(sumOf(x.data));
       }
-      const { starts, steps } = runsOf(x, axes);
+      const { starts, steps } = reductionOffsets(x, axes);
       if (x.dtype === "int64") {
         const values = bigElements(x.data);
         const result = allocate(output);
@@ -88,7 +88,8 @@ const reduction = (name: OpKind, { reducer, accepts, jvp, transpose }: Reduction
       over: pick(x.shape, axes),
       at: (k, { index, inner, read }) => {
         const total = k.reduce(reducer, read(0, interleave(axes, inner, index)));
-        // Over nothing, a kernel gives the extreme of 32 bits, which would not wrap to that of a narrower integer.
+        // An empty reduction gives the 32-bit identity, which would wrap to the wrong value in a narrower integer, so
+        // clamp it.
         const narrow = allow_empty && isInteger(x.dtype) && DTYPES[x.dtype].bits < 32;
         const bounded = narrow && (reducer === "min" || reducer === "max");
         return bounded ? k[reducer](total, identityOf(reducer, x.dtype)) : k.wrap(total, x.dtype);
@@ -116,7 +117,10 @@ function productOfOthers(b: Emitter, x: Value): Value {
   return b.mul(before(x), reversed(before(reversed(x))));
 }
 
-/** Multiplies halves together until one factor is left. The product rule then needs no division, so zeros are safe. */
+/**
+ * Differentiates a product as a tree that multiplies the two halves until one factor is left. That needs no division,
+ * so zeros are safe.
+ */
 function productTangent(b: Emitter, { inputs: [x], tangents, attributes: { axes }, output }: SingleJvpInput<Axes>) {
   const { shape } = x.type;
   let count = productOf(pick(shape, axes));
@@ -128,9 +132,10 @@ function productTangent(b: Emitter, { inputs: [x], tangents, attributes: { axes 
   if (typeof count !== "number") return b.sum(b.mul(tangent, productOfOthers(b, factors)), [0]);
   while (count > 1) {
     const half: number = Math.floor(count / 2);
-    const [left, right, dLeft, dRight] = [factors, tangent].flatMap((all) =>
-      [0, half].map((i) => b.narrow(all, 0, i, half)),
-    );
+    const left = b.narrow(factors, 0, 0, half);
+    const right = b.narrow(factors, 0, half, half);
+    const dLeft = b.narrow(tangent, 0, 0, half);
+    const dRight = b.narrow(tangent, 0, half, half);
     const odd = count % 2 === 1;
     const withOdd = (pairs: Value, all: Value): Value =>
       odd ? b.op("concatenate", [pairs, b.narrow(all, 0, 2 * half, 1)], { axis: 0 }) : pairs;
@@ -148,7 +153,7 @@ export const reduceProd = reduction("reduce_prod", {
   transpose: null,
 });
 
-const extreme = (reducer: "min" | "max") =>
+const minOrMax = (reducer: "min" | "max") =>
   reduction(`reduce_${reducer}`, {
     reducer,
     accepts: NUMBERS,
@@ -162,8 +167,8 @@ const extreme = (reducer: "min" | "max") =>
     transpose: null,
   });
 
-export const reduceMin = extreme("min");
-export const reduceMax = extreme("max");
+export const reduceMin = minOrMax("min");
+export const reduceMax = minOrMax("max");
 
 const bitwise = (reducer: "and" | "or") =>
   reduction(`reduce_${reducer}`, { reducer, accepts: BITS, jvp: null, transpose: null });
@@ -172,7 +177,7 @@ export const reduceAnd = bitwise("and");
 export const reduceOr = bitwise("or");
 
 /** The first NaN wins, and otherwise the first of equal values. */
-const argExtreme = (reducer: "min" | "max") =>
+const argMinOrMax = (reducer: "min" | "max") =>
   primitive({
     name: `arg${reducer}`,
     arity: 1,
@@ -184,7 +189,7 @@ const argExtreme = (reducer: "min" | "max") =>
       return { dtype: "int32", shape: omit(x.shape, [axis]) };
     },
     evaluate: ([x], { axis }) => {
-      const { starts, steps } = runsOf(x, [axis]);
+      const { starts, steps } = reductionOffsets(x, [axis]);
       return starts.map((start) => {
         let best = 0;
         for (let j = 1; j < steps.length; j++) {
@@ -212,5 +217,5 @@ const argExtreme = (reducer: "min" | "max") =>
     }),
   });
 
-export const argmin = argExtreme("min");
-export const argmax = argExtreme("max");
+export const argmin = argMinOrMax("min");
+export const argmax = argMinOrMax("max");

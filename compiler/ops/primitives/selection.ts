@@ -7,11 +7,12 @@ import { shapeMismatch } from "../rules/operands.ts";
 import { allocate } from "../rules/strided.ts";
 import { checkIntegerRows, sortedOffsets } from "./sort.ts";
 
-// What the passes for wasm make of a sort that is only partly read, and of a mask. Their kernels are in `kernels/routines/selection.ts`.
+// The ops that wasm's passes substitute for a sort that is only partly read, and for indexing by a mask. Their kernels
+// are in `kernels/routines/selection.ts`.
 
 /**
- * For each row of the keys, the first `count` positions in its stable order. The second operand has the least key of each
- * whole `block` of keys, which lets the kernel pass over most blocks.
+ * For each row of keys, the positions of the `count` smallest, in stable sorted order. The second operand holds the
+ * minimum of each whole `block` of keys, which lets the kernel skip most blocks.
  */
 export const smallestPositions = primitive<{ count: Dim; block: number }>({
   name: "smallest_positions",

@@ -59,11 +59,10 @@ export const slice = primitive({
     b.slice(x, [0, ...start], [size, ...shape], [1, ...step]),
   lower: ({ attributes: { start, step } }) => ({
     kind: "element",
-    at: (_, { index, read }) =>
-      read(
-        0,
-        index.map((at, axis) => scaleIndex(at, step[axis], start[axis])),
-      ),
+    at: (_, { index, read }) => {
+      const source = index.map((at, axis) => scaleIndex(at, step[axis], start[axis]));
+      return read(0, source);
+    },
   }),
 });
 
@@ -114,8 +113,10 @@ export const pad = primitive({
         if (low[axis] !== 0 || high[axis] !== 0) {
           inside = k.and(inside, k.inRange(shifted, spanOf(x.shape[axis], step)));
         }
-        if (step > 1)
-          inside = k.and(inside, k.compare("eq", k.index(subIndex(shifted, scaleIndex(position, step))), 0));
+        if (step > 1) {
+          const remainder = subIndex(shifted, scaleIndex(position, step));
+          inside = k.and(inside, k.compare("eq", k.index(remainder), 0));
+        }
         return position;
       });
       return k.where(inside, () => read(0, source), read(1, []));
@@ -123,15 +124,16 @@ export const pad = primitive({
   }),
 });
 
-/** Where each part begins along `axis`, and last where they end. */
+/** The offset of each part along `axis`, followed by the total length. */
 function boundaries(parts: readonly TensorType[], axis: number): Dim[] {
   const starts: Dim[] = [0];
   for (const { shape } of parts) starts.push(addDims(starts[starts.length - 1], shape[axis]));
   return starts;
 }
 
-// Element by element, a concatenation works out every part at every position.
-const MOST_SELECTED_PARTS = 3;
+// The elementwise lowering of `concatenate` evaluates every part at every position, so it is offered only for a few
+// parts.
+const MAX_SELECTED_PARTS = 3;
 
 export const concatenate = primitive({
   name: "concatenate",
@@ -143,9 +145,9 @@ export const concatenate = primitive({
     const { shape } = parts[0];
     checkAxes("concatenate", [axis], shape);
     for (const other of parts) {
-      if (other.shape.length === shape.length && sizes.sameShape(shape.with(axis, 0), other.shape.with(axis, 0)))
-        continue;
-      shapeMismatch("concatenate", `shapes that differ only along axis ${axis}`, [shape, other.shape]);
+      const fits =
+        other.shape.length === shape.length && sizes.sameShape(shape.with(axis, 0), other.shape.with(axis, 0));
+      if (!fits) shapeMismatch("concatenate", `shapes that differ only along axis ${axis}`, [shape, other.shape]);
     }
     return { dtype: commonDType("concatenate", parts), shape: shape.with(axis, boundaries(parts, axis)[parts.length]) };
   },
@@ -176,7 +178,7 @@ export const concatenate = primitive({
       );
     return {
       kind: "writes",
-      asElements: inputs.length <= MOST_SELECTED_PARTS ? { kind: "element", at } : undefined,
+      asElements: inputs.length <= MAX_SELECTED_PARTS ? { kind: "element", at } : undefined,
       writes: inputs.map(({ shape }, i) => ({
         shape,
         at: (_, { index, read }) => ({

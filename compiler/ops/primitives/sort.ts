@@ -16,7 +16,12 @@ export function permuted(b: Emitter, x: Value, order: Value, axis: number): Valu
   return b.op("gather", [x, ...axes.map((i) => (i === axis ? order : b.iota(shape, i)))], { axes });
 }
 
-const compare = (x: number, y: number): number => (x < y ? -1 : x > y ? 1 : +Number.isNaN(x) - +Number.isNaN(y));
+/** Ascending order, with NaN last. */
+function compare(x: number, y: number): number {
+  if (x < y) return -1;
+  if (x > y) return 1;
+  return Number(Number.isNaN(x)) - Number(Number.isNaN(y));
+}
 
 /** For each element of the sorted `keys`, the offset that it had before. */
 export function sortedOffsets({ data, shape }: TensorData, axis: number): Int32Array {
@@ -70,7 +75,10 @@ export function checkIntegerRows(op: string, { dtype, shape }: TensorType): void
   if (shape.length !== 2) shapeMismatch(op, "a matrix of keys", [shape]);
 }
 
-/** What a long sort becomes on wasm: each row of the second operand, in the stable order of that row of the keys. */
+/**
+ * The lowered form of a long sort on wasm. It reorders each row of the second operand by a stable sort of that row of
+ * the keys.
+ */
 export const radixSort = primitive({
   name: "radix_sort",
   lowered: true,

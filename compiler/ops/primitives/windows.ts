@@ -36,15 +36,13 @@ function windowOffsets(shape: readonly number[], windows: readonly number[], geo
 }
 
 /** The transpose of `windows` when no two overlap: each window is padded to its stride, and they are laid end to end. */
-function tile(b: Emitter, x: Value, shape: Shape, { window, strides }: WindowGeometry): Value {
+function transposeDisjointWindows(b: Emitter, x: Value, shape: Shape, { window, strides }: WindowGeometry): Value {
   const rank = shape.length;
   const none = shape.map(() => 0);
   const gaps = strides.map((stride, axis) => subDims(stride, window[axis]));
   const padded = b.pad(x, { low: [...none, ...none], high: [...none, ...gaps], interior: [...none, ...none] });
-  const paired = b.transpose(
-    padded,
-    axesOf(shape).flatMap((axis) => [axis, rank + axis]),
-  );
+  const order = axesOf(shape).flatMap((axis) => [axis, rank + axis]);
+  const paired = b.transpose(padded, order);
   const covered = strides.map((stride, axis) => mulDims(x.type.shape[axis], stride));
   // The tiles may stop short of the end, or pass it, by less than a stride.
   const spare = strides.map((stride, axis) => (covered[axis] === shape[axis] ? 0 : stride - 1));
@@ -53,14 +51,14 @@ function tile(b: Emitter, x: Value, shape: Shape, { window, strides }: WindowGeo
 
 const geometry = { window: attribute.positives, strides: attribute.positives, dilation: attribute.positives };
 
-/** The same windows in each example of a batch: along the batch they are one tap wide. */
+/** Extends the geometry to a batch axis, along which a window has size 1. */
 const overBatch = ({ window, strides, dilation }: WindowGeometry) => ({
   window: [1, ...window],
   strides: [1, ...strides],
   dilation: [1, ...dilation],
 });
 
-/** Every window of the operand, as a view. The result's axes say first which window, then where in it. */
+/** The sliding windows of the operand, as a view. The result's shape is `[...number of windows, ...window]`. */
 export const windows = primitive({
   name: "windows",
   view: true,
@@ -76,8 +74,12 @@ export const windows = primitive({
   jvp: "linear",
   transpose: (b, { types: [{ shape }], attributes, cotangent }) => {
     const { window, strides, dilation } = attributes;
-    const apart = window.every((size, axis) => size <= strides[axis] && dilation[axis] === 1);
-    return [apart ? tile(b, cotangent, shape, attributes) : b.op("overlap_add", [cotangent], { ...attributes, shape })];
+    const areDisjoint = window.every((size, axis) => size <= strides[axis] && dilation[axis] === 1);
+    return [
+      areDisjoint
+        ? transposeDisjointWindows(b, cotangent, shape, attributes)
+        : b.op("overlap_add", [cotangent], { ...attributes, shape }),
+    ];
   },
   batch: (b, { inputs: [x], attributes }) => {
     const all = b.op("windows", [x], overBatch(attributes));
@@ -86,13 +88,12 @@ export const windows = primitive({
   lower: ({ attributes: { window, strides, dilation } }) => ({
     kind: "element",
     repeats: [0],
-    at: (_, { index, read }) =>
-      read(
-        0,
-        window.map((_, i) =>
-          addIndex(scaleIndex(index[i], strides[i]), scaleIndex(index[window.length + i], dilation[i])),
-        ),
-      ),
+    at: (_, { index, read }) => {
+      const source = window.map((_, i) =>
+        addIndex(scaleIndex(index[i], strides[i]), scaleIndex(index[window.length + i], dilation[i])),
+      );
+      return read(0, source);
+    },
   }),
 });
 
@@ -103,8 +104,9 @@ export const overlapAdd = primitive({
   arity: 1,
   attributes: { ...geometry, shape: attribute.sizes },
   infer: ([x], attributes, sizes) => {
-    const wanted = [...windowCounts("overlap_add", attributes.shape, attributes, sizes), ...attributes.window];
-    if (!sizes.sameShape(x.shape, wanted)) shapeMismatch("overlap_add", "the shape of its windows", [x.shape, wanted]);
+    const expected = [...windowCounts("overlap_add", attributes.shape, attributes, sizes), ...attributes.window];
+    if (!sizes.sameShape(x.shape, expected))
+      shapeMismatch("overlap_add", "the shape of its windows", [x.shape, expected]);
     return { dtype: commonDType("overlap_add", [x], FLOATS), shape: attributes.shape };
   },
   evaluate: ([x], attributes, output) => {
@@ -125,19 +127,17 @@ export const overlapAdd = primitive({
     kind: "reduce",
     over: window,
     at: (k, { index, inner, read }) => {
-      let hit = k.constant("bool", 1);
-      const which = index.map((at, axis) => {
+      let isCovered = k.constant("bool", 1);
+      const windowIndex = index.map((at, axis) => {
         const start = subIndex(at, scaleIndex(inner[axis], dilation[axis]));
         const position = divideIndex(start, strides[axis]);
         const aligned = k.compare("eq", k.index(subIndex(start, scaleIndex(position, strides[axis]))), 0);
-        hit = k.and(hit, k.inRange(start, mulDims(x.shape[axis], strides[axis])));
-        if (strides[axis] > 1) hit = k.and(hit, aligned);
+        isCovered = k.and(isCovered, k.inRange(start, mulDims(x.shape[axis], strides[axis])));
+        if (strides[axis] > 1) isCovered = k.and(isCovered, aligned);
         return position;
       });
-      return k.reduce(
-        "add",
-        k.where(hit, () => read(0, [...which, ...inner]), 0),
-      );
+      const term = k.where(isCovered, () => read(0, [...windowIndex, ...inner]), 0);
+      return k.reduce("add", term);
     },
   }),
 });

@@ -25,14 +25,14 @@ export const EXP_BOUND = 800;
 const nearestExponent = (k: ExprBuilder, x: Expr): Expr => k.unary("nearest", k.mul(x, Math.LOG2E));
 
 /** `exp(r) - 1 - r`. */
-const curvature = (k: ExprBuilder, r: Expr): Expr => k.mul(k.mul(r, r), polynomial(k, r, EXP));
+const higherOrderTerms = (k: ExprBuilder, r: Expr): Expr => k.mul(k.mul(r, r), polynomial(k, r, EXP));
 
 /** `exp(x)` as `(1 + growth)·2ⁿ`. */
 function reduce(k: ExprBuilder, x: Expr): { n: Expr; growth: Expr } {
   const n = nearestExponent(k, x);
   const high = k.sub(x, k.mul(n, LN2_HIGH));
   const low = k.mul(n, LN2_LOW);
-  return { n, growth: k.add(high, k.sub(curvature(k, k.sub(high, low)), low)) };
+  return { n, growth: k.add(high, k.sub(higherOrderTerms(k, k.sub(high, low)), low)) };
 }
 
 /** `x·2ⁿ` for a whole float `n` in `[-2044, 2046]`. Two factors reach the subnormals and infinity with one rounding. */
@@ -52,11 +52,11 @@ export function wideExp(k: ExprBuilder, { high, low }: Wide): { mantissa: Expr; 
   const n = nearestExponent(k, high);
   const r = exactSum(k, k.sub(high, k.mul(n, LN2_HIGH)), k.sub(low, k.mul(n, LN2_LOW)));
   const linear = exactSum(k, 1, r.high);
-  const rest = k.add(curvature(k, r.high), k.add(linear.low, k.mul(r.low, linear.high)));
+  const rest = k.add(higherOrderTerms(k, r.high), k.add(linear.low, k.mul(r.low, linear.high)));
   return { mantissa: k.add(linear.high, rest), n };
 }
 
-/** `2ⁿ·growth + (2ⁿ - 1)`, computed at half its size because 2¹⁰²⁴ is no float. */
+/** `2ⁿ·growth + (2ⁿ - 1)`. It computes half of that and doubles it, because 2¹⁰²⁴ overflows. */
 export function expm1(k: ExprBuilder, x: Expr): Expr {
   const { n, growth } = reduce(k, clamp(k, x, -40, 710));
   const halfPower = fromExponentField(k, lowBitsOf(k, n, EXPONENT_BIAS - 1));

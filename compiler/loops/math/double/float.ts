@@ -1,4 +1,4 @@
-/** What the float64 functions share: polynomials, the fields of a float64, and sums and products that lose nothing. */
+/** Helpers for the float64 functions: polynomials, the bit fields of a float64, and error-free sums and products. */
 import type { ExprBuilder, Operand } from "../../builder.ts";
 import type { Expr } from "../../expr.ts";
 import type { Wide } from "../float.ts";
@@ -27,15 +27,17 @@ export const factorial = (n: number): number => (n < 2 ? 1 : n * factorial(n - 1
 export const series = (length: number, coefficient: (i: number) => number): number[] =>
   Array.from({ length }, (_, i) => coefficient(i));
 
-/** `c[0] + c[1]·x + c[2]·x² + …`. Past the first two, the even and odd terms are chains of their own, which run abreast. */
+/**
+ * `c[0] + c[1]·x + c[2]·x² + …`. After the first two terms, the even and the odd ones are independent Horner chains, to
+ * cut latency.
+ */
 export function polynomial(k: ExprBuilder, x: Expr, coefficients: readonly number[]): Expr {
   const [first, second, ...rest] = coefficients.map((value) => k.constant("f64", value));
   const horner = (at: Expr, terms: Expr[]): Expr => terms.reduceRight((sum, c) => k.add(k.mul(sum, at), c));
-  const chain = (parity: number): Expr =>
-    horner(
-      k.mul(x, x),
-      rest.filter((_, i) => i % 2 === parity),
-    );
+  const chain = (parity: number): Expr => {
+    const terms = rest.filter((_, i) => i % 2 === parity);
+    return horner(k.mul(x, x), terms);
+  };
   return horner(x, [first, second, chain(0), chain(1)]);
 }
 
@@ -68,7 +70,7 @@ export function exactProduct(k: ExprBuilder, a: Expr, b: Operand): Wide {
   return { high, low: pieces.reduce((sum, piece) => k.add(sum, piece), k.sub(k.mul(p.high, q.high), high)) };
 }
 
-/** The rounded sum and its rounding error, whichever operand is larger. */
+/** 2Sum: the rounded sum and its rounding error, whichever operand is larger. */
 export function exactSumOfAny(k: ExprBuilder, a: Expr, b: Expr): Wide {
   const high = k.add(a, b);
   const taken = k.sub(high, a);

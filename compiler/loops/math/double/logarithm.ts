@@ -20,7 +20,7 @@ const ATANH = series(12, (i) => 2 / (2 * i + 3));
 
 const SQRT_HALF_BITS = 0x3fe6a09e667f3bcdn;
 
-/** What rounding takes from ⅔. */
+/** The error in ⅔ as a float64. */
 const TWO_THIRDS_LOW = 2 ** -53 / 3;
 
 /** A finite `x > 0` as `2ⁿ·(1 + f)`, with `1 + f` in `[√½, √2)`. */
@@ -64,7 +64,7 @@ export function wideLog(k: ExprBuilder, x: Expr): Wide {
   const { n, f } = reduce(k, x);
   const s = k.div(f, k.add(f, 2));
   const twice = k.add(s, s);
-  // What the rounding of `s` cost: the remainder of its division, times the slope of the logarithm.
+  // The error from rounding `s`: the remainder of its division, times the derivative of the logarithm.
   const back = exactProduct(k, s, f);
   const lost = k.div(k.sub(k.sub(k.sub(f, twice), back.high), back.low), k.add(s, 1));
 

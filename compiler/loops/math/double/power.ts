@@ -6,10 +6,13 @@ import { EXP_BOUND, scale, wideExp } from "./exponential.ts";
 import { exactProduct, flipSign, signBit } from "./float.ts";
 import { isIrregular, wideLog } from "./logarithm.ts";
 
-/** An exponent this large takes even the neighbours of 1 to 0 or infinity. */
+/** With an exponent this large, even the floats next to 1 give 0 or infinity. */
 const HUGE_EXPONENT = 2 ** 64;
 
-/** `exp(y·log x)` for a finite `x > 0`. The product reaches 745, and an error in it is a relative one in the result. */
+/**
+ * `exp(y·log x)` for a finite `x > 0`. The product can reach 745, and its absolute error becomes the result's relative
+ * error, so it is kept in two floats.
+ */
 function positivePower(k: ExprBuilder, x: Expr, y: Expr): Expr {
   const bounded = clamp(k, y, -HUGE_EXPONENT, HUGE_EXPONENT);
   const logarithm = wideLog(k, x);

@@ -22,7 +22,7 @@ import {
 const SIN = series(8, (i) => (i % 2 ? 1 : -1) / factorial(2 * i + 3));
 const COS = series(8, (i) => (i % 2 ? 1 : -1) / factorial(2 * i + 2));
 
-/** What rounding takes from π/2. */
+/** The error in π/2 as a float64. */
 const HALF_PI_LOW = 6.123233995736766e-17;
 
 const LARGE_ANGLE = 2 ** 20;
@@ -67,7 +67,7 @@ function quarterTurns(k: ExprBuilder, x: Expr): [Expr, Expr] {
   const [top, middle, bottom] = windowOfTwoOverPi(k, k.sub(k.shr(bitsOf(k, x), MANTISSA_BITS), 1013));
   const fromMiddle = k.mul(mantissa, middle);
   const lower = k.add(fromMiddle, multiplyHigh(k, mantissa, bottom));
-  // What was added is below 2⁶³, so it carried just if it cleared the top bit.
+  // The addend is below 2⁶³, so there was a carry exactly if the top bit went from set to clear.
   const carry = k.convert(k.and(k.compare("lt", fromMiddle, 0), k.compare("ge", lower, 0)), "i64");
   return [k.add(k.add(k.mul(mantissa, top), multiplyHigh(k, mantissa, middle)), carry), lower];
 }
@@ -86,7 +86,7 @@ function reduceLarge(k: ExprBuilder, x: Expr): Angle {
 }
 
 /** The sine of `|x|` and `offset` more quarter turns. */
-function sineOfSize(k: ExprBuilder, x: Expr, offset: number): Expr {
+function sineOfMagnitude(k: ExprBuilder, x: Expr, offset: number): Expr {
   const evaluate = ({ quarters, rest: { high, low } }: Angle): Expr => {
     const square = k.mul(high, high);
     const turned = k.add(quarters, offset);
@@ -99,6 +99,6 @@ function sineOfSize(k: ExprBuilder, x: Expr, offset: number): Expr {
   return k.rarely(k.compare("gt", size, LARGE_ANGLE), large, evaluate(reduceSmall(k, size)));
 }
 
-export const sin = (k: ExprBuilder, x: Expr): Expr => flipSign(k, sineOfSize(k, x, 0), signBit(k, x));
+export const sin = (k: ExprBuilder, x: Expr): Expr => flipSign(k, sineOfMagnitude(k, x, 0), signBit(k, x));
 
-export const cos = (k: ExprBuilder, x: Expr): Expr => sineOfSize(k, x, 1);
+export const cos = (k: ExprBuilder, x: Expr): Expr => sineOfMagnitude(k, x, 1);

@@ -46,10 +46,10 @@ export const composite = multiPrimitive<{ name: string }>({
   infer: (inputs, { name }, context) => inferCall(`"${name}"`, inputs, context),
   evaluate: evaluateCall,
   jvp: (b, { inputs, tangents, attributes, regions: [body], primal, differentiate }) => {
-    const slopes = FORMULAS.get(attributes.name)?.slopes;
-    if (slopes?.length === inputs.length) {
+    const partials = FORMULAS.get(attributes.name)?.partials;
+    if (partials?.length === inputs.length) {
       const outputs = primal();
-      return { outputs, tangents: [formulaTangent(b, slopes, { inputs, output: outputs[0], tangents })] };
+      return { outputs, tangents: [formulaTangent(b, partials, { inputs, output: outputs[0], tangents })] };
     }
     if (!Object.hasOwn(DERIVATIVES, attributes.name)) return differentiate(body, inputs, tangents);
     const outputs = primal();

@@ -9,7 +9,7 @@ import { binary, unary } from "../../rules/elementwise.ts";
 import { ANY, NUMBERS } from "../../rules/operands.ts";
 import { INT64_REDUCERS } from "../../rules/reducers.ts";
 
-const overflowed = (k: ExprBuilder, x: Expr, dtype: DType): Expr => (isFloat(dtype) ? x : k.wrap(x, dtype));
+const wrapIfInteger = (k: ExprBuilder, x: Expr, dtype: DType): Expr => (isFloat(dtype) ? x : k.wrap(x, dtype));
 
 export const neg = unary("neg", {
   nonFinite: "keeps",
@@ -18,7 +18,7 @@ export const neg = unary("neg", {
   evaluate: (x) => -x,
   jvp: (b, { tangent }) => b.neg(tangent),
   transpose: (b, cotangent) => b.neg(cotangent),
-  lower: (k, x, dtype) => overflowed(k, k.unary("neg", x), dtype),
+  lower: (k, x, dtype) => wrapIfInteger(k, k.unary("neg", x), dtype),
 });
 
 export const abs = unary("abs", {
@@ -27,7 +27,7 @@ export const abs = unary("abs", {
   evaluate: Math.abs,
   evaluateInt64: (x) => (x < 0n ? -x : x),
   jvp: (b, { x, tangent }) => b.select(b.op("ge", [x, 0]), tangent, b.neg(tangent)),
-  lower: (k, x, dtype) => (x.type === "u32" ? x : overflowed(k, k.unary("abs", x), dtype)),
+  lower: (k, x, dtype) => (x.type === "u32" ? x : wrapIfInteger(k, k.unary("abs", x), dtype)),
 });
 
 export const sign = unary("sign", {
@@ -58,7 +58,7 @@ export const trunc = unary("trunc", {
   lower: (k, x) => k.unary("trunc", x),
 });
 
-/** Halves go to the even neighbour. */
+/** Rounds halves to even. */
 export const round = unary("round", {
   nonFinite: "absorbs",
   evaluate: (x) => (Math.abs(x % 1) === 0.5 ? 2 * Math.round(x / 2) : Math.round(x)),
@@ -72,7 +72,7 @@ export const add = binary("add", {
   evaluate: (x, y) => x + y,
   jvp: [(_, { tangent }) => tangent, (_, { tangent }) => tangent],
   transpose: (_, { cotangent }) => [cotangent, cotangent],
-  lower: (k, x, y, dtype) => overflowed(k, k.add(x, y), dtype),
+  lower: (k, x, y, dtype) => wrapIfInteger(k, k.add(x, y), dtype),
 });
 
 export const sub = binary("sub", {
@@ -81,7 +81,7 @@ export const sub = binary("sub", {
   evaluate: (x, y) => x - y,
   jvp: [(_, { tangent }) => tangent, (b, { tangent }) => b.neg(tangent)],
   transpose: (b, { cotangent }) => [cotangent, b.neg(cotangent)],
-  lower: (k, x, y, dtype) => overflowed(k, k.sub(x, y), dtype),
+  lower: (k, x, y, dtype) => wrapIfInteger(k, k.sub(x, y), dtype),
 });
 
 export const mul = binary("mul", {
@@ -90,10 +90,10 @@ export const mul = binary("mul", {
   evaluateInteger: Math.imul,
   jvp: [(b, { y, tangent }) => b.mul(tangent, y), (b, { x, tangent }) => b.mul(x, tangent)],
   transpose: (b, { inputs: [x, y], cotangent }) => [y && b.mul(cotangent, y), x && b.mul(x, cotangent)],
-  lower: (k, x, y, dtype) => overflowed(k, k.mul(x, y), dtype),
+  lower: (k, x, y, dtype) => wrapIfInteger(k, k.mul(x, y), dtype),
 });
 
-/** Divides integers with XLA's results where a machine would trap: `ifZero` for `x / 0`, and `INT_MIN / -1` wraps. */
+/** Integer division that never traps, with XLA's results: `x / 0` is `ifZero`, and `INT_MIN / -1` wraps. */
 function integerDivision(k: ExprBuilder, op: "div" | "rem", x: Expr, y: Expr, ifZero: Expr | number): Expr {
   if (y.op === "constant" && y.value > 0) return k.binary(op, x, y);
   const zero = k.compare("eq", y, 0);
@@ -126,27 +126,32 @@ export const rem = binary("rem", {
   lower: (k, x, y, dtype) => (isFloat(dtype) ? k.call("fmod", x, y) : integerDivision(k, "rem", x, y, x)),
 });
 
-/** 1 where `chosen` alone gave the result of a min or max, a half at a tie, else 0. */
-function share(b: Emitter, chosen: Value, other: Value, output: Value): Value {
+/**
+ * The derivative of a min or max with respect to the operand `chosen`: 1 where it wins, 1/2 at a tie, and otherwise 0.
+ */
+function tangentShare(b: Emitter, chosen: Value, other: Value, output: Value): Value {
   const whenChosen = b.select(b.eq(other, output), 0.5, b.scalar(1, output.type.dtype));
   return b.select(b.eq(chosen, output), whenChosen, 0);
 }
 
-const extreme = (name: "min" | "max") =>
+const minOrMax = (name: "min" | "max") =>
   binary(name, {
     nonFinite: "absorbs",
     accepts: ANY,
     evaluate: (x, y) => Math[name](x, y),
     evaluateInt64: INT64_REDUCERS[name],
     jvp: [
-      (b, { x, y, output, tangent }) => b.mul(tangent, share(b, x, y, output)),
-      (b, { x, y, output, tangent }) => b.mul(tangent, share(b, y, x, output)),
+      (b, { x, y, output, tangent }) => b.mul(tangent, tangentShare(b, x, y, output)),
+      (b, { x, y, output, tangent }) => b.mul(tangent, tangentShare(b, y, x, output)),
     ],
-    lower: (k, x, y) => k.binary(x.type !== "bool" ? name : name === "min" ? "and" : "or", x, y),
+    lower: (k, x, y) => {
+      const logical = name === "min" ? "and" : "or";
+      return k.binary(x.type === "bool" ? logical : name, x, y);
+    },
   });
 
-export const min = extreme("min");
-export const max = extreme("max");
+export const min = minOrMax("min");
+export const max = minOrMax("max");
 
 /** A negative power truncates, so it is 0 unless `x` is ±1. */
 function int64Power(x: bigint, y: bigint): bigint {
@@ -169,13 +174,14 @@ function integerPower(k: ExprBuilder, x: Expr, y: Expr): Expr {
 
 export const pow = binary("pow", {
   accepts: NUMBERS,
-  // JavaScript makes NaN of 1 ** NaN and of (±1) ** Infinity, where C has 1.
+  // In JavaScript 1 ** NaN and (±1) ** Infinity are NaN. In C, which this follows, they are 1.
   evaluate: (x, y) => (x === 1 || (x === -1 && Math.abs(y) === Infinity) ? 1 : x ** y),
   evaluateInt64: int64Power,
-  evaluateInteger: (x, y) =>
-    y < 0 && Math.abs(x) !== 1
-      ? 0
-      : [...Math.abs(y).toString(2)].reduce((power, bit) => Math.imul(Math.imul(power, power), +bit ? x : 1), 1),
+  evaluateInteger: (x, y) => {
+    if (y < 0 && Math.abs(x) !== 1) return 0;
+    const bits = [...Math.abs(y).toString(2)];
+    return bits.reduce((power, bit) => Math.imul(Math.imul(power, power), +bit ? x : 1), 1);
+  },
   jvp: [
     (b, { x, y, tangent }) => {
       // x⁰ is constant, so its slope is 0 at x = 0 too, where the formula would give 0 · ∞.

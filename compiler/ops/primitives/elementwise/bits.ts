@@ -11,7 +11,8 @@ import { batchPointwise } from "../../rules/batching.ts";
 import { binary, pointwise } from "../../rules/elementwise.ts";
 import { commonDType, INTEGERS, NUMBERS } from "../../rules/operands.ts";
 
-// As in XLA, a count is unsigned, and one of the dtype's width or more shifts every bit out.
+// Shifts and bitcasts. As in XLA, a shift count is unsigned, and a count of the dtype's width or more shifts every bit
+// out.
 
 const widthOf = (dtype: DType): number => DTYPES[dtype].bits;
 const isTooWide = (count: number, dtype: DType): boolean => count < 0 || count >= widthOf(dtype);
@@ -23,11 +24,11 @@ function withinWidth(k: ExprBuilder, count: Expr, dtype: DType, shifted: () => E
 }
 
 /** The bits of `x` as another dtype of its width. */
-function reread(k: ExprBuilder, x: Expr, dtype: DType): Expr {
+function reinterpret(k: ExprBuilder, x: Expr, dtype: DType): Expr {
   return k.wrap(k.bitcast(x, scalarTypeOf(dtype)), dtype);
 }
 
-/** Shifts right with the bits read as `kind`, which decides what comes in at the top. */
+/** Shifts right, arithmetically if `kind` is `"int"` and logically if it is `"uint"`, whatever the sign of `dtype`. */
 function shiftRightAs(k: ExprBuilder, kind: "int" | "uint", x: Expr, count: Expr, dtype: DType): Expr {
   if (dtype === "int64") {
     const signs = k.shl(k.shr(k.constant("i64", -(2 ** 63)), count), 1);
@@ -35,11 +36,11 @@ function shiftRightAs(k: ExprBuilder, kind: "int" | "uint", x: Expr, count: Expr
     return withinWidth(k, count, dtype, shifted, kind === "int" ? k.shr(x, 63) : k.constant("i64", 0));
   }
   const read = `${kind}${widthOf(dtype)}` as DType;
-  const bits = read === dtype ? x : reread(k, x, read);
+  const bits = read === dtype ? x : reinterpret(k, x, read);
   const by = count.op === "constant" ? count.value : k.bitcast(count, bits.type);
-  const emptied = kind === "int" ? k.shr(bits, 31) : k.constant("u32", 0);
-  const result = withinWidth(k, count, dtype, () => k.shr(bits, by), emptied);
-  return read === dtype ? result : reread(k, result, dtype);
+  const allShiftedOut = kind === "int" ? k.shr(bits, 31) : k.constant("u32", 0);
+  const result = withinWidth(k, count, dtype, () => k.shr(bits, by), allShiftedOut);
+  return read === dtype ? result : reinterpret(k, result, dtype);
 }
 
 export const shiftLeft = binary("shift_left", {
@@ -80,14 +81,14 @@ export const bitcast = primitive<{ dtype: DType }>({
   elementwise: true,
   attributes: { dtype: attribute.dtype },
   infer: (inputs, { dtype }) => {
-    const own = commonDType("bitcast", inputs, NUMBERS);
-    if (dtype === "bool" || dtype === "complex64" || widthOf(dtype) !== widthOf(own)) {
-      fail("dtype-mismatch", `bitcast needs numeric dtypes of one width, but got ${own} and ${dtype}.`);
+    const source = commonDType("bitcast", inputs, NUMBERS);
+    if (dtype === "bool" || dtype === "complex64" || widthOf(dtype) !== widthOf(source)) {
+      fail("dtype-mismatch", `bitcast needs numeric dtypes of one width, but got ${source} and ${dtype}.`);
     }
     return { dtype, shape: inputs[0].shape };
   },
-  evaluate: ([{ dtype: own, data }], { dtype }) => {
-    const { buffer } = isHalf(own) ? Uint16Array.from(data, (value) => halfBits(own, value)) : data.slice();
+  evaluate: ([{ dtype: source, data }], { dtype }) => {
+    const { buffer } = isHalf(source) ? Uint16Array.from(data, (value) => halfBits(source, value)) : data.slice();
     if (!isHalf(dtype)) return new ARRAY_TYPES[dtype](buffer as ArrayBuffer);
     return Float32Array.from(new Uint16Array(buffer), (bits) => halfValue(dtype, bits));
   },
@@ -96,9 +97,9 @@ export const bitcast = primitive<{ dtype: DType }>({
   batch: batchPointwise("bitcast"),
   lower: (op) =>
     pointwise(op, (k, [x]) => {
-      const own = op.inputs[0].dtype;
+      const source = op.inputs[0].dtype;
       const dtype = op.attributes.dtype;
-      const bits = isHalf(own) ? half.halfBits(k, x, own) : x;
-      return isHalf(dtype) ? half.halfValue(k, k.bitcast(bits, "i32"), dtype) : reread(k, bits, dtype);
+      const bits = isHalf(source) ? half.halfBits(k, x, source) : x;
+      return isHalf(dtype) ? half.halfValue(k, k.bitcast(bits, "i32"), dtype) : reinterpret(k, bits, dtype);
     }),
 });

@@ -6,8 +6,9 @@ import { primitive } from "../../primitive.ts";
 import { allBatched, batchPointwise } from "../../rules/batching.ts";
 import { shapeMismatch } from "../../rules/operands.ts";
 
-// Complex arithmetic is written on the parts, between these ops, so it needs no derivative rules of its own. Their
-// transposes give JAX's cotangents, which are not conjugated. The pass LowerComplex removes them before fusion.
+// The library writes complex arithmetic on the real and imaginary parts, using these ops, so it needs no derivative
+// rules of its own. Their transposes follow JAX, whose cotangents are not conjugated. The pass LowerComplex removes
+// them before fusion.
 
 /** A complex64 tensor from two of float32. */
 export const complex = primitive({

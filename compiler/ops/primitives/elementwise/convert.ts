@@ -13,7 +13,7 @@ function lowerConversion(k: ExprBuilder, x: Expr, dtype: DType): Expr {
   const type = scalarTypeOf(dtype);
   const saturates = isInteger(dtype) && bits < 32 && isFloatType(x.type);
   if (!saturates) return k.wrap(k.convert(x, type), dtype);
-  // x64 has an instruction for floats to signed integers only.
+  // Convert through i32, because x64 has no instruction that converts floats to unsigned integers.
   return k.convert(k.max(k.min(k.convert(x, "i32"), highest), lowest), type);
 }
 
@@ -30,10 +30,8 @@ export const convert = primitive({
   evaluate: ([x], { dtype }) => {
     const { lowest, highest } = DTYPES[dtype];
     if (!isFloat(x.dtype) || !isInteger(dtype)) return elementsOf(dtype, x.data);
-    return elementsOf(
-      dtype,
-      Float64Array.from(x.data, (value) => Math.min(Math.max(value, lowest), highest)),
-    );
+    const saturated = Float64Array.from(x.data, (value) => Math.min(Math.max(value, lowest), highest));
+    return elementsOf(dtype, saturated);
   },
   jvp: (b, { tangents: [tangent], attributes: { dtype } }) =>
     tangent && isFloat(dtype) ? b.convert(tangent, dtype) : undefined,

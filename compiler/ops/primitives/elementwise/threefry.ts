@@ -29,7 +29,8 @@ function encrypt(first: number, second: number, counter: number, word: ThreefryW
     x = (x + key[group % 3]) | 0;
     y = (y + key[(group + 1) % 3] + group) | 0;
   }
-  return word === "first" ? x : word === "second" ? y : x ^ y;
+  if (word === "xor") return x ^ y;
+  return word === "first" ? x : y;
 }
 
 function lowerRounds(k: ExprBuilder, [first, second, counter]: Expr[], word: ThreefryWord): Expr {
@@ -44,7 +45,8 @@ function lowerRounds(k: ExprBuilder, [first, second, counter]: Expr[], word: Thr
     x = k.add(x, key[(done + 1) % 3]);
     y = k.add(y, k.add(key[(done + 2) % 3], done + 1));
   }
-  return word === "first" ? x : word === "second" ? y : k.xor(x, y);
+  if (word === "xor") return k.xor(x, y);
+  return word === "first" ? x : y;
 }
 
 /** Encrypts the block `(0, counter)`. The operands are the two words of the key and the counter, and they broadcast. */

@@ -23,7 +23,7 @@ export const exp = unary("exp", {
 
 export const expm1 = unary("expm1", {
   evaluate: Math.expm1,
-  // Not y + 1, which has no digits left once y rounds to -1.
+  // The derivative is exp(x). Computing it as y + 1 would give 0 once y rounds to -1.
   jvp: (b, { x, tangent }) => b.mul(tangent, b.op("exp", [x])),
   lower: (k, x) => k.call("expm1", x),
 });
@@ -40,8 +40,8 @@ export const log1p = unary("log1p", {
   lower: (k, x) => k.call("log1p", x),
 });
 
-// Where tanh and logistic round to 1, the usual slopes, 1 - y² and y (1 - y), have no digits left. These forms subtract
-// nothing that is near 1, and need no division.
+// The usual derivatives of tanh and logistic, 1 - y² and y (1 - y), become 0 once y rounds to 1. The forms below stay
+// accurate, since they subtract nothing that is near 1. They also need no division.
 
 /** `exp(-2|x|) (1 + |y|)²`. */
 function tanhSlope(b: Emitter, x: Value, y: Value): Value {

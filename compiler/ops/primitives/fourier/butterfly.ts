@@ -3,7 +3,7 @@ import type { ExprBuilder, Operand } from "../../../loops/builder.ts";
 import type { Expr } from "../../../loops/expr.ts";
 import { type Parts, rootOfUnity } from "./reference.ts";
 
-// Transforms of a few values, as straight-line code.
+// Discrete Fourier transforms of a few values, as straight-line kernel code.
 
 export type Complex = Parts<Expr>;
 
@@ -17,19 +17,19 @@ export const times = (k: ExprBuilder, [re, im]: Complex, [cos, sin]: Parts<Opera
 ];
 
 /** `x - iy` and `x + iy`. */
-const crossed = (k: ExprBuilder, x: Complex, y: Complex): Complex[] => [
+const minusAndPlusI = (k: ExprBuilder, x: Complex, y: Complex): Complex[] => [
   [k.add(x[0], y[1]), k.sub(x[1], y[0])],
   [k.sub(x[0], y[1]), k.add(x[1], y[0])],
 ];
 
-/** `x + wy` and `x - wy`, where `w` is root number `bin` of `length`, in the first half of them. */
+/** `x + wy` and `x - wy`, where `w = rootOfUnity(bin, length)` and `bin < length / 2`. */
 function join(k: ExprBuilder, x: Complex, y: Complex, bin: number, length: number): Complex[] {
   const quarter = 4 * bin >= length;
   const rest = quarter ? bin - length / 4 : bin;
-  let turned = y;
-  if (8 * rest === length) turned = scaled(k, crossed(k, y, y)[0], Math.SQRT1_2);
-  else if (rest !== 0) turned = times(k, y, rootOfUnity(rest, length));
-  return quarter ? crossed(k, x, turned) : [plus(k, x, turned), minus(k, x, turned)];
+  let rotated = y;
+  if (8 * rest === length) rotated = scaled(k, minusAndPlusI(k, y, y)[0], Math.SQRT1_2);
+  else if (rest !== 0) rotated = times(k, y, rootOfUnity(rest, length));
+  return quarter ? minusAndPlusI(k, x, rotated) : [plus(k, x, rotated), minus(k, x, rotated)];
 }
 
 function evenButterfly(k: ExprBuilder, values: readonly Complex[]): Complex[] {
@@ -40,7 +40,7 @@ function evenButterfly(k: ExprBuilder, values: readonly Complex[]): Complex[] {
   return [...pairs.map(([low]) => low), ...pairs.map(([, high]) => high)];
 }
 
-/** Values and bins pair up with their mirror images, which leaves a quarter of the products. */
+/** Pairs each value and each bin with its mirror image, which needs only a quarter of the multiplications. */
 function oddButterfly(k: ExprBuilder, values: readonly Complex[]): Complex[] {
   const { length } = values;
   const lower = range(1, (length + 1) / 2);
@@ -50,7 +50,7 @@ function oddButterfly(k: ExprBuilder, values: readonly Complex[]): Complex[] {
   const pairs = lower.map((bin) => {
     const roots = lower.map((i) => rootOfUnity(i * bin, length));
     const cosines = total([values[0], ...sums.map((sum, i) => scaled(k, sum, roots[i][0]))]);
-    return crossed(k, cosines, total(differences.map((difference, i) => scaled(k, difference, -roots[i][1]))));
+    return minusAndPlusI(k, cosines, total(differences.map((difference, i) => scaled(k, difference, -roots[i][1]))));
   });
   return [total([values[0], ...sums]), ...pairs.map(([low]) => low), ...pairs.map(([, high]) => high).reverse()];
 }

@@ -6,9 +6,10 @@ import { formatShape, type Shape, type TensorType } from "../../../ir/types.ts";
 import { commonDType, shapeMismatch } from "../../rules/operands.ts";
 import { type Line, newLine } from "./reference.ts";
 
-// Every Fourier op works on the lines along the last axis, whose real and imaginary parts are separate operands.
+// Every Fourier op transforms the lines (vectors) along the last axis. The real and imaginary parts are separate
+// operands.
 
-/** The one type of `parts`, as its dtype, the axes before the last, and the length of that. */
+/** Checks that `parts` all have one type. Returns its dtype, its leading axes and the length of its last axis. */
 export function lineType(
   op: string,
   parts: readonly TensorType[],

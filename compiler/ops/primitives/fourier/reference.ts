@@ -40,15 +40,21 @@ function product([xRe, xIm]: Line, [yRe, yIm]: Line, length: number): Line {
   return [re, im];
 }
 
-/** Swapping the parts before and after a transform makes it the inverse, short of scaling. */
+/**
+ * Swapping the real and imaginary parts before and after a transform turns it into the inverse transform, up to
+ * scaling.
+ */
 export const swapped = <T>([re, im]: Parts<T>): Parts<T> => [im, re];
 
-/** Joins the transforms of length `done` that `x` holds, `radix` at a time. `roots` are all those of the length of `x`. */
+/**
+ * One FFT stage. `x` holds transforms of length `done`, and this combines each `radix` of them into one. The last
+ * argument is `rootsOfUnity` for the length of `x`.
+ */
 export function joinTransforms([xRe, xIm]: Line, radix: number, done: number, [cos, sin]: Line): Line {
   const n = xRe.length;
   const [re, im] = newLine(n);
   const joined = radix * done;
-  const apart = n / radix;
+  const termStride = n / radix;
   const groups = n / joined;
   for (let group = 0; group < groups; group++) {
     for (let bin = 0; bin < joined; bin++) {
@@ -56,7 +62,7 @@ export function joinTransforms([xRe, xIm]: Line, radix: number, done: number, [c
       let sumRe = xRe[from];
       let sumIm = xIm[from];
       for (let term = 1, root = 0; term < radix; term++) {
-        from += apart;
+        from += termStride;
         root = (root + bin * groups) % n;
         sumRe += xRe[from] * cos[root] - xIm[from] * sin[root];
         sumIm += xRe[from] * sin[root] + xIm[from] * cos[root];
@@ -71,8 +77,9 @@ export function joinTransforms([xRe, xIm]: Line, radix: number, done: number, [c
 export const rootsOfUnity = (n: number): Line => tabulate(n, (k) => rootOfUnity(k, n));
 
 /**
- * Bluestein's tables. A transform of length `n` is: times the `chirp`, a cyclic convolution of length `padded`, at least
- * `2n - 1`, and times the chirp again. `filter` is the spectrum of what it convolves with, over `padded`.
+ * The tables for Bluestein's algorithm. It computes a transform of length `n` by multiplying by the `chirp`, taking a
+ * cyclic convolution of length `padded` ≥ `2n - 1`, and multiplying by the chirp again. `filter` is the spectrum of the
+ * convolution's kernel, divided by `padded`.
  */
 export function chirpTables(n: number, padded: number): { chirp: Line; filter: Line } {
   const chirp = newLine(n);
@@ -87,12 +94,12 @@ export function chirpTables(n: number, padded: number): { chirp: Line; filter: L
 }
 
 // Up to this prime, summing its terms is quicker than a convolution.
-const LARGEST_DIRECT = 61;
+const MAX_DIRECT_PRIME = 61;
 
 /** The discrete Fourier transform of lines of length `n`. */
 export function transformOfLength(n: number): (x: Line) => Line {
   const factors = primeFactors(n);
-  if (factors.some((factor) => factor > LARGEST_DIRECT)) {
+  if (factors.some((factor) => factor > MAX_DIRECT_PRIME)) {
     const padded = 2 ** Math.ceil(Math.log2(2 * n - 1));
     const { chirp, filter } = chirpTables(n, padded);
     const transform = transformOfLength(padded);
@@ -105,7 +112,10 @@ export function transformOfLength(n: number): (x: Line) => Line {
   return (x) => {
     let line = x;
     let done = 1;
-    for (const radix of factors) [line, done] = [joinTransforms(line, radix, done, roots), done * radix];
+    for (const radix of factors) {
+      line = joinTransforms(line, radix, done, roots);
+      done *= radix;
+    }
     return line;
   };
 }

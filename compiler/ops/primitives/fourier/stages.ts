@@ -12,8 +12,8 @@ import { butterfly, type Complex, times } from "./butterfly.ts";
 import { forEachLine, lineType } from "./lines.ts";
 import { joinTransforms, type Line, type Parts, rootOfUnity, rootsOfUnity, tabulate } from "./reference.ts";
 
-// What a Fourier transform becomes on its way to kernels. Each op is one pass over memory. It takes real parts, imaginary
-// parts and the table of roots that its attributes imply, and gives both parts of each line side by side: `[..., 2, n]`.
+// The ops that `LowerFourier` turns a transform into. Each is one pass over memory. It takes the real parts, the
+// imaginary parts and a table of roots of unity, and returns both parts of each line in one tensor, `[..., 2, n]`.
 
 // The code of a butterfly grows with the square of a prime radix.
 export const LARGEST_RADIX = 13;
@@ -32,9 +32,12 @@ function mapLines([re, im]: readonly TensorData[], output: StaticType, change: (
   return result;
 }
 
-/** Reads and writes in the line that `point` is in, whose index ends with `own` entries that say where. */
-function lineAt({ index, read }: Point, own: number) {
-  const row = index.slice(0, index.length - own);
+/**
+ * Accessors for the line that `point` is in. The last `innerAxes` entries of its index are the `position` within that
+ * line.
+ */
+function lineAt({ index, read }: Point, innerAxes: number) {
+  const row = index.slice(0, index.length - innerAxes);
   return {
     position: index.slice(row.length),
     load: (at: Index): Complex => [read(0, [...row, at]), read(1, [...row, at])],
@@ -48,8 +51,8 @@ export const stageTable = (radix: number, done: number): Line =>
   tabulate((radix - 1) * done, (i) => rootOfUnity((Math.floor(i / done) + 1) * (i % done), radix * done));
 
 /**
- * One stage of Stockham's algorithm: joins transforms of length `done`, `radix` at a time. Neighbouring bins are
- * neighbours in the operands, the table and the result, so they fill vectors, and nothing is left to put in order.
+ * One stage of Stockham's algorithm: combines each `radix` transforms of length `done` into one. Neighbouring bins are
+ * adjacent in the operands, the table and the result, so the loop vectorizes, and no bit-reversal pass is needed.
  */
 export const fftStage = primitive({
   ...NO_TRANSFORMS,
@@ -70,27 +73,28 @@ export const fftStage = primitive({
     return mapLines(inputs, output, (line) => joinTransforms(line, radix, done, roots));
   },
   lower: ({ inputs: [{ shape }], attributes: { radix, done } }) => {
-    const apart = (shape.at(-1) as number) / radix;
+    const termStride = (shape.at(-1) as number) / radix;
     const at = (k: ExprBuilder, point: Point): Placement[] => {
       const { position, load, root, store } = lineAt(point, 2);
       const [group, bin] = position;
       const terms = range(0, radix).map((term) => {
-        const value = load(addIndex(scaleIndex(group, done, term * apart), bin));
+        const value = load(addIndex(scaleIndex(group, done, term * termStride), bin));
         return term === 0 || done === 1 ? value : times(k, value, root(shiftIndex(bin, (term - 1) * done)));
       });
       return butterfly(k, terms).flatMap((value, i) =>
         store(addIndex(scaleIndex(group, radix * done, i * done), bin), value),
       );
     };
-    return { kind: "writes", writes: [{ shape: [...shape.slice(0, -1), apart / done, done], at }] };
+    return { kind: "writes", writes: [{ shape: [...shape.slice(0, -1), termStride / done, done], at }] };
   },
 });
 
 export const mirrorTable = (half: number): Line => tabulate(half, (bin) => rootOfUnity(bin, 2 * half));
 
 /**
- * Real values are transformed in pairs, as half as many complex ones. This makes their half spectrum from the transform of
- * the pairs, by combining each bin with its mirror image. The `inverse` makes, from a half spectrum, what transforms into pairs.
+ * A real FFT packs its input into half as many complex values and transforms those. This op recovers the half spectrum
+ * from that result, by combining each bin with its mirror image. With `inverse`, it turns a half spectrum into the
+ * complex values whose transform is the packed real output.
  */
 export const fftMirror = primitive({
   ...NO_TRANSFORMS,
@@ -107,7 +111,8 @@ export const fftMirror = primitive({
   },
   evaluate(inputs, { inverse }, output) {
     const length = output.shape.at(-1) as number;
-    const [half, scale] = inverse ? [length, 1] : [length - 1, 0.5];
+    const half = inverse ? length : length - 1;
+    const scale = inverse ? 1 : 0.5;
     return mapLines(inputs, output, ([re, im]) =>
       tabulate(length, (bin): Parts<number> => {
         if (inverse && bin === 0) return [re[0] + re[half], re[0] - re[half]];
@@ -125,7 +130,7 @@ export const fftMirror = primitive({
   lower: ({ inputs: [{ shape }, , table], attributes: { inverse } }) => {
     const batch = shape.slice(0, -1);
     const half = table.shape[1] as number;
-    const ends = (k: ExprBuilder, point: Point): Placement[] => {
+    const firstAndLastBins = (k: ExprBuilder, point: Point): Placement[] => {
       const { load, store } = lineAt(point, 0);
       const first = load(ZERO);
       const last = constantIndex(half);
@@ -137,7 +142,7 @@ export const fftMirror = primitive({
         ? store(ZERO, [sum, difference])
         : [...store(ZERO, [sum, zero]), ...store(last, [difference, zero])];
     };
-    const between = (k: ExprBuilder, point: Point): Placement[] => {
+    const innerBins = (k: ExprBuilder, point: Point): Placement[] => {
       const { position, load, root, store } = lineAt(point, 1);
       const bin = shiftIndex(position[0], 1);
       const mirror = scaleIndex(position[0], -1, half - 1);
@@ -148,8 +153,8 @@ export const fftMirror = primitive({
       return store(bin, inverse ? [re, im] : [k.mul(re, 0.5), k.mul(im, 0.5)]);
     };
     const writes = [
-      { shape: batch, at: ends },
-      { shape: [...batch, half - 1], at: between },
+      { shape: batch, at: firstAndLastBins },
+      { shape: [...batch, half - 1], at: innerBins },
     ];
     return { kind: "writes", writes };
   },

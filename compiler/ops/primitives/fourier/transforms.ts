@@ -9,12 +9,13 @@ import { allocate } from "../../rules/strided.ts";
 import { forEachLine, lineType } from "./lines.ts";
 import { newLine, swapped, transformOfLength } from "./reference.ts";
 
-// None of these scales its result. `LowerFourier` spells them out.
+// The Fourier ops as they are traced. None scales its result. The pass `LowerFourier` turns them into the ops of
+// `stages.ts`.
 
-/** How many bins of the spectrum of `length` real values settle the rest. */
+/** How many bins of the spectrum of `length` real values are independent. The rest are their conjugates. */
 export const binsOf = (length: number): number => Math.floor(length / 2) + 1;
 
-/** `tangents`, with zeros spelled out. They have one type. */
+/** Materializes the symbolic zeros among `tangents`, which all have one type. */
 function withZeros(b: Emitter, tangents: readonly Tangent[]): Value[] {
   const { type } = tangents.find(Boolean) as Value;
   return tangents.map((tangent) => tangent ?? b.zeros(type));
@@ -91,7 +92,10 @@ export const rfft = multiPrimitive({
   },
 });
 
-/** `length` times the real values whose `rfft` the operands are. Imaginary parts that must be 0 for that are ignored. */
+/**
+ * The inverse of `rfft`, multiplied by `length`. It ignores the imaginary parts that are always 0 in a real signal's
+ * spectrum.
+ */
 export const irfft = multiPrimitive<{ length: number }>({
   ...linearAlongLines("irfft"),
   arity: 2,
