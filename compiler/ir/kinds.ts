@@ -1,4 +1,6 @@
-/** The name of an op in IR text. Each has a record in `ops/index.ts`, which holds everything else that is known of it. */
+/**
+ * The name of an op in IR text. Each has a record in `ops/index.ts`, which holds everything else that is known of it.
+ */
 export type OpKind =
   // Constants
   | ("arith.constant" | "const" | "dim" | "iota")

@@ -27,7 +27,7 @@ export const LIMITS = {
    * spent tracing.
    */
   locatedOperations: 50_000,
-  /** The length of a Fourier transform, whose tables are worked out while it is compiled. */
+  /** The length of a Fourier transform, whose tables are computed at compile time. */
   fourierLength: 2 ** 27,
   /** The arrays, objects and leaves of one tree. */
   treeNodes: 2 ** 22,

@@ -188,7 +188,9 @@ export class ExprBuilder {
     return this.#guard;
   }
 
-  /** `inside()` where `condition` holds, else `outside`. The loads of `inside` need only be in bounds where it holds. */
+  /**
+   * `inside()` where `condition` holds, else `outside`. The loads of `inside` need only be in bounds where it holds.
+   */
   where(condition: Expr, inside: () => Expr, outside: Operand): Expr {
     if (condition.op === "constant" && condition.value) return inside();
     const saved = this.#guard;

@@ -6,8 +6,8 @@ import type { Index, Variable } from "./index-math.ts";
 // `index-math.ts` defines the indices, and `builder.ts` builds expressions.
 
 /**
- * What kernels compute in. Narrow integers are widened by a load and wrapped by the op that can overflow, and the 16-bit
- * floats are f32 values that each op rounds. No kernel meets a complex number.
+ * What kernels compute in. Narrow integers are widened by a load and wrapped by the op that can overflow, and the
+ * 16-bit floats are f32 values that each op rounds. No kernel meets a complex number.
  */
 export type ScalarType = "f32" | "i32" | "u32" | "bool" | "f64" | "i64";
 
@@ -40,8 +40,8 @@ export type UnaryOp = "neg" | "abs" | "sqrt" | "floor" | "ceil" | "trunc" | "nea
 
 /**
  * Float `min` and `max` propagate NaN; `pmin` and `pmax` are the cheaper `b < a ? b : a` and `a < b ? b : a`. Integer
- * `div` and `rem` truncate, and must not be given a zero divisor or `INT_MIN / -1`. `shr` is arithmetic on i32 and i64, and
- * logical on u32; a shift count is taken modulo the width.
+ * `div` and `rem` truncate, and must not be given a zero divisor or `INT_MIN / -1`. `shr` is arithmetic on i32 and i64,
+ * and logical on u32; a shift count is taken modulo the width.
  */
 export type BinaryOp =
   "add" | "sub" | "mul" | "div" | "rem" | "min" | "max" | "pmin" | "pmax" | "and" | "or" | "xor" | "shl" | "shr";

@@ -24,8 +24,8 @@ export interface Block {
 }
 
 /**
- * Scalar code for one thread, in SSA form. The `variables` of a loop and the `results` of a loop or a branch are `given`
- * expressions, which a target keeps in locals.
+ * Scalar code for one thread, in SSA form. The `variables` of a loop and the `results` of a loop or a branch are
+ * `given` expressions, which a target keeps in locals.
  */
 export type Statement =
   /** Computes a value here. This keeps later expressions shallow, so that emitting them does not recurse deeply. */

@@ -14,7 +14,8 @@ function repeatedProduct(k: ExprBuilder, x: Expr, n: number): Expr {
   return n % 2 === 0 ? k.mul(half, half) : k.mul(k.mul(half, half), x);
 }
 
-// A negative power divides twice, as `1 / x² / x`. In `1 / x³` the divisor would overflow where the result is still above 0.
+// A negative power divides twice, as `1 / x² / x`. In `1 / x³` the divisor would overflow where the result is still
+// above 0.
 
 function wholePower(k: ExprBuilder, x: Expr, n: number): Expr {
   if (n === 0) return k.constant(x.type, 1);

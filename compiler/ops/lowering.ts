@@ -137,7 +137,10 @@ export interface WritesLowering {
   readonly asElements?: ElementLowering;
 }
 
-/** The result is the first operand. The call fails if `flags` is not 0 at some point of `over`. `kernels/routines/log.ts` adds what is logged. */
+/**
+ * The result is the first operand. The call fails if `flags` is not 0 at some point of `over`.
+ * `kernels/routines/log.ts` adds what is logged.
+ */
 export interface CheckLowering {
   readonly kind: "check";
   readonly over: Shape;

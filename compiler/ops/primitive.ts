@@ -114,7 +114,10 @@ export interface Primitive<A = Attributes> extends OpSignature<A> {
   readonly jvp: ((b: Emitter, op: JvpInput<A>) => Duals) | null;
   /** Returns a cotangent for each linear operand. `null` when the op is not linear in any operand. */
   readonly transpose: ((b: Emitter, op: TransposeInput<A>) => Tangent[]) | null;
-  /** Emits the op for a whole batch. A batched output has the batch as its first axis. `null` when no batch can reach it. */
+  /**
+   * Emits the op for a whole batch. A batched output has the batch as its first axis. `null` when no batch can reach
+   * it.
+   */
   readonly batch: ((b: Emitter, op: BatchInput<A>) => { outputs: readonly Value[]; batched: Mask }) | null;
   /**
    * Emits the part of the op that needs no deferred input into `now`, and the rest into `later`. Without this rule, the

@@ -56,7 +56,9 @@ export class Variants {
     if (!this.usual && "error" in first) throw first.error;
   }
 
-  /** The graph for the usual sizes and every value of the flags. Throws if the shapes of its results depend on a flag. */
+  /**
+   * The graph for the usual sizes and every value of the flags. Throws if the shapes of its results depend on a flag.
+   */
   standalone(): Graph {
     return this.flags.size === 0 ? this.usual : new Variants(this.#names, () => this.#traceWith()).usual;
   }
@@ -93,7 +95,9 @@ export class Variants {
     return this.#found;
   }
 
-  /** For each guard of each trace, finds sizes that pass the guards before it and fail that one, and traces for them. */
+  /**
+   * For each guard of each trace, finds sizes that pass the guards before it and fail that one, and traces for them.
+   */
   *#searchVariants(names: readonly string[], first: Attempt<Graph>): Generator<Graph> {
     const attempts = [first];
     const isNew = (sizes: Sizes): boolean =>

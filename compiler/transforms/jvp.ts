@@ -21,7 +21,8 @@ interface JvpContext {
 
 /** Emits `op` together with its tangents. An empty list of tangents means that all are zero. */
 function differentiateOp(b: Emitter, context: JvpContext, op: Operation, inputs: Value[], tangents: Tangent[]): Duals {
-  // A `custom_linear` that an earlier reverse pass left behind acts on zeros. It must not be taken for a tangent of this pass.
+  // A `custom_linear` that an earlier reverse pass left behind acts on zeros. It must not be taken for a tangent of
+  // this pass.
   if (op.kind === "custom_linear") return { outputs: op.results.map(({ type }) => b.zeros(type)), tangents: [] };
 
   const isActive = tangents.some(Boolean);

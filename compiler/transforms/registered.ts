@@ -6,7 +6,7 @@ import type { TensorType } from "../ir/types.ts";
 import type { Emitter } from "../ops/emitter.ts";
 import { kept, type Mask, merged, present } from "../ops/masks.ts";
 import type { Duals, Tangent } from "../ops/primitive.ts";
-import type { JvpRule } from "../ops/primitives/custom/derivative.ts";
+import { holdsFloats, type JvpRule } from "../ops/primitives/custom/derivative.ts";
 import type { Pullback, TransposeRule } from "../ops/primitives/custom/linear.ts";
 import { buildRegion } from "../ops/regions.ts";
 import { inline } from "../ops/walk.ts";
@@ -61,8 +61,6 @@ export function withRegisteredGradient(
 
 /** The bodies of the calls that `perExampleCall` has built. The op inside one must not be wrapped again. */
 const callBodies = new WeakSet<Graph>();
-
-const holdsFloats = ({ type }: Value): boolean => isInexact(type.dtype);
 
 /**
  * Wraps `op` in a `custom_derivative` call if it has a registered gradient, for `vmap` to batch in its place. A

@@ -16,7 +16,9 @@ function isNonlinearUse({ kind, traits }: Operation, known: readonly Tangent[]):
   return (kind === "mul" || traits.product === true) && !known[0] && !known[1];
 }
 
-/** Emits the ops of `graph` whose operands are all `known`, and adds their results to it. Returns the other, linear ops. */
+/**
+ * Emits the ops of `graph` whose operands are all `known`, and adds their results to it. Returns the other, linear ops.
+ */
 function emitKnownOps(b: Emitter, graph: Graph, known: Map<Value, Value>): Operation[] {
   const linear: Operation[] = [];
   for (const op of graph.operations) {

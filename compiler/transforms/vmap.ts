@@ -4,6 +4,7 @@ import { Emitter } from "../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../ops/index.ts";
 import type { Mask } from "../ops/masks.ts";
 import type { Primitive, Transforms } from "../ops/primitive.ts";
+import { broadcastToBatch } from "../ops/rules/batching.ts";
 import { splice, withoutDeadCode } from "../ops/walk.ts";
 import { perExampleCall } from "./registered.ts";
 
@@ -34,7 +35,7 @@ export function batchWith(
     return result.outputs.map((value, i) => ({ value, batched: result.batched[i] }));
   });
   const outputs = results.map(({ value, batched }, i) =>
-    forced[i] && !batched ? b.broadcast(value, [size, ...value.type.shape]) : value,
+    forced[i] && !batched ? broadcastToBatch(b, value, size) : value,
   );
   return {
     graph: withoutDeadCode(b.builder.finalize(outputs)),

@@ -11,7 +11,9 @@ const CENTRE = [
   4.95398e-8, -6.198466e-9,
 ];
 
-/** `erfinv(x) ≈ x·P(√w - 3)` for w in [5, 16], which reaches the last float below 1, with a relative error of 6.4e-8. */
+/**
+ * `erfinv(x) ≈ x·P(√w - 3)` for w in [5, 16], which reaches the last float below 1, with a relative error of 6.4e-8.
+ */
 const TAIL = [
   2.8329768, 1.0016742, 0.00944064, -0.0076225647, 0.005731712, -0.0036741544, 0.0013617707, 0.000101965925,
   -0.00020680713,

@@ -59,7 +59,9 @@ function cbrt(x: Term): Term {
 const timesLogarithm = (x: Term, y: Term, logarithm: Term): Term =>
   x.eq(0).and(y.op("is_nan").op("not")).select(0, x.mul(logarithm));
 
-/** The slope of `x * log(y)` by `y`. Where `x` is 0 the product is 0 for every `y`, so the slope is 0 at `y = 0` too. */
+/**
+ * The slope of `x * log(y)` by `y`. Where `x` is 0 the product is 0 for every `y`, so the slope is 0 at `y = 0` too.
+ */
 const xlogyPartial = (x: Term, y: Term): Term => x.div(x.eq(0).and(y.eq(0)).select(1, y));
 
 export const EXPONENTIAL = {

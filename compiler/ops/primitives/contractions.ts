@@ -9,6 +9,7 @@ import { axesOf, range, type Shape } from "../../ir/types.ts";
 import { addIndex, scaleIndex } from "../../loops/index-math.ts";
 import type { Emitter } from "../emitter.ts";
 import { primitive, type SingleJvpInput, type Tangent } from "../primitive.ts";
+import { moveAxis } from "../rules/batching.ts";
 import { commonDType, NUMBERS, shapeMismatch } from "../rules/operands.ts";
 import { allocate, offsetsOf, stridesOf } from "../rules/strided.ts";
 import { batchConv, batchMatmul } from "./contraction-batching.ts";
@@ -63,7 +64,7 @@ const bilinear =
 
 function swapLastTwo(b: Emitter, x: Value): Value {
   const rank = x.type.shape.length;
-  return b.transpose(x, [...range(0, rank - 2), rank - 1, rank - 2]);
+  return moveAxis(b, x, rank - 1, rank - 2);
 }
 
 /** `[...batch, m, k]` times `[...batch, k, n]`. */

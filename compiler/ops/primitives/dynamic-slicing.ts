@@ -10,9 +10,9 @@ import { addIndex, type Index } from "../../loops/index-math.ts";
 import type { Emitter } from "../emitter.ts";
 import type { Point } from "../lowering.ts";
 import { byParts, primitive } from "../primitive.ts";
+import { ensureBatched } from "../rules/batching.ts";
 import { checkLengths, commonDType } from "../rules/operands.ts";
 import { dot, offsetsOf, place, stridesOf, take } from "../rules/strided.ts";
-import { ensureBatched } from "./control/lanes.ts";
 
 // `dynamic_slice` and `dynamic_update_slice` take an int32 scalar start for each axis. As in XLA, a start is clamped so
 // that the block lies within the tensor.

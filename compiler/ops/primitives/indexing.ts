@@ -37,7 +37,9 @@ function selectedShape(
   return [...shape, ...omit(x, axes)];
 }
 
-/** Calls `visit` for each selected element with its place among them, its offset in `x`, and whether it was in range. */
+/**
+ * Calls `visit` for each selected element with its place among them, its offset in `x`, and whether it was in range.
+ */
 function forEachSelected(
   x: TensorData,
   positions: readonly TensorData[],

@@ -42,7 +42,10 @@ export const smallestPositions = primitive<{ count: Dim; block: number }>({
   lower: null,
 });
 
-/** For each pair of a row and a rank, both in range, the position of the key that has this rank in the row's stable order. */
+/**
+ * For each pair of a row and a rank, both in range, the position of the key that has this rank in the row's stable
+ * order.
+ */
 export const rankPositions = primitive({
   name: "rank_positions",
   lowered: true,

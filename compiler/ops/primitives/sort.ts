@@ -35,7 +35,9 @@ export function sortedOffsets({ data, shape }: TensorData, axis: number): Int32A
   return offsets;
 }
 
-/** Sorts the first operand along `axis`, and moves the others with it. It is stable; NaN comes last, and -0 equals 0. */
+/**
+ * Sorts the first operand along `axis`, and moves the others with it. It is stable; NaN comes last, and -0 equals 0.
+ */
 export const sort = multiPrimitive<{ axis: number }>({
   name: "sort",
   nonFinite: "keeps",

@@ -35,7 +35,9 @@ function windowOffsets(shape: readonly number[], windows: readonly number[], geo
   return offsetsOf(windows, [...scaled(geometry.strides), ...scaled(geometry.dilation)]);
 }
 
-/** The transpose of `windows` when no two overlap: each window is padded to its stride, and they are laid end to end. */
+/**
+ * The transpose of `windows` when no two overlap: each window is padded to its stride, and they are laid end to end.
+ */
 function transposeDisjointWindows(b: Emitter, x: Value, shape: Shape, { window, strides }: WindowGeometry): Value {
   const rank = shape.length;
   const none = shape.map(() => 0);

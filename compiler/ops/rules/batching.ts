@@ -17,9 +17,21 @@ export const shiftAxes = (axes: readonly number[]): number[] => axes.map((axis) 
 export const moveAxis = (b: Emitter, x: Value, from: number, to: number): Value =>
   b.transpose(x, axesOf(x.type.shape).toSpliced(from, 1).toSpliced(to, 0, from));
 
+/** Repeats `x` along a new batch axis. */
+export const broadcastToBatch = (b: Emitter, x: Value, size: Dim): Value => b.broadcast(x, [size, ...x.type.shape]);
+
+/** Broadcasts along the batch each of `values` that is `required` to be batched, but is not. */
+export const ensureBatched = (
+  b: Emitter,
+  values: readonly Value[],
+  batched: Mask,
+  required: Mask,
+  size: Dim,
+): Value[] => values.map((x, i) => (required[i] && !batched[i] ? broadcastToBatch(b, x, size) : x));
+
 /** Broadcasts every operand that is not batched along the batch. */
 export const allBatched = (b: Emitter, { inputs, batched, size }: Operands): Value[] =>
-  inputs.map((x, i) => (batched[i] ? x : b.broadcast(x, [size, ...x.type.shape])));
+  inputs.map((x, i) => (batched[i] ? x : broadcastToBatch(b, x, size)));
 
 /** Batches a region so that every result is batched, even one that depends on no batched input. */
 export function batchAllResults(transforms: Transforms, region: Graph, batched: Mask, size: Dim): Graph {

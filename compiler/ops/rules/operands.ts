@@ -37,7 +37,9 @@ export function broadcastShapes(op: string, shapes: readonly Shape[], sizes: Con
       const x = a[axis - rank + a.length] ?? 1;
       const y = b[axis - rank + b.length] ?? 1;
       if (x !== 1 && y !== 1 && !sizes.equal(x, y)) shapeMismatch(op, "shapes that broadcast together", shapes);
-      result.push(x === 1 || (y !== 1 && typeof y === "number") ? y : x);
+      // Of two sizes that must be equal, prefer the one that is a number.
+      const takesY = x === 1 || (y !== 1 && typeof y === "number");
+      result.push(takesY ? y : x);
     }
     return result;
   });

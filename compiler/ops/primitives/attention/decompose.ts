@@ -5,7 +5,10 @@ import type { Emitter } from "../../emitter.ts";
 import { buildRegion } from "../../regions.ts";
 import { type Attention, type AttentionAttributes, type AttentionSettings, attentionOf, groupSize } from "./form.ts";
 
-/** `x` times `y`, head by head. The heads of `x` that share one of `y` are the rows of one matrix, so `y` is never repeated. */
+/**
+ * `x` times `y`, head by head. The heads of `x` that share one of `y` are the rows of one matrix, so `y` is never
+ * repeated.
+ */
 function groupedProduct(b: Emitter, x: Value, y: Value): Value {
   const [batch, heads, rows, depth] = x.type.shape;
   const [, keyHeads, , columns] = y.type.shape;

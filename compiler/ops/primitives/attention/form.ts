@@ -9,7 +9,8 @@ import { type Dim, exactQuotient } from "../../../ir/dim.ts";
 //   visible = mask and i < query_lengths and j < key_lengths and -window_left <= j - (i + offset) <= window_right
 //   result  = softmax over j of (visible ? score : fill), times the values
 //
-// An operand or a setting that is absent is left out of these formulas. The result of a query past `query_lengths` is zeros.
+// An operand or a setting that is absent is left out of these formulas. The result of a query past `query_lengths` is
+// zeros.
 
 /** The operands that may follow the query, the key and the value. */
 export const OPTIONAL_OPERANDS = [
@@ -32,9 +33,9 @@ export interface AttentionSettings {
   /** How many keys after its own position a query sees. A causal mask is 0. */
   readonly window_right?: number;
   /**
-   * The weights of a row whose scores are all -Infinity, which are NaN by default. `"nan_to_zero"` also zeroes a row that
-   * is NaN for any other reason, as PyTorch's exports do. `"hidden_to_zero"` zeroes the weight of each hidden key, as the
-   * option `where` of `nn.softmax` does.
+   * The weights of a row whose scores are all -Infinity, which are NaN by default. `"nan_to_zero"` also zeroes a row
+   * that is NaN for any other reason, as PyTorch's exports do. `"hidden_to_zero"` zeroes the weight of each hidden key,
+   * as the option `where` of `nn.softmax` does.
    */
   readonly masked_row?: "zeros" | "nan_to_zero" | "hidden_to_zero";
   /** Divides the exponentials by their sum. The default multiplies by the reciprocal, which rounds differently. */
@@ -61,7 +62,10 @@ export interface Attention<T> {
   readonly divisor?: T;
   readonly biases?: readonly T[];
   readonly mask?: T;
-  /** The score of a hidden key, -Infinity by default. With a finite one, a query that sees no key gets the mean of the values. */
+  /**
+   * The score of a hidden key, -Infinity by default. With a finite one, a query that sees no key gets the mean of the
+   * values.
+   */
   readonly fill?: T;
   // These are int32, and broadcast to `[batch, heads, 1, 1]`.
   /** The position of the first query among the keys. */

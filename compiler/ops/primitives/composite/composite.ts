@@ -35,7 +35,9 @@ const DERIVATIVES: Record<string, Derivative> = {
   },
 };
 
-/** A named function whose body is a region, such as `relu`. Its other attributes describe the body, and do not alter it. */
+/**
+ * A named function whose body is a region, such as `relu`. Its other attributes describe the body, and do not alter it.
+ */
 export const composite = multiPrimitive<{ name: string }>({
   name: "composite",
   call: true,

@@ -93,7 +93,10 @@ export function batchLinalg(b: Emitter, op: BatchInput<{ name: string }>) {
   return { outputs: b.emit("composite", inputs, { ...attributes, ...solveAttributes }, [graph]), batched: everything };
 }
 
-/** A solve is linear in its right side, and its transpose solves with the transposed triangle. No other composite is linear. */
+/**
+ * A solve is linear in its right side, and its transpose solves with the transposed triangle. No other composite is
+ * linear.
+ */
 export function transposeComposite(b: Emitter, op: TransposeInput<{ name: string }>): Tangent[] {
   const { attributes } = op;
   if (!isSolve(attributes) || !op.inputs[0]) return refuseNonlinear("composite", b.origin.location);

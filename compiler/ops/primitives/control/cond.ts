@@ -42,14 +42,18 @@ type ResidualSource = { operand: number } | { slot: number };
  */
 class ResidualSlots {
   readonly types: TensorType[] = [];
-  /** The known operands that are residuals themselves. They need no slot, as the deferred `cond` can take them directly. */
+  /**
+   * The known operands that are residuals themselves. They need no slot, as the deferred `cond` can take them directly.
+   */
   readonly forwarded: boolean[];
 
   constructor(knownOperands: readonly Value[]) {
     this.forwarded = knownOperands.map(() => false);
   }
 
-  /** Places the `residuals` of the known half of one branch. It reuses other branches' slots that have the same type. */
+  /**
+   * Places the `residuals` of the known half of one branch. It reuses other branches' slots that have the same type.
+   */
   assign(known: Graph, residuals: readonly Value[]): ResidualSource[] {
     const taken = new Set<number>();
     return residuals.map((residual) => {
@@ -66,7 +70,10 @@ class ResidualSlots {
   }
 }
 
-/** Splits a `cond` into two with the same index: one of the known halves of its branches, and one of the deferred halves. */
+/**
+ * Splits a `cond` into two with the same index: one of the known halves of its branches, and one of the deferred
+ * halves.
+ */
 function partialEvalCond(now: Emitter, later: Emitter, op: PartialEvalInput<Cond>) {
   const { inputs, deferred, regions, transforms, toLater } = op;
   if (deferred[0]) {

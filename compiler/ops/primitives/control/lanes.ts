@@ -1,4 +1,3 @@
-import type { Dim } from "../../../ir/dim.ts";
 import { isInexact } from "../../../ir/dtype.ts";
 import type { Graph, Value } from "../../../ir/graph.ts";
 import { axesOf } from "../../../ir/types.ts";
@@ -7,19 +6,6 @@ import type { Mask } from "../../masks.ts";
 
 // Helpers for batching loops and branches. A lane is one example of a batch, and `lanes` is a bool vector that marks
 // the active ones. Under `vmap`, the lanes may disagree on which branch to take or on when to stop.
-
-/** Broadcasts along the batch each of `values` that is `required` to be batched, but is not. */
-export const ensureBatched = (
-  b: Emitter,
-  values: readonly Value[],
-  batched: Mask,
-  required: Mask,
-  size: Dim,
-): Value[] =>
-  values.map((value, i) => (required[i] && !batched[i] ? b.broadcast(value, [size, ...value.type.shape]) : value));
-
-export const swapLeadingAxes = (b: Emitter, x: Value): Value =>
-  b.transpose(x, [1, 0, ...axesOf(x.type.shape).slice(2)]);
 
 export const anyLane = (b: Emitter, lanes: Value): Value => b.op("reduce_or", [lanes], { axes: [0] });
 

@@ -6,9 +6,9 @@ import type { TensorType } from "../../../ir/types.ts";
 import { kept, merged, runs } from "../../masks.ts";
 import { multiPrimitive } from "../../primitive.ts";
 import { checkTypes, fixedPoint } from "../../regions.ts";
+import { ensureBatched, moveAxis } from "../../rules/batching.ts";
 import { allocate } from "../../rules/strided.ts";
 import { inline } from "../../walk.ts";
-import { ensureBatched, swapLeadingAxes } from "./lanes.ts";
 import { emitScan, type Scan, scanOperands } from "./scan-form.ts";
 import { partialEvalScan, transposeScan } from "./scan-reverse.ts";
 
@@ -110,12 +110,12 @@ export const scan = multiPrimitive<Scan>({
     const operands = [
       ...constants,
       ...ensureBatched(b, state, batchedInitially, batchedState, size),
-      ...xs.map((x, i) => (batchedXs[i] ? swapLeadingAxes(b, x) : x)),
+      ...xs.map((x, i) => (batchedXs[i] ? moveAxis(b, x, 0, 1) : x)),
     ];
     // A scan stacks along the first axis, so the batch axis of `xs` and of the stacked outputs is the second.
     const outputs = b
       .emit("scan", operands, attributes, [batchedBody.graph])
-      .map((output, i) => (i >= state.length && batchedBody.batched[i] ? swapLeadingAxes(b, output) : output));
+      .map((output, i) => (i >= state.length && batchedBody.batched[i] ? moveAxis(b, output, 1, 0) : output));
     return { outputs, batched: batchedBody.batched };
   },
 

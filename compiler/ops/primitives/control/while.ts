@@ -5,9 +5,9 @@ import type { Emitter } from "../../emitter.ts";
 import { countOf, dropped, kept, merged, runs } from "../../masks.ts";
 import { type BatchInput, multiPrimitive } from "../../primitive.ts";
 import { buildRegion, checkTypes, fixedPoint, isHarmless } from "../../regions.ts";
-import { batchAllResults } from "../../rules/batching.ts";
+import { batchAllResults, ensureBatched } from "../../rules/batching.ts";
 import { inline } from "../../walk.ts";
-import { anyLane, ensureBatched, fillIdleLanes, forLanes, runningLanesOf, selectLanes } from "./lanes.ts";
+import { anyLane, fillIdleLanes, forLanes, runningLanesOf, selectLanes } from "./lanes.ts";
 import { withPrintGuard } from "./prints.ts";
 
 type While = { constants: number };

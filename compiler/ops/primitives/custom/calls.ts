@@ -5,7 +5,7 @@ import { fail } from "../../../ir/location.ts";
 import { usedValues } from "../../../ir/operations.ts";
 import { formatTypes, type TensorType } from "../../../ir/types.ts";
 import { Emitter } from "../../emitter.ts";
-import { type Mask, present } from "../../masks.ts";
+import { countOf, type Mask, present } from "../../masks.ts";
 import type { Evaluation, TransposeInput } from "../../primitive.ts";
 import { inline, withoutDeadCode } from "../../walk.ts";
 
@@ -53,7 +53,7 @@ export function transposedCall(op: TransposeInput<unknown>): Call & { linear: Ma
   const linear = operands.map((operand) => !operand);
   const everything = region.results.map(() => true);
   const { known, unknown } = transforms.partialEval(region, linear, everything);
-  const count = linear.filter(Boolean).length;
+  const count = countOf(linear);
   const leading = unknown.parameters.map((_, i) => i < count);
   const backward = transforms.transpose(unknown, leading, cotangents.map(Boolean));
 

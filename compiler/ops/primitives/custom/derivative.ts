@@ -15,7 +15,7 @@ import { evaluateCall, inferCall, transposedCall } from "./calls.ts";
  */
 export type JvpRule = (active: Mask, jvp: Transforms["jvp"]) => { readonly graph: Graph };
 
-const holdsFloats = (value: Value): boolean => isInexact(value.type.dtype);
+export const holdsFloats = (value: Value): boolean => isInexact(value.type.dtype);
 
 /**
  * A call with a user-defined derivative. Its operands are the `arguments`, then the values that the region captures,

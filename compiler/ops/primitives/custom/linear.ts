@@ -5,6 +5,7 @@ import { fail } from "../../../ir/location.ts";
 import type { Shape } from "../../../ir/types.ts";
 import { type Mask, merged, present } from "../../masks.ts";
 import { multiPrimitive } from "../../primitive.ts";
+import { broadcastToBatch } from "../../rules/batching.ts";
 import { allocate } from "../../rules/strided.ts";
 import { inline } from "../../walk.ts";
 
@@ -69,7 +70,7 @@ export const customLinear = multiPrimitive<LinearAttributes>({
       };
     };
     // An unbatched tangent is broadcast. The transpose of that broadcast then sums the cotangents of the examples.
-    const operands = inputs.map((x, i) => (i < residuals || batched[i] ? x : b.broadcast(x, [size, ...x.type.shape])));
+    const operands = inputs.map((x, i) => (i < residuals || batched[i] ? x : broadcastToBatch(b, x, size)));
     const outputs = b.emit("custom_linear", operands, {
       ...attributes,
       shapes: shapes.map((shape) => [size, ...shape]),

@@ -6,7 +6,9 @@ export type Line = Parts<Float64Array>;
 
 export const newLine = (length: number): Line => [new Float64Array(length), new Float64Array(length)];
 
-/** `exp(-2πi k / n)`. The angle is reduced in whole numbers, so symmetric roots are equal and those on an axis exact. */
+/**
+ * `exp(-2πi k / n)`. The angle is reduced in whole numbers, so symmetric roots are equal and those on an axis exact.
+ */
 export function rootOfUnity(k: number, n: number): Parts<number> {
   const quarters = Math.round((4 * k) / n);
   const angle = (Math.PI * (4 * k - quarters * n)) / (2 * n);
