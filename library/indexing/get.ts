@@ -3,18 +3,18 @@ import { sameShape } from "../../compiler/ir/types.ts";
 import { checkOptions } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
-import { fused } from "../primitives/fused.ts";
+import { runFused } from "../primitives/fused.ts";
 import { op } from "../primitives/pointwise.ts";
 import { broadcast, reshape, reverse, slice } from "../primitives/views.ts";
 import { fillFor, INDEX_OPTIONS, type IndexOptions, readBounds } from "./bounds.ts";
 import { gather, rejectEmptyAxis } from "./gather.ts";
 import type { Index } from "./parse.ts";
 import { inRange } from "./positions.ts";
-import { type AxisPick, type Selection, select } from "./selection.ts";
+import { type AxisPick, resolveIndex, type Selection } from "./selection.ts";
 import type { Run } from "./slices.ts";
 
-/** The part of an axis that is left for the integer arrays to read from. */
-function runOf(pick: AxisPick): Run {
+/** Returns the slice of an axis to take before any gather. */
+function sliceOf(pick: AxisPick): Run {
   if (pick.kind === "slice") return pick;
   const whole = { first: 0, count: pick.size, stride: 1, reversed: false };
   if (pick.kind === "array") return whole;
@@ -24,21 +24,17 @@ function runOf(pick: AxisPick): Run {
 
 /** Slices and integers are one `slice`; only integer arrays and masks need a `gather`. */
 function read(x: Tensor, { picks, arrayShape, place }: Selection): Tensor {
-  const runs = picks.filter(({ added }) => !added).map(runOf);
+  const runs = picks.filter(({ added }) => !added).map(sliceOf);
+  const reversedAxes = runs.flatMap(({ reversed }, axis) => (reversed ? axis : []));
   const sliced = slice(
-    reverse(
-      x,
-      runs.flatMap(({ reversed }, axis) => (reversed ? axis : [])),
-    ),
+    reverse(x, reversedAxes),
     runs.map(({ first }) => first),
     runs.map(({ count }) => count),
     runs.map(({ stride }) => stride),
   );
   const kept = picks.filter(({ kind }) => kind !== "integer");
-  const source = reshape(
-    sliced,
-    kept.map((pick) => runOf(pick).count),
-  );
+  const keptShape = kept.map((pick) => sliceOf(pick).count);
+  const source = reshape(sliced, keptShape);
   const axes = kept.flatMap(({ kind }, axis) => (kind === "array" ? axis : []));
   const positions = kept.flatMap((pick) => (pick.kind === "array" ? broadcast(pick.positions, arrayShape) : []));
   return axes.length === 0 ? source : gather("get", source, axes, positions, place);
@@ -46,14 +42,16 @@ function read(x: Tensor, { picks, arrayShape, place }: Selection): Tensor {
 
 export function get(tensor: Tensor, index: readonly Index[]): Tensor {
   const x = toTensor("get", tensor);
-  const pick = (source: Tensor, ...items: Index[]): Tensor[] => [read(source, select("get", source.type.shape, items))];
+  const pick = (source: Tensor, ...items: Index[]): Tensor[] => [
+    read(source, resolveIndex("get", source.type.shape, items)),
+  ];
   const [mask] = index;
   const isOneMask =
     index.length === 1 &&
     mask instanceof Tensor &&
     mask.dtype === "bool" &&
     sameShape(mask.shape, x.shape.slice(0, mask.ndim));
-  return (isOneMask ? fused("get", [x, mask], pick) : pick(x, ...index))[0];
+  return (isOneMask ? runFused("get", [x, mask], pick) : pick(x, ...index))[0];
 }
 
 export interface GetOptions extends IndexOptions {
@@ -61,17 +59,17 @@ export interface GetOptions extends IndexOptions {
   readonly fillValue?: TensorLike | null;
 }
 
-/** `get`, with a choice of what positions out of range give. */
-export function getWithin(tensor: Tensor, index: readonly Index[], options?: GetOptions): Tensor {
+/** Like `get`, with options for indices out of range. */
+export function getWithOptions(tensor: Tensor, index: readonly Index[], options?: GetOptions): Tensor {
   const caller = "at().get";
   const { fillValue, ...settings } = checkOptions(caller, options, [...INDEX_OPTIONS, "fillValue"]);
   const { clips, wraps } = readBounds(caller, settings, "clip");
   const x = toTensor(caller, tensor);
-  const selection = select(caller, x.type.shape, index, wraps);
+  const selection = resolveIndex(caller, x.type.shape, index, wraps);
   const values = read(x, selection);
-  const pointed = selection.picks.filter((pick) => pick.kind !== "slice");
-  if (clips || pointed.length === 0) return values;
-  const valid = pointed
+  const indexed = selection.picks.filter((pick) => pick.kind !== "slice");
+  if (clips || indexed.length === 0) return values;
+  const valid = indexed
     .map((pick) =>
       inRange(pick.kind === "array" ? pick.positions : toTensor(caller, pick.position, "int32"), pick.size),
     )

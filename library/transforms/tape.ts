@@ -3,17 +3,17 @@ import { fail } from "../../compiler/ir/location.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkFlag, checkFunction, checkOptions, describe } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
-import { MAX_RECORDERS, MAX_STEPS, Recorder } from "../core/recording.ts";
+import { MAX_RECORDERS, MAX_TAPE_STEPS, Recorder } from "../core/recording.ts";
 import { Tensor } from "../core/tensor.ts";
 import { flatten, leavesLike, unflatten } from "../core/trees.ts";
 import { filled } from "../primitives/pointwise.ts";
 import type { Mapped } from "../tree.ts";
-import { tensorLike } from "./directions.ts";
 import { callSynchronously } from "./functions.ts";
+import { toTensorOfType } from "./tangents.ts";
 import { backpropagate } from "./tape-backward.ts";
 
 export interface GradientTapeOptions {
-  /** Lets `gradient` be called more than once. The tape then records until it is disposed of. */
+  /** Allows `gradient` to be called more than once. The tape then records until it is disposed of. */
   readonly persistent?: boolean;
 }
 
@@ -30,7 +30,7 @@ function tensorsOf(what: string, tree: unknown): { structure: Structure; tensors
   return { structure, tensors };
 }
 
-/** Records what is computed from the tensors that it watches, eagerly or while tracing, and differentiates it afterwards. */
+/** Records the ops on the tensors that it watches, eagerly or while tracing, and differentiates them afterwards. */
 export class GradientTape {
   readonly #persistent: boolean;
   #recorder: Recorder | undefined;
@@ -41,7 +41,7 @@ export class GradientTape {
     this.#persistent = checkFlag("GradientTape", "persistent", persistent);
   }
 
-  /** Records every op on the tensors of `tree` from now on, and gives `tree` back. */
+  /** Records every op on the tensors of `tree` from now on. Returns `tree`. */
   watch<T>(tree: T): T {
     const { tensors } = tensorsOf("What a tape watches", tree);
     const recorder = this.#open();
@@ -50,7 +50,7 @@ export class GradientTape {
     return tree;
   }
 
-  /** Calls `f` with the tape recording. Afterwards it records only if it did before. */
+  /** Calls `f` with recording turned on, and then restores the previous state. Returns the result of `f`. */
   record<T>(f: () => T): T {
     checkFunction("tape.record", f);
     const paused = this.#recorder?.paused ?? true;
@@ -64,8 +64,8 @@ export class GradientTape {
   }
 
   /**
-   * The gradient of the sum of `target`, weighted by `outputGradients`, with respect to each of `sources`. It is `null`
-   * for a source that is not watched, or that the target does not depend on.
+   * Returns the gradient of the sum of `target`, weighted by `outputGradients`, with respect to each of `sources`. It
+   * is `null` for a source that is not watched, or that the target does not depend on.
    */
   gradient<Sources>(target: unknown, sources: Sources, outputGradients?: unknown): Mapped<Sources, Tensor | null> {
     const targets = tensorsOf("The target of tape.gradient", target);
@@ -76,14 +76,14 @@ export class GradientTape {
     const weights = isGiven(outputGradients) ? leavesLike(targets.structure, outputGradients, what) : [];
     const seeds = targets.tensors.map(({ type }, i) => {
       if (!isInexact(type.dtype)) return undefined;
-      return isGiven(weights[i]) ? tensorLike(what, weights[i], type) : filled(type.shape, 1, type.dtype);
+      return isGiven(weights[i]) ? toTensorOfType(what, weights[i], type) : filled(type.shape, 1, type.dtype);
     });
     if (!this.#persistent) this.dispose();
     const gradients = backpropagate(steps, targets.tensors, seeds, tensors).map((gradient) => gradient ?? null);
     return unflatten(structure, gradients) as Mapped<Sources, Tensor | null>;
   }
 
-  /** Stops recording, and lets go of what was recorded. It is never needed for a right result. */
+  /** Stops recording, and frees what was recorded. This is optional: the garbage collector frees it too. */
   dispose(): void {
     this.#released = true;
     this.#recorder?.end("released");
@@ -100,7 +100,7 @@ export class GradientTape {
     const reason =
       ended === "crowded"
         ? `${MAX_RECORDERS} newer tapes follow one of its tensors. Dispose of the tapes that are no longer needed`
-        : `it has recorded ${MAX_STEPS} ops. Write long loops with lax.scan`;
+        : `it has recorded ${MAX_TAPE_STEPS} ops. Write long loops with lax.scan`;
     return fail("limit-exceeded", `This tape was taken for abandoned, because ${reason}.`);
   }
 }

@@ -9,7 +9,7 @@ import { inRange } from "../../../library/indexing/positions.ts";
 import { nn, np } from "../../../library/namespaces.ts";
 import { agree, iota } from "../../../library/primitives/views.ts";
 import { assertAt, checkedBetween, checkedIndices } from "../../imported/indices.ts";
-import { loneNumber, loneSize, sizesOf } from "../../imported/known.ts";
+import { scalarNumberOf, scalarSizeOf, sizesOf } from "../../imported/known.ts";
 import { reversePrefixes } from "../../imported/rearranging.ts";
 import { requireRank } from "../../imported/required-inputs.ts";
 import type { TfNode, TfOp, TfOps } from "./node.ts";
@@ -22,7 +22,7 @@ const DROP_BAD_INDICES = { mode: "drop", wrapNegativeIndices: false } as const;
 const positionsOf = (node: TfNode, indices: Tensor, size: Dim): Tensor =>
   ignoresBadIndices(node) ? toIndex(node.op, indices) : checkedIndices(node, indices, size);
 
-/** The entries of `x` at `positions` along `axes`. Their shape follows `place` of the other axes. */
+/** Gathers from `x` at `positions` along `axes`. In the result, the index axes come after `place` of the other axes. */
 function read(node: TfNode, x: Tensor, axes: number[], positions: Tensor[], place: number): Tensor {
   const taken = gather(node.op, x, axes, positions, place);
   if (!ignoresBadIndices(node)) return taken;
@@ -34,7 +34,7 @@ function read(node: TfNode, x: Tensor, axes: number[], positions: Tensor[], plac
 const gatherAlong: TfOp = ([params, indices, given], node) => {
   const asked = node.int("batch_dims", 0);
   const shared = asked < 0 ? asked + indices.ndim : asked;
-  const axis = checkAxis(node.op, given ? loneNumber(given, "the axis") : shared, params.ndim);
+  const axis = checkAxis(node.op, given ? scalarNumberOf(given, "the axis") : shared, params.ndim);
   if (shared < 0 || shared > Math.min(axis, indices.ndim)) {
     fail(
       "invalid-axis",
@@ -56,11 +56,8 @@ function coordinates(node: TfNode, x: Tensor, indices: Tensor): Tensor[] {
 }
 
 const gatherNd: TfOp = ([x, indices], node) => {
-  const depth = checkInteger(
-    node.op,
-    "number of coordinates",
-    requireRank("indices", indices, 1, Infinity).shape.at(-1),
-  );
+  requireRank("indices", indices, 1, Infinity);
+  const depth = checkInteger(node.op, "number of coordinates", indices.shape.at(-1));
   if (depth === 0) return np.broadcastTo(x, [...indices.shape.slice(0, -1), ...x.shape]);
   return read(node, x, range(0, depth), coordinates(node, x, indices), 0);
 };
@@ -77,7 +74,7 @@ const invertPermutation: TfOp = ([x], node) => {
 };
 
 const unsortedSegmentSum: TfOp = ([x, segments, given], node) => {
-  const count = loneSize(given, "num_segments");
+  const count = scalarSizeOf(given, "num_segments");
   // A negative id is allowed, and leaves its entry out.
   const ids = checkedBetween(node, "segment id", np.maximum(segments, -1), -1, subDims(count, 1));
   return np
@@ -91,8 +88,10 @@ export const GATHERING: TfOps = {
   GatherNd: gatherNd,
   GatherV2: gatherAlong,
   InvertPermutation: invertPermutation,
-  OneHot: ([indices, depth, on, off], node) =>
-    np.where(nn.oneHot(indices, loneSize(depth, "the depth"), { axis: node.int("axis", -1), dtype: "bool" }), on, off),
+  OneHot: ([indices, depth, on, off], node) => {
+    const hot = nn.oneHot(indices, scalarSizeOf(depth, "the depth"), { axis: node.int("axis", -1), dtype: "bool" });
+    return np.where(hot, on, off);
+  },
   ResourceGather: gatherAlong,
   ResourceGatherNd: gatherNd,
   ReverseSequence: ([x, lengths], node) =>

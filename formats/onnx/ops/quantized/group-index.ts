@@ -4,13 +4,13 @@ import { dataOf, type Tensor, tensorOf } from "../../../../library/core/tensor.t
 import { copyField } from "../../packed.ts";
 import type { OnnxNode } from "../node.ts";
 
-// The input g_idx of MatMulNBits names the group, and so the scale, of each row of the weights. Sorting the rows by group,
-// and the activations with them, leaves an ordinary product with a scale for each block.
+// The input g_idx of MatMulNBits gives the group, and so the scale, of each row of the weights. Sorting the rows by group,
+// and permuting the activations to match, turns this into an ordinary block-quantized matmul.
 
-export interface SortedWeights {
+interface SortedWeights {
   /** Bytes of the shape [columns, blocks, bytes in a block]. */
   readonly packed: Tensor;
-  /** The row that each sorted row was. K, which is past the last row, fills up the last block of a group. */
+  /** The original index of each sorted row. The index K, one past the last row, pads the last block of a group. */
   readonly rows: Tensor;
   /** The group of each block. */
   readonly groups: Tensor;
@@ -26,8 +26,9 @@ function sortRows(node: OnnxNode, packed: Tensor, groupIndex: Tensor): SortedWei
   const block = node.int("block_size");
   const members = range(0, Math.ceil(inner / block)).map((): number[] => []);
   const groupOfRow = dataOf(groupIndex).data;
-  if (groupIndex.dtype !== "int32" || groupOfRow.length < inner)
+  if (groupIndex.dtype !== "int32" || groupOfRow.length < inner) {
     fail("shape-mismatch", `Its g_idx must have an int32 for each of ${inner} rows.`);
+  }
   for (let row = 0; row < inner; row++) {
     const group = groupOfRow[row];
     if (!members[group]) fail("invalid-index", `Its g_idx names the group ${group}, but there are ${members.length}.`);
@@ -39,8 +40,9 @@ function sortRows(node: OnnxNode, packed: Tensor, groupIndex: Tensor): SortedWei
 
   const source = dataOf(packed).data as Uint8Array;
   const sourceRows = members.length * block;
-  if (packed.dtype !== "uint8" || source.length * 8 !== columns * sourceRows * bits)
+  if (packed.dtype !== "uint8" || source.length * 8 !== columns * sourceRows * bits) {
     fail("shape-mismatch", `Its weights must be ${(columns * sourceRows * bits) / 8} elements of uint8.`);
+  }
   const data = new Uint8Array((columns * rows.length * bits) / 8);
   for (let column = 0; column < columns; column++) {
     for (let i = 0; i < rows.length; i++) {
