@@ -3,7 +3,7 @@ import { DTYPES, type DType, type DTypeKind } from "../../ir/dtype.ts";
 import { fail } from "../../ir/location.ts";
 import { formatShape, type Shape, sameShape, type TensorType } from "../../ir/types.ts";
 
-// The conditions that type inference puts on operands.
+// Checks on operands, for the `infer` rules.
 
 export const FLOATS: readonly DTypeKind[] = ["float"];
 export const INTEGERS: readonly DTypeKind[] = ["signed", "unsigned"];
@@ -12,7 +12,7 @@ export const ARITHMETIC: readonly DTypeKind[] = [...NUMBERS, "complex"];
 export const BITS: readonly DTypeKind[] = [...INTEGERS, "bool"];
 export const ANY: readonly DTypeKind[] = [...NUMBERS, "bool"];
 
-/** The one dtype of `inputs`, which must be of an accepted kind. */
+/** Returns the dtype that all `inputs` share. Throws if they differ, or if its kind is not `accepted`. */
 export function commonDType(op: string, inputs: readonly TensorType[], accepted: readonly DTypeKind[] = ANY): DType {
   const { dtype } = inputs[0];
   const other = inputs.find((input) => input.dtype !== dtype);
@@ -37,7 +37,9 @@ export function broadcastShapes(op: string, shapes: readonly Shape[], sizes: Con
       const x = a[axis - rank + a.length] ?? 1;
       const y = b[axis - rank + b.length] ?? 1;
       if (x !== 1 && y !== 1 && !sizes.equal(x, y)) shapeMismatch(op, "shapes that broadcast together", shapes);
-      result.push(x === 1 || (y !== 1 && typeof y === "number") ? y : x);
+      // Of two sizes that must be equal, prefer the one that is a number.
+      const takesY = x === 1 || (y !== 1 && typeof y === "number");
+      result.push(takesY ? y : x);
     }
     return result;
   });
