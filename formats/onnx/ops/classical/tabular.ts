@@ -4,7 +4,7 @@ import { np } from "../../../../library/namespaces.ts";
 import { narrow } from "../../../../library/primitives/views.ts";
 import { assertAt, lookUp } from "../../../imported/indices.ts";
 import { unitVectors } from "../../../imported/reductions.ts";
-import { least } from "../../../imported/size-algebra.ts";
+import { minSize } from "../../../imported/size-algebra.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
 import { choiceOf } from "../operands.ts";
 import { rowsOf } from "./scores.ts";
@@ -54,12 +54,13 @@ const oneHotEncoder: OnnxOp = ([x], node) => {
 /** Joins the features of its inputs, each cut or padded with zeros to its stated width. */
 const featureVectorizer: OnnxOp = (inputs, node) => {
   const widths = node.ints("inputdimensions");
-  if (widths.length !== inputs.length)
+  if (widths.length !== inputs.length) {
     fail("invalid-model", `It has ${widths.length} inputdimensions for ${inputs.length} inputs.`);
+  }
   const parts = inputs.flatMap((input, i) => {
     const [rows, ...rest]: readonly Dim[] = np.atleast2d(input).shape;
     const x = input.astype("float32").reshape([rows, rest.reduce((a, b) => mulDims(a, b))]);
-    const kept = least(x.shape[1], widths[i]);
+    const kept = minSize(x.shape[1], widths[i]);
     return [narrow(x, 1, 0, kept), np.zeros([rows, subDims(widths[i], kept)])];
   });
   return np.concatenate(parts, { axis: 1 });
@@ -107,7 +108,7 @@ export const TABULAR: OnnxOps = {
       "values_int64s",
       "values_tensor",
     ],
-    // Strings are refused.
+    // Strings are not supported.
     ignoredAttributes: ["classes_strings", "default_string", "keys_strings", "values_strings"],
     run: labelEncoder,
   },
@@ -115,7 +116,7 @@ export const TABULAR: OnnxOps = {
   "ai.onnx.ml.OneHotEncoder": {
     opsets: [1, 5],
     attributes: ["cats_int64s", "zeros"],
-    // Strings are refused.
+    // Strings are not supported.
     ignoredAttributes: ["cats_strings"],
     run: oneHotEncoder,
   },

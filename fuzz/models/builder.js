@@ -1,8 +1,8 @@
 import { loadOnnx } from "../../dist/formats/onnx.js";
 import { floats, graph, ints, modelBytes, node, port } from "../../test/support/onnx-graphs.js";
-import { np } from "../programs/compiler.js";
+import { np } from "../programs/tracefuse.js";
 
-/** Small whole numbers, so that most results are exact, and in no order that a wrong position could match. */
+/** Small whole numbers, so that most results are exact. Their order is irregular, so a wrong index gives a wrong value. */
 const valuesFor = (count, salt) =>
   Float32Array.from({ length: count }, (_, i) => ((i * i + 3 * i + 5 * salt) % 13) - 6);
 
@@ -17,27 +17,27 @@ export const inputsAt = (ports, sizes) =>
   );
 
 /** An ONNX graph that is being written. A tensor is `{ name, shape }`, with its shape at the sizes `base`. */
-export class Draft {
+export class ModelBuilder {
   nodes = [];
   initializers = [];
   #count = 0;
 
-  constructor(dice, ports, base) {
-    Object.assign(this, { dice, ports, base });
+  constructor(rng, ports, base) {
+    Object.assign(this, { rng, ports, base });
     this.tensors = Object.entries(inputsAt(ports, base)).map(([name, { shape }]) => ({ name, shape }));
   }
 
-  fresh = () => `v${this.#count++}`;
+  newName = () => `v${this.#count++}`;
 
-  /** Adds a node, and gives the name of its result, or those of `count` results. */
+  /** Adds a node, and returns the name of its result, or those of `count` results. */
   op(type, inputs, attributes = {}, count = 1) {
-    const outputs = Array.from({ length: count }, this.fresh);
+    const outputs = Array.from({ length: count }, this.newName);
     this.nodes.push(node(type, inputs.map((input) => input.name ?? input).join(), outputs.join(), attributes));
     return count === 1 ? outputs[0] : outputs;
   }
 
   #constant(make, dims, values) {
-    const name = this.fresh();
+    const name = this.newName();
     this.initializers.push(make(name, dims, values));
     return name;
   }
@@ -67,7 +67,7 @@ export class Draft {
 
   bytes(outputs) {
     const inputs = this.ports.map(({ name, shape }) => port(name, shape));
-    // A declared shape spares the loader a trace. It is never checked.
+    // With a declared shape, the loader need not trace the model to find one. The shape is never checked.
     const results = outputs.map((name) => port(name, []));
     return modelBytes(graph(inputs, this.nodes, results, this.initializers), { opset: 18 });
   }
@@ -90,7 +90,7 @@ export class Draft {
   tensor(test = () => true) {
     const suitable = this.tensors.filter(({ shape }) => test(shape));
     if (suitable.length === 0) throw NO_OPERAND;
-    return this.dice.flip() ? suitable.at(-1) : this.dice.pick(suitable);
+    return this.rng.flip() ? suitable.at(-1) : this.rng.pick(suitable);
   }
 }
 
