@@ -2,14 +2,17 @@ import type * as common from "onnxruntime-common";
 import type { OrtEnv } from "./index.ts";
 import type { SessionOptions } from "./options.ts";
 
+// Registers tracefuse as a backend of onnxruntime-common, the package that defines ONNX Runtime's JavaScript API.
+
 /** One build of onnxruntime-common. Its CommonJS and ES builds each have their own classes, `env` and backends. */
 export type CommonApi = Pick<typeof common, "InferenceSession" | "Tensor" | "env" | "registerBackend">;
 
-// ONNX Runtime may be loaded too, and share this onnxruntime-common. So that each entry runs its own engine, ours asks for a
-// backend by a name of its own. It must not take "wasm", "cpu" or "webgpu": the first backend of a name keeps it, whatever its priority.
+// ONNX Runtime may be loaded too, and share this onnxruntime-common. So that each package runs its own engine, our
+// sessions ask for a backend with its own name. We must not register "wasm", "cpu" or "webgpu": the first backend to
+// take a name keeps it, whatever its priority.
 const OWN_NAME = "tracefuse";
 
-/** The one provider that onnxruntime-common is shown. It carries those that the caller asked for. */
+/** The only execution provider that onnxruntime-common sees. It wraps the list that the caller asked for. */
 interface OwnProvider {
   readonly name: typeof OWN_NAME;
   readonly requested: SessionOptions["executionProviders"];
@@ -27,10 +30,10 @@ function register({ registerBackend, Tensor, env }: CommonApi): void {
     },
   };
   try {
-    // Below ONNX Runtime's priority, so that a session that names no provider is ours only without ONNX Runtime.
+    // The priority is below ONNX Runtime's, so a session that names no provider is ours only if ONNX Runtime is absent.
     registerBackend(OWN_NAME, backend, 0);
   } catch {
-    // Another copy of this package has taken the name, and serves this one too.
+    // Another copy of this package has registered the name, and will serve this copy too.
   }
 }
 

@@ -1,15 +1,16 @@
 import type { Tensor } from "onnxruntime-common";
 import { copyOf, elementCount, type TypedArray } from "../runtime/arrays.ts";
 import { TracefuseError } from "../runtime/errors.ts";
-import { MOST_FIXED_ELEMENTS, type ModelPorts, type Port, type RequestedInput } from "./model-compiler.ts";
+import type { ModelPort } from "../runtime/manifest.ts";
+import { MAX_FIXED_ELEMENTS, type ModelPorts, type RequestedInput } from "./model-compiler.ts";
 import { residentOutputs, type SharedStorage, storageOf, storedElements } from "./tensors.ts";
 
 /** A checked input of one run. */
 export class Feed implements RequestedInput {
   readonly name: string;
-  readonly dtype: Port["dtype"];
+  readonly dtype: ModelPort["dtype"];
   readonly dims: readonly number[];
-  /** `undefined` for a GPU buffer of the caller's. */
+  /** Its elements. It is `undefined` if the caller passed its own GPU buffer. */
   shared: SharedStorage | undefined;
   readonly gpuBuffer: GPUBuffer | undefined;
   /** The caller's own array, while `shared` is a view of it. */
@@ -17,7 +18,7 @@ export class Feed implements RequestedInput {
   /** The elements of a small input that is on the GPU, once they have been read back. */
   downloaded: TypedArray | undefined;
 
-  constructor(port: Port, tensor: Tensor) {
+  constructor(port: ModelPort, tensor: Tensor) {
     const { name, dtype } = port;
     const label = `The input "${name}"`;
     checkTensor(label, port, tensor);
@@ -39,7 +40,7 @@ export class Feed implements RequestedInput {
   }
 
   get isSmall(): boolean {
-    return elementCount(this.dims) <= MOST_FIXED_ELEMENTS;
+    return elementCount(this.dims) <= MAX_FIXED_ELEMENTS;
   }
 
   get isOnGpu(): boolean {
@@ -57,7 +58,7 @@ export class Feed implements RequestedInput {
     this.#borrowed = undefined;
   }
 
-  /** It as plain data. */
+  /** Describes it as plain data, for the compiler. */
   toRequest(): RequestedInput {
     const { name, dtype, dims, value } = this;
     return { name, dtype, dims, value: value && copyOf(dtype, value) };
@@ -69,7 +70,7 @@ export class Feed implements RequestedInput {
 }
 
 /** Throws unless `tensor` has the dtype, the rank and the fixed sizes of `port`. */
-function checkTensor(label: string, { dtype, shape }: Port, tensor: Tensor): void {
+function checkTensor(label: string, { dtype, shape }: ModelPort, tensor: Tensor): void {
   if (typeof tensor?.type !== "string" || !Array.isArray(tensor.dims)) {
     throw new TracefuseError("invalid-argument", `${label} must be a Tensor.`);
   }
@@ -83,19 +84,22 @@ function checkTensor(label: string, { dtype, shape }: Port, tensor: Tensor): voi
   // ONNX Runtime does not check the rank of a scalar, and @ricky0123/vad-web gives its sample rate the dims [1].
   if (shape.length === 0 && elementCount(dims) === 1) return;
   if (shape.length === dims.length && shape.every((size, i) => typeof size === "string" || size === dims[i])) return;
-  const wanted = shape.map((size) => (size === "" ? "?" : size)).join(", ");
-  throw new TracefuseError("shape-mismatch", `${label} must have the shape [${wanted}], but has [${dims.join(", ")}].`);
+  const expected = shape.map((size) => (size === "" ? "?" : size)).join(", ");
+  throw new TracefuseError(
+    "shape-mismatch",
+    `${label} must have the shape [${expected}], but has [${dims.join(", ")}].`,
+  );
 }
 
-/** The tensors of `feeds`, in the order of the ports. The caller releases each. */
+/** Checks `feeds`, and returns them in the order of the model's inputs. The caller must release each. */
 export function checkedFeeds({ inputs, optionalInputs }: ModelPorts, feeds: Readonly<Record<string, Tensor>>): Feed[] {
   const given = [...inputs, ...optionalInputs.filter(({ name }) => Object.hasOwn(feeds, name))];
   const names = Object.keys(feeds);
-  const stranger =
+  const unknownName =
     names.length > given.length ? names.find((key) => !given.some(({ name }) => name === key)) : undefined;
-  if (stranger !== undefined) {
+  if (unknownName !== undefined) {
     const known = inputs.map(({ name }) => `"${name}"`).join(", ") || "none";
-    throw new TracefuseError("invalid-argument", `The model has no input "${stranger}". Its inputs are ${known}.`);
+    throw new TracefuseError("invalid-argument", `The model has no input "${unknownName}". Its inputs are ${known}.`);
   }
   const checked: Feed[] = [];
   try {

@@ -1,17 +1,20 @@
 import type { DType, TypedArray } from "../runtime/arrays.ts";
 import type { GpuCapabilities, GpuModelManifest } from "../runtime/gpu/manifest.ts";
 import type { StartsCode } from "../runtime/jit/gpu-call.ts";
-import type { SizeCondition } from "../runtime/manifest.ts";
+import type { ModelPort, SizeCondition } from "../runtime/manifest.ts";
 import type { WasmFunctionManifest } from "../runtime/wasm/frame.ts";
 
-// What a session asks of the compiler. Every argument and answer is plain data, so it can be posted to a worker or stored.
+// The interface between a session and the compiler. Arguments and results are plain data, so they can be posted to a
+// worker or cached.
 
 /** The contents of a file, or in Node its path. Bytes are the caller's, who may change them once `create` has resolved. */
 export type ModelFile = Uint8Array | Blob | string;
 
 export interface ModelSource {
   readonly model: ModelFile;
-  /** By the paths that the model gives. Those that are missing are looked for beside a model that is a path. */
+  /**
+   * Keyed by the paths that the model refers to. If the model is a path, missing files are looked for in its folder.
+   */
   readonly externalData: Readonly<Record<string, ModelFile>>;
 }
 
@@ -26,19 +29,12 @@ export interface CompileSettings {
   readonly fixedSizes: Readonly<Record<string, number>>;
 }
 
-/** An input or an output. A string in `shape` is a named size, or empty for a size without a name. */
-export interface Port {
-  readonly name: string;
-  readonly dtype: DType;
-  /** `undefined` if the rank is unknown. */
-  readonly shape: readonly (number | string)[] | undefined;
-}
-
+/** In these shapes, a size that has no name is an empty string. */
 export interface ModelPorts {
-  readonly inputs: readonly Port[];
+  readonly inputs: readonly ModelPort[];
   /** The initializers that a run may replace. */
-  readonly optionalInputs: readonly Port[];
-  readonly outputs: readonly Port[];
+  readonly optionalInputs: readonly ModelPort[];
+  readonly outputs: readonly ModelPort[];
 }
 
 /** One input of a run. */
@@ -46,12 +42,12 @@ export interface RequestedInput {
   readonly name: string;
   readonly dtype: DType;
   readonly dims: readonly number[];
-  /** The elements, if there are at most `MOST_FIXED_ELEMENTS`. */
+  /** The elements, if there are at most `MAX_FIXED_ELEMENTS`. */
   readonly value?: TypedArray;
 }
 
-/** A larger input never decides a shape by its value. */
-export const MOST_FIXED_ELEMENTS = 256;
+/** An input with more elements than this is never compiled in as a constant, so its values cannot decide a shape. */
+export const MAX_FIXED_ELEMENTS = 256;
 
 export interface VariantInput {
   readonly name: string;
@@ -81,7 +77,7 @@ export interface GpuVariantCode extends GpuModelManifest {
   readonly starts?: StartsCode;
 }
 
-/** The model, compiled for the runs that `bindSizes` accepts. */
+/** The model, compiled for the runs that `matchVariant` accepts. */
 export interface Variant {
   /** The leaves of the function's arguments. */
   readonly inputs: readonly VariantInput[];
@@ -93,12 +89,15 @@ export interface Variant {
   readonly weights: readonly NamedWeight[];
 }
 
-/** Takes the bytes of the weight `name` from `offset` on, which is a multiple of 8. `piece` is valid only during the call. */
+/**
+ * Receives the bytes of the weight `name` from `offset` on, which is a multiple of 8. `piece` is valid only during the
+ * call.
+ */
 export type WeightSink = (name: string, offset: number, piece: Uint8Array) => void;
 
 /**
- * What `readWeights` throws when a cache has lost or damaged a weight. Nothing that it delivered may be used.
- * The next `compile` makes the variants anew.
+ * Thrown by `readWeights` if the cache has lost or damaged a weight. Nothing that it delivered may be used. The next
+ * `compile` bypasses the cache.
  */
 export class WeightsLost extends Error {}
 
@@ -107,11 +106,14 @@ export interface ModelCompiler {
   /** Rejects if the model is damaged, or has ops that are not supported. */
   ports(): Promise<ModelPorts>;
   /**
-   * Variants of which at least one serves a run with `inputs`. Without `inputs`, those for the usual runs: none if a rank or
-   * a value must be known first.
+   * Returns variants, at least one of which serves a run with `inputs`. Without `inputs`, it returns the variants for
+   * typical runs, or none if a rank or a value must be known first.
    */
   compile(inputs?: readonly RequestedInput[]): Promise<Variant[]>;
-  /** Delivers some weights of the last `compile`, and then forgets them all. It follows each `compile` that succeeds. */
+  /**
+   * Passes the named weights of the last `compile` to `sink`, and frees the rest. It must follow each successful
+   * `compile`.
+   */
   readWeights(names: readonly string[], sink: WeightSink): Promise<void>;
   close(): void;
 }

@@ -1,6 +1,8 @@
 import { TracefuseError } from "../runtime/errors.ts";
 import { PIECE_BYTES, pause, piecesOf } from "./pieces.ts";
 
+// One interface for reading a model's file in pieces, whether it is bytes in memory, a Blob or a file on disk.
+
 /** A file on disk that another thread can read: by its descriptor, or where threads do not share those, by its path. */
 export interface DiskHandle {
   readonly path: string;
@@ -14,7 +16,10 @@ export type FileHandle = Uint8Array | Blob | DiskHandle;
 
 /** Reads a file from its start. In a browser that is several times cheaper than reading ranges. */
 export interface SequentialReader {
-  /** The next `length` bytes, which are at most a piece, and are valid until the next call. It fails if the file ends first. */
+  /**
+   * Returns the next `length` bytes, at most `PIECE_BYTES`. They are valid until the next call. Rejects if the file
+   * ends first.
+   */
   next(length: number): Promise<Uint8Array>;
   close(): void;
 }
@@ -50,7 +55,7 @@ export const openBytes = (bytes: Uint8Array): OpenFile => ({
   close() {},
 });
 
-// Chromium collects a reader that nothing refers to, even during a read into a buffer, and that read then never settles.
+// Chromium garbage collects an unreferenced reader even during a read into a buffer, and that read then never settles.
 const openReaders = new Set<ReadableStreamGenericReader>();
 
 /** Keeps `reader` alive, and gives the function that closes it. */
@@ -62,7 +67,7 @@ function holdOpen(reader: ReadableStreamGenericReader): () => void {
   };
 }
 
-/** Gives the chunks of `blob`, each valid until the next. Where the host can, they all come in one buffer. */
+/** Reads `blob` in chunks, each valid until the next. If the host supports BYOB readers, they all reuse one buffer. */
 function chunksOf(blob: Blob): { next(): Promise<Uint8Array | undefined>; close(): void } {
   const stream = blob.stream();
   try {

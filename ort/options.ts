@@ -1,6 +1,7 @@
 import type { Env, InferenceSession } from "onnxruntime-common";
 import { TracefuseError } from "../runtime/errors.ts";
-import type { CompileSettings, Port } from "./model-compiler.ts";
+import type { ModelPort } from "../runtime/manifest.ts";
+import type { CompileSettings } from "./model-compiler.ts";
 
 // Reads the options of a session. Those that are not named here tune ONNX Runtime's insides, and do nothing.
 
@@ -18,13 +19,13 @@ const TARGETS = new Map<unknown, ProviderChoice["target"]>([
 ]);
 
 // The most that a module can be compiled for.
-const MOST_THREADS = 64;
+const MAX_THREADS = 64;
 
 function refuse(reason: string): never {
   throw new TracefuseError("invalid-option", reason);
 }
 
-/** The providers to try, in order. Like ONNX Runtime, it passes over those that it does not have. */
+/** The execution providers to try, in order. Like ONNX Runtime, it skips those that it does not have. */
 export function providersOf({ executionProviders = [] }: SessionOptions): ProviderChoice[] {
   if (!Array.isArray(executionProviders)) refuse('executionProviders must be an array, such as ["wasm"].');
   if (executionProviders.length === 0) return [{ target: "wasm" }];
@@ -47,7 +48,7 @@ function checkedCount(name: string, count: unknown): number {
 /** How many threads the options ask for. 0 leaves the choice to the host. */
 export function requestedThreads({ intraOpNumThreads }: SessionOptions, env: Env): number {
   const own = checkedCount("intraOpNumThreads", intraOpNumThreads ?? 0);
-  return Math.min(own || checkedCount("env.wasm.numThreads", env.wasm.numThreads ?? 0), MOST_THREADS);
+  return Math.min(own || checkedCount("env.wasm.numThreads", env.wasm.numThreads ?? 0), MAX_THREADS);
 }
 
 export function fixedSizesOf({ freeDimensionOverrides = {} }: SessionOptions): Record<string, number> {
@@ -63,7 +64,7 @@ export function fixedSizesOf({ freeDimensionOverrides = {} }: SessionOptions): R
 /** For each of `outputs`, whether it is to stay on the GPU. */
 export function staysOnGpu(
   { preferredOutputLocation: preferred }: SessionOptions,
-  outputs: readonly Port[],
+  outputs: readonly ModelPort[],
 ): boolean[] {
   return outputs.map(({ name }) => {
     const location = (typeof preferred === "string" ? preferred : preferred?.[name]) ?? "cpu";
@@ -74,7 +75,7 @@ export function staysOnGpu(
   });
 }
 
-/** Refuses the options whose effect a program would miss. */
+/** Refuses the options that cannot be ignored, because a program would notice. */
 export function checkSupported({ optimizedModelFilePath }: SessionOptions): void {
   if (!optimizedModelFilePath) return;
   throw new TracefuseError("unsupported", "optimizedModelFilePath is not supported: there is no optimized ONNX model.");

@@ -1,16 +1,17 @@
+import { inNode } from "../runtime/host.ts";
 import { BrowserStore } from "./cache/browser-store.ts";
 import type { Store } from "./cache/store.ts";
 import { type OpenFile, openBlob, readPieces } from "./open-file.ts";
 
-/** A worker of any host. */
-export interface Thread {
+/** The compiler's worker, on any host. */
+export interface CompilerWorker {
   send(message: unknown): void;
-  /** Whether it keeps a process from ending. */
+  /** Sets whether it keeps the process alive. */
   keepAlive(wanted: boolean): void;
   stop(): void;
 }
 
-export interface ThreadEvents {
+export interface WorkerEvents {
   onMessage(message: unknown): void;
   onFailure(reason: string): void;
 }
@@ -23,10 +24,10 @@ export interface Platform {
   store(folder: string | undefined): Store | undefined;
   /** Opens the file at `path`, which may be relative to the folder of the file `beside`. */
   openPath(path: string, beside?: string): Promise<OpenFile>;
-  /** A copy of `file` that only the caller has, outside the JavaScript heap if that can be. */
+  /** Returns a private copy of `file`, outside the JavaScript heap if possible. */
   copy(file: OpenFile): Promise<OpenFile>;
   /** Runs `source`, an expression, on a worker, and passes the worker's port to its method `serve`. */
-  spawn(source: string, events: ThreadEvents): Thread;
+  spawn(source: string, events: WorkerEvents): CompilerWorker;
 }
 
 const browser: Platform = {
@@ -66,7 +67,7 @@ const browser: Platform = {
 };
 
 export async function currentPlatform(): Promise<Platform> {
-  if (!globalThis.process?.versions?.node) return browser;
+  if (!inNode()) return browser;
   // The `browser` field of package.json empties this module in a page's bundle, which Electron may run.
   return (await import("./node/index.ts")).node ?? browser;
 }

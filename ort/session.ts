@@ -1,17 +1,12 @@
 import type { InferenceSession, InferenceSessionHandler, SessionHandler, Tensor } from "onnxruntime-common";
 import { TracefuseError } from "../runtime/errors.ts";
+import type { ModelPort } from "../runtime/manifest.ts";
 import { freshSeed } from "../runtime/seed.ts";
 import { Storage } from "../runtime/storage.ts";
+import { CompiledModel, type Match } from "./compiled-model.ts";
 import { checkedFeeds, type Feed } from "./feeds.ts";
 import type { OrtEnv } from "./index.ts";
-import {
-  type ModelCompiler,
-  type ModelPorts,
-  type ModelSource,
-  type Port,
-  type Variant,
-  WeightsLost,
-} from "./model-compiler.ts";
+import type { ModelPorts, ModelSource } from "./model-compiler.ts";
 import { openCompiler } from "./open-compiler.ts";
 import {
   checkSupported,
@@ -24,108 +19,25 @@ import {
   staysOnGpu,
 } from "./options.ts";
 import { sharedDevice } from "./providers/device.ts";
-import type { Destination, Executable, Outputs, Provider } from "./providers/provider.ts";
+import type { Destination, Outputs, Provider } from "./providers/provider.ts";
 import { usableThreads } from "./providers/threads.ts";
 import { WasmProvider } from "./providers/wasm.ts";
 import { GpuProvider } from "./providers/webgpu.ts";
 import { readSource } from "./source.ts";
 import type { TensorClass } from "./tensors.ts";
-import { bindSizes } from "./variants.ts";
 
 export { tuneWebGpu } from "../runtime/gpu/tuning/queue.ts";
 
 /** The class and the settings of the build of onnxruntime-common that a session was made through. */
-export interface Host {
+export interface CommonBuild {
   readonly Tensor: TensorClass;
   readonly env: OrtEnv;
-}
-
-// A model that is compiled for each value of an input would otherwise fill memory. The least recently used goes first.
-const MOST_VARIANTS = 64;
-
-interface LoadedVariant extends Pick<Variant, "inputs" | "conditions" | "takesSeed"> {
-  readonly executable: Executable;
-}
-
-/** A variant that serves a run, and the named sizes of that run. */
-interface Match {
-  readonly variant: LoadedVariant;
-  readonly sizes: Map<string, number>;
-}
-
-/** The variants of one model, on one provider. */
-class CompiledModel {
-  readonly #compiler: ModelCompiler;
-  readonly #provider: Provider;
-  /** The most recently used comes first. */
-  readonly #variants: LoadedVariant[] = [];
-
-  constructor(compiler: ModelCompiler, provider: Provider) {
-    this.#compiler = compiler;
-    this.#provider = provider;
-  }
-
-  /** Compiles for a run with `feeds`, or for the usual runs. */
-  async compile(feeds?: readonly Feed[]): Promise<void> {
-    const variants = await this.#compiler.compile(feeds?.map((feed) => feed.toRequest()));
-    let executables: Executable[];
-    try {
-      executables = await this.#provider.load(variants, this.#compiler);
-    } catch (error) {
-      if (error instanceof WeightsLost) return this.compile(feeds);
-      throw error;
-    }
-    this.#variants.unshift(
-      ...variants.map(({ inputs, conditions, takesSeed }, i) => ({
-        inputs,
-        conditions,
-        takesSeed,
-        executable: executables[i],
-      })),
-    );
-    for (const { executable } of this.#variants.splice(Math.max(MOST_VARIANTS, variants.length))) executable.release();
-  }
-
-  /** A variant for `feeds`, if one can run at once. */
-  ready(feeds: readonly Feed[]): Match | undefined {
-    return this.#provider.isReady ? this.#find(feeds) : undefined;
-  }
-
-  #find(feeds: readonly Feed[]): Match | undefined {
-    for (const [position, variant] of this.#variants.entries()) {
-      const sizes = bindSizes(variant, feeds);
-      if (!sizes) continue;
-      if (position > 0) this.#variants.unshift(...this.#variants.splice(position, 1));
-      return { variant, sizes };
-    }
-    return undefined;
-  }
-
-  /** A variant for `feeds`, which is compiled if need be. */
-  async obtain(feeds: readonly Feed[]): Promise<Match> {
-    await this.#provider.getReady();
-    let match = this.#find(feeds);
-    if (match) return match;
-    await this.#provider.readBack(feeds);
-    match = this.#find(feeds);
-    if (match) return match;
-    await this.compile(feeds);
-    match = this.#find(feeds);
-    if (match) return match;
-    throw new Error("The compiler gave no variant that serves these inputs.");
-  }
-
-  close(): void {
-    for (const { executable } of this.#variants.splice(0)) executable.release();
-    this.#provider.close();
-    this.#compiler.close();
-  }
 }
 
 /** Frees the threads, files and buffers of a session that is dropped without `release`. */
 const dropped = new FinalizationRegistry<CompiledModel>((model) => model.close());
 
-const metadataOf = ({ name, dtype, shape = [] }: Port): InferenceSession.ValueMetadata => ({
+const metadataOf = ({ name, dtype, shape = [] }: ModelPort): InferenceSession.ValueMetadata => ({
   name,
   isTensor: true,
   type: dtype as Tensor.Type,
@@ -136,8 +48,8 @@ function checkNotTerminated({ terminate }: InferenceSession.RunOptions): void {
   if (terminate) throw new TracefuseError("aborted", "The run was stopped, since its option terminate is set.");
 }
 
-/** What onnxruntime-common's `InferenceSession` calls, once it has checked the form of the arguments. */
-class Session implements InferenceSessionHandler {
+/** The handler behind an `InferenceSession`. onnxruntime-common calls it after checking the form of the arguments. */
+class OrtSession implements InferenceSessionHandler {
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
@@ -176,11 +88,11 @@ class Session implements InferenceSessionHandler {
     const execute = ({ variant, sizes }: Match): Outputs | Promise<Outputs> => {
       checkNotTerminated(options);
       const seed = variant.takesSeed ? new Storage("int32", 1, freshSeed()) : undefined;
-      return variant.executable.run({ feeds, seed, sizes, outputNames: this.outputNames, destinations });
+      return variant.runner.run({ feeds, seed, sizes, outputNames: this.outputNames, destinations });
     };
     try {
-      // A run that need not wait reads the caller's arrays where they are.
-      const match = this.#queue ? undefined : model.ready(feeds);
+      // A run that starts at once reads the caller's arrays in place. One that has to wait copies them.
+      const match = this.#queue ? undefined : model.findReady(feeds);
       if (!match) for (const feed of feeds) feed.snapshot();
       const started = match ? execute(match) : this.#afterQueue(model, feeds, options).then(execute);
       const outputs = started instanceof Promise ? await this.#enqueue(started) : started;
@@ -197,20 +109,20 @@ class Session implements InferenceSessionHandler {
   ): Promise<Match> {
     await this.#queue;
     checkNotTerminated(options);
-    return model.obtain(feeds);
+    return model.findOrCompile(feeds);
   }
 
   /** Makes later runs wait for `work`. */
   #enqueue<T>(work: Promise<T>): Promise<T> {
-    const settle = (): void => {
+    const clearQueue = (): void => {
       if (this.#queue === end) this.#queue = undefined;
     };
-    const end: Promise<void> = work.then(settle, settle);
+    const end: Promise<void> = work.then(clearQueue, clearQueue);
     this.#queue = end;
     return work;
   }
 
-  /** The runs that have been asked for finish first. */
+  /** Runs that have already been requested finish first. */
   async dispose(): Promise<void> {
     const model = this.#model;
     this.#model = undefined;
@@ -224,15 +136,19 @@ class Session implements InferenceSessionHandler {
   endProfiling(): void {}
 }
 
-async function openProvider({ target, device }: ProviderChoice, threads: number, host: Host): Promise<Provider> {
-  if (target === "wasm") return new WasmProvider(await usableThreads(threads), host.Tensor);
-  return new GpuProvider(device ?? (await sharedDevice(host.env)), host.Tensor);
+async function openProvider(
+  { target, device }: ProviderChoice,
+  threads: number,
+  common: CommonBuild,
+): Promise<Provider> {
+  if (target === "wasm") return new WasmProvider(await usableThreads(threads), common.Tensor);
+  return new GpuProvider(device ?? (await sharedDevice(common.env)), common.Tensor);
 }
 
-async function createOn(choice: ProviderChoice, source: ModelSource, options: SessionOptions, host: Host) {
-  const { env } = host;
+async function createOn(choice: ProviderChoice, source: ModelSource, options: SessionOptions, common: CommonBuild) {
+  const { env } = common;
   const fixedSizes = fixedSizesOf(options);
-  const provider = await openProvider(choice, requestedThreads(options, env), host);
+  const provider = await openProvider(choice, requestedThreads(options, env), common);
   const settings = {
     target: choice.target,
     threads: provider.threads,
@@ -245,7 +161,7 @@ async function createOn(choice: ProviderChoice, source: ModelSource, options: Se
   try {
     const ports = await compiler.ports();
     await model.compile();
-    return new Session(model, ports, options);
+    return new OrtSession(model, ports, options);
   } catch (error) {
     model.close();
     throw error;
@@ -256,25 +172,25 @@ async function createOn(choice: ProviderChoice, source: ModelSource, options: Se
 export async function createSession(
   model: string | Uint8Array,
   options: SessionOptions,
-  host: Host,
+  common: CommonBuild,
 ): Promise<InferenceSessionHandler> {
   checkSupported(options);
   const choices = providersOf(options);
   const source = await readSource(model, options.externalData);
-  let passedOver: TracefuseError | undefined;
+  let lastFailure: TracefuseError | undefined;
   for (const choice of choices) {
     try {
-      const session = await createOn(choice, source, options, host);
-      if (passedOver && showsWarnings(options, host.env)) {
+      const session = await createOn(choice, source, options, common);
+      if (lastFailure && showsWarnings(options, common.env)) {
         console.warn(
-          `tracefuse: this session runs on ${choice.target}, not on ${choices[0].target}. ${passedOver.reason}`,
+          `tracefuse: this session runs on ${choice.target}, not on ${choices[0].target}. ${lastFailure.reason}`,
         );
       }
       return session;
     } catch (error) {
       if (!(error instanceof TracefuseError)) throw error;
-      passedOver = error;
+      lastFailure = error;
     }
   }
-  throw passedOver;
+  throw lastFailure;
 }

@@ -1,8 +1,7 @@
 import type { InferenceSession } from "onnxruntime-common";
 import { TracefuseError } from "../runtime/errors.ts";
+import { inNode } from "../runtime/host.ts";
 import type { ModelFile, ModelSource } from "./model-compiler.ts";
-
-const IN_NODE = Boolean(globalThis.process?.versions?.node);
 
 async function download(url: string): Promise<Blob> {
   try {
@@ -17,7 +16,7 @@ async function download(url: string): Promise<Blob> {
 function modelFile(given: unknown, what: string): ModelFile | Promise<ModelFile> {
   if (typeof given === "string" || given instanceof URL) {
     const location = String(given);
-    return IN_NODE && !/^(?:https?|blob|data):/i.test(location) ? location : download(location);
+    return inNode() && !/^(?:https?|blob|data):/i.test(location) ? location : download(location);
   }
   if (given instanceof Blob) return given;
   if (ArrayBuffer.isView(given)) return new Uint8Array(given.buffer, given.byteOffset, given.byteLength);

@@ -4,7 +4,8 @@ import { TracefuseError } from "../runtime/errors.ts";
 import { halfBits, halfValue } from "../runtime/half.ts";
 import { Storage } from "../runtime/storage.ts";
 
-// Between ONNX Runtime's tensors and storages. A tensor is known by its fields, since it may be of any build of onnxruntime-common.
+// Converts between ONNX Runtime's tensors and storages. It never uses `instanceof`, since a tensor may come from any
+// build of onnxruntime-common.
 
 export type TensorClass = typeof Tensor;
 
@@ -19,7 +20,10 @@ function widenHalves({ buffer, byteOffset, length }: Uint16Array): Float32Array 
   return values;
 }
 
-/** The `data` of a tensor as a storage holds it. It may be the same array. `label` names the tensor in errors. */
+/**
+ * Converts a tensor's `data` to the form that a storage holds, which may be the same array. `label` names the tensor in
+ * errors.
+ */
 export function storedElements(label: string, dtype: DType, data: unknown): TypedArray {
   const kind = (data as TypedArray | undefined)?.[Symbol.toStringTag] as string;
   const kinds = dtype === "float16" ? ["Uint16Array", "Float16Array"] : [ARRAY_TYPES[dtype].name];
@@ -32,7 +36,10 @@ export function storedElements(label: string, dtype: DType, data: unknown): Type
   return dtype === "bool" ? elements.map((byte) => (byte ? 1 : 0)) : elements;
 }
 
-/** The `data` of a tensor with these `elements`: a float16 is its bits, in a Float16Array where the host has that. */
+/**
+ * Converts `elements` to a tensor's `data`. float16 becomes a Float16Array if the host has that, or else a Uint16Array
+ * of bits.
+ */
 export function ortData(dtype: DType, elements: TypedArray): Tensor.DataType {
   if (dtype !== "float16") return elements as Tensor.DataType;
   const bits = new Uint16Array(elements.length);
@@ -41,7 +48,7 @@ export function ortData(dtype: DType, elements: TypedArray): Tensor.DataType {
   return Float16Array ? new Float16Array(bits.buffer) : bits;
 }
 
-/** A storage that an output tensor shares with the runs that it has been fed to. */
+/** A reference-counted storage. An output tensor shares it with the runs that the tensor has been fed to. */
 export class SharedStorage {
   readonly storage: Storage;
   #users = 1;
@@ -59,7 +66,7 @@ export class SharedStorage {
     if (--this.#users === 0) this.storage.dispose();
   }
 
-  /** Releases it, and gives its elements in an array that the caller may change. */
+  /** Releases it, and returns its elements in an array that the caller may change. */
   take(): TypedArray {
     const { storage } = this;
     const elements = this.#users > 1 ? copyOf(storage.dtype, storage.view()) : storage.array();
@@ -71,7 +78,7 @@ export class SharedStorage {
 /** The outputs whose elements are still in wasm memory or on the GPU. */
 export const residentOutputs = new WeakMap<object, SharedStorage>();
 
-/** Makes `tensor` forget its storage, and gives that. */
+/** Detaches the storage of `tensor`, and returns it. */
 export function detachStorage(tensor: object): SharedStorage | undefined {
   const shared = residentOutputs.get(tensor);
   residentOutputs.delete(tensor);
@@ -115,7 +122,7 @@ function defineLazyTensor(Base: TensorClass): LazyTensorClass {
 
 const lazyClasses = new WeakMap<TensorClass, LazyTensorClass>();
 
-/** An output on the CPU, which takes `storage` over. */
+/** Returns an output tensor on the CPU. It takes ownership of `storage`. */
 export function cpuTensor(Base: TensorClass, storage: Storage, dims: readonly number[]): Tensor {
   const { dtype } = storage;
   if (!storage.block && !storage.buffer) return new Base(dtype as Tensor.Type, ortData(dtype, storage.array()), dims);

@@ -1,6 +1,8 @@
 import { TracefuseError } from "./errors.ts";
 
-/** The typed array that holds each dtype. The 16-bit floats are widened, and complex64 is pairs of parts. */
+/**
+ * The typed array that holds each dtype. 16-bit floats are stored as float32, and complex64 as (real, imaginary) pairs.
+ */
 export const ARRAY_TYPES = {
   bool: Uint8Array,
   int8: Int8Array,
@@ -9,7 +11,7 @@ export const ARRAY_TYPES = {
   uint16: Uint16Array,
   int32: Int32Array,
   uint32: Uint32Array,
-  // Code that moves elements need not know that these are no numbers. Code that computes asks for the dtype.
+  // Typed as an array of numbers, so that code which only copies elements needs no case for bigint.
   int64: BigInt64Array as unknown as Int32ArrayConstructor,
   float16: Float32Array,
   bfloat16: Float32Array,
@@ -31,7 +33,7 @@ export interface TensorData {
   readonly data: TypedArray;
 }
 
-/** The bytes of one entry of the typed array. */
+/** The size of one entry of the dtype's typed array. For complex64, that is half an element. */
 export const bytesPerElement = (dtype: DType): number => ARRAY_TYPES[dtype].BYTES_PER_ELEMENT;
 
 export function elementCount(shape: readonly number[]): number {
@@ -44,10 +46,10 @@ export function elementCount(shape: readonly number[]): number {
 export const storedLength = (dtype: DType, shape: readonly number[]): number =>
   elementCount(shape) * (dtype === "complex64" ? 2 : 1);
 
-/** The 32-bit words that an element takes where none takes less than one. */
+/** How many 32-bit words an element takes where narrow elements are widened, as in the log and on a GPU. */
 export const wordsPerElement = (dtype: DType): number => (dtype.endsWith("64") ? 2 : 1);
 
-/** A window of `length` elements onto `buffer`, from the byte `address` on. */
+/** A view of `length` elements of `buffer`, starting at the byte offset `address`. */
 export const viewOf = (dtype: DType, buffer: ArrayBufferLike, address: number, length: number): TypedArray =>
   new ARRAY_TYPES[dtype](buffer as ArrayBuffer, address, length);
 

@@ -1,7 +1,7 @@
 import { TracefuseError } from "./errors.ts";
 import type { CheckSite } from "./manifest.ts";
 
-// The first check that fails in a call writes the status word: its position in the manifest, and what it found.
+// The first check that fails in a call writes the status word: (its index in the manifest << FLAG_BITS) | flags.
 export const NAN_FLAG = 1;
 export const INFINITY_FLAG = 2;
 export const FLAG_BITS = 2;
@@ -11,6 +11,6 @@ export function checkFailure({ message, position }: CheckSite, flags: number): T
   return new TracefuseError("check-failed", `${message} : Tensor had ${found} values`, position);
 }
 
-/** The error that a status word other than 0 stands for. */
+/** Returns the error for a nonzero status word. */
 export const statusFailure = (checks: readonly CheckSite[], status: number): TracefuseError =>
   checkFailure(checks[status >> FLAG_BITS], status & (NAN_FLAG | INFINITY_FLAG));

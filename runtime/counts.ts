@@ -5,10 +5,11 @@ import { evaluateSize, formatSizes, type Sizes } from "./sizes.ts";
 /** Kernels count and index in int32. */
 export const MAX_COUNT = 2 ** 31 - 1;
 
-/** Why `name` cannot run. `what` has `count` elements. */
+/** The error message for a function `name` in which `what` has more than `MAX_COUNT` elements. */
 export const tooManyToCount = (name: string, what: string, count: number): string =>
   `${name} would have to count to ${count} for ${what}. The limit is ${MAX_COUNT}. Work on smaller parts.`;
 
+/** Throws if a loop count or an index of the function would overflow int32 at these `sizes`. */
 export function checkCounts({ name, counts = [] }: Pick<FunctionManifest, "name" | "counts">, sizes: Sizes): void {
   for (const { size, text } of counts) {
     const count = evaluateSize(size, sizes);

@@ -1,22 +1,24 @@
 import { MAX_COUNT } from "./counts.ts";
 import { type SourcePosition, TracefuseError } from "./errors.ts";
 import type { StageManifest } from "./manifest.ts";
-import { fails, formatSizes, type Sizes } from "./sizes.ts";
+import { formatSizes, type Sizes, violates } from "./sizes.ts";
 
-// The errors of sizes that depend on data, which compiled code and the interpreter share.
+// Checks on sizes that depend on data. Compiled code and the interpreter share them, and so give the same errors.
 
-/** Where a size is bound. `what` names it, as in "the length of np.nonzero". */
+/** The op that computes a size from data. `what` names the size in errors, as in "the length of np.nonzero". */
 export interface BindingSite {
   readonly what: string;
   readonly position?: SourcePosition;
 }
 
-/** Throws unless `value` can be a size. One that is bound again, as a gradient may do, must keep its `earlier` value. */
+/**
+ * Throws unless `value` is a valid size. A gradient may bind a size again, which must then equal its `earlier` value.
+ */
 export function checkBoundSize({ what, position }: BindingSite, value: number, earlier = value): void {
   if (value < 0) {
     throw new TracefuseError("invalid-argument", `The data makes ${what} negative: it is ${value}.`, position);
   }
-  // A wider integer is clamped to this on its way to a size.
+  // An int64 that is too large has been clamped to MAX_COUNT by now, so MAX_COUNT itself is refused too.
   if (value >= MAX_COUNT) {
     throw new TracefuseError(
       "limit-exceeded",
@@ -36,7 +38,10 @@ export function unmetCondition(name: string, { what, position }: BindingSite, co
   return new TracefuseError("shape-mismatch", reason, position);
 }
 
-/** Adds the sizes that `stage` of the function `name` binds to `sizes`, and checks its conditions. `read` gives a word. */
+/**
+ * Adds the sizes that `stage` binds to `sizes`, and checks the stage's conditions. `read` returns the value that the
+ * compiled code has stored in a word.
+ */
 export function bindStage(
   name: string,
   stage: StageManifest,
@@ -48,6 +53,6 @@ export function bindStage(
     checkBoundSize(stage, value, bound.again ? sizes.get(bound.name) : value);
     sizes.set(bound.name, value);
   }
-  const unmet = stage.conditions.find((condition) => fails(condition, sizes));
+  const unmet = stage.conditions.find((condition) => violates(condition, sizes));
   if (unmet) throw unmetCondition(name, stage, unmet.text, sizes);
 }

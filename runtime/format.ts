@@ -24,7 +24,10 @@ function formatComplex(re: number, im: number): string {
   return `${formatElement(re, "float32")}${imaginary.startsWith("-") ? "" : "+"}${imaginary}j`;
 }
 
-/** The values of a tensor as nested lists, on one line. Its data has the shape `stored`, which may lack what is not shown. */
+/**
+ * Formats a tensor as nested lists, on one line. `stored` is the shape of `data`, which is smaller than `shape` if the
+ * entries that a summary leaves out were never stored.
+ */
 export function formatValues({ data, shape, dtype }: TensorData, stored = shape, edge = edgeOf(shape)): string {
   const count = elementCount(shape);
   if (count === 0) return "[]";
@@ -38,8 +41,9 @@ export function formatValues({ data, shape, dtype }: TensorData, stored = shape,
     const stride = elementCount(stored.slice(axis + 1));
     const entries = (first: number, length: number): string[] =>
       Array.from({ length }, (_, i) => format(axis + 1, start + (first + i) * stride));
-    const summarised = count > SUMMARY_THRESHOLD && shape[axis] > 2 * edge;
-    return `[${(summarised ? [...entries(0, edge), "...", ...entries(size - edge, edge)] : entries(0, size)).join(", ")}]`;
+    const isSummarised = count > SUMMARY_THRESHOLD && shape[axis] > 2 * edge;
+    const shown = isSummarised ? [...entries(0, edge), "...", ...entries(size - edge, edge)] : entries(0, size);
+    return `[${shown.join(", ")}]`;
   };
   return format(0, 0);
 }

@@ -1,4 +1,4 @@
-// The 16-bit floats, which are held widened to float32.
+// Conversions between numbers and the bits of float16 and bfloat16. Tensors store both as float32.
 
 export type HalfDType = "float16" | "bfloat16";
 
@@ -18,7 +18,7 @@ function float16Bits(bits: number): number {
   const exponent = (bits >>> 23) & 0xff;
   const fraction = bits & 0x7fffff;
   if (exponent === 0xff && fraction) return 0x7e00;
-  // 113 is the exponent of the least normal float16. Below it, each step costs one more bit, until none is left.
+  // 113 is the float32 exponent of the smallest normal float16. Each step below it drops one more bit of the fraction.
   const dropped = Math.min(13 + Math.max(113 - exponent, 0), 25);
   const significand = 0x800000 + fraction;
   const rounded = (significand + (1 << (dropped - 1)) - 1 + ((significand >> dropped) & 1)) >> dropped;
@@ -28,7 +28,7 @@ function float16Bits(bits: number): number {
 const bfloat16Bits = (bits: number): number =>
   (bits & 0x7fffffff) > 0x7f800000 ? 0x7fc0 : (bits + 0x7fff + ((bits >>> 16) & 1)) >>> 16;
 
-/** The 16 bits of the value of `dtype` that is nearest to `value` as a float32, with ties to even. */
+/** Rounds `value` to float32 and then to `dtype`, with ties to even, and returns the 16 bits. */
 export function halfBits(dtype: HalfDType, value: number): number {
   float[0] = value;
   return (dtype === "float16" ? float16Bits : bfloat16Bits)(word[0]);

@@ -5,9 +5,18 @@ import { formatValues } from "./format.ts";
 import type { CheckSite, FunctionManifest, LoggedValue, LogLayout } from "./manifest.ts";
 import { evaluateSize, type Sizes } from "./sizes.ts";
 
+// Compiled code cannot call `console.log` or throw, so it writes prints and failed assertions to a log in memory. The
+// host reads the log after the call.
+
 /**
- * The log is a list of 32-bit words: the status word, the number of words that the entries take, and the number of entries
- * that did not fit. Then come the values of the assertion that failed, and then the entries: a site, and its value.
+ * The offsets of the 32-bit words of a log:
+ *
+ *     status    the status word (see checks.ts)
+ *     used      how many words the entries take
+ *     dropped   how many entries did not fit
+ *     failure   the start of the values of the assertion that failed
+ *
+ * The entries follow. Each is the index of a print in the manifest, and then its value.
  */
 export const LOG = { status: 0, used: 1, dropped: 2, failure: 3 } as const;
 
@@ -26,19 +35,21 @@ export function assertionFailure({ message, position }: CheckSite, values: reado
 /** Prints the entries of the log at `address`, and throws if the call has failed. */
 export function readLog(fn: FunctionManifest, buffer: ArrayBufferLike, address: number, sizes: Sizes): void {
   const { words: length, entries } = fn.log as LogLayout;
-  // A copy, since whoever has replaced `console.log` may run compiled code in this memory.
+  // Copy the log first: a replaced `console.log` may run compiled code in this memory.
   const words = new Int32Array(buffer, address, length).slice(0, entries + new Int32Array(buffer, address)[LOG.used]);
   let next = entries;
-  const take = ({ dtype, edge, ...value }: LoggedValue): string => {
-    const [shape, stored] = [value.shape, value.stored].map((axes) => axes.map((size) => evaluateSize(size, sizes)));
-    const own = words.slice(next, next + elementCount(stored) * wordsPerElement(dtype));
-    const data = bytesPerElement(dtype) < 4 ? own : viewOf(dtype, own.buffer, 0, storedLength(dtype, stored));
-    next += own.length;
+  const readValue = ({ dtype, edge, ...value }: LoggedValue): string => {
+    const shape = value.shape.map((size) => evaluateSize(size, sizes));
+    const stored = value.stored.map((size) => evaluateSize(size, sizes));
+    const valueWords = words.slice(next, next + elementCount(stored) * wordsPerElement(dtype));
+    const data =
+      bytesPerElement(dtype) < 4 ? valueWords : viewOf(dtype, valueWords.buffer, 0, storedLength(dtype, stored));
+    next += valueWords.length;
     return formatValues({ dtype, shape, data }, stored, edge);
   };
   while (next < words.length) {
     const { message, values = [] } = fn.checks[words[next++]];
-    printValue(message, take(values[0]));
+    printValue(message, readValue(values[0]));
   }
   const dropped = words[LOG.dropped] >>> 0;
   if (dropped > 0)
@@ -48,5 +59,5 @@ export function readLog(fn: FunctionManifest, buffer: ArrayBufferLike, address: 
   if (status === 0) return;
   const site = fn.checks[status >> FLAG_BITS];
   next = LOG.failure;
-  throw site?.values ? assertionFailure(site, site.values.map(take)) : statusFailure(fn.checks, status);
+  throw site?.values ? assertionFailure(site, site.values.map(readValue)) : statusFailure(fn.checks, status);
 }

@@ -1,7 +1,12 @@
 import type { DType } from "./arrays.ts";
 import type { SourcePosition } from "./errors.ts";
 
-/** A number, a named size, or an operation on one or two sizes. Below an `int`, the parts need not be whole. */
+// The manifest is the plain data that the compiler emits beside its code. It tells the runtime how to call that code.
+
+/**
+ * A size expression: a number, a named size, or an operator with its operands. `["mul", "batch", 4]` is batch × 4. The
+ * operands of `int` may be fractions.
+ */
 export type Size = number | string | readonly [SizeOperator, Size, Size?];
 export type SizeOperator = "add" | "mul" | "div" | "floordiv" | "int" | MathFunction;
 export type MathFunction =
@@ -22,21 +27,32 @@ export interface TensorSlot {
   readonly shape: readonly Size[];
 }
 
+/** An input or an output that a model's file declares. */
+export interface ModelPort {
+  readonly name: string;
+  readonly dtype: DType;
+  /** A string is a named size. The shape is `undefined` if the file does not even give the rank. */
+  readonly shape: readonly (number | string)[] | undefined;
+}
+
 export interface InputSlot extends TensorSlot {
-  /** The leaf of the arguments that fills this slot. A number fills one slot for each dtype that it meets. It is -1 for an empty slot that only names sizes. */
+  /**
+   * The index of the flattened argument that fills this slot, or -1 for an empty input whose shape only passes sizes. A
+   * number argument fills one slot for each dtype that it is used as.
+   */
   readonly leaf: number;
   /** Set when the leaf is a JavaScript number. */
   readonly number?: true;
 }
 
-/** Holds when `size` is zero (`equal`), or at least zero. */
+/** The condition `size == 0` if `equal` is set, or else `size >= 0`. */
 export interface SizeCondition {
   readonly size: Size;
   readonly equal: boolean;
   readonly text: string;
 }
 
-/** A number that kernels hold in int32, and what it counts. */
+/** A count that kernels compute in int32, and its description for errors. */
 export interface CountLimit {
   readonly size: Size;
   readonly text: string;
@@ -49,7 +65,7 @@ export interface OutputSlot extends TensorSlot {
   readonly carriesTo?: number;
 }
 
-/** A value in the log. It has the shape `stored` there: of a long axis only `edge` entries from each end are kept. */
+/** A tensor in the log. Only `edge` entries from each end of a long axis are kept, which gives the shape `stored`. */
 export interface LoggedValue {
   readonly dtype: DType;
   readonly shape: readonly Size[];
@@ -71,17 +87,19 @@ export interface CheckSite {
   readonly position?: SourcePosition;
 }
 
-/** How long a call may take, and where its loops were written: each before those inside it. */
+/** The timeout of a call, and the source positions of its loops. An outer loop comes before the loops inside it. */
 export interface TimeLimit {
   readonly milliseconds: number;
   readonly loops: readonly (SourcePosition | null)[];
 }
 
-/** How the named sizes of a prepared call follow a cache that grows. */
+/** Describes a cache that grows with each run of a prepared call (the option `grow`). */
 export interface Growth {
-  /** The first is the length of the cache. Any other is that length, plus what `prepare` is given for it. */
+  /**
+   * The named sizes that grow. The first is the cache's length. Each other is that length plus its value in `prepare`.
+   */
   readonly sizes: readonly string[];
-  /** The named size that the cache's buffers have in place of the length. */
+  /** The named size of the cache's buffers along the axis that grows. */
   readonly capacity: string;
   /** How many entries a run appends. */
   readonly count: Size;
@@ -95,7 +113,10 @@ export interface StagedBuffer {
   readonly output?: number;
 }
 
-/** What the host does when a call has computed some sizes from its data, and is about to use them. */
+/**
+ * A stage is the part of a function that follows a size computed from data. This is what the host does before the stage
+ * runs: read the sizes, check them, and allocate the buffers that depend on them.
+ */
 export interface StageManifest {
   /** Names those sizes in errors. */
   readonly what: string;
@@ -104,19 +125,22 @@ export interface StageManifest {
   readonly binds: readonly { readonly name: string; readonly word: number; readonly again?: boolean }[];
   readonly conditions: readonly SizeCondition[];
   readonly counts?: readonly CountLimit[];
-  /** What it works out in floats, and writes to the table. */
+  /** Sizes that the host computes with floats, and writes to the table. */
   readonly formulas: readonly { readonly word: number; readonly size: Size }[];
   readonly buffers: readonly StagedBuffer[];
 }
 
-/** An output that is an input with further entries along `axis`. The function takes both as one buffer, with room to spare. */
+/** An output that is an input with more entries along `axis`. Both are stored in one buffer that has spare capacity. */
 export interface ResidentAppend {
   readonly input: number;
   readonly output: number;
   readonly axis: number;
   /** The named size that the buffer has along `axis`. The runtime chooses it. */
   readonly capacity: string;
-  /** Set if the entries may go before the end: the output of the starts function that says where, for each example. */
+  /**
+   * Set if new entries may overwrite padding. It is the index of the output of the starts function that holds the write
+   * position of each example.
+   */
   readonly starts?: number;
 }
 
@@ -134,12 +158,14 @@ export interface FunctionManifest {
   readonly signature: Signature;
   readonly inputs: readonly InputSlot[];
   readonly outputs: readonly OutputSlot[];
-  /** The sizes that kernels are passed: the named ones, and then those that the host works out from them in floats. */
+  /**
+   * The sizes that are passed to kernels: first the named sizes, then expressions that the host computes with floats.
+   */
   readonly symbols: readonly Size[];
   readonly conditions: readonly SizeCondition[];
-  /** The positions of the bool inputs that choose among the variants. `conditions` name each as a size that is 0 or 1. */
+  /** The indices of the bool inputs that select a variant. In `conditions`, each appears as a size that is 0 or 1. */
   readonly flags?: readonly number[];
-  /** Set if named sizes can make a count too large while every buffer still fits. */
+  /** Counts that may overflow int32 at sizes where every buffer still fits in memory. */
   readonly counts?: readonly CountLimit[];
   readonly timeLimit?: TimeLimit;
   /** Set if its state holds a cache that grows. Its last input is then an empty one, whose first axis is the length. */

@@ -2,7 +2,7 @@ import { ARRAY_TYPES } from "./arrays.ts";
 import { TracefuseError } from "./errors.ts";
 import type { TensorSlot } from "./manifest.ts";
 
-/** A JavaScript number on its way into an input of the dtype that it met while tracing. */
+/** Converts a number argument to the dtype that the trace used it as. Throws if an integer dtype cannot hold it. */
 export function checkedNumber({ name, dtype }: Pick<TensorSlot, "name" | "dtype">, value: number): number {
   if (dtype === "bool") return +(value !== 0);
   if (dtype.includes("float")) return value;

@@ -1,8 +1,8 @@
 import type { FunctionManifest } from "./manifest.ts";
 
 /**
- * The owner of a wasm memory or a GPU device, and of the weights and the state that lie there. All compiled code runs in
- * one: `jit` and eager ops share a session, and an artefact has its own.
+ * Owns a wasm memory or a GPU device, and the weights and state stored there. All compiled code runs in a session:
+ * `jit` and eager ops share one, and each artefact has its own.
  */
 export interface Session<Code> {
   load(code: Code): Program;
@@ -13,6 +13,6 @@ export interface Session<Code> {
 /** The functions of one compiled module, loaded in a session. */
 export interface Program {
   readonly functions: readonly FunctionManifest[];
-  /** Gives up its share of the session's weights. A later call takes them again. */
+  /** Releases its references to the session's weights. A later call acquires them again. */
   release(): void;
 }

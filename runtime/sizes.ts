@@ -13,15 +13,16 @@ const OPERATORS: Record<Exclude<SizeOperator, MathFunction>, (a: number, b: numb
   int: (a) => Math.max(Math.min(a, 2 ** 31 - 1), -(2 ** 31)) | 0,
 };
 
-/** NaN if a name in `size` has no value yet. */
+/** Returns the value of a size expression, or NaN if one of its names has no value yet. */
 export function evaluateSize(size: Size, sizes: Sizes): number {
   if (typeof size !== "object") return typeof size === "number" ? size : (sizes.get(size) ?? Number.NaN);
   const [operator, left, right = 0] = size;
   const apply = OPERATORS[operator as "add"] ?? Math[operator as MathFunction];
+  // Adding 0 turns -0 into 0.
   return apply(evaluateSize(left, sizes), evaluateSize(right, sizes)) + 0;
 }
 
-/** The sizes that a caller gives, or that the arguments settle. */
+/** The named sizes of a function, without the expressions that are derived from them. */
 export const namedSizesIn = ({ symbols }: FunctionManifest): string[] =>
   symbols.filter((symbol) => typeof symbol === "string");
 
@@ -30,13 +31,16 @@ export const shapeOf = ({ shape }: TensorSlot, sizes: Sizes): number[] =>
 
 export const formatSizes = (sizes: Sizes): string => [...sizes].map(([name, size]) => `${name} = ${size}`).join(", ");
 
-/** The named sizes that the axes of some inputs settle. The first axis to show a name decides it. Inside a trace a value may be symbolic. */
+/**
+ * Infers named sizes from the shapes of inputs: binding `["batch", 784]` to `[32, 784]` gives batch = 32. The first
+ * axis that has a name decides its value. Inside a trace, a value may itself be symbolic.
+ */
 export class SizeBindings<Value = number> {
   readonly sizes = new Map<string, Value>();
-  /** For each name, the input that settled it. */
+  /** For each name, the input that it was inferred from. */
   readonly origins = new Map<string, string>();
 
-  /** Settles the open names among the axes of `declared`, and says whether `shape` fits. An axis that is a formula is not compared. */
+  /** Binds the unbound names in `declared`, and returns whether `shape` matches. Expressions are not compared. */
   bind(input: string, declared: readonly Size[], shape: readonly Value[]): boolean {
     if (declared.length !== shape.length) return false;
     let fits = true;
@@ -51,7 +55,7 @@ export class SizeBindings<Value = number> {
   }
 }
 
-export function fails({ size, equal }: SizeCondition, sizes: Sizes): boolean {
+export function violates({ size, equal }: SizeCondition, sizes: Sizes): boolean {
   const value = evaluateSize(size, sizes);
   return equal ? value !== 0 : value < 0;
 }
@@ -65,7 +69,7 @@ export function selectVariant(
   let unmet: SizeCondition | undefined;
   for (const [position, fn] of functions.entries()) {
     if (fn.name !== name) continue;
-    const failed = fn.conditions.find((condition) => fails(condition, sizes));
+    const failed = fn.conditions.find((condition) => violates(condition, sizes));
     if (!failed) return position;
     unmet ??= failed;
   }

@@ -1,33 +1,33 @@
 import { copyOf, type DType, type TypedArray, viewOf } from "./arrays.ts";
 import { TracefuseError } from "./errors.ts";
 import type { GrowingBuffer } from "./wasm/growing-buffer.ts";
-import { type Block, type Heap, noteReturn } from "./wasm/heap.ts";
+import { type Block, type Heap, recordReload } from "./wasm/heap.ts";
 
 function pinOrEvict(heap: Heap, block: Block): void {
   if (block.heap === heap) block.lastCall = heap.call;
   else block.heap.evict(block);
 }
 
-/** The inputs that a running recipe has made so far, by what they were made from. */
+/** The inputs that a running recipe has recreated so far, keyed by the recipe or snapshot that each came from. */
 export type Temporaries = Map<object, Storage>;
 
 /** How to compute a result again, so that the heap need not save it. See `jit/recompute.ts`. */
 export interface Recipe {
-  /** The result, in a block of its own. */
+  /** Computes the result, in a block of its own. */
   run(temporaries?: Temporaries): Storage;
   /** The recipes of its inputs, of their inputs, and so on. `run` runs each once. */
   readonly steps: readonly Recipe[];
   /** The time of its own call, without those steps. */
   readonly ownCostMs: number;
-  /** Whether all of it is quicker than a copy of the result. */
+  /** Whether running it, with all its steps, is faster than copying the result. */
   readonly beatsCopy: boolean;
   /** The arrays and weights that it keeps alive. */
   readonly retained: readonly { readonly byteLength: number }[];
 }
 
 /**
- * The elements of a tensor: in the JavaScript heap, in a block of wasm memory, at the start of a growing buffer, or
- * nowhere until a recipe computes them again. They never change.
+ * The immutable elements of a tensor. They are in a JavaScript array, in a block of wasm memory, or in a prefix of a
+ * growing buffer. If the block was dropped, they are nowhere until a recipe computes them again.
  */
 export class Storage {
   readonly dtype: DType;
@@ -37,7 +37,9 @@ export class Storage {
   #buffer: GrowingBuffer | undefined;
   /** @internal Set only while it has neither an array nor a buffer. */
   recipe: Recipe | undefined;
-  /** @internal How many running calls read it. They cannot stop to run a recipe, so until they end, evicting it saves it. */
+  /**
+   * @internal How many running calls read it. A call cannot stop to run a recipe, so meanwhile eviction saves a copy.
+   */
   readers = 0;
   #wasRead = false;
 
@@ -72,17 +74,19 @@ export class Storage {
     return this.#array;
   }
 
-  /** @internal Comes before each read. Computes the elements again if the heap has dropped them, which is a compiled call. */
+  /**
+   * @internal Must precede each read. If the heap has dropped the elements, this runs compiled code to recompute them.
+   */
   restore(): void {
     this.#wasRead = true;
     if (!this.recipe || this.#block?.live) return;
     const result = this.recipe.run();
     const block = result.block as Block;
     result.surrenderBlock();
-    this.settle(block);
+    this.adoptBlock(block);
   }
 
-  /** The elements, where they are if they are in one piece. The view is good until the next compiled call or `view`. */
+  /** Returns the elements, without a copy if they are contiguous. Valid until the next compiled call or `view`. */
   view(): TypedArray {
     if (this.#array) return this.#array;
     if (this.#buffer) return this.#buffer.prefix(this.length);
@@ -99,42 +103,44 @@ export class Storage {
     return this.#array;
   }
 
-  /** @internal Takes `block` as a home until the heap wants it back. */
-  settle(block: Block): void {
-    noteReturn(this.#block);
+  /** @internal Keeps the elements in `block` until the heap evicts it. */
+  adoptBlock(block: Block): void {
+    recordReload(this.#block);
     this.#block = block;
     // With nothing to save, the block must not keep this storage and its array alive.
-    block.onEvict = this.#array || this.#buffer ? undefined : () => this.#save();
+    block.onEvict = this.#array || this.#buffer ? undefined : () => this.#saveBeforeEviction();
   }
 
-  #save(): void {
+  #saveBeforeEviction(): void {
     const mayDrop = this.recipe && this.readers === 0 && (this.recipe.beatsCopy || this.#wasRead);
     if (!mayDrop) this.array();
   }
 
   /**
-   * @internal A second storage for the same elements that takes over the block, if this one has a recipe to fall back on.
-   * Only an unread result gives its block away: in `x.add(1).reshape(shape)` it is garbage from here on.
+   * @internal Moves the block to a new storage, and leaves this one with only its recipe. That makes the reshape in
+   * `x.add(1).reshape(shape)` free. It returns `undefined` if the result has been read, since it may be read again.
    */
   handOver(): Storage | undefined {
     if (!this.recipe || this.#wasRead || !this.#block?.live) return undefined;
     const successor = new Storage(this.dtype, this.length);
     successor.recipe = this.recipe;
-    successor.settle(this.#block);
+    successor.adoptBlock(this.#block);
     this.#block = undefined;
     return successor;
   }
 
-  /** @internal Becomes a prefix of `buffer`, which must hold its elements. Any block of its own must be that buffer's by now. */
-  join(buffer: GrowingBuffer): this {
-    this.#buffer?.leave();
+  /** @internal Becomes a prefix of `buffer`, which must hold its elements and must have taken over any block it had. */
+  attachTo(buffer: GrowingBuffer): this {
+    this.#buffer?.release();
     this.#block = this.recipe = undefined;
     this.#buffer = buffer;
     buffer.users++;
     return this;
   }
 
-  /** @internal Keeps what it has in `heap` there during the running call, and takes out what it has in any other. */
+  /**
+   * @internal Protects its blocks in `heap` from eviction during the running call, and evicts those in any other heap.
+   */
   pin(heap: Heap): void {
     if (this.#block) pinOrEvict(heap, this.#block);
     if (this.#buffer?.block) pinOrEvict(heap, this.#buffer.block);
@@ -152,7 +158,7 @@ export class Storage {
 
   dispose(): void {
     this.#block?.heap.free(this.#block);
-    this.#buffer?.leave();
+    this.#buffer?.release();
     this.#block = this.#array = this.#buffer = this.recipe = undefined;
   }
 }

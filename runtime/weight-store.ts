@@ -1,19 +1,19 @@
 import { sameWeight, type WeightRef, weightKey } from "./weights.ts";
 
 /** The one copy of a weight on a device. `Place` is a block of wasm memory, or a GPU buffer. */
-export interface Resident<Place> {
+export interface StoredWeight<Place> {
   readonly place: Place;
   readonly key: string;
-  /** `undefined` once the copy is gone, so that its sources can be collected. */
+  /** What it was made from, if that is known. It is cleared once the copy is gone, so that the sources can be collected. */
   ref: WeightRef | undefined;
   users: number;
 }
 
-/** Holds one copy of each weight, for as long as some program uses it. */
+/** Holds one reference-counted copy of each weight. */
 export class WeightStore<Place> {
-  readonly #byKey = new Map<string, Resident<Place>[]>();
+  readonly #byKey = new Map<string, StoredWeight<Place>[]>();
   readonly #free: (place: Place) => void;
-  #collected: FinalizationRegistry<Resident<Place>[]> | undefined;
+  #finalizer: FinalizationRegistry<StoredWeight<Place>[]> | undefined;
 
   constructor(free: (place: Place) => void) {
     this.#free = free;
@@ -24,40 +24,44 @@ export class WeightStore<Place> {
   }
 
   /**
-   * The copy of `ref`, which `create` makes if there is none. Copies that are stored differently have different `form`s.
-   * The caller should keep the `ref` of the result in place of its own, whose sources may be a second copy.
+   * Returns the copy of a weight, and calls `create` if there is none yet. A weight is identified by `name` and by the
+   * contents of `ref`. Without a `ref`, the name alone must identify it, as the hashes of `tracefuse/ort` do.
+   *
+   * The caller should replace its `ref` with that of the result, so that duplicate sources can be collected.
    */
-  acquire(ref: WeightRef, form: string, create: () => Place): Resident<Place> {
-    const key = `${form} ${ref.bytes} ${weightKey(ref)}`;
-    let resident = this.#byKey.get(key)?.find((other) => sameWeight(other.ref as WeightRef, ref));
-    if (!resident) {
-      resident = { place: create(), key, ref, users: 0 };
-      this.#byKey.set(key, [...(this.#byKey.get(key) ?? []), resident]);
+  acquire(name: string, create: () => Place, ref?: WeightRef): StoredWeight<Place> {
+    const key = ref ? `${name} ${ref.bytes} ${weightKey(ref)}` : name;
+    const candidates = this.#byKey.get(key);
+    let weight = candidates?.find((other) => !ref || sameWeight(other.ref as WeightRef, ref));
+    if (!weight) {
+      weight = { place: create(), key, ref, users: 0 };
+      // `create` may have evicted some of the candidates, so look them up again.
+      this.#byKey.set(key, [...(this.#byKey.get(key) ?? []), weight]);
     }
-    resident.users++;
-    return resident;
+    weight.users++;
+    return weight;
   }
 
-  /** Empties `residents`, and frees those that nothing else uses. */
-  release(residents: Resident<Place>[]): void {
-    for (const resident of residents.splice(0)) {
-      if (--resident.users > 0) continue;
-      this.forget(resident);
-      this.#free(resident.place);
+  /** Empties `weights`, and frees those that have no other user. */
+  release(weights: StoredWeight<Place>[]): void {
+    for (const weight of weights.splice(0)) {
+      if (--weight.users > 0) continue;
+      this.forget(weight);
+      this.#free(weight.place);
     }
   }
 
-  /** Releases whatever `residents` holds when `owner` has been collected. */
-  releaseAfter(owner: object, residents: Resident<Place>[]): void {
-    this.#collected ??= new FinalizationRegistry((held) => this.release(held));
-    this.#collected.register(owner, residents);
+  /** Releases whatever `weights` holds when `owner` has been garbage collected. */
+  releaseAfter(owner: object, weights: StoredWeight<Place>[]): void {
+    this.#finalizer ??= new FinalizationRegistry((held) => this.release(held));
+    this.#finalizer.register(owner, weights);
   }
 
   /** Stops handing out a copy that was evicted, or that could not be made. Its users must acquire it again. */
-  forget(resident: Resident<Place>): void {
-    resident.ref = undefined;
-    const others = this.#byKey.get(resident.key)?.filter((other) => other !== resident);
-    if (others?.length) this.#byKey.set(resident.key, others);
-    else this.#byKey.delete(resident.key);
+  forget(weight: StoredWeight<Place>): void {
+    weight.ref = undefined;
+    const others = this.#byKey.get(weight.key)?.filter((other) => other !== weight);
+    if (others?.length) this.#byKey.set(weight.key, others);
+    else this.#byKey.delete(weight.key);
   }
 }

@@ -1,6 +1,6 @@
 /**
- * A weight in the form that kernels read. Compiled code holds references, and a store on each device holds one copy for
- * all the references that are the same.
+ * A reference to a weight in the layout that kernels read. Compiled code holds references, and the `WeightStore` of
+ * each device holds one copy for all equal references.
  */
 export interface WeightRef {
   /** The constants that it is made of. Nobody writes to them. */
@@ -8,13 +8,19 @@ export interface WeightRef {
   /** How it is laid out. `PLAIN` is the bytes of its one source as they are. */
   readonly layout: string;
   readonly bytes: number;
-  /** Fills `target`, which is aligned and has `bytes` bytes. Without this, the `setup` of a module computes it from other weights. */
+  /**
+   * Writes the weight into `target`, which is aligned and has `bytes` bytes. If this is missing, the module's `setup`
+   * function computes the weight from other weights.
+   */
   write?(target: Uint8Array): void;
 }
 
 export const PLAIN = "plain";
 
-/** A 32-bit hash, continued from `hash`. It takes a word at a time, so a file may be hashed in pieces of whole words. */
+/**
+ * A 32-bit hash. To hash a file in pieces, pass the previous result as `hash`, and cut only at whole words. Weights
+ * files store these values, so the function must not change.
+ */
 export function hashBytes(bytes: Uint8Array, hash = 0): number {
   const { length } = bytes;
   const words = new DataView(bytes.buffer, bytes.byteOffset, length);
@@ -27,16 +33,22 @@ export function hashBytes(bytes: Uint8Array, hash = 0): number {
   return state;
 }
 
-// The start of a weight is enough to tell most apart, and spares reading them all.
+// Hashing the start of a weight tells most weights apart, without reading all of each.
 const SAMPLE_BYTES = 1024;
 
-/** Text that is equal for references that are the same, and seldom for any others. */
+/** A hash key: equal weights have equal keys, and others seldom do. `sameWeight` resolves collisions. */
 export const weightKey = ({ layout, sources }: WeightRef): string =>
   `${layout} ${sources.map((source) => `${source.length} ${hashBytes(source.subarray(0, SAMPLE_BYTES))}`)}`;
 
-function sameBytes(a: Uint8Array, b: Uint8Array): boolean {
+/** Compares two arrays of the same length. */
+export function sameBytes(a: Uint8Array, b: Uint8Array): boolean {
   if (a.buffer === b.buffer && a.byteOffset === b.byteOffset) return true;
-  for (let i = 0; i < a.length; i++) if (a[i] !== b[i]) return false;
+  const { length } = a;
+  const left = new DataView(a.buffer, a.byteOffset, length);
+  const right = new DataView(b.buffer, b.byteOffset, length);
+  let i = 0;
+  for (; i + 4 <= length; i += 4) if (left.getInt32(i, true) !== right.getInt32(i, true)) return false;
+  for (; i < length; i++) if (a[i] !== b[i]) return false;
   return true;
 }
 

@@ -1,5 +1,7 @@
 import { literal } from "./literal.ts";
 
+// Writes the JavaScript with which an artefact finds its files. runtime/artefact/assets.ts reads them.
+
 /** Base64 without padding. */
 function encodeBase64(bytes: Uint8Array): string {
   // A multiple of 3, so that only the last piece is padded, and few enough to pass as arguments.
@@ -11,34 +13,36 @@ function encodeBase64(bytes: Uint8Array): string {
   return pieces.join("").replace(/=+$/, "");
 }
 
-/** The source of an `Asset` that the module carries. */
+/** Returns the source of an `Asset` that is embedded in the .js file. */
 export function inlineAsset(file: string, content: Uint8Array | string): string {
   const field = typeof content === "string" ? `inline: ${literal(content)}` : `base64: "${encodeBase64(content)}"`;
   return `{ file: ${literal(file)}, ${field} }`;
 }
 
-/** `import()` of what `argument` gives, which Vite and webpack leave to the host. */
-export const unseenImport = (argument: string): string =>
+/** Returns the source of `import(argument)`, with the comments that make Vite and webpack ignore it. */
+export const unbundledImport = (argument: string): string =>
   `import(/* @vite-ignore */ /* webpackIgnore: true */ ${argument})`;
 
 // As base64, a larger file would make a bundle slow to build and to parse.
 const BUNDLED_BYTES = 16 * 2 ** 20;
 
-/** Where a script, a worker's script or a CommonJS module is: what a bundle has in place of `import.meta.url`. */
+/** Finds the URL of a bundle that has no `import.meta.url`: a script, a worker's script or a CommonJS module. */
 export const SCRIPT_URL = `const scriptUrl = typeof __filename === "string" ? \`file:\${__filename.replace(/[%#?]/g, escape)}\` : globalThis.document?.currentScript?.src || globalThis.location?.href;`;
 
 export const fitsBundle = (content: Uint8Array | string): boolean => content.length <= BUNDLED_BYTES;
 
 /**
- * The source of an `Asset` that lies beside the module. Vite and webpack see `new URL` with a literal path, and copy the file.
- * esbuild does not, but it alone embeds the files that an import of a computed path may mean. Inside `try`, it does not warn
- * that a script has no `import.meta`. A file that does not fit a bundle needs `SCRIPT_URL`.
+ * Returns the source of an `Asset` that is a file beside the module, in a form that each bundler understands.
+ *
+ * Vite and webpack copy the file when they see `new URL` with a literal path. esbuild does not, but it embeds the files
+ * that an import with a computed path could match. The `try` stops esbuild from warning that a script has no
+ * `import.meta`. A file that is too large for a bundle falls back on `SCRIPT_URL`.
  */
 export function fileAsset(file: string, content: Uint8Array | string): string {
   // Vite looks the path up as it is written, so only what a URL would misread is escaped.
   const path = literal(`./${file.replace(/[%#?\\\t\n\r]/g, encodeURIComponent)}`);
   const url = `url() { try { return new URL(${path}, import.meta.url); }`;
-  const bytes = unseenImport(`${literal(`./${file}`)} + end, { with: { type: "bytes" } }`);
+  const bytes = unbundledImport(`${literal(`./${file}`)} + end, { with: { type: "bytes" } }`);
   const rest = fitsBundle(content)
     ? `finally {} }, bundled: (end) => ${bytes}`
     : `catch { return new URL(${path}, scriptUrl); } }`;

@@ -5,6 +5,9 @@ import { fail } from "../ir/location.ts";
 import { inputNames, outputNames, signatureOf } from "../ir/signature.ts";
 import { formatShape, type Shape, sameShape, type TensorType } from "../ir/types.ts";
 
+// Resolves the option `carry`. `{ "hidden": "state.h" }` makes the output `hidden` of each run the input `state.h` of
+// the next.
+
 /** For each parameter of a graph that holds state, the result that is its next value. */
 export type Carries = ReadonlyMap<number, number>;
 
@@ -12,7 +15,7 @@ export type Carries = ReadonlyMap<number, number>;
 export const growingAxis = (shape: Shape, growing: string | undefined): number =>
   shape.findIndex((dim) => toSize(dim) === growing);
 
-/** The positions of the names at or below `root`, by the rest of their paths. */
+/** The index of each name at or below the path `root`, keyed by the rest of its path. */
 const subtree = (names: readonly string[], root: string): Map<string, number> =>
   new Map(names.flatMap((name, i) => (`${name}.`.startsWith(`${root}.`) ? [[name.slice(root.length), i]] : [])));
 
@@ -24,7 +27,6 @@ class FunctionCarries {
   readonly #graph: Graph;
   readonly #inputs: readonly string[];
   readonly #outputs: readonly string[];
-
   readonly #growing: string | undefined;
 
   constructor(graph: Graph, growing: string | undefined) {
@@ -38,10 +40,10 @@ class FunctionCarries {
     return `${this.#graph.name} has the outputs {${this.#outputs.join(", ")}} and the inputs {${this.#inputs.join(", ")}}.`;
   }
 
-  /** Carries the subtree `from` into `to`. It gives false if the function lacks either. */
+  /** Carries the outputs under `from` into the inputs under `to`. Returns false if the function lacks either. */
   add(from: string, to: string): boolean {
     let results = subtree(this.#outputs, from);
-    // The fields of an object go by their keys alone, and "output" is all of them.
+    // The fields of a returned object are named by their keys alone, so "output" stands for the whole object.
     if (results.size === 0 && from === "output") results = new Map(this.#outputs.map((name, i) => [`.${name}`, i]));
     const parameters = subtree(this.#inputs, to);
     if (results.size === 0 || parameters.size === 0) return false;
@@ -60,28 +62,31 @@ class FunctionCarries {
     const { name, results, parameters } = this.#graph;
     const output = this.#outputs[result];
     const input = this.#inputs[parameter];
-    const given = results[result].type;
-    const wanted = parameters[parameter].type;
+    const outputType = results[result].type;
+    const inputType = parameters[parameter].type;
     const subject = `${name} cannot carry ${output} into ${input}`;
     if (this.carries.has(parameter) || [...this.carries.values()].includes(result)) {
       fail("invalid-option", `${subject}, as one of them is carried already. Name each output and input once.`);
     }
-    if (wanted.dtype === NUMBER_DTYPE) {
-      fail("dtype-mismatch", `${subject}, which is a number. Declare it as a tensor of ${typeText(given)}.`);
+    if (inputType.dtype === NUMBER_DTYPE) {
+      fail("dtype-mismatch", `${subject}, which is a number. Declare it as a tensor of ${typeText(outputType)}.`);
     }
-    const axis = growingAxis(wanted.shape, this.#growing);
-    const shape = given.shape.map((size, i) => (i === axis ? wanted.shape[i] : size));
-    if (given.dtype !== wanted.dtype || !sameShape(shape, wanted.shape)) {
+    const axis = growingAxis(inputType.shape, this.#growing);
+    const shape = outputType.shape.map((size, i) => (i === axis ? inputType.shape[i] : size));
+    if (outputType.dtype !== inputType.dtype || !sameShape(shape, inputType.shape)) {
       fail(
-        given.dtype === wanted.dtype ? "shape-mismatch" : "dtype-mismatch",
-        `${subject}: the output is ${typeText(given)} and the input ${typeText(wanted)}. State must keep its type, but for the size that grow names.`,
+        outputType.dtype === inputType.dtype ? "shape-mismatch" : "dtype-mismatch",
+        `${subject}: the output is ${typeText(outputType)} and the input ${typeText(inputType)}. State must keep its type, but for the size that grow names.`,
       );
     }
     this.carries.set(parameter, result);
   }
 }
 
-/** The carries of each of `graphs`. An entry of `carry` holds for every function that has both its names. State may change along the named size `growing`. */
+/**
+ * Returns the carries of each graph. An entry of `carry` applies to every function that has both of its names. State
+ * must keep its type, except along the named size `growing`.
+ */
 export function resolveCarries(
   graphs: readonly Graph[],
   carry: Readonly<Record<string, string>>,

@@ -4,7 +4,7 @@ import { SEED_INPUT, seedSlot } from "../../runtime/seed.ts";
 import { namedSizesIn } from "../../runtime/sizes.ts";
 import type { CompiledTarget } from "../options.ts";
 
-// The .d.ts file. It needs neither the DOM's types nor Node's.
+// Writes the .d.ts file of an artefact. It depends on neither the DOM's types nor Node's.
 
 const LOAD_OPTIONS: Record<CompiledTarget, string> = {
   wasm: `  /** The bytes of the .wasm file, or a \`WebAssembly.Module\`. \`load\` also takes a URL. */
@@ -29,7 +29,7 @@ const GROWING_STATE = `{
   length: number;
 }`;
 
-/** A GPU answers later. */
+/** Calls on WebGPU are asynchronous. */
 const resultOn = (target: CompiledTarget, type: string): string => (target === "webgpu" ? `Promise<${type}>` : type);
 
 const prelude = (
@@ -88,7 +88,7 @@ const RESERVED =
 
 const isIdentifier = (name: string): boolean => /^[A-Za-z_$][\w$]*$/.test(name) && !RESERVED.test(name);
 const key = (name: string): string => (isIdentifier(name) ? name : JSON.stringify(name));
-/** `optional` names a field that may be left out. */
+/** The object type with these `fields`. `optional` names one that may be left out. */
 const record = (fields: readonly (readonly [string, string])[], optional?: string): string =>
   fields.length > 0
     ? `{ ${fields.map(([name, type]) => `${key(name)}${name === optional ? "?" : ""}: ${type}`).join("; ")} }`
@@ -108,7 +108,8 @@ const arrayOf = ({ dtype }: TensorSlot): string => ARRAY_TYPES[dtype].name;
 function inputType(slot: InputSlot): string {
   if (slot.number) return "number";
   const data = slot.dtype === "uint8" ? "Uint8Array | Uint8ClampedArray" : arrayOf(slot);
-  return `Input<${data}>${slot.shape.length > 0 ? "" : slot.dtype === "bool" ? " | boolean" : " | number"}`;
+  if (slot.shape.length > 0) return `Input<${data}>`;
+  return `Input<${data}> | ${slot.dtype === "bool" ? "boolean" : "number"}`;
 }
 
 function outputType(slot: TensorSlot): string {
@@ -131,41 +132,57 @@ export interface Method {
   readonly isStaged: boolean;
 }
 
-function method({ variants, doc, isStaged }: Method, target: CompiledTarget): string {
-  const { name, signature, outputs, growth } = variants[0];
-  // The runtime supplies the length of a cache that grows, and the input that names it.
-  const inputs = growth ? variants[0].inputs.slice(0, -1) : variants[0].inputs;
-  const symbols = namedSizesIn(variants[0]).filter((symbol) => symbol !== growth?.sizes[0]);
-  symbols.push(...(variants[0].flags ?? []).map((i) => inputs[i].name));
-  const resultType = (leaf: number): string =>
-    [...new Set(variants.map((own) => outputType(own.outputs[leaf])))].join(" | ");
-  const slots = new Map(inputs.map((slot) => [slot.leaf, slot]));
-  const shapes = [...slots.values()].flatMap((slot) =>
-    slot.number
-      ? []
-      : `- ${slot.name}: ${slot.dtype}[${slot.shape.map((size) => (typeof size === "object" ? "?" : size)).join(", ")}]`,
-  );
-  const carried = outputs.flatMap(({ name: output, carriesTo }) =>
-    carriesTo === undefined ? [] : `- a prepared call carries ${output} into ${inputs[carriesTo].name}`,
-  );
-  const staged = isStaged ? ["- it has sizes that depend on data, so it cannot be prepared"] : [];
-  const about = [...(doc ? [doc, ""] : []), ...shapes, ...carried, ...staged];
-  const parameters = (growth ? [] : signature.parameters).map(({ name: own, structure }, i) => {
-    const optional = i === 0 && seedSlot(variants[0]) ? SEED_INPUT : undefined;
-    const type =
-      structure === null ? "unknown" : nested(structure, (leaf) => inputType(slots.get(leaf) as InputSlot), optional);
-    return `${isIdentifier(own) ? own : `arg${i}`}: ${type}`;
+/** The inputs that the caller supplies, by leaf. The runtime supplies the one that passes the length of a growing cache. */
+function slotsByLeaf({ inputs, growth }: FunctionManifest): Map<number, InputSlot> {
+  return new Map((growth ? inputs.slice(0, -1) : inputs).map((slot) => [slot.leaf, slot]));
+}
+
+/** The lines of a method's doc comment: the function's own, and then its shapes and state. */
+function docLines({ variants: [fn], doc, isStaged }: Method): string[] {
+  const lines = doc ? [doc, ""] : [];
+  for (const { name, dtype, shape, number } of slotsByLeaf(fn).values()) {
+    const sizes = shape.map((size) => (typeof size === "object" ? "?" : size));
+    if (!number) lines.push(`- ${name}: ${dtype}[${sizes.join(", ")}]`);
+  }
+  for (const { name, carriesTo } of fn.outputs) {
+    if (carriesTo !== undefined) lines.push(`- a prepared call carries ${name} into ${fn.inputs[carriesTo].name}`);
+  }
+  if (isStaged) lines.push("- it has sizes that depend on data, so it cannot be prepared");
+  return lines;
+}
+
+function callSignature(variants: readonly FunctionManifest[], target: CompiledTarget): string {
+  const [fn] = variants;
+  const slots = slotsByLeaf(fn);
+  const leafType = (leaf: number): string => inputType(slots.get(leaf) as InputSlot);
+  const parameters = fn.signature.parameters.map(({ name, structure }, i) => {
+    const optional = i === 0 && seedSlot(fn) ? SEED_INPUT : undefined;
+    const type = structure === null ? "unknown" : nested(structure, leafType, optional);
+    return `${isIdentifier(name) ? name : `arg${i}`}: ${type}`;
   });
-  const views = [
-    record([...slots.values()].map((slot) => [slot.name, slot.number ? "Float64Array" : arrayOf(slot)])),
-    record(outputs.map((slot) => [slot.name, arrayOf(slot)])),
-  ];
+  const resultType = (leaf: number): string =>
+    [...new Set(variants.map(({ outputs }) => outputType(outputs[leaf])))].join(" | ");
+  return `(${parameters.join(", ")}): ${resultOn(target, nested(fn.signature.result, resultType))};`;
+}
+
+function prepareSignature(fn: FunctionManifest): string {
+  const symbols = namedSizesIn(fn).filter((symbol) => symbol !== fn.growth?.sizes[0]);
+  symbols.push(...(fn.flags ?? []).map((i) => fn.inputs[i].name));
   const sizes = `sizes${symbols.length > 0 ? "" : "?"}: ${record(symbols.map((symbol) => [symbol, "number"]))}`;
-  const call = `\n    (${parameters.join(", ")}): ${resultOn(target, nested(signature.result, resultType))};`;
-  const prepare = `\n    prepare(${sizes}, options?: PrepareOptions): Prepared<${views.join(", ")}>;`;
-  return `${about.length > 0 ? comment(about, "  ") : ""}  ${key(name)}: {${growth ? "" : call}${isStaged ? "" : prepare}
-  };
-`;
+  const slots = [...slotsByLeaf(fn).values()];
+  const inputs = record(slots.map((slot) => [slot.name, slot.number ? "Float64Array" : arrayOf(slot)]));
+  const outputs = record(fn.outputs.map((slot) => [slot.name, arrayOf(slot)]));
+  return `prepare(${sizes}, options?: PrepareOptions): Prepared<${inputs}, ${outputs}>;`;
+}
+
+function methodDeclaration(method: Method, target: CompiledTarget): string {
+  const [fn] = method.variants;
+  const lines = [`  ${key(fn.name)}: {`];
+  if (!fn.growth) lines.push(`    ${callSignature(method.variants, target)}`);
+  if (!method.isStaged) lines.push(`    ${prepareSignature(fn)}`);
+  lines.push("  };\n");
+  const doc = docLines(method);
+  return (doc.length > 0 ? comment(doc, "  ") : "") + lines.join("\n");
 }
 
 const THREADS = `  /** How many threads a call uses. It is 1 without shared memory, after \`loadSync\`, and after \`close\`. */
@@ -177,11 +194,9 @@ const CLOSE = `  /** Frees the model's memory, threads and GPU buffers. Its meth
 `;
 
 export function declarations(methods: readonly Method[], target: CompiledTarget, threaded: boolean): string {
-  const members = methods.map((each) => method(each, target));
+  const members = methods.map((method) => methodDeclaration(method, target));
   if (threaded) members.push(THREADS);
   if (methods.every(({ variants }) => variants[0].name !== "close")) members.push(CLOSE);
-  return `export interface Model {\n${members.join("\n")}}\n\n${prelude(
-    target,
-    methods.some(({ variants }) => variants[0].growth),
-  )}`;
+  const grows = methods.some(({ variants }) => variants[0].growth);
+  return `export interface Model {\n${members.join("\n")}}\n\n${prelude(target, grows)}`;
 }

@@ -4,10 +4,10 @@ import { fail } from "../ir/location.ts";
 import type { Program } from "../kernels/kernel.ts";
 
 /**
- * `program`, whose manifest says that it serves only these `values` of its bool parameters. `flags` are the positions of
- * all the parameters that choose among the variants of its method.
+ * Adds conditions to `program` so that it is selected only when its bool parameters have these `values`. `flags` are
+ * the indices of all the parameters that select among the variants of its method.
  */
-export function servingFlags(
+export function withFlagConditions(
   program: Program,
   values: ReadonlyMap<number, boolean>,
   flags: readonly number[],

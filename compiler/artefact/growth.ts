@@ -1,6 +1,6 @@
 import type { Growth } from "../../runtime/manifest.ts";
 import { appendOf } from "../growth/appends.ts";
-import { type Cache, withBuffers } from "../growth/buffers.ts";
+import { type GrowingParameter, withBuffers } from "../growth/buffers.ts";
 import { addDims, type Dim, namedDim, provablyAtMost, subDims, substituteDim, symbolsOf, toSize } from "../ir/dim.ts";
 import { type Graph, namedSizesOf } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
@@ -8,7 +8,7 @@ import { inputNames, outputNames, signatureOf } from "../ir/signature.ts";
 import { formatShape } from "../ir/types.ts";
 import { type Carries, growingAxis } from "./carry.ts";
 
-// The option `grow`: carried state becomes the start of a buffer whose capacity is fixed when a call is prepared.
+// Implements the option `grow`: a carried cache becomes a prefix of a buffer whose capacity is fixed by `prepare`.
 
 const CAPACITY = "capacity";
 
@@ -28,29 +28,33 @@ function appendedCount(graph: Graph, carries: Carries, sizes: readonly string[])
   }
   const [count = 0] = counts;
   if (counts.size > 1 || !provablyAtMost(0, count) || symbolsOf(count).some((name) => sizes.includes(name))) {
-    const wanted = `the same number of entries to each cache, whatever ${sizes[0]} is`;
-    fail("shape-mismatch", `${graph.name} must append ${wanted}, but appends ${[...counts].join(" and ")}.`);
+    const expected = `the same number of entries to each cache, whatever ${sizes[0]} is`;
+    fail("shape-mismatch", `${graph.name} must append ${expected}, but appends ${[...counts].join(" and ")}.`);
   }
   return count;
 }
 
-/** Throws unless each input and output is largest when the cache is full, which is the size of its view, and all state keeps its type. */
+/**
+ * Throws unless state keeps its type, and each input and output is largest when the cache is full, since its view has
+ * that size.
+ */
 function checkShapes(graph: Graph, stateNames: ReadonlySet<string>, sizes: readonly string[]): void {
   const signature = signatureOf(graph);
   const names = [...inputNames(signature), ...outputNames(signature)];
-  const later = (dim: Dim): Dim =>
+  const oneStepLater = (dim: Dim): Dim =>
     substituteDim(dim, (name) => (sizes.includes(name) ? addDims(namedDim(name), 1) : undefined));
   for (const [i, { type }] of [...graph.parameters, ...graph.results].entries()) {
     const isState = i < graph.parameters.length && stateNames.has(names[i]);
-    if (type.shape.every((dim) => (isState ? dim === later(dim) : provablyAtMost(dim, later(dim))))) continue;
+    if (type.shape.every((dim) => (isState ? dim === oneStepLater(dim) : provablyAtMost(dim, oneStepLater(dim)))))
+      continue;
     const rule = isState ? `may grow along only one axis, ${sizes[0]}` : "must not shrink as the cache grows";
     fail("shape-mismatch", `In ${graph.name}, ${names[i]} ${rule}, but it is ${formatShape(type.shape)}.`);
   }
 }
 
 /**
- * `graph` with a buffer for each input among `stateNames` that has an axis of the size `sizes[0]`, and what the runtime must
- * know of that. It is `undefined` if there is no such input.
+ * Rewrites `graph` with a buffer for each input in `stateNames` that has an axis of the size `sizes[0]`. Returns
+ * `undefined` if there is no such input.
  */
 function withGrowingBuffers(
   graph: Graph,
@@ -68,7 +72,7 @@ function withGrowingBuffers(
     fail("invalid-option", `A cache that grows has a size "${CAPACITY}", and so has ${graph.name}. Rename that.`);
   }
   const count = appendedCount(graph, carries, sizes);
-  const caches = new Map<number, Cache>();
+  const caches = new Map<number, GrowingParameter>();
   for (const [parameter, axis] of axes.entries()) {
     if (axis < 0) continue;
     const result = carries.get(parameter);
@@ -76,7 +80,7 @@ function withGrowingBuffers(
     const extendsIt = append?.parameter === parameter && append.axis === axis;
     caches.set(parameter, { axis, capacity: CAPACITY, result, append: extendsIt ? append : undefined });
   }
-  // Under the name of another function's state, the added parameter would be taken for that.
+  // The added parameter must not have the name of any function's state, or the runtime would treat it as that state.
   const grown = withBuffers(graph, caches, stateNames);
   checkShapes(grown, stateNames, sizes);
   const own = sizes.filter((size) => namedSizesOf(grown).includes(size));

@@ -1,7 +1,10 @@
 import { WEIGHTS_HEADER_BYTES, WEIGHTS_MAGIC } from "../../runtime/artefact/assets.ts";
 import { hashBytes, type WeightRef } from "../../runtime/weights.ts";
 
-/** The weights of an artefact as they lie in memory. Its file holds the start of that, and `setup` computes the rest. */
+/**
+ * The weights of an artefact as they are laid out in memory. The file holds the first part, and `setup` computes the
+ * rest.
+ */
 export interface WeightImage {
   readonly file: Uint8Array;
   /** Where each weight begins, counted from the end of the file's header. */
@@ -10,7 +13,7 @@ export interface WeightImage {
   readonly bytes: number;
 }
 
-/** Lays `weights` end to end. On wasm they follow a `table` of their offsets, through which the code finds them. */
+/** Lays out `weights` end to end, with the stored ones first. On wasm, a `table` of their offsets precedes them. */
 export function weightImage(weights: readonly WeightRef[], alignment: number, table: boolean): WeightImage {
   const aligned = (bytes: number): number => Math.ceil(bytes / alignment) * alignment;
   const offsets: number[] = [];

@@ -2,6 +2,8 @@ import { isHalf } from "../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { labelOf } from "../ir/names.ts";
 
+// Finds the results of a graph that extend one of its parameters, as a step of a decoder extends its key-value cache.
+
 /** A result of a graph that is one of its parameters with further entries along one axis. */
 export interface Append {
   readonly parameter: number;
@@ -21,19 +23,22 @@ const UPDATE_AXIS = 2;
 const convertedFrom = ({ producer }: Value): Value | undefined =>
   producer?.kind === "convert" ? producer.inputs[0] : undefined;
 
-/** The float32 value that `value` is the 16-bit rounding of, or else `value`. */
+/** If `value` rounds a float32 to 16 bits, returns that float32. Otherwise returns `value`. */
 function beforeRounding(value: Value): Value {
   const source = convertedFrom(value);
   return source?.type.dtype === "float32" && isHalf(value.type.dtype) ? source : value;
 }
 
-/** The 16-bit value that `value` is the float32 copy of, or else `value`. */
+/** If `value` widens a 16-bit float to float32, returns that 16-bit float. Otherwise returns `value`. */
 function beforeWidening(value: Value): Value {
   const source = convertedFrom(value);
   return source && isHalf(source.type.dtype) && value.type.dtype === "float32" ? source : value;
 }
 
-/** The position of the parameter that `value` is, if it has the dtype of `result`. Otherwise -1. */
+/**
+ * Returns the index of the parameter that `value` is or widens, if that has the dtype of `result`. Otherwise returns
+ * -1.
+ */
 function parameterBehind(graph: Graph, value: Value, result: Value): number {
   const source = beforeWidening(value);
   const { dtype } = source.type;
@@ -57,7 +62,7 @@ export function appendOf(graph: Graph, position: number): Append | undefined {
   if (parameter < 0) return undefined;
   const append = { parameter, result: position, op, widened: past !== graph.parameters[parameter] };
   if (!isUpdate) return { ...append, axis: op.attributes.axis as number };
-  // It may overwrite padding, which another reader of the past would see.
+  // `update_cache` may overwrite padding in place, which any other reader of the past would see.
   if (!isReadOnce(graph, past) || !isReadOnce(graph, graph.parameters[parameter])) return undefined;
   return { ...append, axis: UPDATE_AXIS, starts: op.inputs[2] };
 }

@@ -16,14 +16,14 @@ import type { Append } from "./appends.ts";
 //
 // That is an ordinary update, which the buffer plan makes in place. The empty parameter is there to name the length.
 
-/** A parameter that is to become the start of a buffer. */
-export interface Cache {
+/** A parameter that is to become a prefix of a buffer. */
+export interface GrowingParameter {
   readonly axis: number;
   /** The named size that the buffer has along `axis`. */
   readonly capacity: string;
   /** The result that becomes the next value of the buffer. */
   readonly result?: number;
-  /** Set if that result only adds entries. Any other is written whole. */
+  /** Set if that result only adds entries. Otherwise the whole result is written to the buffer. */
   readonly append?: Append;
   /** Set if the host zeroes the padding before the call, so that the function writes only the new entries. */
   readonly hostClears?: boolean;
@@ -50,30 +50,40 @@ function writeByExample(b: Emitter, buffer: Value, fresh: Value, starts: Value):
   return b.op("scatter", operands, { axes: [0, 2], combine: "set" });
 }
 
-/** Writes the new entries of a cache, whose op has the `operands`, each passed through `change`. */
+/**
+ * Writes the new entries of a cache into `buffer`. `operands` are those of its append op, and `change` is applied to
+ * each.
+ */
 function writeAppended(
   b: Emitter,
   buffer: Value,
-  { axis, append, hostClears }: Cache,
+  { axis, append, hostClears }: GrowingParameter,
   [past, ...operands]: readonly Value[],
   change = (entries: Value): Value => entries,
 ): Value {
   const length = past.type.shape[axis];
   if (!append?.starts) return writeAt(b, buffer, operands.map(change), axis, length);
   const [fresh, ownStarts] = operands;
-  // An example with padding does not reach the new end.
+  // A padded example's new entries stop short of the new end, and the rest must be zero.
   const cleared = hostClears ? buffer : writeAt(b, buffer, [b.zeros(fresh.type)], axis, length);
   return writeByExample(b, cleared, change(fresh), ownStarts);
 }
 
-/** Adds an empty parameter whose axes name `sizes`. */
+/** Adds an empty parameter whose only purpose is to pass `sizes` in its shape. */
 export const addSizeParameter = (b: Emitter, sizes: Shape): Value =>
   b.builder.addParameter({ dtype: "float32", shape: [...sizes, 0] }, "length");
 
-/** `graph` with a buffer for each of `caches`, by the position of its parameter. The added parameter has no name of `taken`. */
-export function withBuffers(graph: Graph, caches: ReadonlyMap<number, Cache>, taken: Iterable<string> = []): Graph {
+/**
+ * Rewrites `graph` with a buffer for each of `caches`, which are keyed by parameter index. The added parameter avoids
+ * the names in `taken`.
+ */
+export function withBuffers(
+  graph: Graph,
+  caches: ReadonlyMap<number, GrowingParameter>,
+  taken: Iterable<string> = [],
+): Graph {
   const { parameters } = graph;
-  const lengthOf = (parameter: number, { axis }: Cache): Dim => parameters[parameter].type.shape[axis];
+  const lengthOf = (parameter: number, { axis }: GrowingParameter): Dim => parameters[parameter].type.shape[axis];
   const appends = new Map([...caches.values()].flatMap(({ append }) => (append ? [[append.op, append]] : [])));
 
   const remade = remake(graph, (b) => {
@@ -86,7 +96,9 @@ export function withBuffers(graph: Graph, caches: ReadonlyMap<number, Cache>, ta
     });
     addSizeParameter(b, [...new Set([...caches].map(([i, cache]) => lengthOf(i, cache)))]);
 
-    /** A parameter as its buffer holds it by now. To read an earlier value of the buffer would cost the update a copy. */
+    /**
+     * Reads a parameter from the latest value of its buffer. Reading an earlier value would force the update to copy.
+     */
     function currentValue(parameter: number): Value {
       const cache = caches.get(parameter);
       if (!cache) return buffers[parameter];
@@ -102,7 +114,7 @@ export function withBuffers(graph: Graph, caches: ReadonlyMap<number, Cache>, ta
       const append = appends.get(op);
       if (!append) return b.repeat(op, operands);
       const { parameter, axis } = append;
-      buffers[parameter] = writeAppended(b, buffers[parameter], caches.get(parameter) as Cache, operands);
+      buffers[parameter] = writeAppended(b, buffers[parameter], caches.get(parameter) as GrowingParameter, operands);
       written.set(append, operands);
       extended.set(inputs[parameter], currentValue(parameter));
       return [b.narrow(buffers[parameter], axis, 0, op.results[0].type.shape[axis])];
@@ -115,7 +127,7 @@ export function withBuffers(graph: Graph, caches: ReadonlyMap<number, Cache>, ta
       const round = (x: Value): Value => b.convert(b.convert(x, parameters[parameter].type.dtype), "float32");
       if (!append) results[result] = writeAt(b, buffer, [results[result]], axis, 0);
       else if (!append.widened) results[result] = buffer;
-      // This call has read its new entries unrounded.
+      // The call has used its new entries as float32. Write them again, rounded to 16 bits, for later calls.
       else results[result] = writeAppended(b, buffer, cache, written.get(append) as Value[], round);
     }
     return results;

@@ -12,19 +12,23 @@ import { remake, splice, withoutDeadCode } from "../ops/walk.ts";
 import type { BuildOptions } from "../options.ts";
 import { withoutChecks } from "../passes/pipeline.ts";
 import { type Append, appendOf, passedThrough } from "./appends.ts";
-import { addSizeParameter, type Cache, withBuffers } from "./buffers.ts";
+import { addSizeParameter, type GrowingParameter, withBuffers } from "./buffers.ts";
 
-// Compiles a function whose tensors stay on their device between calls, so that a result which extends an argument, or is
-// one, shares its memory. `runtime/jit/pending-append.ts` is the other half.
+// Compiles a function for `jit` and `tracefuse/ort`, whose tensors stay on their device between calls. A result that
+// extends an argument (an append) or equals one (an alias) then shares that argument's memory.
+// runtime/jit/pending-append.ts is the runtime's half.
 
 type Build = (graph: Graph, options: BuildOptions) => Program;
 
-/** The parameters that a result extends along a named size. Those of one length have one capacity, so they can share kernels. */
-function findCaches(graph: Graph): Map<number, Cache & { readonly append: Append }> {
+/**
+ * Finds the parameters that a result extends along a named size. Those of equal length share a capacity, and so can
+ * share kernels.
+ */
+function findCaches(graph: Graph): Map<number, GrowingParameter & { readonly append: Append }> {
   const supply = new NameSupply();
   for (const name of namedSizesOf(graph)) supply.take(name);
   const capacities = new Map<Dim, string>();
-  const caches = new Map<number, Cache & { append: Append }>();
+  const caches = new Map<number, GrowingParameter & { append: Append }>();
   for (const result of graph.results.keys()) {
     const append = appendOf(graph, result);
     if (!append || caches.has(append.parameter)) continue;
@@ -38,7 +42,10 @@ function findCaches(graph: Graph): Map<number, Cache & { readonly append: Append
   return caches;
 }
 
-/** By the position of a result: the parameter that it is. A donated one is already given to its result. */
+/**
+ * Maps each result that equals a parameter to that parameter. Donated parameters are left out: their memory is reused
+ * anyway.
+ */
 function findAliases(graph: Graph, { donated }: BuildOptions): Map<number, number> {
   const aliases = new Map<number, number>();
   for (const [result, { type }] of graph.results.entries()) {
@@ -56,7 +63,10 @@ const withoutAliases = (graph: Graph, aliases: ReadonlyMap<number, number>): Gra
     return results.map((result, i) => (aliases.has(i) ? b.zeros({ dtype: "float32", shape: [0] }) : result));
   });
 
-/** A function of the parameters that `starts` depend on, which are at `leaves` among those of `graph`. */
+/**
+ * Extracts the function that computes `starts`. It takes only the parameters that it needs, and `leaves` are their
+ * indices in `graph`.
+ */
 function startsFunction(graph: Graph, starts: readonly Value[]): { graph: Graph; leaves: number[] } {
   const needed = withoutDeadCode(withoutChecks(new Graph({ ...graph, results: starts, signature: undefined })));
   const read = new Set([...needed.results, ...needed.operations.flatMap(({ inputs }) => inputs)]);
@@ -69,23 +79,23 @@ function startsFunction(graph: Graph, starts: readonly Value[]): { graph: Graph;
   return { graph: b.builder.finalize(results), leaves };
 }
 
-/** `program`, whose inputs are filled from `leaves`. The one that only names sizes has none. */
-function takingLeaves(program: Program, leaves: readonly number[]): Program {
+/** Renumbers the inputs of `program` to read the caller's `leaves`. The input that only passes sizes gets -1. */
+function withLeaves(program: Program, leaves: readonly number[]): Program {
   const inputs = program.manifest.inputs.map((slot) => ({ ...slot, leaf: leaves[slot.leaf] ?? -1 }));
   return { ...program, manifest: { ...program.manifest, inputs } };
 }
 
-/** `program`, which was made of a rewritten `graph`, with the types and conditions that the caller knows. */
-function declaredAs(program: Program, graph: Graph, resident: ResidentResults): Program {
-  const { manifest } = takingLeaves(program, [...graph.parameters.keys()]);
+/** Gives `program`, which was compiled from a rewrite of `graph`, the types and conditions of the original `graph`. */
+function withDeclaredTypes(program: Program, graph: Graph, resident: ResidentResults): Program {
+  const { manifest } = withLeaves(program, [...graph.parameters.keys()]);
   const typeOf = ({ type }: Value) => ({ dtype: type.dtype, shape: type.shape.map(toSize) });
   const inputs = manifest.inputs.map((slot) =>
     slot.number || slot.leaf < 0 ? slot : { ...slot, ...typeOf(graph.parameters[slot.leaf]) },
   );
   const isLinear = program.target.memory === "linear";
-  // On wasm the caller writes the address of a growing buffer twice. On a GPU its input is its output, as for any donation.
+  // On wasm, the runtime passes a growing buffer as both input and output. On a GPU, the output `reuses` the input.
   const grown = new Set(isLinear ? resident.appends.map(({ output }) => output) : []);
-  // On a GPU an alias stays empty, or each call would find a buffer for it.
+  // On a GPU, an alias output stays empty, or each call would allocate a buffer for it.
   const empty = new Set(isLinear ? [] : resident.aliases.map(({ output }) => output));
   const outputs = manifest.outputs.map((slot, i) => ({
     ...slot,
@@ -96,8 +106,8 @@ function declaredAs(program: Program, graph: Graph, resident: ResidentResults): 
 }
 
 /**
- * The program that runs `graph` on resident tensors. A second one, if any, is made by `buildStarts`, and tells the runtime
- * before a call where each example's new entries will go.
+ * Compiles `graph` for resident tensors. If write positions depend on data, it also returns a second program, made by
+ * `buildStarts`, which the runtime calls first to learn them.
  */
 export function residentPrograms(graph: Graph, options: BuildOptions, build: Build, buildStarts = build): Program[] {
   // The options that watch kernels would show the unwritten part of a buffer.
@@ -106,13 +116,13 @@ export function residentPrograms(graph: Graph, options: BuildOptions, build: Bui
   // A program with stages updates nothing in place.
   if (bindsSizes(graph)) return [build(graph, options)];
   const aliases = findAliases(graph, options);
-  const slim = aliases.size > 0 ? withoutAliases(graph, aliases) : graph;
-  const caches = findCaches(slim);
+  const stripped = aliases.size > 0 ? withoutAliases(graph, aliases) : graph;
+  const caches = findCaches(stripped);
   if (caches.size + aliases.size === 0) return [build(graph, options)];
 
   const donated = new Map(options.donated);
   for (const [parameter, { append }] of caches) donated.set(parameter, append.result);
-  const program = build(caches.size > 0 ? withBuffers(slim, caches) : slim, { ...options, donated });
+  const program = build(caches.size > 0 ? withBuffers(stripped, caches) : stripped, { ...options, donated });
   const { inputs, outputs } = program.manifest;
   const inputOf = (parameter: number): number => inputs.findIndex(({ leaf }) => leaf === parameter);
   const isInPlace = [...caches].every(
@@ -131,9 +141,9 @@ export function residentPrograms(graph: Graph, options: BuildOptions, build: Bui
     }),
   );
   const shared = [...aliases].map(([output, parameter]) => ({ input: inputOf(parameter), output }));
-  const main = declaredAs(program, graph, { appends, aliases: shared });
+  const main = withDeclaredTypes(program, graph, { appends, aliases: shared });
   if (starts.length === 0) return [main];
-  const second = startsFunction(slim, starts);
+  const extracted = startsFunction(stripped, starts);
   const quiet = { ...options, donated: undefined, dump: undefined };
-  return [main, takingLeaves(buildStarts(second.graph, quiet), second.leaves)];
+  return [main, withLeaves(buildStarts(extracted.graph, quiet), extracted.leaves)];
 }

@@ -2,10 +2,10 @@ import type { Location } from "../../compiler/ir/location.ts";
 import type { Phases } from "../../compiler/ir/phases.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 
-// A pause costs up to 4 ms in a browser, so work goes on for several times that between two.
+// A pause costs up to 4 ms in a browser, so work runs for several times that long between pauses.
 const SLICE_MILLISECONDS = 20;
 
-/** Does `phases`, with pauses in which the host's timers and events may abort `signal`. The error points at `location`. */
+/** Runs `phases`, pausing so that the host's timers and events can abort `signal`. The error points at `location`. */
 export async function finishUnlessAborted<T>(phases: Phases<T>, signal: AbortSignal, location: Location): Promise<T> {
   function check(): void {
     if (!signal.aborted) return;

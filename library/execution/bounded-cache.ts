@@ -1,16 +1,16 @@
-/** A map that forgets the entry used longest ago once it is full. */
+/** A cache that evicts its least recently used entry when it is full. */
 export class BoundedCache<T> {
   readonly #entries = new Map<string, T>();
   readonly #capacity: number;
   readonly #release: (entry: T) => void;
 
-  /** `release` is given each entry that is forgotten. */
+  /** `release` is called with each entry that is evicted or cleared. */
   constructor(capacity: number, release: (entry: T) => void) {
     this.#release = release;
     this.#capacity = capacity;
   }
 
-  /** The entry under `key`, made now if there is none. */
+  /** Returns the entry for `key`, and calls `make` if there is none. */
   obtain(key: string, make: () => T): T {
     const entry = this.#entries.get(key) ?? make();
     this.#entries.delete(key);

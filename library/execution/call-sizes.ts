@@ -23,7 +23,9 @@ function valueOfDim(dim: Dim, sizes: Sizes): number {
   return fail("leaked-tracer", "A symbolic size was used after the trace that it belongs to had ended.");
 }
 
-/** By result: the position of the first result of its type. The caches of a decoder are dozens of one type. */
+/**
+ * For each result, the index of the first result with the same type. A decoder returns dozens of caches of one type.
+ */
 const firstOfSameType = memoized(({ results }: Graph): number[] => {
   const firsts = new Map<string, number>();
   return results.map(({ type }, i) => {
@@ -50,20 +52,21 @@ export function resultTypesAt(graph: Graph, sizes: Sizes): StaticType[] {
 
 const asOnlyVariant = memoized((graph: Graph) => [{ name: graph.name, conditions: conditionsOf(graph) }]);
 
-function settle(graph: Graph, sizes: Sizes): CallSizes {
+function checkSizes(graph: Graph, sizes: Sizes): CallSizes {
   const isStaged = bindsSizes(graph);
-  // This refuses a size of a trace that has ended, which would pass any condition.
+  // `valueOfDim` throws for a size that has leaked from a finished trace. It would otherwise pass any condition.
   for (const condition of graph.conditions) {
-    if (!(isStaged && isDataCondition(condition)))
-      for (const side of [condition.left, condition.right]) valueOfDim(side, sizes);
+    if (isStaged && isDataCondition(condition)) continue;
+    valueOfDim(condition.left, sizes);
+    valueOfDim(condition.right, sizes);
   }
   selectVariant(asOnlyVariant(graph), graph.name, sizes);
   return { sizes, results: isStaged ? undefined : resultTypesAt(graph, sizes) };
 }
 
 /**
- * Reads the named sizes of `graph` off inputs that are known to fit its parameters. Calls in a row with the same sizes get
- * the same object, so that whatever depends on them is worked out once.
+ * Returns a function that reads the named sizes of `graph` from inputs that are known to fit its parameters.
+ * Consecutive calls with equal sizes get the same object, so that later stages can cache by identity.
  */
 export function callSizesOf(graph: Graph): (inputs: readonly (Tensor | number)[]) => CallSizes {
   const declared = graph.parameters.map(({ type }) => type.shape.map(toSize));
@@ -73,14 +76,14 @@ export function callSizesOf(graph: Graph): (inputs: readonly (Tensor | number)[]
   // The first axis to show a name decides it.
   const axes = named.filter(({ name }, i) => named.findIndex((other) => other.name === name) === i);
   if (axes.length === 0) {
-    const only = settle(graph, new Map());
+    const only = checkSizes(graph, new Map());
     return () => only;
   }
   let last: CallSizes | undefined;
   return (inputs) => {
     const sizeAt = ({ leaf, axis }: (typeof axes)[number]) => (inputs[leaf] as Tensor).type.shape[axis] as number;
     if (last && axes.every((place) => last?.sizes.get(place.name) === sizeAt(place))) return last;
-    last = settle(graph, new Map(axes.map((place) => [place.name, sizeAt(place)])));
+    last = checkSizes(graph, new Map(axes.map((place) => [place.name, sizeAt(place)])));
     return last;
   };
 }

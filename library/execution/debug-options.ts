@@ -1,7 +1,7 @@
 import { DEBUG_OPTION_NAMES, type DebugOptions } from "../../compiler/options.ts";
 import { checkFlag, checkOptions } from "../core/arguments.ts";
 
-/** The option `debug` of `caller`, which may also hold the flags in `more`. */
+/** Checks the option `debug` of the function `caller`. `more` lists further flags that it accepts. */
 export function checkDebugOptions<T extends DebugOptions>(
   caller: string,
   debug: T | undefined,

@@ -5,20 +5,23 @@ import { walk } from "../../compiler/ops/walk.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import type { Tensor } from "../core/tensor.ts";
 
-/** Runs `body`, which is called at `location`, op by op. Each result is a tensor of its own, so that a tape can tell it from the operands. */
+/**
+ * Runs the graph `body` op by op. Each result is a distinct tensor, even if it equals an input or another result, so
+ * that a gradient tape can tell them apart.
+ */
 export function runCall(
   context: Context<Tensor>,
   body: Graph,
   inputs: readonly Tensor[],
   location?: Location,
 ): Tensor[] {
-  const taken = new Set(inputs);
+  const seen = new Set(inputs);
   const results = walk(body, inputs, (op, operands) =>
     context.apply(op.kind, operands, { ...op, location: within(op.location, location) }),
   );
   return results.map((result) => {
-    if (taken.has(result)) return context.apply("reshape", [result], { attributes: { shape: result.shape } })[0];
-    taken.add(result);
+    if (seen.has(result)) return context.apply("reshape", [result], { attributes: { shape: result.shape } })[0];
+    seen.add(result);
     return result;
   });
 }

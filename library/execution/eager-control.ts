@@ -7,18 +7,20 @@ import { rebuild } from "../../compiler/ops/walk.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import { objectId } from "../core/object-id.ts";
 
-// A loop outside any trace is traced anew at each call. These let it find the kernel that an earlier call compiled.
+// An eager loop or branch is traced again at each call. These functions let it reuse the kernel of an earlier call.
 
-type Call = Pick<Operation, "kind" | "attributes" | "regions"> & { readonly traits: OpTraits };
+type OpCall = Pick<Operation, "kind" | "attributes" | "regions"> & { readonly traits: OpTraits };
 
-/** Text that tells regions apart. Their IR gives a large constant by name alone, so its identity is added. */
+/** A cache key for `regions`. IR text shows only the name of a large constant, so the key adds its identity. */
 export const regionsKey = (regions: readonly Graph[]): string =>
   withDataSizesRenumbered(
     regions.map((region) => `${region}${[...namedConstants(region).keys()].map(objectId)}`).join(""),
   );
 
-/** 0 and ±1 stay, as they are seldom data and much simplifies around them. */
-function isScalarDatum({ traits, attributes }: Call): boolean {
+/**
+ * Whether an op is a scalar constant that may change between calls. 0 and ±1 seldom do, and they enable many rewrites.
+ */
+function isLiftableScalar({ traits, attributes }: OpCall): boolean {
   const { data } = attributes as unknown as TensorData;
   return (
     traits.literal === true &&
@@ -27,7 +29,7 @@ function isScalarDatum({ traits, attributes }: Call): boolean {
   );
 }
 
-/** `region` with its scalars as further parameters. */
+/** Turns the scalar constants of `region` into extra parameters. */
 function liftFromRegion(region: Graph): { graph: Graph; scalars: TensorData[] } {
   const scalars: TensorData[] = [];
   const graph = rebuild(region, (b, op, inputs) => {
@@ -35,15 +37,17 @@ function liftFromRegion(region: Graph): { graph: Graph; scalars: TensorData[] } 
       scalars.push(scalar);
       return b.builder.addParameter({ dtype: scalar.dtype, shape: scalar.shape });
     };
-    if (isScalarDatum(op)) return [parameterFor(op.attributes as unknown as TensorData)];
+    if (isLiftableScalar(op)) return [parameterFor(op.attributes as unknown as TensorData)];
     const lifted = liftScalars(op, inputs, parameterFor);
     return b.emit(op.kind, lifted.inputs, lifted.call.attributes, lifted.call.regions);
   });
   return { graph, scalars };
 }
 
-/** A loop or branch with the scalars in its regions as operands, so that a new value of one compiles nothing. */
-export function liftScalars<C extends Call, T>(
+/**
+ * Turns the scalar constants in the regions of a loop or branch into operands, so that a new value does not recompile.
+ */
+export function liftScalars<C extends OpCall, T>(
   call: C,
   inputs: readonly T[],
   operandFor: (scalar: TensorData) => T,
@@ -51,6 +55,7 @@ export function liftScalars<C extends Call, T>(
   if (!isControl(call)) return { call, inputs };
   const lifted = call.regions.map(liftFromRegion);
   const count = call.regions[0].parameters.length;
+  // All regions of an op take the same parameters, so each also gets an unused one for every scalar of the others.
   const regions = lifted.map(({ graph }) => {
     const added = lifted.flatMap(({ graph: other }) =>
       other.parameters.slice(count).map((parameter) => (other === graph ? parameter : { type: parameter.type })),

@@ -25,13 +25,14 @@ import { liftScalars, regionsKey } from "./eager-control.ts";
 import { type Executable, makeExecutable } from "./executable.ts";
 import { NamedSizes } from "./named-sizes.ts";
 
-// The reference evaluator takes about 0.2 ms for this many elements. Compiling a kernel takes some tens of such calls.
+// An op with this much work is compiled. The interpreter would take about 0.2 ms, and compiling takes some tens of
+// times that.
 export const KERNEL_THRESHOLD = 2 ** 15;
 
 // Nothing is symbolic outside a trace, so nothing is ever assumed.
 const NO_CONDITIONS = new Conditions();
 
-type Call = Pick<Operation, "kind" | "attributes" | "regions" | "location"> & { readonly traits: OpTraits };
+type OpCall = Pick<Operation, "kind" | "attributes" | "regions" | "location"> & { readonly traits: OpTraits };
 
 const OTHERS_WITH_NAMED_SIZES: ReadonlySet<OpKind> = new Set<OpKind>([
   "iota",
@@ -53,14 +54,14 @@ const kernels = new BoundedCache<Executable>(512, (kernel) => kernel.release());
 
 /** About how many elements an op reads or multiplies. */
 function workOf(
-  { kind, traits, attributes, regions }: Call,
+  { kind, traits, attributes, regions }: OpCall,
   inputs: readonly TensorType[],
   outputs: readonly TensorType[],
 ): number {
   let work = 0;
   for (const type of outputs) work = Math.max(work, sizeOf(type) as number);
   if (traits.selects) return work;
-  // Only running it can tell, and its regions are worth compiling once.
+  // The work depends on data, so assume that it is worth compiling.
   if (regions.some(bindsSizes)) return Infinity;
   if (kind === "cond") {
     for (const op of regions.flatMap((branch) => branch.operations)) {
@@ -77,12 +78,13 @@ function workOf(
 }
 
 function kernelFor(
-  { kind, attributes, regions, location }: Call,
+  { kind, attributes, regions, location }: OpCall,
   types: readonly TensorType[],
   options?: InheritedOptions,
   operandCount = types.length,
 ): Executable {
-  // A check on the GPU fails later, when its caller is gone, so its kernel must know the line. An inherited option reports it too.
+  // A check on the GPU fails after its caller has returned, so the kernel must record the source position. So must one
+  // with inherited options, whose messages report it.
   const position = primitiveOf(kind).effect || options ? (location ?? callSite()).position : undefined;
   const key = `${kind}${formatAttributes(attributes)}${types.map(formatType)}${regionsKey(regions)}${JSON.stringify([position, options, regions.map(hasWatchedOps)])}`;
   return kernels.obtain(key, () => {
@@ -95,32 +97,36 @@ function kernelFor(
   });
 }
 
-/** Whether a kernel of this op is as quick with named sizes as with numbers. */
-const suitsNamedSizes = ({ kind, traits }: Call): boolean =>
+/** Whether this op's kernel is as fast with named sizes as with constant ones. */
+const suitsNamedSizes = ({ kind, traits }: OpCall): boolean =>
   Boolean(traits.elementwise || traits.layout || traits.reducer) || OTHERS_WITH_NAMED_SIZES.has(kind);
 
-/** Runs `call` as a kernel that serves other lengths too. */
-function runWithNamedSizes(call: Call, inputs: readonly Tensor[], output: TensorType): Tensor[] {
+/** Runs `call` as a kernel with named sizes, which other lengths can then reuse. */
+function runWithNamedSizes(call: OpCall, inputs: readonly Tensor[], output: TensorType): Tensor[] {
   const shape = call.attributes.shape as Shape | undefined;
-  // A size that only the result has is passed as that of an operand without elements.
-  const carriers = shape
+  // A size that appears only in the result is passed in the shape of an extra, empty operand.
+  const sizeOperands = shape
     ? [tensorOf({ dtype: "bool", shape: [...(output.shape as number[]), 0], data: new Uint8Array(0) })]
     : [];
-  const operands = [...inputs, ...carriers];
+  const operands = [...inputs, ...sizeOperands];
   const sizes = new NamedSizes(operands.map(({ type }) => type));
   const attributes = shape ? { ...call.attributes, shape: sizes.inShape(shape) } : call.attributes;
   const types = operands.map(({ type }) => sizes.inType(type));
   return kernelFor({ ...call, attributes }, types, undefined, inputs.length)(operands);
 }
 
-/** Runs each op at once: a small one on the reference evaluator, a large one, a loop, one on the GPU, or one with options of `jit`, as a cached kernel. */
+/**
+ * Executes each op immediately. A small op runs on the interpreter. These run as cached kernels instead: a large op, a
+ * loop, an op on the GPU, and an op that has inherited options from `jit`.
+ */
 export const eager: Context<Tensor> = {
   apply(kind: OpKind, inputs: readonly Tensor[], options: OperationOptions): Tensor[] {
     const { attributes = NO_ATTRIBUTES, regions = NO_REGIONS, location } = options;
     // `findNaN` works on a whole graph, so what it watches is compiled in one piece.
     const isWatched = regions.some(hasWatchedOps);
     const traits = primitiveOf(kind);
-    // The operands of a call say nothing of how much work it is. A composite is known to be one kernel or few.
+    // Run a call op by op, since its operands do not show how much work it is. A composite is known to be only a few
+    // kernels.
     if (traits.call && kind !== "composite" && !isWatched) return runCall(eager, regions[0], inputs, location);
     const call = { kind, traits, attributes, regions, location };
     const types = inputs.map((input) => input.type);
@@ -133,19 +139,19 @@ export const eager: Context<Tensor> = {
     }
     const isCompilable = !traits.sharesData;
     const inherited = isCompilable && (location || regions.length > 0) ? inheritedOptions([call]) : undefined;
-    // The reference evaluator knows none of the options of `jit`.
+    // The interpreter knows none of the options of `jit`.
     const hasOptions = inherited !== undefined || isWatched;
     const isLarge = isCompilable && workOf(call, types, outputs) >= KERNEL_THRESHOLD;
-    // On the GPU each further operand would take one of a kernel's few bindings.
+    // On the GPU, scalars and sizes are not lifted: each extra operand would take one of a kernel's few bindings.
     if (inputs.some((input) => input.device === "webgpu")) return kernelFor(call, types, inherited)(inputs);
     // A large op or a loop is compiled only for speed, so it can do without Binaryen.
     if (hasOptions || ((isLarge || hasLoop(call)) && hasBinaryen())) {
       if (!hasOptions && suitsNamedSizes(call)) return runWithNamedSizes(call, inputs, outputs[0]);
-      const general = liftScalars(call, inputs, tensorOf);
-      const operandTypes = general.inputs.map((input) => input.type);
-      return kernelFor(general.call, operandTypes, inherited)(general.inputs);
+      const lifted = liftScalars(call, inputs, tensorOf);
+      const operandTypes = lifted.inputs.map((input) => input.type);
+      return kernelFor(lifted.call, operandTypes, inherited)(lifted.inputs);
     }
-    // The evaluator would copy a large result out of wasm memory, only to share it.
+    // The interpreter would copy a large result out of wasm memory just to reshape it.
     const reshaped = kind === "reshape" && storageOf(inputs[0]).handOver();
     if (reshaped) return [new Tensor(outputs[0], reshaped)];
     return evaluate(call, inputs.map(dataOf), outputs as StaticType[]).map(tensorOf);

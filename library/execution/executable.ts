@@ -23,12 +23,14 @@ import { availableThreads } from "../threads.ts";
 import { currentGpu, startedGpu } from "../webgpu.ts";
 import { type CallSizes, callSizesOf, resultTypesAt } from "./call-sizes.ts";
 
+// Connects tensors to compiled code: picks the target for a call, compiles the graph for it once, and runs it.
+
 export type Inputs = readonly (Tensor | number)[];
 
 /** A graph that is ready to run. It takes a number where the graph has a number parameter. */
 export interface Executable {
   (inputs: Inputs): Tensor[];
-  /** Frees the weights that it alone holds on each device. A later call brings them in again. */
+  /** Frees the weights that no other executable uses. A later call loads them again. */
   release(): void;
 }
 
@@ -55,16 +57,19 @@ function interpreted(source: Graph, options: BuildOptions): Compiled {
 const inSession = (graph: Graph, compiled: Pick<JittedFunction, "call" | "release">): Compiled => ({
   run(inputs, { sizes, results }) {
     const leaves = inputs.map((input) => (typeof input === "number" ? input : storageOf(input)));
-    // The call adds the sizes that it finds in the data.
-    const own = results ? sizes : new Map(sizes);
-    const outputs = compiled.call(leaves, own);
-    const types = results ?? resultTypesAt(graph, own);
+    // A function with stages adds the sizes that it finds in the data, so it gets a copy.
+    const callSizes = results ? sizes : new Map(sizes);
+    const outputs = compiled.call(leaves, callSizes);
+    const types = results ?? resultTypesAt(graph, callSizes);
     return outputs.map((storage, i) => new Tensor(types[i], storage));
   },
   release: () => compiled.release(),
 });
 
-/** A cache grows in place, unless the mask that says where is itself on the GPU. Such a call gets code that copies the cache. */
+/**
+ * Caches grow in place, unless the mask that gives the write positions is on the GPU. That case gets code that copies
+ * them.
+ */
 function onGpu(graph: Graph, options: BuildOptions): Compiled {
   const resident = new JittedGpuFunction(compileForGpu(graph, options), currentGpu);
   let copying: JittedGpuFunction | undefined;
@@ -112,7 +117,9 @@ function gpuOf(inputs: Inputs): Gpu | undefined {
 /** Devices with the same limits and features share their code. */
 const codeKeyOf = memoized((gpu: Gpu): string => JSON.stringify(capabilitiesOf(gpu.device)));
 
-/** Compiles for a target when it is first needed. The inputs must fit the parameters: they settle the named sizes. */
+/**
+ * Returns `graph` as a function, which is compiled for each target on first use. Its inputs must fit the parameters.
+ */
 export function makeExecutable(graph: Graph, options: BuildOptions): Executable {
   const sizesOf = callSizesOf(graph);
   const compiled: Record<string, Compiled> = {};
@@ -129,7 +136,7 @@ export function makeExecutable(graph: Graph, options: BuildOptions): Executable 
       return compiled[key].run(inputs, call);
     });
   executable.release = (): void => {
-    for (const own of Object.values(compiled)) own.release?.();
+    for (const code of Object.values(compiled)) code.release?.();
   };
   return executable;
 }

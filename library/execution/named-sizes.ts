@@ -1,19 +1,20 @@
 import { type Dim, namedDim } from "../../compiler/ir/dim.ts";
 import type { Shape, TensorType } from "../../compiler/ir/types.ts";
 
-// A size that comes from data, as that of `x.get(mask)` does, is new at nearly every call. So eager kernels take their
-// long sizes as names. Which sizes those are depends on the shapes alone, so a result never depends on earlier calls.
+// A size that comes from data, like that of `x.get(mask)`, is new at nearly every call. To avoid compiling each time,
+// eager kernels take their long sizes as named sizes. The choice depends only on the shapes, so a result never depends
+// on earlier calls.
 
 // Kernels unroll and tile by the sizes up to this one.
-const LONGEST_FIXED = 64;
+const MAX_FIXED_SIZE = 64;
 
-/** Names for the first long size in each of some shapes. Equal sizes get one name. */
+/** Gives a name to the first long size of each shape. Equal sizes get the same name. */
 export class NamedSizes {
   readonly #names = new Map<Dim, Dim>();
 
   constructor(types: readonly TensorType[]) {
     for (const { shape } of types) {
-      const long = shape.find((size) => (size as number) > LONGEST_FIXED);
+      const long = shape.find((size) => (size as number) > MAX_FIXED_SIZE);
       if (long !== undefined && !this.#names.has(long)) this.#names.set(long, namedDim(`n${this.#names.size}`));
     }
   }

@@ -2,6 +2,8 @@ import type { Dim } from "../../compiler/ir/dim.ts";
 import { sameShape } from "../../compiler/ir/types.ts";
 import type { TypedArray } from "../../runtime/arrays.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
+import { failedWhileRunning } from "../../runtime/jit/leaves.ts";
+import type { ModelPort } from "../../runtime/manifest.ts";
 import { isPlainObject } from "../core/arguments.ts";
 import { isTypedArray } from "../core/data.ts";
 import { currentTrace } from "../core/dispatch.ts";
@@ -12,11 +14,7 @@ import { type Spec, spec, typeOfLeaf } from "./tracing.ts";
 // `jit(model.call)` compiles for the exact sizes of its first call. Once a named size changes, as the length of a key-value
 // cache does with each token, it compiles once more with every named size symbolic.
 
-/** An input of an imported model. A string in its shape is a named size. */
-interface DeclaredInput {
-  readonly name: string;
-  readonly shape: readonly (number | string)[] | undefined;
-}
+type DeclaredInput = Pick<ModelPort, "name" | "shape">;
 
 type InputSpecs = Record<string, Spec | null>;
 
@@ -67,23 +65,20 @@ function symbolicSpecs(inputs: readonly DeclaredInput[], given: Record<string, u
   return specs;
 }
 
-/** The codes of errors that say that the call has begun to run. Any other error comes before it has had an effect. */
-const RUNTIME_FAILURES = ["check-failed", "timeout"];
-
 /** The codes of errors that say that the model needs fixed sizes, as for the length of a DFT. */
 const NEEDS_FIXED_SIZES = ["traced-value", "unsupported"];
 
-/** `f` compiled by `jitWith`: for fixed sizes, or with specs if `f` is a model's `call` and its named sizes have changed. */
+/** Compiles `f` with `jitWith`. If `f` is a model's `call`, it switches to symbolic sizes once a named size changes. */
 export function jitModel(f: AnyFunction, jitWith: (specs?: InputSpecs) => CachingFunction): CachingFunction {
   const fixed = jitWith();
   const inputs = modelInputs.get(f);
   if (!inputs) return fixed;
   let firstSizes: Dim[] | undefined;
   let needsFixedSizes = false;
-  /** By the names of the inputs and of their sizes. */
+  /** The versions with symbolic sizes, keyed by their specs. */
   const symbolic = new Map<string, CachingFunction>();
-  /** The one of those that ran last. */
-  let general: CachingFunction | undefined;
+  /** The one of those that ran most recently. */
+  let lastSymbolic: CachingFunction | undefined;
 
   const symbolicFor = (given: Record<string, unknown>): CachingFunction => {
     const specs = symbolicSpecs(inputs, given);
@@ -106,12 +101,13 @@ export function jitModel(f: AnyFunction, jitWith: (specs?: InputSpecs) => Cachin
       firstSizes = sizes;
       return results;
     }
-    if (!general?.resemblesLast?.(args)) general = symbolicFor(given);
+    if (!lastSymbolic?.resemblesLast?.(args)) lastSymbolic = symbolicFor(given);
     try {
-      return general(...args);
+      return lastSymbolic(...args);
     } catch (error) {
-      if (!(error instanceof TracefuseError) || RUNTIME_FAILURES.includes(error.code)) throw error;
-      // If the arguments are at fault, this throws too, and its message has their sizes.
+      if (!(error instanceof TracefuseError) || failedWhileRunning(error)) throw error;
+      // Nothing has run yet, so try fixed sizes. If the arguments are at fault, this throws too, with their actual
+      // sizes.
       const results = fixed(...args);
       needsFixedSizes = NEEDS_FIXED_SIZES.includes(error.code);
       return results;
@@ -120,7 +116,7 @@ export function jitModel(f: AnyFunction, jitWith: (specs?: InputSpecs) => Cachin
   call.clearCache = (): void => {
     for (const each of [fixed, ...symbolic.values()]) each.clearCache();
     symbolic.clear();
-    general = undefined;
+    lastSymbolic = undefined;
     firstSizes = undefined;
     needsFixedSizes = false;
   };

@@ -28,28 +28,32 @@ function typeAt(spec: Spec, leaf: unknown): TensorType | undefined {
   return isTypedArray(leaf) ? { dtype: dtypeOfArray(leaf), shape: [leaf.length] } : undefined;
 }
 
-/** The option `specs` of `jit`. */
+/** The option `specs` of `jit`: checks arguments against their specs, and binds the named sizes. */
 export class ArgumentSpecs {
   readonly #f: AnyFunction;
   readonly #trees: readonly { structure: Structure; specs: readonly (Spec | null)[] }[];
 
   constructor(f: AnyFunction, option: unknown) {
     const reject = (got: unknown): never => {
-      const wanted = 'an array with a tree of specs, or null, for each argument, such as [spec("float32", ["n"])]';
-      return fail("invalid-option", `The option specs of jit must be ${wanted}, but holds ${describe(got)}.`);
+      const expected = 'an array with a tree of specs, or null, for each argument, such as [spec("float32", ["n"])]';
+      return fail("invalid-option", `The option specs of jit must be ${expected}, but holds ${describe(got)}.`);
     };
     this.#f = f;
     this.#trees = Array.from(Array.isArray(option) ? option : reject(option), (tree) => {
       const leaves: unknown[] = [];
       const structure = flatten(tree, leaves, (node) => node === null || node === undefined);
-      return {
-        structure,
-        specs: leaves.map((leaf) => (leaf instanceof Spec ? leaf : leaf == null ? null : reject(leaf))),
-      };
+      const specs = leaves.map((leaf) => {
+        if (leaf instanceof Spec) return leaf;
+        return leaf === null || leaf === undefined ? null : reject(leaf);
+      });
+      return { structure, specs };
     });
   }
 
-  /** `args` with each leaf that has a spec replaced by it, and the values of the named sizes. Throws if one does not fit. */
+  /**
+   * Returns the named sizes, and `args` with each leaf replaced by its spec if it has one. Throws if a leaf does not
+   * fit.
+   */
   bind(args: readonly unknown[], isStatic: (position: number) => boolean) {
     const caller = functionName(this.#f);
     const names = parameterNames(this.#f, this.#trees.length);
@@ -59,9 +63,9 @@ export class ArgumentSpecs {
     const check = (spec: Spec, leaf: unknown, path: string): Spec => {
       const type = typeAt(spec, leaf);
       const reject = (code: "dtype-mismatch" | "shape-mismatch", detail = ""): never => {
-        const wanted = `${spec.dtype}${formatShape(spec.shape)}${detail}`;
+        const expected = `${spec.dtype}${formatShape(spec.shape)}${detail}`;
         const got = type && !isWeak(leaf) ? `${type.dtype}${formatShape(type.shape)}` : describe(leaf);
-        return fail(code, `The argument ${path} of ${caller} should be ${wanted}, as its spec says, but is ${got}.`);
+        return fail(code, `The argument ${path} of ${caller} should be ${expected}, as its spec says, but is ${got}.`);
       };
       if (type?.dtype !== spec.dtype) return reject("dtype-mismatch");
       const declared = spec.shape.map(toSize);
@@ -71,7 +75,7 @@ export class ArgumentSpecs {
       return reject("shape-mismatch", clashes ? ` with ${name} = ${sizes.get(name)} from ${origins.get(name)}` : "");
     };
 
-    const general = [...args];
+    const generalized = [...args];
     for (const [i, { structure, specs }] of this.#trees.entries()) {
       if (specs.every((spec) => spec === null)) continue;
       if (i < args.length && isStatic(i)) {
@@ -82,20 +86,20 @@ export class ArgumentSpecs {
         const spec = specs[leaf];
         if (spec) leaves[leaf] = check(spec, leaves[leaf], path);
       }
-      general[i] = refill(args[i], structure, leaves);
+      generalized[i] = refill(args[i], structure, leaves);
     }
-    return { general, sizes };
+    return { generalized, sizes };
   }
 }
 
-/** `inputs`, with a scalar tensor for each number that stands in the place of a spec. */
+/** Converts each number that was passed for a tensor spec to a scalar tensor. */
 export const withScalars = (graph: Graph, inputs: readonly Input[]): Input[] =>
   inputs.map((input, i) => {
     const { dtype } = graph.parameters[i].type;
     return dtype !== NUMBER_DTYPE && isWeak(input) ? toTensor(graph.name, input, dtype) : input;
   });
 
-/** `graph` for the sizes of a call inside another trace, which may be symbolic in turn. */
+/** Specializes `graph` for a call inside another trace, whose sizes may themselves be symbolic. */
 export function atSizes(graph: Graph, sizes: ReadonlyMap<string, Dim>, inputs: readonly Input[]): Graph {
   for (const [i, input] of inputs.entries()) {
     const shape = graph.parameters[i].type.shape.map((dim) => substituteDim(dim, (name) => sizes.get(name)));

@@ -1,6 +1,6 @@
 import { type OpenFile, openBlob } from "../open-file.ts";
 import { discard } from "../pieces.ts";
-import { groupName, MOST_BYTES, modelOfGroup, type NewFile, type Store, type Usage } from "./store.ts";
+import { groupName, MAX_BYTES, modelOfGroup, type NewFile, type Store, type Usage } from "./store.ts";
 
 // Each model has a cache of its own in Cache Storage, so that evicting it is one call.
 
@@ -19,7 +19,7 @@ export class BrowserStore implements Store {
     const { readable, writable } = new TransformStream<Uint8Array, Uint8Array>();
     const writer = writable.getWriter();
     const stored = cache.put(keyOf(name), new Response(readable));
-    // A browser that runs out of room may just stop reading, and a write would then wait for ever.
+    // A browser that runs out of space may simply stop reading the stream, so race each write against `put` failing.
     const orFailure = async (step: Promise<void>): Promise<void> => void (await Promise.race([step, stored]));
     stored.catch(() => {});
     let previous = new Uint8Array();
@@ -27,7 +27,7 @@ export class BrowserStore implements Store {
       async write(piece) {
         const copy = new Uint8Array(piece);
         await orFailure(writer.write(copy));
-        // The stream has no queue, so the browser has asked for this piece, and is done with the one before.
+        // The stream has no queue. So the browser has now asked for this piece, and has finished with the previous one.
         discard(previous);
         previous = copy;
       },
@@ -60,6 +60,6 @@ export class BrowserStore implements Store {
   /** The page needs room too: transformers.js keeps the models that it downloads under the same quota. */
   async limit(): Promise<number> {
     const estimate = await navigator.storage?.estimate?.();
-    return Math.min(MOST_BYTES, (estimate?.quota ?? Infinity) / 2);
+    return Math.min(MAX_BYTES, (estimate?.quota ?? Infinity) / 2);
   }
 }

@@ -1,4 +1,4 @@
-import type { KeptSource } from "../kept-source.ts";
+import { hashFile, sha256 } from "../hash.ts";
 import {
   type ModelCompiler,
   type ModelPorts,
@@ -7,25 +7,25 @@ import {
   type WeightSink,
   WeightsLost,
 } from "../model-compiler.ts";
+import type { ModelFiles } from "../model-files.ts";
 import type { OpenFile } from "../open-file.ts";
-import { bindSizes } from "../variants.ts";
+import { matchVariant } from "../variants.ts";
 import type { WorkerCompiler } from "../worker/worker-compiler.ts";
-import type { Entries } from "./entries.ts";
-import { hashFile, sha256 } from "./hash.ts";
+import type { ModelCache } from "./model-cache.ts";
 
-// The entries of a model:
+// The cache entries of a model:
 //
-//   ports          its inputs and outputs, and the hashes of any files of external data that lie beside it
+//   ports          its inputs and outputs, and the hashes of any files of external data in its folder
 //   usual          the variants that `create` compiles
-//   others         the runs that each further variant serves
-//   variant HASH   one of those
+//   others         an index of the other variants, with the runs that each serves
+//   variant HASH   one of those variants
 //   code HASH      the wasm of a variant
-//   pack HASH      the weights that were new to a session, as kernels read them. Cache Storage takes milliseconds over each entry.
+//   pack HASH      all the weights that were new to a session, packed. Cache Storage takes milliseconds per entry.
 //
-// An entry is written after those that it refers to, but any may be missing or damaged.
+// An entry is written after those that it refers to, but any of them may be missing or damaged.
 
 // A model that is compiled for each value of an input would otherwise fill the cache.
-const MOST_OTHER_VARIANTS = 256;
+const MAX_OTHER_VARIANTS = 256;
 
 interface PortsEntry {
   readonly ports: ModelPorts;
@@ -44,7 +44,7 @@ interface Pack {
 
 interface VariantsEntry {
   readonly variants: readonly StoredVariant[];
-  /** Those that hold their weights. */
+  /** The packs that hold the variants' weights. */
   readonly packs: readonly Pack[];
 }
 
@@ -52,48 +52,48 @@ interface OtherVariant extends Pick<Variant, "inputs" | "conditions"> {
   readonly entry: string;
 }
 
-/** What `compile` got from the worker. It is stored with its weights. */
-interface Compiled {
+/** Variants that the worker has just compiled. They are stored once their weights have been. */
+interface FreshVariants {
   readonly variants: readonly Variant[];
   readonly areUsual: boolean;
 }
 
 /** Answers from the cache, and asks the worker only for what that lacks. */
 export class CachedCompiler implements ModelCompiler {
-  readonly #entries: Entries;
-  readonly #source: KeptSource;
-  readonly #isKept: Promise<void>;
+  readonly #cache: ModelCache;
+  readonly #source: ModelFiles;
+  readonly #filesCopied: Promise<void>;
   readonly #worker: WorkerCompiler;
-  /** It begins the name of every entry but `ports`, which is how the files beside the model become part of the key. */
+  /** The hashes of the files of external data. Prefixing entry names with them makes those files part of the key. */
   #prefix = "";
-  /** Where each weight that the session has met is stored. */
+  /** The pack of each weight that the session has seen. */
   readonly #packs = new Map<string, Pack>();
-  #compiled: Compiled | undefined;
+  #fresh: FreshVariants | undefined;
   /** Set when the weights of a stored variant turn out to be lost. */
   #mustCompile = false;
 
-  constructor(entries: Entries, source: KeptSource, isKept: Promise<void>, worker: WorkerCompiler) {
-    this.#entries = entries;
+  constructor(cache: ModelCache, source: ModelFiles, filesCopied: Promise<void>, worker: WorkerCompiler) {
+    this.#cache = cache;
     this.#source = source;
-    this.#isKept = isKept;
+    this.#filesCopied = filesCopied;
     this.#worker = worker;
   }
 
   async ports(): Promise<ModelPorts> {
-    let entry = await this.#entries.readJson<PortsEntry>("ports");
+    let entry = await this.#cache.readJson<PortsEntry>("ports");
     if (!entry || !(await this.#adoptFiles(entry.beside))) {
       const ports = await this.#worker.ports();
       const beside: [string, string][] = [];
       for (const [location, file] of this.#worker.beside) beside.push([location, await hashFile(file)]);
       entry = { ports, beside };
-      await this.#entries.writeJson("ports", entry);
+      await this.#cache.writeJson("ports", entry);
     }
     this.#prefix = JSON.stringify(entry.beside);
-    await this.#entries.touch();
+    await this.#cache.touch();
     return entry.ports;
   }
 
-  /** Adds the files `beside` the model to its source, if they all still have those hashes. */
+  /** Adds the files of external data to the model's files, and returns true, if they all still have these hashes. */
   async #adoptFiles(beside: PortsEntry["beside"]): Promise<boolean> {
     const files: OpenFile[] = [];
     try {
@@ -114,41 +114,43 @@ export class CachedCompiler implements ModelCompiler {
   async compile(inputs?: readonly RequestedInput[]): Promise<Variant[]> {
     const stored = this.#mustCompile ? undefined : await this.#find(inputs);
     this.#mustCompile = false;
-    this.#compiled = undefined;
+    this.#fresh = undefined;
     if (stored) {
-      this.#worker.letGo();
+      this.#worker.unloadModel();
       return stored;
     }
     const variants = await this.#worker.compile(inputs);
-    this.#compiled = { variants, areUsual: !inputs };
+    this.#fresh = { variants, areUsual: !inputs };
     return variants;
   }
 
-  async #others(): Promise<OtherVariant[]> {
-    return (await this.#entries.readJson<OtherVariant[]>(`${this.#prefix} others`)) ?? [];
+  async #otherVariants(): Promise<OtherVariant[]> {
+    return (await this.#cache.readJson<OtherVariant[]>(`${this.#prefix} others`)) ?? [];
   }
 
   async #find(inputs: readonly RequestedInput[] | undefined): Promise<Variant[] | undefined> {
-    const entry = inputs ? (await this.#others()).findLast((other) => bindSizes(other, inputs))?.entry : "usual";
-    const stored = entry && (await this.#entries.readJson<VariantsEntry>(`${this.#prefix} ${entry}`));
+    const entry = inputs
+      ? (await this.#otherVariants()).findLast((other) => matchVariant(other, inputs))?.entry
+      : "usual";
+    const stored = entry && (await this.#cache.readJson<VariantsEntry>(`${this.#prefix} ${entry}`));
     if (!stored) return undefined;
     const variants: Variant[] = [];
     for (const { binaryEntry, ...variant } of stored.variants) {
-      const binary = binaryEntry && (await this.#entries.readWhole(binaryEntry));
+      const binary = binaryEntry && (await this.#cache.readWhole(binaryEntry));
       if (binaryEntry && !binary) return undefined;
       variants.push(binary ? ({ ...variant, code: { ...variant.code, binary } } as Variant) : variant);
     }
-    for (const pack of stored.packs) this.#note(pack);
+    for (const pack of stored.packs) this.#indexPack(pack);
     return variants;
   }
 
-  #note(pack: Pack): void {
+  #indexPack(pack: Pack): void {
     for (const [name] of pack.weights) this.#packs.set(name, pack);
   }
 
   async readWeights(names: readonly string[], sink: WeightSink): Promise<void> {
-    const compiled = this.#compiled;
-    this.#compiled = undefined;
+    const compiled = this.#fresh;
+    this.#fresh = undefined;
     if (compiled) return this.#receiveAndStore(compiled, names, sink);
     const unread = new Set(names);
     for (const name of unread) {
@@ -157,12 +159,15 @@ export class CachedCompiler implements ModelCompiler {
       this.#mustCompile = true;
       throw new WeightsLost();
     }
-    await this.#isKept;
+    await this.#filesCopied;
   }
 
-  /** Delivers the weights of `pack` that are `unread`, and takes them off that set. They are right only if it gives true. */
+  /**
+   * Passes the `unread` weights of a pack to `sink`, and removes them from that set. They are valid only if it returns
+   * true.
+   */
   #readPack({ entry, weights }: Pack, unread: Set<string>, sink: WeightSink): Promise<boolean> {
-    return this.#entries.read(
+    return this.#cache.read(
       entry,
       weights.map(([, bytes]) => bytes),
       (part, offset, piece) => {
@@ -174,16 +179,20 @@ export class CachedCompiler implements ModelCompiler {
     );
   }
 
-  async #receiveAndStore({ variants, areUsual }: Compiled, names: readonly string[], sink: WeightSink): Promise<void> {
+  async #receiveAndStore(
+    { variants, areUsual }: FreshVariants,
+    names: readonly string[],
+    sink: WeightSink,
+  ): Promise<void> {
     const sizes = new Map(variants.flatMap(({ weights }) => weights.map(({ name, bytes }) => [name, bytes] as const)));
     const weights = names.map((name) => [name, sizes.get(name) as number] as const);
     const pack: Pack = { entry: `pack ${await sha256(`${this.#prefix} ${names}`)}`, weights };
     const codeSizes = variants.map(({ code }) => (code.target === "wasm" ? code.binary : code.wgsl).length);
     const bytes = [...codeSizes, ...weights.map(([, size]) => size)].reduce((sum, size) => sum + size, 0);
-    const isWanted = areUsual || (await this.#others()).length < MOST_OTHER_VARIANTS;
-    if (!isWanted || !(await this.#entries.reserve(bytes))) return this.#worker.readWeights(names, sink);
+    const isWithinLimit = areUsual || (await this.#otherVariants()).length < MAX_OTHER_VARIANTS;
+    if (!isWithinLimit || !(await this.#cache.reserve(bytes))) return this.#worker.readWeights(names, sink);
 
-    const writer = await this.#entries.create(pack.entry);
+    const writer = await this.#cache.create(pack.entry);
     try {
       await this.#worker.readWeights(names, sink, (weight) => writer.add(weight));
     } catch (error) {
@@ -191,7 +200,7 @@ export class CachedCompiler implements ModelCompiler {
       throw error;
     }
     if (!(await writer.finish())) return;
-    this.#note(pack);
+    this.#indexPack(pack);
     await this.#storeVariants(variants, areUsual);
   }
 
@@ -201,7 +210,7 @@ export class CachedCompiler implements ModelCompiler {
       if (variant.code.target === "wasm") {
         const { binary, ...code } = variant.code;
         const binaryEntry = `code ${await sha256(binary)}`;
-        await this.#entries.write(binaryEntry, binary);
+        await this.#cache.write(binaryEntry, binary);
         stored.push({ ...variant, code, binaryEntry });
       } else stored.push(variant);
     }
@@ -209,15 +218,12 @@ export class CachedCompiler implements ModelCompiler {
       variants.flatMap(({ weights }) => weights.flatMap(({ name }) => this.#packs.get(name) ?? [])),
     );
     const entry = areUsual ? "usual" : `variant ${await sha256(JSON.stringify(stored))}`;
-    if (
-      !(await this.#entries.writeJson(`${this.#prefix} ${entry}`, { variants: stored, packs: [...packs] })) ||
-      areUsual
-    )
-      return;
-    // If two processes get here at once, the variant of one is left out, and is compiled again some day.
-    const others = (await this.#others()).filter((other) => other.entry !== entry);
+    const isStored = await this.#cache.writeJson(`${this.#prefix} ${entry}`, { variants: stored, packs: [...packs] });
+    if (!isStored || areUsual) return;
+    // If two processes update the index at once, one variant is lost from it, and is simply compiled again.
+    const others = (await this.#otherVariants()).filter((other) => other.entry !== entry);
     const added = variants.map(({ inputs, conditions }) => ({ inputs, conditions, entry }));
-    await this.#entries.writeJson(`${this.#prefix} others`, [...others, ...added]);
+    await this.#cache.writeJson(`${this.#prefix} others`, [...others, ...added]);
   }
 
   close(): void {

@@ -1,6 +1,6 @@
 import type { OpenFile } from "../open-file.ts";
 
-/** What one model takes in a store. */
+/** The space that one model takes in a store. */
 export interface Usage {
   readonly model: string;
   readonly bytes: number;
@@ -31,17 +31,17 @@ export interface Store {
   limit(): Promise<number>;
 }
 
-export const MOST_BYTES = 4 * 2 ** 30;
+export const MAX_BYTES = 4 * 2 ** 30;
 
 // Making room looks at every model, so very many small ones would make each compilation slow.
-const MOST_MODELS = 128;
+const MAX_MODELS = 128;
 
-/** What a model's folder or cache is called. Nothing with another name is ever removed. */
+/** The name of a model's folder, or of its cache in Cache Storage. Nothing with any other name is ever removed. */
 export const groupName = (model: string): string => `tracefuse-ort-${model}`;
 
 export const modelOfGroup = (name: string): string | undefined => /^tracefuse-ort-([0-9a-f]{64})$/.exec(name)?.[1];
 
-/** Removes the models that were used longest ago, other than `kept`, until `bytes` more fit. Gives whether they do. */
+/** Evicts the least recently used models, other than `kept`, until `bytes` more fit. Returns whether they do. */
 export async function makeRoom(store: Store, bytes: number, kept: string): Promise<boolean> {
   const models = await store.usage();
   const limit = await store.limit();
@@ -51,7 +51,7 @@ export async function makeRoom(store: Store, bytes: number, kept: string): Promi
   // Nothing is evicted for what would not fit anyway.
   if (excess > total(others)) return false;
   for (const [removed, other] of others.entries()) {
-    if (excess <= 0 && others.length - removed < MOST_MODELS) break;
+    if (excess <= 0 && others.length - removed < MAX_MODELS) break;
     await store.remove(other.model);
     excess -= other.bytes;
   }

@@ -14,13 +14,13 @@ function isCurrent({ descriptor, stamp }: DiskHandle): boolean {
   }
 }
 
-/** Reads the files that a session holds open. If one has been written to, its weights would not be those of the session. */
+/** Reads the files that a session holds open. It throws if one has been modified, since its weights may then differ. */
 export class DiskReader {
   readonly #handles: DiskHandle[] = [];
   /** The descriptors that were opened here. */
   readonly #descriptors: number[] = [];
 
-  /** A worker of Deno's cannot use the descriptors of another thread. */
+  /** In Deno, a worker cannot use the descriptors of another thread. */
   #reopened(handle: DiskHandle): DiskHandle {
     try {
       const descriptor = openSync(handle.path, "r");

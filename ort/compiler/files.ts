@@ -3,15 +3,16 @@ import type { ImportedModel } from "../../formats/imported/model.ts";
 import type { ExternalFiles } from "../../formats/onnx/external.ts";
 import { openOnnx } from "../../formats/onnx/model.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import { plainPath } from "../kept-source.ts";
+import { plainPath } from "../model-files.ts";
 import type { FileHandle } from "../open-file.ts";
-import { discard, SMALLEST_DISCARDED_BYTES } from "../pieces.ts";
+import { discard, MIN_DISCARDED_BYTES } from "../pieces.ts";
 import type { PostedSource } from "../worker/protocol.ts";
 import type { DiskReader } from "./disk.ts";
 
-// A file is read a part at a time, each into a buffer of its own that becomes a tensor. So it is never in memory twice.
+// Reads a model on the worker. Each part of a file goes into its own buffer, which becomes a tensor, so the weights are
+// never in memory twice.
 
-/** Only a browser's workers have it. */
+/** It exists only in a browser's workers. */
 declare const FileReaderSync: (new () => { readAsArrayBuffer(blob: Blob): ArrayBuffer }) | undefined;
 
 // Reading any part of a Blob is a round trip to another process, and a model has thousands of small parts.
@@ -53,7 +54,7 @@ function missingFile(location: string, subject: string): never {
   throw new TracefuseError("file-not-found", `${subject} is stored in the file "${location}". Pass ${option}.`);
 }
 
-export interface ReadModel {
+export interface ParsedModel {
   readonly model: ImportedModel;
   /** The stamps of the files that were found beside it. */
   readonly beside: Map<string, string>;
@@ -62,18 +63,18 @@ export interface ReadModel {
 }
 
 /** Throws if the model has ops that are not supported. */
-export async function readModel(source: PostedSource): Promise<ReadModel> {
+export async function readModel(source: PostedSource): Promise<ParsedModel> {
   const { path, externalData } = source;
   const isOnDisk = path !== undefined || [source.model, ...externalData.values()].some((file) => "descriptor" in file);
   const disk = isOnDisk ? new (await import("./disk.ts")).DiskReader() : undefined;
   const external = new Map<string, RandomAccess>();
   const beside = new Map<string, string>();
   const ownBuffers = new WeakSet<ArrayBufferLike>();
-  const notingBuffers = (file: RandomAccess): RandomAccess => ({
+  const trackingBuffers = (file: RandomAccess): RandomAccess => ({
     length: file.length,
     subarray(begin, end) {
       const bytes = file.subarray(begin, end);
-      if (bytes.length >= SMALLEST_DISCARDED_BYTES) ownBuffers.add(bytes.buffer);
+      if (bytes.length >= MIN_DISCARDED_BYTES) ownBuffers.add(bytes.buffer);
       return bytes;
     },
   });
@@ -85,11 +86,11 @@ export async function readModel(source: PostedSource): Promise<ReadModel> {
       external.set(plain, file);
       beside.set(plain, stamp);
     }
-    return notingBuffers(external.get(plain) as RandomAccess);
+    return trackingBuffers(external.get(plain) as RandomAccess);
   };
   try {
     for (const [location, handle] of externalData) external.set(location, await randomAccess(handle, disk));
-    const file = openOnnx(notingBuffers(await randomAccess(source.model, disk)), path ?? "The model", externalFile);
+    const file = openOnnx(trackingBuffers(await randomAccess(source.model, disk)), path ?? "The model", externalFile);
     file.checkOps();
     const model = file.model();
     disk?.checkUnchanged();

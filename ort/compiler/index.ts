@@ -1,15 +1,22 @@
 import "../../library/install.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
+import { memoized } from "../../compiler/ir/maps.ts";
 import { compileForGpu, compileForWasm } from "../../compiler/pipeline.ts";
 import type { ImportedModel } from "../../formats/imported/model.ts";
 import type { WeightRef } from "../../runtime/weights.ts";
+import { digest } from "../hash.ts";
 import type { CompileSettings, ModelPorts, RequestedInput, Variant } from "../model-compiler.ts";
 import { discard } from "../pieces.ts";
-import type { ReadModel } from "./files.ts";
+import type { ParsedModel } from "./files.ts";
 import { portsOf, withFixedSizes } from "./ports.ts";
 import { usualVariants, variantFor } from "./specialize.ts";
 import type { Traced } from "./trace.ts";
-import { nameOf } from "./weight-names.ts";
+
+const digestOfSource = memoized(digest);
+
+/** Two weights get the same name if they have the same bytes in the same layout. */
+const nameOf = ({ layout, sources, bytes }: WeightRef): string =>
+  digest(new TextEncoder().encode(`${layout} ${bytes} ${sources.map((source) => digestOfSource(source))}`));
 
 function codeFor(graph: Graph, settings: CompileSettings): { code: Variant["code"]; refs: readonly WeightRef[] } {
   const { target, threads, deterministic, device } = settings;
@@ -32,11 +39,11 @@ export class LocalCompiler {
   readonly #settings: CompileSettings;
   /** The weights of the variants that it has compiled, by name. */
   readonly #weights = new Map<string, WeightRef>();
-  readonly #ownBuffers: ReadModel["ownBuffers"];
-  /** How many sources of those weights are in each buffer. */
+  readonly #ownBuffers: ParsedModel["ownBuffers"];
+  /** For each buffer, how many sources of those weights are in it. */
   readonly #uses = new Map<ArrayBufferLike, number>();
 
-  constructor({ model, ownBuffers }: ReadModel, settings: CompileSettings) {
+  constructor({ model, ownBuffers }: ParsedModel, settings: CompileSettings) {
     this.#model = model;
     this.#ownBuffers = ownBuffers;
     this.#settings = settings;
@@ -57,7 +64,7 @@ export class LocalCompiler {
     const { code, refs } = codeFor(graph, this.#settings);
     const weights = refs.map((ref) => {
       const name = nameOf(ref);
-      // One module may compute in its `setup` what the host must write for another.
+      // A weight without `write` is computed by this module's `setup`. Another module may still need it packed.
       if (ref.write && !this.#weights.has(name)) {
         this.#weights.set(name, ref);
         for (const { buffer } of ref.sources) this.#uses.set(buffer, (this.#uses.get(buffer) ?? 0) + 1);
@@ -68,8 +75,8 @@ export class LocalCompiler {
   }
 
   /**
-   * The weight `name` as kernels read it, in a buffer of its own. The model's constants are freed as they are handed over, so
-   * each weight can be packed once, and nothing can be compiled afterwards.
+   * Returns the weight `name` in the layout that kernels read, in its own buffer. This frees the constants that it was
+   * made from. So each weight can be packed only once, and nothing can be compiled afterwards.
    */
   pack(name: string): Uint8Array<ArrayBuffer> {
     const ref = this.#weights.get(name) as WeightRef;

@@ -2,7 +2,7 @@ import { defaultsOf, type ImportedModel, type ModelPort, sizeName } from "../../
 import { needsSeed } from "../../library/transforms/model-seeds.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { SEED_INPUT } from "../../runtime/seed.ts";
-import type { CompileSettings, ModelPorts, Port } from "../model-compiler.ts";
+import type { CompileSettings, ModelPorts } from "../model-compiler.ts";
 
 type FixedSizes = CompileSettings["fixedSizes"];
 
@@ -14,8 +14,8 @@ export function withFixedSizes(port: ModelPort, fixed: FixedSizes): ModelPort {
   return { ...port, shape };
 }
 
-/** `port` as ONNX Runtime shows it, without the names that the importer has made up. */
-function shown(role: string, { name, dtype, shape }: ModelPort): Port {
+/** `port` as ONNX Runtime reports it: a size that has no name in the file is an empty string. */
+function publicPort(role: string, { name, dtype, shape }: ModelPort): ModelPort {
   if (dtype === "bfloat16" || dtype === "complex64") {
     throw new TracefuseError("unsupported-dtype", `The ${role} "${name}" is ${dtype}, which no ort.Tensor can be.`);
   }
@@ -25,8 +25,8 @@ function shown(role: string, { name, dtype, shape }: ModelPort): Port {
 export function portsOf(model: ImportedModel, fixed: FixedSizes): ModelPorts {
   const optional = [...defaultsOf(model)].filter(([name]) => !(name === SEED_INPUT && needsSeed(model.call)));
   return {
-    inputs: model.inputs.map((port) => shown("input", withFixedSizes(port, fixed))),
+    inputs: model.inputs.map((port) => publicPort("input", withFixedSizes(port, fixed))),
     optionalInputs: optional.map(([name, { dtype }]) => ({ name, dtype, shape: undefined })),
-    outputs: model.outputs.map((port) => shown("output", withFixedSizes(port, fixed))),
+    outputs: model.outputs.map((port) => publicPort("output", withFixedSizes(port, fixed))),
   };
 }

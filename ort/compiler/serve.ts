@@ -1,6 +1,6 @@
 import { startBinaryen } from "../../compiler/codegen-wasm/binaryen/start.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import type { Calls, Failure, Reply, WorkerPort } from "../worker/protocol.ts";
+import type { Failure, Reply, WorkerApi, WorkerPort } from "../worker/protocol.ts";
 import { readModel } from "./files.ts";
 import { LocalCompiler } from "./index.ts";
 
@@ -21,7 +21,7 @@ export function serve(port: WorkerPort): void {
     receiveBinaryen = resolve;
   }).then(startBinaryen);
 
-  const calls: Calls = {
+  const calls: WorkerApi = {
     async open(model, source, settings) {
       const read = await readModel(source);
       const compiler = new LocalCompiler(read, settings);

@@ -2,25 +2,29 @@ import { obtain } from "../../compiler/ir/maps.ts";
 import type { ImportedModel, ModelPort } from "../../formats/imported/model.ts";
 import { elementCount } from "../../runtime/arrays.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import { MOST_FIXED_ELEMENTS, type RequestedInput } from "../model-compiler.ts";
+import { MAX_FIXED_ELEMENTS, type RequestedInput } from "../model-compiler.ts";
 import { type Example, type Traced, type TracedInput, traceModel } from "./trace.ts";
 
-// Chooses how much of a run to compile in. As little as works: the sizes stay named, and the values stay inputs.
+// Chooses how far to specialize a model for a run. It fixes as little as will compile: ideally, sizes stay named and
+// values stay inputs.
 
-/** Compiles a trace. It throws where the target needs more to be fixed. */
+/** Compiles a trace. It throws if the target needs more sizes or values to be fixed. */
 type Build<T> = (traced: Traced) => T;
 
-/** The errors that no other sizes or values can mend. */
-const FINAL = ["unsupported-dtype", "invalid-model", "invalid-file", "dtype-mismatch", "out-of-memory"];
+/** The errors that specializing further cannot cure. */
+const FATAL_ERRORS = ["unsupported-dtype", "invalid-model", "invalid-file", "dtype-mismatch", "out-of-memory"];
 
-const mayBeMended = (error: unknown): boolean => error instanceof TracefuseError && !FINAL.includes(error.code);
+const isRetryable = (error: unknown): boolean => error instanceof TracefuseError && !FATAL_ERRORS.includes(error.code);
 
 const isLargeAndFixed = ({ shape }: TracedInput): boolean =>
-  shape.every((size) => typeof size === "number") && elementCount(shape as number[]) > MOST_FIXED_ELEMENTS;
+  shape.every((size) => typeof size === "number") && elementCount(shape as number[]) > MAX_FIXED_ELEMENTS;
 
 /**
- * Traces for the usual sizes, with every flag set to `flag`. A merged decoder's first run gets an empty cache that it does not read,
- * whose length the file names like that of the encoder's output. So the inputs that a branch leaves unread get sizes of their own.
+ * Traces for the usual sizes, with every flag set to `flag`.
+ *
+ * The first run of a merged decoder gets an empty cache, which it does not read. The file gives that cache's length the
+ * same name as the length of the encoder's output, which is not 0. So inputs that a branch does not read get their own
+ * sizes.
  */
 function traceUsual(model: ImportedModel, inputs: readonly TracedInput[], flag: boolean): Traced {
   const example = { sizes: undefined, flagAt: () => flag };
@@ -32,13 +36,16 @@ function traceUsual(model: ImportedModel, inputs: readonly TracedInput[], flag: 
   const namesInUse = new Set(inputs.flatMap(({ shape }, i) => (isUnread(i) ? [] : shape)));
   const isShared = (size: number | string): boolean => typeof size === "string" && namesInUse.has(size);
   if (!inputs.some(({ shape }, i) => isUnread(i) && shape.some(isShared))) return traced;
-  const apart = inputs.map((input, i) =>
+  const separated = inputs.map((input, i) =>
     isUnread(i) ? { ...input, shape: input.shape.map((size) => (isShared(size) ? `unread ${size}` : size)) } : input,
   );
-  return traceModel(model, apart, example);
+  return traceModel(model, separated, example);
 }
 
-/** The variants for the ranks and sizes that the file declares, and for both values of a flag. None if a run must tell more. */
+/**
+ * Compiles for the ranks and sizes that the file declares, and for both values of a flag. Returns no variants if the
+ * model cannot be compiled before the inputs of a run are known.
+ */
 export function usualVariants<T>(model: ImportedModel, ports: readonly ModelPort[], build: Build<T>): T[] {
   if (ports.some(({ shape }) => !shape)) return [];
   const inputs = ports as readonly TracedInput[];
@@ -50,7 +57,7 @@ export function usualVariants<T>(model: ImportedModel, ports: readonly ModelPort
       if (traced.flags.size === 0) break;
     }
   } catch (error) {
-    if (!mayBeMended(error) || inputs.every(isLargeAndFixed)) throw error;
+    if (!isRetryable(error) || inputs.every(isLargeAndFixed)) throw error;
   }
   return variants;
 }
@@ -70,15 +77,15 @@ function withNamedSizes(ports: readonly ModelPort[], requested: readonly Request
     });
   const inputs = requested.map(({ name, dtype, dims }): TracedInput => {
     const shape = dims.map((size, axis) => {
-      const own = declared.get(name)?.[axis] ?? `${name}[${axis}]`;
-      return typeof own === "number" ? own : symbolFor(own, size);
+      const declaredSize = declared.get(name)?.[axis] ?? `${name}[${axis}]`;
+      return typeof declaredSize === "number" ? declaredSize : symbolFor(declaredSize, size);
     });
     return { name, dtype, shape };
   });
   return { inputs, sizes };
 }
 
-/** Traces with as few of the small inputs fixed as will do. */
+/** Traces with all small inputs as constants, and then frees each one that the trace can do without. */
 function traceFixingValues(
   model: ImportedModel,
   inputs: readonly TracedInput[],
@@ -92,7 +99,7 @@ function traceFixingValues(
   let traced = traceModel(model, fixedInputs, example);
   for (const [i, fixed] of fixedInputs.entries()) {
     if (!fixed.value) continue;
-    // First with its sizes named, and then with only its value left open.
+    // Try to free both its value and its sizes, and then only its value.
     for (const freed of [inputs[i], { ...fixed, value: undefined }]) {
       try {
         traced = traceModel(model, fixedInputs.with(i, freed), example);
@@ -122,12 +129,12 @@ export function variantFor<T>(
     () => traceFixingValues(model, named, requested, example),
     () => traceFixingValues(model, sized, requested, example),
   ];
-  // If the inputs are at fault, the last attempt fails too, and its message has their sizes.
+  // If the inputs are at fault, the final attempt below fails too, and its message shows their actual sizes.
   for (const attempt of attempts) {
     try {
       return build(attempt());
     } catch (error) {
-      if (!mayBeMended(error)) throw error;
+      if (!isRetryable(error)) throw error;
     }
   }
   const constants = sized.map((input, i) => ({ ...input, value: requested[i].value }));

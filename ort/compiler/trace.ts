@@ -35,7 +35,10 @@ export interface Traced extends Pick<Variant, "inputs" | "takesSeed" | "conditio
   readonly flags: ReadonlyMap<number, boolean>;
 }
 
-/** The graph of `model` for `example`. Its parameters are the `inputs`, and then any seed. Throws if it cannot serve that run. */
+/**
+ * Traces `model` for `example`. The graph's parameters are the `inputs`, and then any seed. Throws if the graph cannot
+ * serve that run.
+ */
 export function traceModel(model: ImportedModel, inputs: readonly TracedInput[], example: Example): Traced {
   const takesSeed = needsSeed(model.call);
   const all: readonly TracedInput[] = takesSeed ? [...inputs, { name: SEED_INPUT, dtype: "int32", shape: [] }] : inputs;

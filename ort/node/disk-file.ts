@@ -3,9 +3,12 @@ import { promisify } from "node:util";
 import { changedFile, type OpenFile, openBytes, stampOf } from "../open-file.ts";
 import { PIECE_BYTES } from "../pieces.ts";
 
-// Plain descriptors, since Node warns when a FileHandle is collected, as that of a session which is never released would be.
+// This uses plain descriptors, because Node warns when an open FileHandle is garbage collected, as it would be for a
+// session that is never released.
 
-/** Fills `bytes` with those of a file from `position` on. It gives false if the file ends first. */
+/**
+ * Fills `bytes` from `position` in a file, without blocking the session's thread. Returns false if the file ends first.
+ */
 async function fill(bytes: Uint8Array, descriptor: number, position: number): Promise<boolean> {
   for (let filled = 0; filled < bytes.length; ) {
     const count = await new Promise<number>((resolve, reject) =>

@@ -1,23 +1,23 @@
 import { lstat, mkdir, open, readdir, rename, rm, rmdir, utimes } from "node:fs/promises";
 import { join } from "node:path";
-import { groupName, MOST_BYTES, modelOfGroup, type NewFile, type Store, type Usage } from "../cache/store.ts";
+import { groupName, MAX_BYTES, modelOfGroup, type NewFile, type Store, type Usage } from "../cache/store.ts";
 import type { OpenFile } from "../open-file.ts";
 import { openDiskFile } from "./disk-file.ts";
 
-// Each model has a folder, whose time of change says when the model was last used. A file is written under a name of its
-// own and then renamed, so processes need no lock.
+// Each model has a folder, whose modification time says when the model was last used. A file is written under a unique
+// name and then renamed, so processes need no lock.
 
 /** A finished file, or one that is being written or whose writer was stopped. */
 const OWN_FILE = /^[0-9a-f]{64}\.(?:bin|[0-9a-f-]{36}\.part)$/;
 
-/** For what another process may have removed meanwhile. */
-const nothing = (): undefined => undefined;
+/** A `catch` handler for files that another process may have removed. */
+const ignore = (): undefined => undefined;
 
 export class FolderStore implements Store {
   readonly #root: string;
   readonly #limit: number;
 
-  constructor(root: string, limit = MOST_BYTES) {
+  constructor(root: string, limit = MAX_BYTES) {
     this.#root = root;
     this.#limit = limit;
   }
@@ -28,12 +28,12 @@ export class FolderStore implements Store {
 
   async #files(model: string): Promise<string[]> {
     const folder = this.#folder(model);
-    const names = (await readdir(folder).catch(nothing)) ?? [];
+    const names = (await readdir(folder).catch(ignore)) ?? [];
     return names.filter((name) => OWN_FILE.test(name)).map((name) => join(folder, name));
   }
 
   open(model: string, name: string): Promise<OpenFile | undefined> {
-    return openDiskFile(join(this.#folder(model), `${name}.bin`)).catch(nothing);
+    return openDiskFile(join(this.#folder(model), `${name}.bin`)).catch(ignore);
   }
 
   async create(model: string, name: string): Promise<NewFile> {
@@ -51,7 +51,7 @@ export class FolderStore implements Store {
         await rename(unfinished, join(folder, `${name}.bin`));
       },
       async abort() {
-        await file.close().catch(nothing);
+        await file.close().catch(ignore);
         await rm(unfinished, { force: true });
       },
     };
@@ -65,13 +65,13 @@ export class FolderStore implements Store {
   async remove(model: string): Promise<void> {
     await Promise.all((await this.#files(model)).map((file) => rm(file, { force: true })));
     // It stays if it holds anything else.
-    await rmdir(this.#folder(model)).catch(nothing);
+    await rmdir(this.#folder(model)).catch(ignore);
   }
 
   async usage(): Promise<Usage[]> {
-    const entries = (await readdir(this.#root, { withFileTypes: true }).catch(nothing)) ?? [];
+    const entries = (await readdir(this.#root, { withFileTypes: true }).catch(ignore)) ?? [];
     const models = entries.flatMap((entry) => (entry.isDirectory() && modelOfGroup(entry.name)) || []);
-    const statsOf = (path: string) => lstat(path).catch(nothing);
+    const statsOf = (path: string) => lstat(path).catch(ignore);
     return Promise.all(
       models.map(async (model) => {
         const files = await Promise.all((await this.#files(model)).map(statsOf));

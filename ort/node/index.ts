@@ -4,6 +4,7 @@ import { dirname, isAbsolute, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Worker } from "node:worker_threads";
 import { TracefuseError } from "../../runtime/errors.ts";
+import { explainReadError } from "../../runtime/host.ts";
 import { copyToMemory, type OpenFile, readPieces } from "../open-file.ts";
 import type { Platform } from "../platform.ts";
 import { openDiskFile } from "./disk-file.ts";
@@ -27,13 +28,13 @@ async function openPath(given: string, beside?: string): Promise<OpenFile> {
     return await openDiskFile(resolve(path));
   } catch (error) {
     const { code, message } = error as NodeJS.ErrnoException;
-    if (code === "ENOENT" || code === "ENOTDIR") throw new TracefuseError("file-not-found", `${path} does not exist.`);
-    const reason = code === "EISDIR" ? `${path} is a folder, not a file.` : `Cannot read ${path}: ${message}.`;
-    throw new TracefuseError("invalid-file", reason);
+    throw new TracefuseError(...explainReadError(path, code, message));
   }
 }
 
-/** A copy of `file` in a temporary file that has no name, so that nothing is left of it however the process ends. */
+/**
+ * Copies `file` to a temporary file that is unlinked at once, so that nothing is left behind however the process ends.
+ */
 async function copyToTemporaryFile(file: OpenFile): Promise<OpenFile> {
   const folder = await mkdtemp(join(tmpdir(), "tracefuse-"));
   try {
@@ -70,7 +71,7 @@ export const node: Platform = {
 
   openPath,
 
-  // A worker of Deno's could not open a file that has no name.
+  // In Deno a worker opens files by path, so it could not read an unlinked one.
   copy: (file) => (IN_DENO ? copyToMemory(file) : copyToTemporaryFile(file).catch(() => copyToMemory(file))),
 
   spawn(source, { onMessage, onFailure }) {

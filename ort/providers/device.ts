@@ -17,7 +17,9 @@ async function newDevice(adapter: GPUAdapter | undefined): Promise<GPUDevice> {
   return device;
 }
 
-/** `env.webgpu.device`, which is set if the program has not done so. */
+/**
+ * Returns `env.webgpu.device`. If the program has not set it, or it has been lost, this creates a device and sets it.
+ */
 export async function sharedDevice({ webgpu }: Env): Promise<GPUDevice> {
   const given = (await webgpu.device) as GPUDevice | undefined;
   if (given && !lost.has(given)) return given;

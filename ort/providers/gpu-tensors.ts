@@ -1,11 +1,11 @@
 import type { Tensor } from "onnxruntime-common";
 import type { DType } from "../../runtime/arrays.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import { gpuBytes, type Lease } from "../../runtime/gpu/device.ts";
+import { gpuBytes, type Lease, unpooledLease } from "../../runtime/gpu/device.ts";
 import type { GpuStorage } from "../../runtime/gpu/storage.ts";
 import { detachStorage, ortData, residentOutputs, SharedStorage, type TensorClass } from "../tensors.ts";
 
-/** The dtypes that lie in a buffer as ONNX Runtime has them. Here every narrower element takes 32 bits. */
+/** The dtypes whose GPU layout is the same as ONNX Runtime's. Narrower elements take 32 bits each in tracefuse. */
 const SAME_LAYOUT: readonly DType[] = ["float32", "int32", "uint32", "int64"];
 
 function checkLayout(label: string, dtype: DType): void {
@@ -14,17 +14,17 @@ function checkLayout(label: string, dtype: DType): void {
   throw new TracefuseError("unsupported-dtype", reason);
 }
 
-/** A buffer of the caller's, as a lease that no pool ever takes. */
+/** Checks a GPU buffer that belongs to the caller, and wraps it in a lease that the pool ignores. */
 export function callersLease(label: string, buffer: GPUBuffer, dtype: DType, length: number): Lease {
   checkLayout(label, dtype);
   // Kernels read whole vectors. ONNX Runtime asks the same of a buffer.
   const bytes = Math.ceil(gpuBytes(dtype, length) / 16) * 16;
-  if (buffer.size >= bytes) return { buffer, age: -1, key: "", bytes: buffer.size };
+  if (buffer.size >= bytes) return unpooledLease(buffer, buffer.size);
   const reason = `${label} needs a GPU buffer of ${bytes} bytes, a multiple of 16, but has one of ${buffer.size}.`;
   throw new TracefuseError("invalid-argument", reason);
 }
 
-/** An output that stays on the GPU, and takes `storage` over. */
+/** Returns an output tensor that stays on the GPU. It takes ownership of `storage`. */
 export function gpuTensor(Base: TensorClass, storage: GpuStorage, dims: readonly number[]): Tensor {
   const { dtype } = storage;
   const shared = new SharedStorage(storage);
@@ -48,7 +48,7 @@ export function gpuTensor(Base: TensorClass, storage: GpuStorage, dims: readonly
   Object.defineProperty(tensor, "gpuBuffer", {
     get() {
       checkLayout("This output", dtype);
-      // A cache has gaps between its rows, and shares its buffer, until other code asks for that.
+      // A cache may share its buffer and have gaps between its rows. `expose` gives it a contiguous buffer of its own.
       return residentOutputs.has(tensor) ? storage.expose() : plainBuffer();
     },
   });

@@ -3,7 +3,7 @@ import type { DType, TypedArray } from "../../runtime/arrays.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { ortData } from "../tensors.ts";
 
-// The outputs that the caller gives tensors for, in `fetches`.
+// Preallocated outputs: the tensors that the caller passes in `fetches` to receive results.
 
 export function checkPreallocated(name: string, target: Tensor, dtype: DType, dims: readonly number[]): void {
   if (target.type === dtype && String(target.dims) === String(dims)) return;

@@ -4,10 +4,10 @@ import type { Storage } from "../../runtime/storage.ts";
 import type { Feed } from "../feeds.ts";
 import type { ModelCompiler, Variant } from "../model-compiler.ts";
 
-/** Where a run leaves an output: nowhere, in a new tensor on the CPU or the GPU, or in a tensor of the caller's. */
+/** Where an output goes: nowhere, to a new tensor on the CPU or the GPU, or to a tensor that the caller supplied. */
 export type Destination = undefined | "cpu" | "gpu-buffer" | Tensor;
 
-export interface Call {
+export interface RunRequest {
   readonly feeds: readonly Feed[];
   /** The last argument, if the variant takes a seed. */
   readonly seed: Storage | undefined;
@@ -22,26 +22,26 @@ export interface Call {
 export type Outputs = (Tensor | undefined)[];
 
 /** A variant that is ready to run. */
-export interface Executable {
-  /** It has read the elements of the feeds by the time that it returns. */
-  run(call: Call): Outputs | Promise<Outputs>;
+export interface VariantRunner {
+  /** It reads the feeds before it returns, even if it returns a promise. */
+  run(call: RunRequest): Outputs | Promise<Outputs>;
   /** Frees the weights that it alone uses. */
   release(): void;
 }
 
-/** The memory or the device of one session, and the weights there. */
+/** An execution provider: the wasm memory or the GPU buffers of one session, with its weights. */
 export interface Provider {
   /** How many threads its code is to be compiled for. */
   readonly threads: number;
   /** The GPU that its code is to be compiled for. */
   readonly capabilities?: GpuCapabilities;
-  /** False while a run would have to do without its threads. */
+  /** False until its worker threads have started. */
   readonly isReady: boolean;
   getReady(): Promise<void>;
-  /** Loads the answer to a `compile`, with those of its weights that are not here yet. */
-  load(variants: readonly Variant[], compiler: ModelCompiler): Promise<Executable[]>;
+  /** Loads the result of `compiler.compile`, and reads those of its weights that are not loaded yet. */
+  load(variants: readonly Variant[], compiler: ModelCompiler): Promise<VariantRunner[]>;
   /** Reads the small feeds that are on a GPU back, since their values may decide a shape. */
   readBack(feeds: readonly Feed[]): Promise<void>;
-  /** Outputs stay readable. */
+  /** Frees the memory. Outputs of earlier runs stay readable. */
   close(): void;
 }

@@ -1,3 +1,4 @@
+import { inNode } from "../../runtime/host.ts";
 import { Pool } from "../../runtime/threads/pool.ts";
 
 // The workers that all sessions share.
@@ -5,16 +6,15 @@ import { Pool } from "../../runtime/threads/pool.ts";
 const importer = (name: string): Promise<unknown> => import(/* @vite-ignore */ /* webpackIgnore: true */ name);
 
 /** ONNX Runtime Web's default, too, is half of the cores, and at most this many. */
-const MOST_BY_DEFAULT = 4;
+const MAX_DEFAULT_THREADS = 4;
 
-/** How many threads a session gets that asks for `requested`, or for 0 to leave the choice to the host. */
+/** How many threads a session gets. A `requested` count of 0 leaves the choice to the host. */
 export async function usableThreads(requested: number): Promise<number> {
-  const inNode = Boolean(globalThis.process?.versions?.node);
-  if (typeof SharedArrayBuffer === "undefined" || !(inNode || globalThis.crossOriginIsolated)) return 1;
+  if (typeof SharedArrayBuffer === "undefined" || !(inNode() || globalThis.crossOriginIsolated)) return 1;
   if (requested > 0) return requested;
-  const system = inNode ? ((await importer("node:os")) as { availableParallelism(): number }) : undefined;
+  const system = inNode() ? ((await importer("node:os")) as { availableParallelism(): number }) : undefined;
   const cores = system?.availableParallelism() ?? globalThis.navigator?.hardwareConcurrency ?? 1;
-  return Math.min(Math.ceil(cores / 2), MOST_BY_DEFAULT);
+  return Math.min(Math.ceil(cores / 2), MAX_DEFAULT_THREADS);
 }
 
 /** A pool, and the most threads that it serves. */
@@ -22,8 +22,8 @@ class SharedPool {
   readonly pool = new Pool();
   readonly threads: number;
   /**
-   * Resolves once its workers have started, have failed to, or have been stopped. A caller must wait for that: a loop of runs
-   * never yields to the event loop, so it would never hear from them.
+   * Resolves once its workers have started, failed to start, or been stopped. Callers must await it: a loop of runs
+   * never yields to the event loop, so it would never see the workers' replies.
    */
   readonly settled: Promise<void>;
   isSettled = false;
@@ -55,7 +55,9 @@ class SharedPool {
 
 let current: SharedPool | undefined;
 
-/** The pool for a session of `threads`. If it is not the one that a program was linked with, that must be linked again. */
+/**
+ * Returns a pool with at least `threads`. A program that was instantiated with another pool must be instantiated again.
+ */
 export function sharedPool(threads: number): SharedPool {
   if (current && current.threads >= threads) return current;
   stopWorkers();
@@ -64,8 +66,8 @@ export function sharedPool(threads: number): SharedPool {
 }
 
 /**
- * Stops the workers. The next run starts new ones. Nothing else frees the memory of a released session: a worker that waits for
- * work allocates nothing, so it never collects the instances that it has been told to forget.
+ * Stops the workers. The next run starts new ones. This is the only way to free the memory of a released session: an
+ * idle worker allocates nothing, so its garbage collector never frees the instances that it was told to forget.
  */
 export function stopWorkers(): void {
   current?.stop();

@@ -8,16 +8,16 @@ import { checkWasmAllowed } from "../../runtime/wasm/allowed.ts";
 import { Heap } from "../../runtime/wasm/heap.ts";
 import { newMemory } from "../../runtime/wasm/memory.ts";
 import { type WasmCode, WasmProgram, type WasmWeights } from "../../runtime/wasm/program.ts";
+import { type StoredWeight, WeightStore } from "../../runtime/weight-store.ts";
 import type { Feed } from "../feeds.ts";
 import type { ModelCompiler, Variant, WasmVariantCode } from "../model-compiler.ts";
 import { cpuTensor, type TensorClass } from "../tensors.ts";
 import { checkPreallocated, fillTensor } from "./preallocated.ts";
-import type { Call, Executable, Outputs, Provider } from "./provider.ts";
+import type { Outputs, Provider, RunRequest, VariantRunner } from "./provider.ts";
 import { sharedPool, stopWorkers } from "./threads.ts";
-import { NamedWeights } from "./weights.ts";
 
 /** A part of the memory that is never evicted. */
-interface Reserved {
+interface PermanentBlock {
   readonly address: number;
   free(): void;
 }
@@ -28,12 +28,14 @@ function storageOfFeed({ name, shared, isOnGpu }: Feed): Storage {
   throw new TracefuseError("wrong-device", reason);
 }
 
-/** A session's own wasm memory. Its weights stay for good; inputs and outputs stay while there is room, as under `jit`. */
+/**
+ * A session's own wasm memory. Weights are never evicted. Inputs and outputs stay while there is room, as under `jit`.
+ */
 export class WasmProvider implements Provider {
   readonly threads: number;
   readonly Tensor: TensorClass;
   readonly heap: Heap;
-  readonly weights = new NamedWeights<Reserved>((place) => place.free());
+  readonly weights = new WeightStore<PermanentBlock>((place) => place.free());
 
   constructor(threads: number, Tensor: TensorClass) {
     checkWasmAllowed("In workerd, use an artefact that `tracefuse compile` has made.");
@@ -42,31 +44,31 @@ export class WasmProvider implements Provider {
     this.heap = new Heap(threads > 1 ? newSharedMemory() : newMemory());
   }
 
-  reserve(bytes: number): Reserved {
+  reserve(bytes: number): PermanentBlock {
     const block = this.heap.allocateZeroed(bytes);
     return { address: block.address, free: this.heap.exempt(block) };
   }
 
-  async load(variants: readonly Variant[], compiler: ModelCompiler): Promise<Executable[]> {
-    const executables: WasmExecutable[] = [];
+  async load(variants: readonly Variant[], compiler: ModelCompiler): Promise<VariantRunner[]> {
+    const runners: WasmRunner[] = [];
     /** The addresses of the weights that are new, and that no `setup` computes. */
     const unread = new Map<string, number>();
     try {
       // The workers start while the weights are read.
       const workers = this.threads > 1 ? sharedPool(this.threads) : undefined;
       for (const variant of variants) {
-        const executable = new WasmExecutable(this, variant);
-        executables.push(executable);
-        executable.placeWeights(unread);
+        const runner = new WasmRunner(this, variant);
+        runners.push(runner);
+        runner.placeWeights(unread);
       }
       const write = (name: string, offset: number, piece: Uint8Array): void =>
         this.heap.view("uint8").set(piece, (unread.get(name) as number) + offset);
       await compiler.readWeights([...unread.keys()], write);
       await workers?.settled;
-      for (const executable of executables) await executable.instantiate(workers?.pool);
-      return executables;
+      for (const runner of runners) await runner.instantiate(workers?.pool);
+      return runners;
     } catch (error) {
-      for (const executable of executables) executable.release();
+      for (const runner of runners) runner.release();
       throw error;
     }
   }
@@ -89,12 +91,11 @@ export class WasmProvider implements Provider {
   }
 }
 
-class WasmExecutable implements Executable {
+class WasmRunner implements VariantRunner {
   readonly #provider: WasmProvider;
   readonly #variant: Variant;
-  /** The names of the weights that it holds a share of. */
-  readonly #held: string[] = [];
-  #table: Reserved | undefined;
+  readonly #weights: StoredWeight<PermanentBlock>[] = [];
+  #table: PermanentBlock | undefined;
   #needsSetup = false;
   #code!: WasmCode;
   #function!: JittedFunction;
@@ -106,26 +107,24 @@ class WasmExecutable implements Executable {
     this.#variant = variant;
   }
 
-  /** Finds room for the weights, and writes their table. Those that must be read are added to `unread`. */
+  /** Allocates the weights, and writes their table. The address of each that must be read is added to `unread`. */
   placeWeights(unread: Map<string, number>): void {
     const provider = this.#provider;
     const addresses = this.#variant.weights.map(({ name, bytes, computed }) => {
-      const { address } = provider.weights.acquire(name, () => {
+      const weight = provider.weights.acquire(name, () => {
         const place = provider.reserve(bytes);
         if (computed) this.#needsSetup = true;
         else unread.set(name, place.address);
         return place;
       });
-      this.#held.push(name);
-      return address;
+      this.#weights.push(weight);
+      return weight.place.address;
     });
     const table = provider.reserve(4 * addresses.length);
     this.#table = table;
-    // A distance may be negative: the addition in the module wraps around.
-    provider.heap.words.set(
-      addresses.map((address) => address - table.address),
-      table.address / 4,
-    );
+    // An offset may be negative. The module's addition wraps around.
+    const offsets = addresses.map((address) => address - table.address);
+    provider.heap.words.set(offsets, table.address / 4);
   }
 
   async instantiate(pool: Pool | undefined): Promise<void> {
@@ -136,7 +135,7 @@ class WasmExecutable implements Executable {
 
   #link(pool: Pool | undefined): void {
     const { heap } = this.#provider;
-    const { address } = this.#table as Reserved;
+    const { address } = this.#table as PermanentBlock;
     const weights: WasmWeights = {
       tableFor: (_, setup) => {
         if (this.#needsSetup) setup(address);
@@ -148,10 +147,11 @@ class WasmExecutable implements Executable {
     this.#pool = pool;
   }
 
-  run({ feeds, seed, sizes, outputNames, destinations }: Call): Outputs {
+  run({ feeds, seed, sizes, outputNames, destinations }: RunRequest): Outputs {
     const { threads, Tensor } = this.#provider;
     const workers = threads > 1 ? sharedPool(threads) : undefined;
-    // Workers hear only of what is linked after they have started. An old pool has none, and runs every piece on this thread.
+    // Workers know only the instances that were created after they started. A stopped pool runs every piece on this
+    // thread.
     if (workers?.isSettled && workers.pool !== this.#pool) this.#link(workers.pool);
     const leaves = feeds.map(storageOfFeed);
     const results = this.#function.call(seed ? [...leaves, seed] : leaves, sizes);
@@ -169,7 +169,7 @@ class WasmExecutable implements Executable {
   }
 
   release(): void {
-    this.#provider.weights.release(this.#held);
+    this.#provider.weights.release(this.#weights);
     this.#table?.free();
     this.#table = undefined;
   }

@@ -12,15 +12,18 @@ import { callResident, loadStarts, type StartsCode, startsLeavesOnGpu } from "..
 import type { FunctionManifest, TensorSlot } from "../../runtime/manifest.ts";
 import { shapeOf } from "../../runtime/sizes.ts";
 import { Storage } from "../../runtime/storage.ts";
+import type { StoredWeight } from "../../runtime/weight-store.ts";
 import type { Feed } from "../feeds.ts";
 import type { GpuVariantCode, ModelCompiler, Variant } from "../model-compiler.ts";
 import { ortData, type TensorClass } from "../tensors.ts";
 import { callersLease, gpuTensor } from "./gpu-tensors.ts";
 import { checkPreallocated, fillTensor } from "./preallocated.ts";
-import type { Call, Destination, Executable, Outputs, Provider } from "./provider.ts";
-import { NamedWeights } from "./weights.ts";
+import type { Destination, Outputs, Provider, RunRequest, VariantRunner } from "./provider.ts";
 
-/** A buffer that a weight is to be written to. One weight may have several, since narrow elements are widened on the way. */
+/**
+ * A buffer that a weight will be written to. A weight that is read as several dtypes has one for each, since narrow
+ * elements are widened.
+ */
 interface Upload {
   readonly lease: Lease;
   readonly dtype: DType;
@@ -33,7 +36,9 @@ interface LoadedCode {
   readonly findStarts: JittedFunction | undefined;
 }
 
-/** The slot that has the type of an output. One that equals an input is not written, and has that input's. */
+/**
+ * The slot with the type of an output. An output that equals an input is declared empty, so it takes that input's slot.
+ */
 function slotOfOutput({ inputs, outputs, resident }: FunctionManifest, position: number): TensorSlot {
   const alias = resident?.aliases.find(({ output }) => output === position);
   return alias ? inputs[alias.input] : outputs[position];
@@ -50,7 +55,6 @@ export class GpuProvider implements Provider {
   readonly #session: GpuSession;
   readonly #gpu: Gpu;
   readonly #Tensor: TensorClass;
-  readonly #weights = new NamedWeights<Lease>((lease) => this.#gpu.destroy(lease));
 
   constructor(device: GPUDevice, Tensor: TensorClass) {
     this.#gpu = new Gpu(device);
@@ -61,8 +65,8 @@ export class GpuProvider implements Provider {
 
   async getReady(): Promise<void> {}
 
-  async load(variants: readonly Variant[], compiler: ModelCompiler): Promise<Executable[]> {
-    const held = variants.map((): string[] => []);
+  async load(variants: readonly Variant[], compiler: ModelCompiler): Promise<VariantRunner[]> {
+    const held = variants.map((): StoredWeight<Lease>[] => []);
     const unread = new Map<string, Upload[]>();
     try {
       const programs = variants.map((variant, i) => {
@@ -78,26 +82,27 @@ export class GpuProvider implements Provider {
       return programs.map((program, i) => {
         const { starts } = variants[i].code as GpuVariantCode;
         const loaded = { program, starts, findStarts: starts && loadStarts(starts) };
-        return { run: (call) => this.#run(loaded, call), release: () => this.#weights.release(held[i]) };
+        return { run: (call) => this.#run(loaded, call), release: () => this.#session.weights.release(held[i]) };
       });
     } catch (error) {
-      for (const names of held) this.#weights.release(names);
+      for (const weights of held) this.#session.weights.release(weights);
       throw error;
     }
   }
 
-  /** A buffer for each constant of `variant`. Their names are added to `held`, and the new ones to `unread`. */
-  #placeWeights({ code, weights }: Variant, held: string[], unread: Map<string, Upload[]>): Lease[] {
+  /**
+   * Returns a buffer for each constant of `variant`. Each is added to `held`, and those that are new also to `unread`.
+   */
+  #placeWeights({ code, weights }: Variant, held: StoredWeight<Lease>[], unread: Map<string, Upload[]>): Lease[] {
     return (code as GpuVariantCode).constants.map(({ dtype, weight, length }) => {
       const { name } = weights[weight];
-      const key = `${dtype} ${name}`;
-      const buffer = this.#weights.acquire(key, () => {
+      const stored = this.#session.weights.acquire(`${dtype} ${name}`, () => {
         const lease = this.#gpu.acquireExactly(gpuBytes(dtype, length));
         unread.set(name, [...(unread.get(name) ?? []), { lease, dtype, length }]);
         return lease;
       });
-      held.push(key);
-      return buffer;
+      held.push(stored);
+      return stored.place;
     });
   }
 
@@ -125,7 +130,7 @@ export class GpuProvider implements Provider {
     for (const feed of feeds) if (feed.isOnGpu && feed.isSmall) feed.downloaded = await this.#storageOf(feed).read();
   }
 
-  async #run({ program, starts, findStarts }: LoadedCode, call: Call): Promise<Outputs> {
+  async #run({ program, starts, findStarts }: LoadedCode, call: RunRequest): Promise<Outputs> {
     const { feeds, seed, sizes, destinations } = call;
     const [fn] = program.functions;
     const leavesOf = (): Storage[] => feeds.map((feed) => this.#storageOf(feed)).concat(seed ?? []);
@@ -138,29 +143,28 @@ export class GpuProvider implements Provider {
       for (const i of unread) leaves[i] = new Storage(leaves[i].dtype, leaves[i].length, await leaves[i].read());
     }
     // A function whose sizes depend on data gives its outputs only as downloads.
-    const wanted = [...destinations.keys()].filter((i) => fn.stages || (destinations[i] && !isForGpu(destinations[i])));
-    const { results, outcome, downloads } = callResident(
-      program,
-      leaves,
-      sizes,
-      findStarts?.call(leaves, sizes),
-      wanted,
+    const toDownload = [...destinations.keys()].filter(
+      (i) => fn.stages || (destinations[i] && !isForGpu(destinations[i])),
     );
+    const writePositions = findStarts?.call(leaves, sizes);
+    const { results, outcome, downloads } = callResident(program, leaves, sizes, writePositions, toDownload);
     try {
       const failure = await outcome;
       if (failure) throw failure;
       const elements = downloads();
-      await Promise.all(wanted.map(async (i) => (elements[i] ??= await results[i].read())));
+      await Promise.all(toDownload.map(async (i) => (elements[i] ??= await results[i].read())));
       return await this.#deliver(fn, call, results, elements as TypedArray[]);
     } finally {
       for (const result of results) result?.dispose();
     }
   }
 
-  /** A tensor for each output that has a destination. The results that a tensor takes over are removed from `results`. */
+  /**
+   * Returns a tensor for each output that has a destination. A result that a tensor now owns is removed from `results`.
+   */
   async #deliver(
     fn: FunctionManifest,
-    { sizes, outputNames, destinations }: Call,
+    { sizes, outputNames, destinations }: RunRequest,
     results: (GpuStorage | undefined)[],
     downloads: readonly TypedArray[],
   ): Promise<Outputs> {
@@ -180,9 +184,11 @@ export class GpuProvider implements Provider {
         results[i] = undefined;
       } else if (destination) {
         checkPreallocated(outputNames[i], destination, dtype, dims);
-        if (isForGpu(destination))
+        if (isForGpu(destination)) {
           await this.#copyInto(destination, outputNames[i], (results[i] as GpuStorage).expose());
-        else fillTensor(destination, downloads[i]);
+        } else {
+          fillTensor(destination, downloads[i]);
+        }
         tensors[i] = destination;
       }
     }

@@ -1,13 +1,14 @@
 import { TracefuseError } from "../../runtime/errors.ts";
-import type { Platform, Thread, ThreadEvents } from "../platform.ts";
-import type { Calls, Failure, Reply, Request, WorkerPort } from "./protocol.ts";
+import type { CompilerWorker, Platform, WorkerEvents } from "../platform.ts";
+import type { Failure, Reply, Request, WorkerApi, WorkerPort } from "./protocol.ts";
 
-// All sessions share one worker, so that a pipeline starts the compiler once. It ends soon after its last job, which is
-// the only way to give back Binaryen's memory, and the quickest for the compiler's copy of the weights.
+// All sessions share one worker, so a pipeline of several models starts the compiler once. The worker ends soon after
+// its last job. That is the only way to free Binaryen's memory, and the fastest way to free the compiler's copy of the
+// weights.
 
 const IDLE_MILLISECONDS = 1000;
 
-interface Pending {
+interface PendingRequest {
   resolve(result: unknown): void;
   reject(error: unknown): void;
 }
@@ -17,7 +18,7 @@ function errorOf({ code, message, stack }: Failure): Error {
 }
 
 /** Resolves once the worker answers. */
-async function startWorker(platform: Platform, events: ThreadEvents): Promise<Thread> {
+async function startWorker(platform: Platform, events: WorkerEvents): Promise<CompilerWorker> {
   const { COMPILER_SOURCE } = await import("./source.generated.ts");
   return new Promise((resolve, reject) => {
     let isReady = false;
@@ -36,8 +37,8 @@ async function startWorker(platform: Platform, events: ThreadEvents): Promise<Th
   });
 }
 
-/** For a host that has no workers, or whose policy forbids one that is made from text. */
-async function startOnThisThread({ onMessage }: ThreadEvents): Promise<Thread> {
+/** The fallback for a host that has no workers, or whose policy forbids a worker made from text. */
+async function startOnThisThread({ onMessage }: WorkerEvents): Promise<CompilerWorker> {
   const { serve } = await import("../compiler/serve.ts");
   const port: WorkerPort = { onmessage: null, postMessage: (reply) => reply !== "ready" && onMessage(reply) };
   serve(port);
@@ -46,17 +47,17 @@ async function startOnThisThread({ onMessage }: ThreadEvents): Promise<Thread> {
 
 let current: Connection | undefined;
 
-/** One life of the worker. */
+/** A connection to the worker, from its start to its end. */
 export class Connection {
-  readonly #thread: Promise<Thread>;
-  readonly #pending = new Map<number, Pending>();
+  readonly #thread: Promise<CompilerWorker>;
+  readonly #pending = new Map<number, PendingRequest>();
   #requests = 0;
   #holders = 0;
   #idle: ReturnType<typeof setTimeout> | undefined;
   /** Why it has ended, if it has. */
   #failure: Error | undefined;
 
-  /** The connection to the worker, which is started if need be. It lasts at least until `release`. */
+  /** Returns the current connection, and starts the worker if need be. The worker runs at least until `release`. */
   static hold(platform: Platform): Connection {
     current ??= new Connection(platform);
     current.#holders++;
@@ -65,7 +66,7 @@ export class Connection {
   }
 
   private constructor(platform: Platform) {
-    const events: ThreadEvents = {
+    const events: WorkerEvents = {
       onMessage: (reply) => this.#receive(reply as Reply),
       onFailure: (reason) => this.#end(`The compiler's worker has failed: ${reason}`),
     };
@@ -77,7 +78,7 @@ export class Connection {
   }
 
   /** If the thread cannot start, the constructor reports that. */
-  #withThread(action: (thread: Thread) => void): void {
+  #withThread(action: (thread: CompilerWorker) => void): void {
     this.#thread.then(action, () => {});
   }
 
@@ -88,7 +89,7 @@ export class Connection {
     this.#idle.unref?.();
   }
 
-  call<Name extends keyof Calls>(call: Name, ...args: Parameters<Calls[Name]>): ReturnType<Calls[Name]> {
+  call<Name extends keyof WorkerApi>(call: Name, ...args: Parameters<WorkerApi[Name]>): ReturnType<WorkerApi[Name]> {
     const id = this.#requests++;
     const result = new Promise((resolve, reject) => {
       if (this.#failure) return reject(this.#failure);
@@ -98,15 +99,15 @@ export class Connection {
           thread.keepAlive(true);
           thread.send({ id, call, args } satisfies Request);
         } catch (error) {
-          this.#settle(id)?.reject(error);
+          this.#takePending(id)?.reject(error);
         }
       });
     });
-    return result as ReturnType<Calls[Name]>;
+    return result as ReturnType<WorkerApi[Name]>;
   }
 
-  /** Takes a request off the list. A worker that has none does not keep the process alive. */
-  #settle(id: number): Pending | undefined {
+  /** Removes a pending request and returns it. A worker with none pending does not keep the process alive. */
+  #takePending(id: number): PendingRequest | undefined {
     const pending = this.#pending.get(id);
     this.#pending.delete(id);
     this.#withThread((thread) => thread.keepAlive(this.#pending.size > 0));
@@ -115,7 +116,7 @@ export class Connection {
 
   #receive(reply: Reply): void {
     if (reply === "ready") return;
-    const pending = this.#settle(reply.id);
+    const pending = this.#takePending(reply.id);
     if (reply.failure) pending?.reject(errorOf(reply.failure));
     else pending?.resolve(reply.result);
   }

@@ -17,8 +17,8 @@ export interface OpenedModel {
   readonly beside: ReadonlyMap<string, string>;
 }
 
-/** What the worker does for a model, which is known by a number. */
-export interface Calls {
+/** The calls that the worker serves. Each model that it has open is identified by a number. */
+export interface WorkerApi {
   open(model: number, source: PostedSource, settings: CompileSettings): Promise<OpenedModel>;
   compile(model: number, inputs: readonly RequestedInput[] | undefined): Promise<Variant[]>;
   /** A weight of the last `compile`, as kernels read it. Only `pack` of other weights and `close` may follow. */
@@ -27,10 +27,10 @@ export interface Calls {
 }
 
 export type Request =
-  | { readonly id: number; readonly call: keyof Calls; readonly args: readonly unknown[] }
+  | { readonly id: number; readonly call: keyof WorkerApi; readonly args: readonly unknown[] }
   | { readonly binaryen: WebAssembly.Module };
 
-/** An error. Posting it as it is would lose its class and its code. */
+/** An error as plain data. Posting the error itself would lose its class and its code. */
 export interface Failure {
   readonly code: ErrorCode | undefined;
   readonly message: string;

@@ -1,5 +1,4 @@
 import type { TracefuseError } from "../../runtime/errors.ts";
-import type { KeptSource } from "../kept-source.ts";
 import type {
   CompileSettings,
   ModelCompiler,
@@ -8,6 +7,7 @@ import type {
   Variant,
   WeightSink,
 } from "../model-compiler.ts";
+import type { ModelFiles } from "../model-files.ts";
 import { changedFile, type DiskHandle, type OpenFile } from "../open-file.ts";
 import { discard, pause, piecesOf } from "../pieces.ts";
 import type { Platform } from "../platform.ts";
@@ -17,27 +17,27 @@ import type { OpenedModel } from "./protocol.ts";
 // The worker packs this many weights while the session takes one. More would only hold memory.
 const WEIGHTS_AHEAD = 4;
 
-let models = 0;
+let lastModelId = 0;
 
 /**
- * Compiles on the shared worker. The worker has the model only from the first call that needs it up to the end of the next
- * `readWeights`, and reads it again for a later variant.
+ * Compiles on the shared worker. The worker holds the model only from the first call that needs it until the end of the
+ * next `readWeights`. It reads the model again for a later variant.
  */
 export class WorkerCompiler implements ModelCompiler {
   /** The files of external data that the worker found beside the model, by their locations. */
   readonly beside = new Map<string, OpenFile>();
-  readonly #source: KeptSource;
-  readonly #isKept: Promise<void>;
+  readonly #source: ModelFiles;
+  readonly #filesCopied: Promise<void>;
   readonly #settings: CompileSettings;
   readonly #platform: Platform;
   #model = 0;
   #connection: Connection | undefined;
   #ports: ModelPorts | undefined;
 
-  /** `source` may be posted once `isKept` has resolved. It is closed with the compiler. */
-  constructor(source: KeptSource, isKept: Promise<void>, settings: CompileSettings, platform: Platform) {
+  /** `source` may be posted once `filesCopied` has resolved. It is closed with the compiler. */
+  constructor(source: ModelFiles, filesCopied: Promise<void>, settings: CompileSettings, platform: Platform) {
     this.#source = source;
-    this.#isKept = isKept;
+    this.#filesCopied = filesCopied;
     this.#settings = settings;
     this.#platform = platform;
   }
@@ -46,9 +46,9 @@ export class WorkerCompiler implements ModelCompiler {
     if (this.#connection) return this.#connection;
     const connection = Connection.hold(this.#platform);
     this.#connection = connection;
-    this.#model = ++models;
+    this.#model = ++lastModelId;
     try {
-      await this.#isKept;
+      await this.#filesCopied;
       const { ports, beside } = await this.#post(connection);
       for (const [location, stamp] of beside) {
         const file = await this.#source.openBeside(location);
@@ -59,7 +59,7 @@ export class WorkerCompiler implements ModelCompiler {
       this.#ports = ports;
       return connection;
     } catch (error) {
-      this.letGo();
+      this.unloadModel();
       throw error;
     }
   }
@@ -77,7 +77,7 @@ export class WorkerCompiler implements ModelCompiler {
   }
 
   /** Makes the worker forget the model. */
-  letGo(): void {
+  unloadModel(): void {
     // A worker that has failed has forgotten it already.
     this.#connection?.call("close", this.#model).catch(() => {});
     this.#connection?.release();
@@ -94,29 +94,29 @@ export class WorkerCompiler implements ModelCompiler {
     try {
       return await connection.call("compile", this.#model, inputs);
     } catch (error) {
-      this.letGo();
+      this.unloadModel();
       throw error;
     }
   }
 
-  /** Each weight is also lent whole to `store`, in the order of `names`. */
+  /** Each weight is also passed whole to `store`, in the order of `names`. It is freed when `store` resolves. */
   async readWeights(
     names: readonly string[],
     sink: WeightSink,
     store?: (bytes: Uint8Array) => Promise<void>,
   ): Promise<void> {
     const connection = this.#connection as Connection;
-    const asked: Promise<Uint8Array>[] = [];
+    const inFlight: Promise<Uint8Array>[] = [];
     let next = 0;
     try {
       for (const name of names) {
-        while (next < names.length && asked.length < WEIGHTS_AHEAD) {
+        while (next < names.length && inFlight.length < WEIGHTS_AHEAD) {
           const packed = connection.call("pack", this.#model, names[next++]);
-          // It is reported in its turn, unless an earlier one has failed.
+          // A failure is reported when this weight is awaited, unless an earlier one has failed.
           packed.catch(() => {});
-          asked.push(packed);
+          inFlight.push(packed);
         }
-        const bytes = await (asked.shift() as Promise<Uint8Array>);
+        const bytes = await (inFlight.shift() as Promise<Uint8Array>);
         for (const [begin, end] of piecesOf(bytes.length)) {
           await pause();
           sink(name, begin, bytes.subarray(begin, end));
@@ -125,13 +125,13 @@ export class WorkerCompiler implements ModelCompiler {
         discard(bytes);
       }
     } finally {
-      this.letGo();
+      this.unloadModel();
     }
   }
 
   close(): void {
-    this.letGo();
+    this.unloadModel();
     const closeSource = (): void => this.#source.close();
-    this.#isKept.then(closeSource, closeSource);
+    this.#filesCopied.then(closeSource, closeSource);
   }
 }

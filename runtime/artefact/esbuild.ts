@@ -1,25 +1,31 @@
 import { decodeBase64 } from "./base64.ts";
 
-// esbuild ignores `new URL(path, import.meta.url)`, but it embeds the files that an import of bytes may mean. Using that
-// takes two tricks, and without them its users would have to configure a loader or copy files by hand.
+// Lets esbuild embed an artefact's files with no configuration. esbuild ignores `new URL(path, import.meta.url)`, but
+// it does embed every file that a dynamic import of bytes could match. Using that takes the two tricks below. Without
+// them, users would have to configure a loader or copy files by hand.
 
-/** An `import()` of a file's path plus `end`, in whose place esbuild puts the file. */
+/**
+ * Calls `import(path + end)`. The empty suffix makes the path dynamic, and esbuild replaces the import with the file.
+ */
 export type BundledImport = (end: "") => Promise<{ default: Uint8Array }>;
 
-/** The file, if esbuild has put it in the place of the import. */
+/** Returns the file's bytes if esbuild has embedded them. */
 export async function fromBundle(bundled: BundledImport | undefined): Promise<Uint8Array | undefined> {
-  // Only the function's source tells whether the import is still there. Trying it would cost every other page a failing request.
+  // Only the function's source shows whether esbuild replaced the import. Calling it to find out would cost every page
+  // without esbuild a failing request.
   if (!bundled || /import_*\(/.test(`${bundled}`)) return;
-  // esbuild's code calls Uint8Array.fromBase64, which Node 20 and 22 lack. One is lent for as long as any artefact waits for it.
+  // esbuild's code calls Uint8Array.fromBase64, which Node 20 and 22 lack. Install a polyfill, and remove it when the
+  // last artefact that is loading is done. Artefacts of other builds share the count `borrowers`, so it must keep its
+  // name.
   const host = Uint8Array as { fromBase64?: { borrowers?: number } };
   host.fromBase64 ??= Object.assign((text: string) => decodeBase64(text), { borrowers: 0 });
-  const lent = host.fromBase64.borrowers === undefined ? { borrowers: 1 } : (host.fromBase64 as { borrowers: number });
-  lent.borrowers++;
+  const polyfill = host.fromBase64.borrowers === undefined ? { borrowers: 1 } : (host.fromBase64 as { borrowers: number });
+  polyfill.borrowers++;
   try {
     return (await bundled("")).default;
   } catch {
     // The file was missing when the bundle was made.
   } finally {
-    if (--lent.borrowers === 0) delete host.fromBase64;
+    if (--polyfill.borrowers === 0) delete host.fromBase64;
   }
 }

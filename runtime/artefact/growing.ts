@@ -7,8 +7,8 @@ import type { PreparedCall } from "./model.ts";
 import type { State, StateHandle, StateTensor } from "./state.ts";
 
 /**
- * Prepares a call whose state is a cache that grows. Its views have the sizes of the last run that fits, and each run has
- * those that follow from `handle.length`. `prepare` takes the largest sizes, and all that may occur.
+ * Prepares a call whose state is a growing cache. Its views are sized for the last run that fits the capacity, and each
+ * run derives its sizes from `handle.length`. `prepare` receives the largest sizes, and all that may occur.
  */
 export function prepareGrowing(
   fn: FunctionManifest,
@@ -19,9 +19,9 @@ export function prepareGrowing(
 ): PreparedCall {
   const growth = fn.growth as Growth;
   const [lengthName] = growth.sizes;
-  const empty = bindSizes({ ...fn, symbols: fn.symbols.filter((symbol) => symbol !== lengthName) }, given);
-  const capacity = empty.get(growth.capacity) as number;
-  const count = evaluateSize(growth.count, empty);
+  const sizesWhenEmpty = bindSizes({ ...fn, symbols: fn.symbols.filter((symbol) => symbol !== lengthName) }, given);
+  const capacity = sizesWhenEmpty.get(growth.capacity) as number;
+  const count = evaluateSize(growth.count, sizesWhenEmpty);
 
   function sizesAt(length: number): Sizes {
     if (!Number.isInteger(length) || length < 0) {
@@ -31,8 +31,8 @@ export function prepareGrowing(
       const reason = `${fn.name} would make the cache ${length + count} long, but its capacity is ${capacity}.`;
       throw new TracefuseError("limit-exceeded", `${reason} Reset it, or prepare a larger one.`);
     }
-    const sizes = new Map(empty);
-    for (const name of growth.sizes) sizes.set(name, (empty.get(name) ?? 0) + length);
+    const sizes = new Map(sizesWhenEmpty);
+    for (const name of growth.sizes) sizes.set(name, (sizesWhenEmpty.get(name) ?? 0) + length);
     return sizes;
   }
 
@@ -50,7 +50,7 @@ export function prepareGrowing(
     const sizes = sizesAt(length);
     selectVariant([fn], fn.name, sizes);
     const done = call.run(sizes) as Promise<void> | undefined;
-    // A run that appends nothing has no length to put back, and those queued behind it may succeed.
+    // A run that appends nothing has no length to restore if it fails, and the runs queued behind it may still succeed.
     if (count === 0) return done;
     handle.length = length + count;
     const { generation } = state;
@@ -64,7 +64,7 @@ export function prepareGrowing(
     });
   }
 
-  // The last input is empty, and only names the length.
+  // Hide the last input: it is empty, and exists only so that its shape passes the length.
   const inputs = Object.getOwnPropertyDescriptors(call.inputs) as PropertyDescriptorMap;
   delete inputs[fn.inputs[fn.inputs.length - 1].name];
   return { ...call, inputs: Object.freeze(Object.defineProperties({}, inputs)), run };

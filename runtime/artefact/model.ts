@@ -10,134 +10,141 @@ import { prepareGrowing } from "./growing.ts";
 import { renewSeeds } from "./prepared.ts";
 import { State, type StateHandle, type StateTensor } from "./state.ts";
 
+// The object that an artefact's `load` returns. It is the same on every target, and runs code through a `ModelBackend`.
+// scripts/build.js drops the statements labelled OPTIONAL from artefacts that do not need them.
+
 /** A prepared call on one target. */
 export interface PreparedCall {
   readonly inputs: object;
   readonly outputs: object;
-  /** `sizes` are those of this run, where they are not the prepared ones. */
+  /** Pass `sizes` if this run's sizes differ from the prepared ones. */
   run(sizes?: Sizes): unknown;
   readState?(): Promise<void>;
-  /** Zeroes what the call holds of the state apart from the state's own tensors. */
+  /** Zeroes the call's private copies of the state. `State.reset` zeroes the state itself. */
   reset?(): void;
   free?(): void;
 }
 
-/** The calls of an artefact in its session on one target. A function is given by its position in the manifest. */
-export interface Calls<Tensor extends StateTensor> {
-  /** Set if `call` and `run` give promises. */
+/** Runs an artefact's functions on one target. `position` is the index of a function in the manifest. */
+export interface ModelBackend<Tensor extends StateTensor> {
+  /** Set if `call` and `run` return promises. */
   readonly asynchronous?: true;
   call(position: number, inputs: readonly TypedArray[], sizes: Sizes): TypedArray[] | Promise<TypedArray[]>;
-  /** If runs will have sizes of their own, `range` is all that may occur, and `sizes` the largest. */
+  /** If the sizes change from run to run, `range` lists all that may occur, and `sizes` is the largest. */
   prepare(position: number, sizes: Sizes, state: State<Tensor>, range?: Iterable<Sizes>): PreparedCall;
   close(): void;
 }
 
 type GivenSizes = Record<string, number> | undefined;
 
-function refuseClosed(what: string): never {
+function throwClosed(what: string): never {
   throw new TracefuseError("closed", `${what} has been closed.`);
 }
 
-const closers = new WeakMap<object, () => void>();
+/** In each method, `declared` is any variant of the function that was called. They all take the same arguments. */
+class LoadedModel<Tensor extends StateTensor> {
+  readonly #functions: readonly FunctionManifest[];
+  /** `undefined` once the model has been closed. */
+  #backend: ModelBackend<Tensor> | undefined;
+  /** The state behind each handle that a prepared call exposes as `state`. */
+  readonly #states = new WeakMap<object, State<Tensor>>();
+  /** The `close` function of each prepared call that is still open. */
+  readonly #openCalls = new Set<() => void>();
 
-/** Closes `model`, even if one of its functions has taken the name `close`. */
-export const unload = (model: object): void => closers.get(model)?.();
+  constructor(functions: readonly FunctionManifest[], backend: ModelBackend<Tensor>) {
+    this.#functions = functions;
+    this.#backend = backend;
+  }
 
-/** The object that `load` gives: a method for each name among `functions`, and `close`. */
-export function createModel<Tensor extends StateTensor>(
-  functions: readonly FunctionManifest[],
-  calls: Calls<Tensor> | undefined,
-): object {
-  const asynchronous = calls?.asynchronous;
-  const open = (): Calls<Tensor> => calls ?? refuseClosed("The model");
-  const stateNames = new Set(
-    functions.flatMap(({ inputs, outputs }) => outputs.flatMap(({ carriesTo = -1 }) => inputs[carriesTo]?.name ?? [])),
-  );
-  /** By the handles that prepared calls show as `state`. */
-  const states = new WeakMap<object, State<Tensor>>();
-  const openCalls = new Set<() => void>();
+  #openBackend(): ModelBackend<Tensor> {
+    return this.#backend ?? throwClosed("The model");
+  }
 
-  function select(name: string, sizes: Sizes): number {
-    const position = selectVariant(functions, name, sizes);
-    checkCounts(functions[position], sizes);
+  #selectVariant(name: string, sizes: Sizes): number {
+    const position = selectVariant(this.#functions, name, sizes);
+    checkCounts(this.#functions[position], sizes);
     return position;
   }
 
-  function callMethod(declared: FunctionManifest, args: readonly unknown[]): unknown {
-    // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+  call(declared: FunctionManifest, args: readonly unknown[]): unknown {
     OPTIONAL: if (declared.growth) {
       throw new TracefuseError("unsupported", `${declared.name} has a cache that grows, so call it through prepare.`);
     }
     const { inputs, sizes } = bindArguments(declared, args);
-    const position = select(declared.name, sizes);
-    const { outputs, signature } = functions[position];
+    const position = this.#selectVariant(declared.name, sizes);
+    const { outputs, signature } = this.#functions[position];
     const resultOf = (data: readonly TypedArray[]): unknown =>
       unflatten(
         signature.result,
         outputs.map((slot, i) => ({ dtype: slot.dtype, shape: shapeOf(slot, sizes), data: data[i] })),
       );
-    const data = open().call(position, inputs, sizes);
+    const data = this.#openBackend().call(position, inputs, sizes);
     return Array.isArray(data) ? resultOf(data) : data.then(resultOf);
   }
 
-  function sharedState(handle: StateHandle, name: string): State<Tensor> {
-    const state = states.get(handle);
+  prepare(declared: FunctionManifest, given?: GivenSizes, options: { state?: StateHandle } = {}): object {
+    checkOptionNames(options, ["state"]);
+    const handle = options.state ?? {};
+    const state = options.state ? this.#sharedState(handle, declared.name) : new State<Tensor>(this.#functions);
+    const call = this.#prepareOnBackend(declared, given, handle, state);
+    OPTIONAL: renewSeeds(declared, call);
+    state.users++;
+    this.#states.set(handle, state);
+    return this.#publicCall(call, handle, state);
+  }
+
+  #sharedState(handle: StateHandle, name: string): State<Tensor> {
+    const state = this.#states.get(handle);
     if (!state) {
       const reason = `${name}.prepare: state must be the state of another prepared call of this model.`;
       throw new TracefuseError("invalid-argument", reason);
     }
-    return state.users > 0 ? state : refuseClosed("Every call that shared this state");
+    return state.users > 0 ? state : throwClosed("Every call that shared this state");
   }
 
-  function startCall(
+  #prepareOnBackend(
     declared: FunctionManifest,
     given: GivenSizes,
     handle: StateHandle,
     state: State<Tensor>,
   ): PreparedCall {
     const prepareAt = (position: number, sizes: Sizes, range?: Iterable<Sizes>): PreparedCall => {
-      // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
-      OPTIONAL: if (functions[position].stages) {
-        const reason = `${declared.name} cannot be prepared, since a prepared call has fixed buffers, and ${functions[position].stages?.[0].what} depends on data. Call it directly.`;
+      const fn = this.#functions[position];
+      OPTIONAL: if (fn.stages) {
+        const reason = `${fn.name} cannot be prepared, since a prepared call has fixed buffers, and ${fn.stages[0].what} depends on data. Call it directly.`;
         throw new TracefuseError("unsupported", reason);
       }
-      if (state.users > 0) state.checkSharing(functions[position], sizes);
-      return open().prepare(position, sizes, state, range);
+      if (state.users > 0) state.checkSharing(fn, sizes);
+      return this.#openBackend().prepare(position, sizes, state, range);
     };
-    // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
     OPTIONAL: if (declared.growth) {
-      return prepareGrowing(declared, given, handle, state, prepareAt.bind(null, functions.indexOf(declared)));
+      return prepareGrowing(declared, given, handle, state, prepareAt.bind(null, this.#functions.indexOf(declared)));
     }
     const sizes = bindSizes(declared, given);
-    return prepareAt(select(declared.name, sizes), sizes);
+    return prepareAt(this.#selectVariant(declared.name, sizes), sizes);
   }
 
-  function prepare(declared: FunctionManifest, given?: GivenSizes, options: { state?: StateHandle } = {}) {
-    checkOptionNames(options, ["state"]);
-    const handle = options.state ?? {};
-    const state = options.state ? sharedState(handle, declared.name) : new State<Tensor>(stateNames);
-    let call: PreparedCall | undefined = startCall(declared, given, handle, state);
-    // biome-ignore lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
-    OPTIONAL: renewSeeds(declared, call);
-    state.users++;
-    states.set(handle, state);
-
-    const current = (): PreparedCall => call ?? refuseClosed("The prepared call");
-    function close(): void {
-      if (!openCalls.delete(close)) return;
+  /** Wraps `call` in the object that `prepare` returns, whose methods throw once it has been closed. */
+  #publicCall(call: PreparedCall | undefined, handle: StateHandle, state: State<Tensor>): object {
+    const current = (): PreparedCall => call ?? throwClosed("The prepared call");
+    const close = (): void => {
+      if (!this.#openCalls.delete(close)) return;
       current().free?.();
-      state.leave();
+      state.release();
       call = undefined;
       // A view would keep the whole memory alive.
       Object.assign(prepared, { inputs: {}, outputs: {} });
-    }
-    openCalls.add(close);
+    };
+    this.#openCalls.add(close);
     const prepared = {
-      inputs: call.inputs,
-      outputs: call.outputs,
+      inputs: current().inputs,
+      outputs: current().outputs,
       state: handle,
       run: () => current().run(),
-      ...(asynchronous && { run: async () => current().run(), readState: async () => current().readState?.() }),
+      ...(this.#openBackend().asynchronous && {
+        run: async () => current().run(),
+        readState: async () => current().readState?.(),
+      }),
       reset(): void {
         current().reset?.();
         state.reset();
@@ -148,20 +155,34 @@ export function createModel<Tensor extends StateTensor>(
     return prepared;
   }
 
-  function close(): void {
-    for (const closeCall of openCalls) closeCall();
-    calls?.close();
-    calls = undefined;
+  close(): void {
+    for (const closeCall of this.#openCalls) closeCall();
+    this.#backend?.close();
+    this.#backend = undefined;
   }
+}
 
-  // The variants of a method take the same arguments, so any of them serves as `declared`.
+const closers = new WeakMap<object, () => void>();
+
+/** Closes `model`, even if one of its functions has taken the name `close`. */
+export const unload = (model: object): void => closers.get(model)?.();
+
+/** Returns the object that the user gets from `load`: a method for each name among `functions`, and `close`. */
+export function createModel<Tensor extends StateTensor>(
+  functions: readonly FunctionManifest[],
+  backend: ModelBackend<Tensor>,
+): object {
+  const loaded = new LoadedModel(functions, backend);
+  // No closure may capture `backend`, or a closed model would keep its memory alive.
+  const { asynchronous } = backend;
   const methods = functions.map((declared) => {
     const method = asynchronous
-      ? async (...args: unknown[]) => callMethod(declared, args)
-      : (...args: unknown[]) => callMethod(declared, args);
-    return [declared.name, Object.assign(method, { prepare: prepare.bind(null, declared) })];
+      ? async (...args: unknown[]) => loaded.call(declared, args)
+      : (...args: unknown[]) => loaded.call(declared, args);
+    return [declared.name, Object.assign(method, { prepare: loaded.prepare.bind(loaded, declared) })];
   });
   const model = Object.fromEntries(methods);
+  const close = (): void => loaded.close();
   closers.set(model, close);
   return model.close ? model : Object.defineProperty(model, "close", { value: close });
 }

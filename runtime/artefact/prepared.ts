@@ -3,18 +3,20 @@ import type { FunctionManifest } from "../manifest.ts";
 import { checkedNumber } from "../numbers.ts";
 import { freshSeed, seedSlot } from "../seed.ts";
 
+// The parts of a prepared call that are the same on every target.
+
 /** Zeroes an array of any type: `false` converts to a number and to a `bigint` alike. */
 export const clear = (data: TypedArray): unknown => data.fill(false as never);
 
-/** The positions of an output, and of the input that it becomes in the next run. */
+/** The index of an output, and of the input that it becomes in the next run. */
 export interface Carry {
   readonly input: number;
   readonly output: number;
 }
 
 /**
- * The `inputs` and `outputs` of a prepared call, by name. A number is written at full precision, and `convertNumbers`
- * brings it into the inputs of the dtypes that it meets.
+ * Returns the `inputs` and `outputs` of a prepared call, keyed by name. The caller writes a number argument into a
+ * Float64Array, and `convertNumbers` copies it into one input for each dtype that the function uses it as.
  */
 export function preparedViews(fn: FunctionManifest, inputs: readonly TypedArray[], outputs: readonly TypedArray[]) {
   const named = new Map(fn.inputs.map((slot, i) => [slot.name, slot.number ? new Float64Array(1) : inputs[i]]));
@@ -30,7 +32,7 @@ export function preparedViews(fn: FunctionManifest, inputs: readonly TypedArray[
     outputs: Object.freeze(Object.fromEntries(fn.outputs.map(({ name }, i) => [name, outputs[i]]))),
     convertNumbers(): void {
       for (let i = 0; i < numbers.length; i++) {
-        // Passing a float to a function may allocate, so that is left for a value that did not survive the copy.
+        // Passing a float to a function may allocate, so `checkedNumber` is called only if the copy changed the value.
         const { slot, from, to } = numbers[i];
         if (slot.dtype !== "int64") to.set(from);
         if (slot.dtype !== "float32" && (slot.dtype === "bool" || to[0] !== from[0]))

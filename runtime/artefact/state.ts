@@ -9,24 +9,28 @@ export interface StateTensor {
   free(): void;
 }
 
-/** What a prepared call shows as its `state`. */
+/** The object that a prepared call exposes as its `state`. */
 export interface StateHandle {
   /** The length of a cache that grows. */
   length?: number;
 }
 
-/** The tensors that some prepared calls share, by the names of the inputs that they fill. It lives until the last call is closed. */
+/**
+ * The tensors that prepared calls share, keyed by input name. They are freed when the last of those calls is closed.
+ */
 export class State<Tensor extends StateTensor> {
   /** How many open calls use it. */
   users = 0;
-  /** Counts the times that it was reset, or put back after a failure. */
+  /** Incremented by each reset, and by each rollback after a failure. */
   generation = 0;
   /** The names of the inputs that some function of the artefact carries. Any input of such a name is state. */
   readonly #names: ReadonlySet<string>;
   readonly #entries = new Map<string, { tensor: Tensor; type: string; carried?: boolean }>();
 
-  constructor(names: ReadonlySet<string>) {
-    this.#names = names;
+  constructor(functions: readonly FunctionManifest[]) {
+    const carriedInputs = ({ inputs, outputs }: FunctionManifest): string[] =>
+      outputs.flatMap(({ carriesTo = -1 }) => inputs[carriesTo]?.name ?? []);
+    this.#names = new Set(functions.flatMap(carriedInputs));
   }
 
   /** For each input of `fn`: the type that it has at `sizes`, if it is state. */
@@ -54,12 +58,12 @@ export class State<Tensor extends StateTensor> {
   }
 
   /** For each input of `fn`: its tensor, if the state has one already. */
-  held(fn: FunctionManifest): (Tensor | undefined)[] {
+  find(fn: FunctionManifest): (Tensor | undefined)[] {
     return fn.inputs.map(({ name, number }) => (number ? undefined : this.#entries.get(name)?.tensor));
   }
 
-  /** For each input of `fn`: its tensor, if it is state. `create` makes those that are new, from the input's position. */
-  join(fn: FunctionManifest, sizes: Sizes, create: (input: number) => Tensor): (Tensor | undefined)[] {
+  /** For each input of `fn`: its tensor, if it is state. `create` allocates a missing one, given the input's index. */
+  findOrCreate(fn: FunctionManifest, sizes: Sizes, create: (input: number) => Tensor): (Tensor | undefined)[] {
     return this.#typesIn(fn, sizes).map((type, i) => {
       if (!type) return undefined;
       const entry = this.#entries.get(fn.inputs[i].name) ?? { tensor: create(i), type };
@@ -74,7 +78,7 @@ export class State<Tensor extends StateTensor> {
     for (const { tensor, carried } of this.#entries.values()) if (carried) tensor.reset();
   }
 
-  leave(): void {
+  release(): void {
     if (--this.users > 0) return;
     for (const { tensor } of this.#entries.values()) tensor.free();
     this.#entries.clear();

@@ -3,7 +3,10 @@ import type { GpuCapabilities } from "./manifest.ts";
 /** The optional features that kernels use where a device has them. */
 export const WANTED_FEATURES: readonly GPUFeatureName[] = ["shader-f16", "subgroups"];
 
-/** The limits that, beside those of buffers, are raised to the adapter's, for a device that code is compiled for. */
+/**
+ * The limits that are raised to the adapter's when code is compiled for a device. `requestDevice` raises those of
+ * buffers.
+ */
 export const WANTED_LIMITS = [
   "maxComputeInvocationsPerWorkgroup",
   "maxComputeWorkgroupSizeX",
@@ -11,16 +14,23 @@ export const WANTED_LIMITS = [
 ] as const;
 
 // A larger workgroup leaves each thread few registers, and Metal then refuses kernels that are within the device's limit.
-const LARGEST_WORKGROUP = 256;
+const MAX_WORKGROUP_SIZE = 256;
 
-/** A feature of the language belongs to the host, not to the device. A host without `navigator.gpu` runs Dawn, which has this one. */
+/**
+ * WGSL language features belong to the host, not the device. A host without `navigator.gpu` runs Dawn, which has this
+ * one.
+ */
 function hasPackedDot(): boolean {
   const gpu = globalThis.navigator?.gpu;
   return !gpu || gpu.wgslLanguageFeatures?.has("packed_4x8_integer_dot_product") === true;
 }
 
 export const capabilitiesOf = ({ limits, features }: GPUDevice): GpuCapabilities => ({
-  workgroupSize: Math.min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX, LARGEST_WORKGROUP),
+  workgroupSize: Math.min(
+    limits.maxComputeInvocationsPerWorkgroup,
+    limits.maxComputeWorkgroupSizeX,
+    MAX_WORKGROUP_SIZE,
+  ),
   workgroupBytes: limits.maxComputeWorkgroupStorageSize,
   buffers: limits.maxStorageBuffersPerShaderStage,
   bindingBytes: Math.min(limits.maxBufferSize, limits.maxStorageBufferBindingSize, 2 ** 32),

@@ -7,15 +7,15 @@ export interface RowCopy {
   readonly fromStride: number;
   readonly to: Lease;
   readonly toStride: number;
-  /** How much of each row of `to` is written. */
+  /** How many words of each row of `to` are written. */
   readonly length: number;
-  /** For each row, how much of that is copied. The rest becomes zeros. */
+  /** For each row, how many of those words are copied. The rest are set to zero. */
   readonly kept: readonly number[];
 }
 
 const THREADS = 64;
 
-// There may be millions of short rows, which is too many for a copy command each.
+// A kernel does the copying, because there may be millions of short rows: too many for a copy command each.
 const SHADER = `
 struct RowCopy { fromStride: u32, toStride: u32, length: u32, rows: u32, kept: array<u32> }
 @group(0) @binding(0) var<storage> copy: RowCopy;
@@ -42,7 +42,7 @@ function pipelineOn(device: GPUDevice): GPUComputePipeline {
   return pipeline;
 }
 
-/** Queues `copies` as one submit. Whatever reads a destination fails if the work behind its source does. */
+/** Queues `copies` as one submit. If the work that filled a source fails, so does any read of its destination. */
 export function copyRowsOnGpu(gpu: Gpu, copies: readonly RowCopy[]): void {
   if (copies.length === 0) return;
   const { device } = gpu;

@@ -1,8 +1,9 @@
 import { TracefuseError } from "../errors.ts";
+import { inNode } from "../host.ts";
 import { WANTED_FEATURES, WANTED_LIMITS } from "./capabilities.ts";
 import { requestAdapter, requestDevice } from "./device.ts";
 
-/** Dawn aborts the process if this is collected while a device lives. */
+/** Dawn aborts the process if this object is garbage collected while a device is alive. */
 let dawn: GPU | undefined;
 
 async function loadDawn(flags: readonly string[]): Promise<GPU> {
@@ -23,7 +24,7 @@ async function loadDawn(flags: readonly string[]): Promise<GPU> {
 
 const ADVICE = 'It needs a GPU with its driver and, in a browser, a secure page. Or use the target "wasm".';
 
-/** A device with all that `adapter` has of what kernels can use, and of `features`. */
+/** Requests a device with `features`, and with every feature and limit of `adapter` that kernels can use. */
 export const deviceOf = (adapter: GPUAdapter, features: readonly GPUFeatureName[] = []): Promise<GPUDevice> =>
   requestDevice(
     adapter,
@@ -32,11 +33,11 @@ export const deviceOf = (adapter: GPUAdapter, features: readonly GPUFeatureName[
     Object.fromEntries(WANTED_LIMITS.map((name) => [name, adapter.limits[name]])),
   );
 
-/** A new device of the host's best adapter. `dawnFlags` count only in Node, and only for the first device. */
+/** Requests a new device from the host's best adapter. `dawnFlags` apply only in Node, and only to the first device. */
 export async function defaultDevice(
   features: readonly GPUFeatureName[] = [],
   dawnFlags: readonly string[] = [],
 ): Promise<GPUDevice> {
-  const gpu = globalThis.navigator?.gpu ?? (globalThis.process?.versions?.node ? await loadDawn(dawnFlags) : undefined);
+  const gpu = globalThis.navigator?.gpu ?? (inNode() ? await loadDawn(dawnFlags) : undefined);
   return deviceOf(await requestAdapter(gpu, ADVICE), features);
 }

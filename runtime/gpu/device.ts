@@ -1,6 +1,10 @@
 import { bytesPerElement, copyOf, type DType, type TypedArray, viewOf } from "../arrays.ts";
 import { TracefuseError } from "../errors.ts";
 
+// WebGPU reports errors asynchronously, and runs later commands anyway, on whatever bytes their buffers hold. To keep
+// those bytes from becoming results, each buffer carries the `Outcome` of the work that filled it, and a read waits for
+// that.
+
 // The values of GPUBufferUsage, which is not a global in Node.
 const MAP_READ = 1;
 const COPY_SRC = 4;
@@ -13,32 +17,39 @@ export const USAGE = {
   readback: MAP_READ | COPY_DST,
 };
 
-// Free buffers beyond this are destroyed, the oldest first.
+// The pool keeps this many bytes of free buffers. Beyond that it destroys the oldest.
 const POOL_BYTES = 256 * 2 ** 20;
 
-/** Work that may yet turn out to have failed. It gives the failure, if any, and never rejects. */
+/** The eventual result of queued work. It resolves to an error if the work failed, and never rejects. */
 export type Outcome = Promise<TracefuseError | undefined>;
 
-/** The first failure among `outcomes`; `undefined` if there is nothing to wait for. */
+/** Combines `outcomes` into one that resolves to their first failure. Returns `undefined` if none is pending. */
 export function firstFailure(outcomes: readonly (Outcome | undefined)[]): Outcome | undefined {
   const pending = [...new Set(outcomes)].filter((outcome) => outcome !== undefined);
   return pending.length > 1 ? Promise.all(pending).then((failures) => failures.find(Boolean)) : pending[0];
 }
 
-/** A GPU buffer from the pool. */
+/** The `id` of a buffer that the pool must not take: it has been destroyed, or belongs to someone else. */
+export const NOT_POOLED = -1;
+
+/** A GPU buffer on loan from the pool. */
 export interface Lease {
   readonly buffer: GPUBuffer;
-  /** Buffers are taken in the order of their age, so that a loop meets the same ones again and its bind groups stay good. */
-  readonly age: number;
+  /** The order of creation. The pool hands out the oldest first, so a loop gets the same buffers and reuses its bind groups. */
+  readonly id: number;
+  /** Its usage and size, by which the pool finds it. */
   readonly key: string;
   readonly bytes: number;
-  /** Set until the device is known to have had the memory. */
-  made?: Outcome;
-  /** Set until all the work behind its contents is known to have succeeded. After a failure the buffer holds older bytes. */
+  /** The outcome of allocating it. It is cleared once that has succeeded. */
+  allocated?: Outcome;
+  /** The outcome of all the work that wrote it. It is cleared once that has succeeded. */
   filled?: Outcome;
 }
 
-/** Makes whatever reads `lease` from now on fail if `outcome` does. */
+/** Wraps a buffer that did not come from the pool. */
+export const unpooledLease = (buffer: GPUBuffer, bytes: number): Lease => ({ buffer, id: NOT_POOLED, key: "", bytes });
+
+/** Records that `outcome` wrote `lease`, so that later reads of it fail if `outcome` does. */
 export function markFilled(lease: Lease, outcome: Outcome | undefined): void {
   lease.filled = outcome;
   outcome?.then((failure) => {
@@ -46,15 +57,15 @@ export function markFilled(lease: Lease, outcome: Outcome | undefined): void {
   });
 }
 
-/** The first `length` elements of a buffer, which the host wants. */
+/** A request to read back the first `length` elements of a buffer. */
 export interface Download {
   readonly lease: Lease;
   readonly dtype: DType;
   readonly length: number;
 }
 
-/** Waits for a submit, and gives its downloads. It rejects if the device refused any of the work. */
-export type Collect = () => Promise<TypedArray[]>;
+/** Waits for a submit, and returns its downloads. Rejects if the device refused any of the work. */
+export type CollectDownloads = () => Promise<TypedArray[]>;
 
 /** Every element takes at least 32 bits on the GPU. */
 const wideDType = (dtype: DType): DType => (bytesPerElement(dtype) < 4 ? "int32" : dtype);
@@ -62,20 +73,20 @@ const wideDType = (dtype: DType): DType => (bytesPerElement(dtype) < 4 ? "int32"
 /** The bytes on the GPU of a typed array of `length` entries. */
 export const gpuBytes = (dtype: DType, length: number): number => length * bytesPerElement(wideDType(dtype));
 
-/** A device, with a pool of its buffers. WebGPU drops faulty work without throwing, so all work goes through `watch`. */
+/** A device, with a pool of buffers and a queue of work. All work must go through `captureErrors`. */
 export class Gpu {
   readonly device: GPUDevice;
-  /** The last call that may print. The next waits for it, so that lines come in call order. */
+  /** The outcome of the last call that may print. The next one waits for it, so that lines appear in call order. */
   lastLog: Outcome | undefined;
   /** The most bytes in one buffer. */
   readonly bindingBytes: number;
   readonly #free = new Map<string, Lease[]>();
   readonly #idle = new Set<Lease>();
   #idleBytes = 0;
-  /** The end of the work that waits behind a loop or a branch. */
+  /** The end of the queue, while a loop or a branch is waiting for a value from the GPU and holding up later work. */
   #backlog: Promise<unknown> | undefined;
-  #count = 0;
-  #lost: { readonly message: string } | undefined;
+  #nextId = 0;
+  #lostInfo: { readonly message: string } | undefined;
   #closed = false;
   #firstGroup: GPUBuffer | undefined;
 
@@ -86,29 +97,29 @@ export class Gpu {
     this.device = device;
     this.bindingBytes = Math.min(device.limits.maxBufferSize, device.limits.maxStorageBufferBindingSize, 2 ** 32);
     device.lost.then((info) => {
-      this.#lost = info;
+      this.#lostInfo = info;
     });
   }
 
-  /** The uniform that tells a divisible dispatch its first workgroup. It holds 0, except while one runs in parts. */
+  /** A uniform with the first workgroup of a dispatch that is split across submits. At all other times it holds 0. */
   get firstGroup(): GPUBuffer {
     this.#firstGroup ??= this.device.createBuffer({ size: 16, usage: USAGE.uniform });
     return this.#firstGroup;
   }
 
   get lost(): boolean {
-    return this.#lost !== undefined;
+    return this.#lostInfo !== undefined;
   }
 
   get closed(): boolean {
     return this.#closed;
   }
 
-  /** The failure to report when the device no longer answers. */
+  /** Marks the device as lost, and returns the error to report. */
   lostFailure(): TracefuseError {
-    // A read may fail before `device.lost` settles, and the caller who then starts again must get a new device.
-    this.#lost ??= { message: "" };
-    const reason = this.#lost.message ? ` (${this.#lost.message.trim()})` : "";
+    // A read may fail before `device.lost` resolves. A caller who then starts again must get a new device.
+    this.#lostInfo ??= { message: "" };
+    const reason = this.#lostInfo.message ? ` (${this.#lostInfo.message.trim()})` : "";
     return new TracefuseError(
       "device-lost",
       `The WebGPU device was lost${reason}, and its tensors with it. Start again with a new one.`,
@@ -116,10 +127,10 @@ export class Gpu {
   }
 
   /**
-   * Runs `work`, and gives what the device reports of it later. `task` completes "The GPU could not …". Any work can be
-   * invalid, and `also` is the other kind of error that this work can meet.
+   * Runs `work`, and returns the errors that the device reports for it later. `task` completes the message "The GPU
+   * could not …". It always captures validation errors, and `also` names one more kind.
    */
-  watch(task: string, work: () => void, also?: GPUErrorFilter): Outcome {
+  captureErrors(task: string, work: () => void, also?: GPUErrorFilter): Outcome {
     const { device } = this;
     const filters: GPUErrorFilter[] = also ? [also, "validation"] : ["validation"];
     let errors: Promise<GPUError | null>[];
@@ -131,7 +142,7 @@ export class Gpu {
     }
     return Promise.all(errors).then(
       ([invalid, other]) => {
-        if (this.#lost) return this.lostFailure();
+        if (this.#lostInfo) return this.lostFailure();
         if (other && also === "out-of-memory")
           return new TracefuseError(also, `The GPU could not ${task}. Dispose of tensors that are no longer needed.`);
         const error = other ?? invalid;
@@ -142,71 +153,74 @@ export class Gpu {
   }
 
   /**
-   * A buffer of at least `wanted` bytes. There are few sizes, so that the pool often has one, and a temporary that grows
-   * with each token seldom changes its buffer: powers of two from 1 KiB, and above 1 MiB eight sizes to an octave.
+   * Returns a buffer of at least `minBytes`. Sizes are rounded up to powers of two from 1 KiB, and above 1 MiB to eight
+   * steps per doubling. So the pool often has a match, and a temporary that grows with each token seldom changes its
+   * buffer.
    */
-  acquire(wanted: number, usage = USAGE.storage): Lease {
-    const octave = Math.floor(Math.log2(wanted));
-    return this.#acquire(wanted, usage, 2 ** (octave < 20 ? Math.max(octave, 10) : octave - 3));
+  acquire(minBytes: number, usage = USAGE.storage): Lease {
+    const octave = Math.floor(Math.log2(minBytes));
+    return this.#acquire(minBytes, usage, 2 ** (octave < 20 ? Math.max(octave, 10) : octave - 3));
   }
 
-  /** A buffer for a weight, which stays too long to be given room to spare. */
-  acquireExactly(wanted: number): Lease {
-    return this.#acquire(wanted, USAGE.storage, 0);
+  /** Returns a buffer without that rounding, for a weight, which lives too long to waste space. */
+  acquireExactly(minBytes: number): Lease {
+    return this.#acquire(minBytes, USAGE.storage, 0);
   }
 
-  #acquire(wanted: number, usage: number, step: number): Lease {
-    if (this.#lost) throw this.lostFailure();
-    if (wanted > this.bindingBytes) {
+  #acquire(minBytes: number, usage: number, step: number): Lease {
+    if (this.#lostInfo) throw this.lostFailure();
+    if (minBytes > this.bindingBytes) {
       const advice = "Use smaller batches, or a device with a higher maxStorageBufferBindingSize and maxBufferSize.";
       throw new TracefuseError(
         "device-limit",
-        `A tensor needs ${wanted} bytes on the GPU, but this device binds at most ${this.bindingBytes}. ${advice}`,
+        `A tensor needs ${minBytes} bytes on the GPU, but this device binds at most ${this.bindingBytes}. ${advice}`,
       );
     }
     // A buffer is a whole number of vectors.
-    const grain = Math.max(step, 16);
-    const bytes = Math.min(Math.ceil(Math.max(wanted, 1) / grain) * grain, this.bindingBytes);
+    const granularity = Math.max(step, 16);
+    const bytes = Math.min(Math.ceil(Math.max(minBytes, 1) / granularity) * granularity, this.bindingBytes);
     const key = `${usage} ${bytes}`;
     const reused = this.#free.get(key)?.pop();
     if (reused) {
       this.#idle.delete(reused);
       this.#idleBytes -= bytes;
-      reused.filled = reused.made;
+      reused.filled = reused.allocated;
       return reused;
     }
     let buffer!: GPUBuffer;
     const create = (): void => {
       buffer = this.device.createBuffer({ size: bytes, usage });
     };
-    const made = this.watch(`find room for ${bytes} more bytes`, create, "out-of-memory");
-    const lease: Lease = { buffer, age: this.#count++, key, bytes, made };
-    markFilled(lease, made);
-    made.then((failure) => {
-      if (!failure) lease.made = undefined;
+    const allocated = this.captureErrors(`find room for ${bytes} more bytes`, create, "out-of-memory");
+    const lease: Lease = { buffer, id: this.#nextId++, key, bytes, allocated };
+    markFilled(lease, allocated);
+    allocated.then((failure) => {
+      if (!failure) lease.allocated = undefined;
       else this.destroy(lease);
     });
     return lease;
   }
 
-  /** Runs `task` after all that was queued before it: at once, unless some of that is waiting for the GPU. */
+  /** Runs `task` after everything queued before it. That is immediately, unless earlier work is waiting for the GPU. */
   inOrder<T>(task: () => T | Promise<T>): T | Promise<T> {
     const result = this.#backlog ? this.#backlog.then(task) : task();
     if (!(result instanceof Promise)) return result;
-    const settle = (): void => {
+    const clearBacklog = (): void => {
       if (this.#backlog === backlog) this.#backlog = undefined;
     };
-    const backlog: Promise<void> = result.then(settle, settle);
+    const backlog: Promise<void> = result.then(clearBacklog, clearBacklog);
     this.#backlog = backlog;
     return result;
   }
 
-  /** All work runs in the order in which it was queued, so a buffer can go back as soon as its last use has been. */
+  /**
+   * Returns a buffer to the pool. Work runs in queue order, so this is safe as soon as its last use has been queued.
+   */
   release(lease: Lease): void {
     if (this.#closed) this.destroy(lease);
-    if (lease.age < 0) return;
+    if (lease.id === NOT_POOLED) return;
     const free = this.#free.get(lease.key) ?? [];
-    free.splice(free.findLastIndex((other) => other.age > lease.age) + 1, 0, lease);
+    free.splice(free.findLastIndex((other) => other.id > lease.id) + 1, 0, lease);
     this.#free.set(lease.key, free);
     this.#idle.add(lease);
     this.#idleBytes += lease.bytes;
@@ -225,7 +239,7 @@ export class Gpu {
 
   /** Frees a buffer once the work that has been queued is done with it. */
   destroy(lease: Lease): void {
-    if (lease.age < 0) return;
+    if (lease.id === NOT_POOLED) return;
     if (this.#idle.delete(lease)) {
       this.#idleBytes -= lease.bytes;
       this.#free.set(
@@ -233,7 +247,7 @@ export class Gpu {
         (this.#free.get(lease.key) ?? []).filter((other) => other !== lease),
       );
     }
-    Object.assign(lease, { age: -1 });
+    Object.assign(lease, { id: NOT_POOLED });
     this.inOrder(() => lease.buffer.destroy());
   }
 
@@ -246,22 +260,27 @@ export class Gpu {
   /** Writes `data` into a buffer, from its element `first` on. */
   write(lease: Lease, dtype: DType, data: TypedArray, first = 0): void {
     if (data.length === 0) return;
-    // A write that has to wait takes a copy, since the caller may change the data by then.
+    // A deferred write copies the data, since the caller may change it in the meantime.
     const { buffer, byteOffset, byteLength } =
       wideDType(dtype) === dtype && !this.#backlog ? data : copyOf(wideDType(dtype), data);
     const write = (): void =>
       this.device.queue.writeBuffer(lease.buffer, gpuBytes(dtype, first), buffer, byteOffset, byteLength);
-    // In an array, so that later work does not wait for the outcome.
-    const queued = this.inOrder(() => [this.watch("upload a tensor", write)]);
+    // The outcome is wrapped in an array. Given a promise, `inOrder` would make later work wait for it.
+    const queued = this.inOrder(() => [this.captureErrors("upload a tensor", write)]);
     markFilled(lease, firstFailure([lease.filled, Promise.resolve(queued).then(([written]) => written)]));
   }
 
-  /** Submits the commands that `record` encodes, followed by the downloads that it returns. `flush` submits those so far, and gives a new encoder. */
-  submit(record: (encoder: GPUCommandEncoder, flush: () => GPUCommandEncoder) => readonly Download[]): Collect {
+  /**
+   * Submits the commands that `record` encodes, followed by the downloads that it returns. `record` may call `flush` to
+   * submit the commands so far and get a new encoder.
+   */
+  submit(
+    record: (encoder: GPUCommandEncoder, flush: () => GPUCommandEncoder) => readonly Download[],
+  ): CollectDownloads {
     const { device } = this;
     let copies: Download[];
     let mapping: Promise<unknown>;
-    const submitted = this.watch("run its commands", () => {
+    const submitted = this.captureErrors("run its commands", () => {
       let encoder = device.createCommandEncoder();
       const flush = (): GPUCommandEncoder => {
         device.queue.submit([encoder.finish()]);
@@ -279,7 +298,7 @@ export class Gpu {
     return async () => {
       await mapping;
       try {
-        const failure = await firstFailure([...copies.map(({ lease }) => lease.made), submitted]);
+        const failure = await firstFailure([...copies.map(({ lease }) => lease.allocated), submitted]);
         if (failure) throw failure;
         return copies.map(({ lease: { buffer }, dtype, length }) => {
           if (buffer.mapState !== "mapped") throw this.lostFailure();
@@ -294,11 +313,11 @@ export class Gpu {
     };
   }
 
-  /** The elements that some buffers hold after the work that has been queued so far. */
+  /** Reads buffers back, after the work that has been queued so far. */
   async read(downloads: readonly Download[]): Promise<TypedArray[]> {
     const filled = firstFailure(downloads.map(({ lease }) => lease.filled));
     const collect = await this.inOrder(() => this.submit(() => downloads));
-    // A failure of the earlier work is the cause of any failure here, so it takes its place.
+    // If the earlier work failed, report that: it is the cause of any failure here.
     return collect().finally(async () => {
       const failure = await filled;
       if (failure) throw failure;

@@ -1,31 +1,32 @@
 import { evaluateSize, type Sizes } from "../sizes.ts";
 import { Deadline } from "../timeout.ts";
-import type { Collect, Download } from "./device.ts";
+import type { CollectDownloads, Download } from "./device.ts";
 import type { BufferPlace, GpuFunctionManifest, GpuStep } from "./manifest.ts";
 import type { Submission } from "./submission.ts";
 
-// The host drives the loops and branches that do not fit one kernel.
+// Encodes the steps of a call. The host drives the loops and branches that do not fit in one kernel: it submits what it
+// has, reads the condition back, and goes on. scripts/build.js drops the statements labelled OPTIONAL from artefacts
+// that do not need them.
 
-/** Encodes dispatches, and yields the place of each value that it has to wait for. */
+/** Encodes dispatches. When it needs a value from the GPU, it yields the buffer, and is resumed with the value. */
 type Encoding = Generator<BufferPlace, void, number>;
 
 type CountedLoop = Extract<GpuStep, { trips: unknown }>;
 
-// Under a timeout, a counted loop queues more trips at once for as long as waiting for them takes less than this.
+// Under a timeout, a counted loop queues its iterations in batches. A batch doubles while it takes less than this.
 const BATCH_MILLISECONDS = 10;
 
 function* encodeCall(submission: Submission, fn: GpuFunctionManifest, sizes: Sizes): Encoding {
   let deadline: Deadline | undefined;
-  // The last slot of a function with a timeout is there to be waited for.
+  // A function with a timeout has a spare last slot. Reading it back is a way to wait until the GPU is idle.
   const idle: BufferPlace = ["slot", fn.slots.length - 1];
   const batches = new Map<CountedLoop, { size: number; queued: number; since: number }>();
 
   function poll(loop: number | undefined): void {
-    // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
     OPTIONAL: if (loop !== undefined) deadline?.poll(loop);
   }
 
-  /** Waits for the GPU and looks at the clock, if the trip that has just been encoded fills a batch. */
+  /** If the iteration that was just encoded completes a batch, waits for the GPU and checks the timeout. */
   function* endTrip(step: CountedLoop): Encoding {
     const batch = batches.get(step) ?? { size: 1, queued: 0, since: Date.now() };
     batches.set(step, batch);
@@ -41,11 +42,12 @@ function* encodeCall(submission: Submission, fn: GpuFunctionManifest, sizes: Siz
       if ("trips" in step) {
         for (let trips = evaluateSize(step.trips, sizes); trips > 0; trips--) {
           yield* encode(step.body);
-          // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
           OPTIONAL: if (deadline) yield* endTrip(step);
         }
       } else if ("test" in step) {
-        for (yield* encode(step.test); yield step.flag; yield* encode(step.test)) {
+        for (;;) {
+          yield* encode(step.test);
+          if (!(yield step.flag)) break;
           yield* encode(step.body);
           poll(step.loop);
         }
@@ -54,7 +56,6 @@ function* encodeCall(submission: Submission, fn: GpuFunctionManifest, sizes: Siz
         yield* encode(step.branches[branch]);
         poll(step.loops?.[branch]);
       } else if ("stage" in step) {
-        // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
         OPTIONAL: {
           const values: number[] = [];
           for (const place of step.values) values.push(yield place);
@@ -66,7 +67,6 @@ function* encodeCall(submission: Submission, fn: GpuFunctionManifest, sizes: Siz
     }
   }
 
-  // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
   OPTIONAL: if (fn.timeLimit) {
     deadline = new Deadline(fn.name, fn.timeLimit);
     // The work of earlier calls does not count.
@@ -76,21 +76,21 @@ function* encodeCall(submission: Submission, fn: GpuFunctionManifest, sizes: Siz
   yield* encode(fn.dispatches);
 }
 
-/** Runs the steps of `fn`, and gives what collects `wanted`. Where a step depends on a value, it submits what it has and waits. */
+/** Submits the steps of `fn`, and then `downloads`. It returns a promise only if a step had to wait for a value. */
 export function runSteps(
   submission: Submission,
   fn: GpuFunctionManifest,
-  wanted: readonly Download[],
-): Collect | Promise<Collect> {
+  downloads: readonly Download[],
+): CollectDownloads | Promise<CollectDownloads> {
   const { table, sizes } = submission;
   const encoding = encodeCall(submission, fn, sizes);
   let done: boolean | undefined;
   const advance = (answer: number) =>
     submission.submit(() => {
-      const asked = encoding.next(answer);
-      done = asked.done;
-      if (asked.done) return wanted;
-      const [kind, index] = asked.value;
+      const next = encoding.next(answer);
+      done = next.done;
+      if (next.done) return downloads;
+      const [kind, index] = next.value;
       return [table[kind][index], ...table.status].map((lease) => ({ lease, dtype: "int32", length: 1 }));
     });
   let collect = advance(0);
@@ -99,9 +99,8 @@ export function runSteps(
     while (!done) {
       const [[answer], status] = await collect();
       // After a failed check the sizes mean nothing, so the call ends.
-      // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
       OPTIONAL: if (status?.[0] && fn.stages) encoding.return();
-      // After a failed check the state may never meet a loop's condition.
+      // After a failed check, a loop's condition may never become false, so answer 0 to end it.
       collect = advance(status?.[0] ? 0 : answer);
     }
     return collect;

@@ -4,7 +4,7 @@ import {
   type Asset,
   bytesOf,
   checkOptionNames,
-  faultOf,
+  diagnoseAsset,
   fetchAsset,
   loadFailure,
   streamAsset,
@@ -13,17 +13,17 @@ import { createModel } from "../artefact/model.ts";
 import { WeightsReader } from "../artefact/weights-reader.ts";
 import { Gpu, gpuBytes, type Lease, requestAdapter, requestDevice } from "./device.ts";
 import type { GpuModelManifest } from "./manifest.ts";
-import { gpuCalls } from "./model.ts";
+import { gpuBackend } from "./model.ts";
 import type { GpuProgram } from "./program.ts";
 import { GpuSession } from "./session.ts";
 import { tuneWebGpu as tune } from "./tuning/queue.ts";
 
-// The entry of the runtime of a WebGPU artefact.
+// The entry point of the runtime that scripts/build.js bundles into a WebGPU artefact. That script drops the statements
+// labelled OPTIONAL from artefacts that do not need them.
 
 export { unload } from "../artefact/model.ts";
 
 export async function tuneWebGpu(): Promise<void> {
-  // biome-ignore lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
   OPTIONAL: await tune();
 }
 
@@ -37,7 +37,8 @@ interface LoadOptions {
 
 const OPTIONS = ["device", "wgsl", "weights"];
 
-// The driver keeps a copy of what is written until the GPU has taken it, so `load` waits for that after this many bytes.
+// The driver keeps a copy of each upload until the GPU has taken it. To bound that memory, `load` waits after this many
+// bytes.
 const UNSENT_BYTES = 16 * 2 ** 20;
 
 /** Writes each piece of the weights file into the `buffers` of the constants that it overlaps. */
@@ -55,7 +56,7 @@ function weightsReader({ manifest, weights }: GpuArtefact, gpu: Gpu, buffers: re
   });
 }
 
-/** A model in the making. Until it is finished, `close` frees what it has taken. */
+/** Starts loading a model. If loading fails, `close` frees what has been allocated. */
 function beginModel(artefact: GpuArtefact, device: GPUDevice, ownsDevice: boolean) {
   const { manifest, wgsl } = artefact;
   const session = new GpuSession(new Gpu(device));
@@ -68,7 +69,7 @@ function beginModel(artefact: GpuArtefact, device: GPUDevice, ownsDevice: boolea
   function compile(supplied: unknown): GpuProgram {
     const source = supplied ?? wgsl.inline;
     const code = typeof source === "string" ? source : new TextDecoder().decode(bytesOf(wgsl, "wgsl", source));
-    if (!code.trimEnd().endsWith(manifest.moduleStamp)) throw loadFailure(faultOf(wgsl, code));
+    if (!code.trimEnd().endsWith(manifest.moduleStamp)) throw loadFailure(diagnoseAsset(wgsl, code));
     return session.load({ ...manifest, code, buffers });
   }
   return { reader: weightsReader(artefact, session.gpu, buffers), compile, close };
@@ -81,7 +82,7 @@ export function loadSync(artefact: GpuArtefact, options: LoadOptions = {}): obje
     const program = compile(options.wgsl);
     reader.push(bytesOf(artefact.weights, "weights", options.weights));
     reader.end();
-    return createModel(program.functions, gpuCalls(program, close));
+    return createModel(program.functions, gpuBackend(program, close));
   } catch (error) {
     close();
     throw error;
@@ -120,7 +121,7 @@ async function loadOn(device: GPUDevice, artefact: GpuArtefact, options: LoadOpt
     reader.end();
     const failure = await program.compiled;
     if (failure) throw failure;
-    return createModel(program.functions, gpuCalls(program, close));
+    return createModel(program.functions, gpuBackend(program, close));
   } catch (error) {
     close();
     throw error;

@@ -1,13 +1,17 @@
 import type { DType } from "../arrays.ts";
 import type { FunctionManifest, Size } from "../manifest.ts";
 
-/** Begins each kernel in a WGSL module. What stands before the first is shared by all, and each can be compiled with that alone. */
+// What a manifest for WebGPU adds to ../manifest.ts: the buffers and dispatches of each function.
+
+/**
+ * Precedes each kernel in a WGSL module. The text before the first is a prelude, which is all that a kernel depends on.
+ */
 export const KERNEL_MARK = "\n// Kernel ";
 
 /** The most work in one submit, in arithmetic operations: under a second on the slowest GPUs, and a millisecond on the fastest. */
 export const SUBMIT_WORK = 2 ** 35;
 
-/** What any dispatch counts as, beside its `work`. */
+/** The fixed cost of a dispatch, which is added to its `work`. */
 export const DISPATCH_WORK = 2 ** 22;
 
 /** What the compiler is told of a device. It is plain data, so that it can be posted to a worker and be part of a cache's key. */
@@ -34,15 +38,18 @@ export interface Dispatch {
   readonly groups: Size;
   /** Roughly its arithmetic operations, unless they are fewer than `DISPATCH_WORK`. */
   readonly work?: Size;
-  /** Set if it can run a range of its workgroups. One more binding, a uniform, then holds the first of them. */
+  /** Set if it can be split across submits. It then has one more binding: a uniform with the first workgroup to run. */
   readonly divisible?: true;
   /** In the order of their bindings. */
   readonly buffers: readonly BufferPlace[];
-  /** Set if it runs only where this candidate is picked, for this one of the function's `choices`. */
+  /** Set if it belongs to one candidate of one of the function's `choices`, and runs only if that is picked. */
   readonly when?: readonly [choice: number, candidate: number];
 }
 
-/** The ranges of a named size that may get different default schedules. The compiler costs each at its `example`, or a typical value. */
+/**
+ * Each range of a named size may have its own default schedule. The compiler evaluates its cost model at the range's
+ * `example`, or at a typical size if there is none.
+ */
 export const SIZE_LEVELS: readonly { readonly below: number; readonly example?: number }[] = [
   { below: 4, example: 1 },
   { below: 32, example: 8 },
@@ -53,11 +60,14 @@ export const SIZE_LEVELS: readonly { readonly below: number; readonly example?: 
 /** How many of a kernel's named sizes decide its default schedule. */
 export const SPLITTING_SYMBOLS = 3;
 
-/** The candidate schedules of a kernel, and of those that are like it. Candidate 0 is the default at typical sizes. */
+/** The candidate schedules of a kernel, shared by all kernels like it. Candidate 0 is the default at typical sizes. */
 export interface ScheduleChoice {
   /** The named sizes in its loops, those of the results first. */
   readonly symbols: readonly string[];
-  /** The candidates to consider, with the default first, for each combination of levels of the first symbols. The last changes fastest. */
+  /**
+   * The candidates to consider, default first. There is one list for each combination of `SIZE_LEVELS` of the first
+   * `SPLITTING_SYMBOLS` symbols, in row-major order.
+   */
   readonly shortlists: readonly (readonly number[])[];
   /** The bytes that each candidate needs for partial results, in the slot `partsSlot`. */
   readonly parts: readonly Size[];
@@ -66,7 +76,10 @@ export interface ScheduleChoice {
   readonly timing?: { readonly hash: string; readonly terms: Size };
 }
 
-/** A dispatch, or control flow that does not fit one kernel, and that the host therefore drives. Under a timeout, `loop` and `loops` are positions in the time limit. */
+/**
+ * A dispatch, or a step that the host drives: a stage, a counted loop, a while loop, or a branch. With a timeout,
+ * `loop` and `loops` are indices into `TimeLimit.loops`.
+ */
 export type GpuStep =
   | Dispatch
   | { readonly stage: number; readonly values: readonly BufferPlace[] }
@@ -86,7 +99,7 @@ export type GpuStep =
 export interface GpuFunctionManifest extends FunctionManifest {
   /** The bytes of each temporary buffer. */
   readonly slots: readonly Size[];
-  /** The sizes from data, and their formulas, which follow `symbols` in the uniform buffer. */
+  /** The sizes that depend on data, and expressions of them. They follow `symbols` in the uniform buffer. */
   readonly dataSymbols?: readonly Size[];
   readonly dispatches: readonly GpuStep[];
   readonly choices?: readonly ScheduleChoice[];
@@ -94,7 +107,7 @@ export interface GpuFunctionManifest extends FunctionManifest {
   readonly mayNotEnd?: true;
 }
 
-/** A constant, by its position among the weights. */
+/** A constant buffer. `weight` is the index of the weight that fills it. */
 export interface GpuConstant {
   readonly dtype: DType;
   readonly weight: number;

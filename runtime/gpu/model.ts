@@ -1,10 +1,13 @@
-import type { Calls } from "../artefact/model.ts";
+import type { ModelBackend } from "../artefact/model.ts";
 import { prepareOnGpu } from "./prepared.ts";
 import type { GpuProgram } from "./program.ts";
 import type { GpuStateTensor } from "./state.ts";
 
-/** The calls of an artefact on a GPU. A plain one uploads, runs and downloads in one submit. `close` waits for those in flight. */
-export function gpuCalls(program: GpuProgram, close: () => void): Calls<GpuStateTensor> {
+/**
+ * Runs an artefact's functions on a GPU. A plain call uploads, runs and downloads in one submit. Closing the backend
+ * waits for the calls in flight, and then calls `close`.
+ */
+export function gpuBackend(program: GpuProgram, close: () => void): ModelBackend<GpuStateTensor> {
   const inFlight = new Set<unknown>();
 
   function track<T>(work: Promise<T>): Promise<T> {
@@ -19,7 +22,7 @@ export function gpuCalls(program: GpuProgram, close: () => void): Calls<GpuState
       const call = prepareOnGpu(program, position, sizes, state);
       return {
         ...call,
-        run: (now) => track(call.run(now) as Promise<void>),
+        run: (runSizes) => track(call.run(runSizes) as Promise<void>),
         readState: () => track(Promise.resolve(call.readState?.())),
       };
     },

@@ -1,8 +1,8 @@
 import type { Gpu, Outcome } from "./device.ts";
 import { KERNEL_MARK } from "./manifest.ts";
-import type { SetUp } from "./submission.ts";
+import type { BindKernel } from "./submission.ts";
 
-/** The bind groups of a pipeline, by their buffers. It holds none of them alive. */
+/** A cache of a pipeline's bind groups: a trie with one level for each buffer. It keeps no buffer alive. */
 interface BindGroups {
   readonly next: WeakMap<GPUBuffer, BindGroups>;
   group?: GPUBindGroup;
@@ -13,17 +13,17 @@ interface Pipeline {
   readonly groups: BindGroups;
 }
 
-/** The kernels of a WGSL module, as far as they have been compiled for one device. */
+/** Compiles the kernels of a WGSL module for one device, on demand. */
 export class Pipelines {
   /** The code of each kernel. */
   readonly sources: readonly string[];
   readonly #gpu: Gpu;
-  readonly #shared: string;
+  readonly #prelude: string;
   readonly #pipelines: Pipeline[] = [];
 
   constructor(gpu: Gpu, code: string) {
     this.#gpu = gpu;
-    [this.#shared, ...this.sources] = code.split(KERNEL_MARK);
+    [this.#prelude, ...this.sources] = code.split(KERNEL_MARK);
   }
 
   has(kernel: number): boolean {
@@ -32,7 +32,7 @@ export class Pipelines {
 
   /** A driver reads the whole module for each pipeline, so each kernel gets a module of its own. */
   describe(kernel: number): GPUComputePipelineDescriptor {
-    const module = this.#gpu.device.createShaderModule({ code: this.#shared + KERNEL_MARK + this.sources[kernel] });
+    const module = this.#gpu.device.createShaderModule({ code: this.#prelude + KERNEL_MARK + this.sources[kernel] });
     return { layout: "auto", compute: { module } };
   }
 
@@ -40,15 +40,15 @@ export class Pipelines {
     this.#pipelines[kernel] ??= { pipeline, groups: { next: new WeakMap() } };
   }
 
-  /** Makes `kernels` usable at once, and gives what the driver says of them later. */
+  /** Compiles `kernels`. They can be used at once, and the driver reports any error later. */
   compile(kernels: readonly number[]): Outcome {
     const create = (): void => {
       for (const kernel of kernels) this.add(kernel, this.#gpu.device.createComputePipeline(this.describe(kernel)));
     };
-    return this.#gpu.watch("compile a kernel", create, "internal");
+    return this.#gpu.captureErrors("compile a kernel", create, "internal");
   }
 
-  readonly setUp: SetUp = (pass, kernel, buffers) => {
+  readonly bindKernel: BindKernel = (pass, kernel, buffers) => {
     const { pipeline, groups } = this.#pipelines[kernel];
     let node = groups;
     for (const buffer of buffers) {

@@ -7,7 +7,10 @@ import { type Sizes, shapeOf } from "../sizes.ts";
 import type { GpuProgram } from "./program.ts";
 import { GpuStateTensor } from "./state.ts";
 
-/** A prepared call on a GPU. Its state is in the views until it runs, and then on the GPU until `readState` or `reset`. */
+/**
+ * Prepares a call on a GPU. Its state stays in the views until it runs, and then on the GPU until `readState` or
+ * `reset`.
+ */
 export function prepareOnGpu(
   program: GpuProgram,
   position: number,
@@ -18,7 +21,7 @@ export function prepareOnGpu(
   const fn = program.functions[position];
   const lengthOf = (slot: TensorSlot, at: Sizes): number => storedLength(slot.dtype, shapeOf(slot, at));
   const newView = (slot: TensorSlot): TypedArray => new ARRAY_TYPES[slot.dtype](lengthOf(slot, sizes));
-  const shared = state.join(
+  const shared = state.findOrCreate(
     fn,
     sizes,
     (i) => new GpuStateTensor(gpu, fn.inputs[i].name, fn.inputs[i].dtype, newView(fn.inputs[i])),
@@ -27,26 +30,26 @@ export function prepareOnGpu(
   const inputs = fn.inputs.map((slot, i) => shared[i]?.view ?? newView(slot));
   const outputs = fn.outputs.map((slot) => inputs[slot.carriesTo ?? -1] ?? newView(slot));
   const { convertNumbers, carries, ...views } = preparedViews(fn, inputs, outputs);
-  const passing = [...outputs.keys()].filter((output) => fn.outputs[output].carriesTo === undefined);
+  const downloaded = [...outputs.keys()].filter((output) => fn.outputs[output].carriesTo === undefined);
 
   async function runWithoutState(): Promise<void> {
     convertNumbers();
     for (const [i, data] of (await program.callAndRead(position, inputs, sizes)).entries()) outputs[i].set(data);
   }
 
-  /** It throws at once if the run cannot be queued, so that a cache does not count it. */
-  function run(now = sizes): Promise<void> {
+  /** Not `async`: if the run cannot be queued, it must throw at once, before a growing cache counts the run. */
+  function run(runSizes = sizes): Promise<void> {
     convertNumbers();
     for (const tensor of tensors) tensor.takeWrites();
     const buffers = inputs.map((view, i) => shared[i]?.lease ?? view);
-    const call = program.call(position, buffers, now, passing);
+    const call = program.call(position, buffers, runSizes, downloaded);
     const updates = carries.map(({ input, output }) => shared[input]?.advance(call.outputs[output]));
-    for (const output of passing) gpu.release(call.outputs[output]);
+    for (const output of downloaded) gpu.release(call.outputs[output]);
 
     return call.outcome.then((failure) => {
-      for (const settle of updates) settle?.(failure);
+      for (const commitOrRollBack of updates) commitOrRollBack?.(failure);
       if (failure) throw failure;
-      for (const [i, result] of call.downloads.entries()) outputs[passing[i]].set(result);
+      for (const [i, result] of call.downloads.entries()) outputs[downloaded[i]].set(result);
     });
   }
 
@@ -67,6 +70,7 @@ export function prepareOnGpu(
   }
 
   if (tensors.length === 0) return { ...views, run: runWithoutState };
+  // Getters note when the caller takes a view of the state, so that the next run checks all of it for writes.
   const watched = { ...views.inputs };
   for (const [i, tensor] of shared.entries()) {
     if (!tensor) continue;

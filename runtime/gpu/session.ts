@@ -16,7 +16,7 @@ export class GpuSession implements Session<GpuCode> {
     return new GpuProgram(this.gpu, this.weights, code);
   }
 
-  /** Work that has been queued still ends. The device is left to whoever made it. */
+  /** Queued work still finishes. Whoever created the device must destroy it. */
   close(): void {
     this.gpu.close();
   }

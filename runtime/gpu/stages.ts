@@ -5,27 +5,34 @@ import type { StageManifest } from "../manifest.ts";
 import { evaluateSize, type Sizes, shapeOf } from "../sizes.ts";
 import { type Download, type Gpu, type Lease, USAGE } from "./device.ts";
 import type { GpuFunctionManifest } from "./manifest.ts";
-import type { Table } from "./submission.ts";
+import { type BufferTable, uniformValues } from "./submission.ts";
 
-/**
- * The host's part in one call of a function whose sizes depend on data. Its stages take buffers from the pool while the call
- * runs, so the call keeps all of its `borrowed` buffers to its end.
- */
+/** The host side of one call of a function whose sizes depend on data. `begin` is called before each stage. */
 export class GpuStages {
   readonly #gpu: Gpu;
   readonly #fn: GpuFunctionManifest;
   readonly #sizes: Map<string, number>;
-  readonly #table: Table;
-  readonly #wanted: Download[];
+  readonly #table: BufferTable;
+  readonly #downloads: Download[];
   readonly #borrowed: Set<Lease>;
 
-  /** `table` and `wanted`, which ends with the outputs, are kept up to date. The data sizes are added to `sizes`. */
-  constructor(gpu: Gpu, fn: GpuFunctionManifest, sizes: Sizes, table: Table, wanted: Download[], borrowed: Set<Lease>) {
+  /**
+   * Each stage updates `table` and `downloads`, which must end with all the outputs. It adds the sizes that it finds to
+   * `sizes`, and the buffers that it acquires to `borrowed`.
+   */
+  constructor(
+    gpu: Gpu,
+    fn: GpuFunctionManifest,
+    sizes: Sizes,
+    table: BufferTable,
+    downloads: Download[],
+    borrowed: Set<Lease>,
+  ) {
     this.#gpu = gpu;
     this.#fn = fn;
     this.#sizes = sizes as Map<string, number>;
     this.#table = table;
-    this.#wanted = wanted;
+    this.#downloads = downloads;
     this.#borrowed = borrowed;
     const values = this.#uniformValues();
     if (values.length === 0) return;
@@ -36,7 +43,7 @@ export class GpuStages {
   /** A size that is not known yet is 0. */
   #uniformValues(): Int32Array<ArrayBuffer> {
     const { symbols, dataSymbols = [] } = this.#fn;
-    return Int32Array.from([...symbols, ...dataSymbols], (symbol) => evaluateSize(symbol, this.#sizes));
+    return uniformValues([...symbols, ...dataSymbols], this.#sizes);
   }
 
   /** Begins a stage, whose sizes have been read back as `values`. */
@@ -56,9 +63,10 @@ export class GpuStages {
       if (output === undefined) continue;
       const { dtype } = outputs[output];
       const length = storedLength(dtype, shapeOf(outputs[output], sizes));
-      this.#wanted[this.#wanted.length - outputs.length + output] = { lease: leases[word], dtype, length };
+      this.#downloads[this.#downloads.length - outputs.length + output] = { lease: leases[word], dtype, length };
     }
-    // The dispatches that read the old sizes were submitted when the values were read. This call has its turn, so the write need not wait.
+    // The dispatches that read the old sizes have been submitted, and this call is at the head of the queue, so it can
+    // write directly.
     const [uniform] = this.#table.sizes;
     if (uniform) this.#gpu.device.queue.writeBuffer(uniform.buffer, 0, this.#uniformValues());
   }

@@ -2,22 +2,28 @@ import type { DType, TypedArray } from "../arrays.ts";
 import { TracefuseError } from "../errors.ts";
 import { Storage } from "../storage.ts";
 import { copyRowsOnGpu, type RowCopy } from "./copy-rows.ts";
-import { type Gpu, gpuBytes, type Lease, markFilled } from "./device.ts";
+import { type Gpu, gpuBytes, type Lease, markFilled, NOT_POOLED } from "./device.ts";
 
 export const wordsOf = (dtype: DType, length: number): number => gpuBytes(dtype, length) / 4;
 
-/** A GPU buffer that storages are prefixes of, laid out like wasm's `GrowingBuffer`. An ordinary tensor is one full row. */
+/**
+ * A GPU buffer shared by storages that are prefixes of it, like a `GrowingBuffer` on wasm. An ordinary tensor is one
+ * full row.
+ */
 export class GpuMemory {
   readonly gpu: Gpu;
   readonly lease: Lease;
   readonly rows: number;
   /** How many elements each row has room for. */
   readonly capacity: number;
-  /** How many elements of each row are written. */
+  /** The high-water mark: how many elements of each row have been written. */
   mark: number;
   /** How many storages are prefixes of it, and not disposed. */
   users = 0;
-  /** Set once a larger buffer has succeeded it. The pool would keep it for nothing. */
+  /**
+   * Set once a larger buffer has replaced it. It is then destroyed when released, since the pool is unlikely to reuse
+   * it.
+   */
   isOutgrown = false;
   /** Set if other code has the buffer and may write to it, so that no second storage may share it. */
   isExposed = false;
@@ -30,42 +36,48 @@ export class GpuMemory {
     this.mark = capacity;
   }
 
-  /** One storage fewer is a prefix of it. */
-  leave(): void {
+  /** Drops one reference, and frees the buffer with the last. */
+  release(): void {
     if (--this.users > 0) return;
     if (this.isOutgrown) this.gpu.destroy(this.lease);
     else this.gpu.release(this.lease);
   }
 }
 
-/** Gives the buffer of a tensor that is collected back to its pool. It only helps: a buffer is collected by itself too. */
-const memoryKeeper = new FinalizationRegistry<GpuMemory>((memory) => memory.leave());
+/**
+ * Returns the buffer of a garbage-collected tensor to the pool. Nothing depends on this: the buffer would be collected
+ * too.
+ */
+const finalizer = new FinalizationRegistry<GpuMemory>((memory) => memory.release());
 
-/** A lease of the same buffer that no pool takes. It has its own outcome, so a failed append leaves earlier tensors readable. */
+/**
+ * A second lease of the same buffer, which the pool ignores. It has its own outcome, so a failed append leaves earlier
+ * tensors readable.
+ */
 export function borrowedLease(lease: Lease): Lease {
-  const borrowed = { ...lease, age: -1 };
+  const borrowed = { ...lease, id: NOT_POOLED };
   markFilled(borrowed, lease.filled);
   return borrowed;
 }
 
-/** The elements of a tensor in a GPU buffer. They may still be on their way. */
+/** The elements of a tensor in a GPU buffer. The work that computes them may not have finished. */
 export class GpuStorage extends Storage {
   readonly gpu: Gpu;
   #lease!: Lease;
   #memory: GpuMemory | undefined;
 
-  /** It takes `lease` over, unless that is borrowed from a `memory`. */
+  /** Takes ownership of `lease`, unless that is borrowed from an existing `memory`. */
   constructor(gpu: Gpu, dtype: DType, length: number, lease: Lease, memory = new GpuMemory(gpu, lease, 1, length)) {
     super(dtype, length);
     this.gpu = gpu;
-    this.#enter(lease, memory);
+    this.#attach(lease, memory);
   }
 
-  #enter(lease: Lease, memory: GpuMemory): void {
+  #attach(lease: Lease, memory: GpuMemory): void {
     this.#lease = lease;
     this.#memory = memory;
     memory.users++;
-    memoryKeeper.register(this, memory, this);
+    finalizer.register(this, memory, this);
   }
 
   override get device(): "webgpu" {
@@ -90,12 +102,12 @@ export class GpuStorage extends Storage {
     return rows === 1 || this.length === rows * capacity;
   }
 
-  /** Whether it alone holds its buffer, straight from the pool, so that it can give that away. */
+  /** Whether it is the only user of a pooled buffer, and so can donate it. */
   get ownsLease(): boolean {
     return this.memory.users === 1 && this.memory.lease === this.#lease;
   }
 
-  /** The elements in row-major order, in a new buffer of `gpu`. */
+  /** Queues a copy of the elements into a new, contiguous buffer of `gpu`. */
   copyOn(gpu: Gpu): Lease {
     const { dtype, memory } = this;
     const rows = this.isContiguous ? 1 : memory.rows;
@@ -112,12 +124,12 @@ export class GpuStorage extends Storage {
     return copy.to;
   }
 
-  /** The buffer, for other code to read and write. The elements move to one of their own if need be. */
+  /** Returns the buffer for other code to read and write. If it is shared, the elements first move to a new one. */
   expose(): GPUBuffer {
     if (!this.ownsLease) {
       const copy = this.copyOn(this.gpu);
       this.dispose();
-      this.#enter(copy, new GpuMemory(this.gpu, copy, 1, this.length));
+      this.#attach(copy, new GpuMemory(this.gpu, copy, 1, this.length));
     }
     this.memory.isExposed = true;
     return this.#lease.buffer;
@@ -147,12 +159,12 @@ export class GpuStorage extends Storage {
 
   /** Disposes of this storage, and leaves its buffer to the result that was computed in it. */
   surrenderLease(): void {
-    memoryKeeper.unregister(this);
+    finalizer.unregister(this);
     this.#memory = undefined;
   }
 
   override dispose(): void {
-    this.#memory?.leave();
+    this.#memory?.release();
     this.surrenderLease();
   }
 }

@@ -1,14 +1,22 @@
+import type { Size } from "../manifest.ts";
 import { evaluateSize, type Sizes } from "../sizes.ts";
-import type { Collect, Download, Gpu, Lease } from "./device.ts";
+import type { CollectDownloads, Download, Gpu, Lease } from "./device.ts";
 import { type BufferKind, DISPATCH_WORK, type Dispatch, SUBMIT_WORK } from "./manifest.ts";
 import type { GpuStages } from "./stages.ts";
 
 export const MAX_GROUPS = 65535;
 
-/** The buffers of one call. */
-export type Table = Record<BufferKind, readonly Lease[]>;
+/** The contents of the uniform buffer through which kernels read their sizes. */
+export const uniformValues = (symbols: readonly Size[], sizes: Sizes): Int32Array<ArrayBuffer> =>
+  Int32Array.from(symbols, (symbol) => evaluateSize(symbol, sizes));
 
-/** Gives the pass that a dispatch goes in: the open one, or a new one that it begins after ending that. */
+/** The buffers of one call. */
+export type BufferTable = Record<BufferKind, readonly Lease[]>;
+
+/**
+ * Returns the compute pass for a dispatch: the open one, or a new one after ending that. A profiler uses it to time
+ * kernels.
+ */
 export type PassFor = (
   step: Dispatch,
   pass: GPUComputePassEncoder,
@@ -16,16 +24,16 @@ export type PassFor = (
 ) => GPUComputePassEncoder;
 
 /** Sets the pipeline and the bind group of a kernel. */
-export type SetUp = (pass: GPUComputePassEncoder, kernel: number, buffers: readonly GPUBuffer[]) => void;
+export type BindKernel = (pass: GPUComputePassEncoder, kernel: number, buffers: readonly GPUBuffer[]) => void;
 
-/** Encodes the dispatches of one call, in as many submits as keep each short of a watchdog. */
+/** Encodes the dispatches of one call. It splits them into submits that are too short to trip the GPU's watchdog. */
 export class Submission {
-  readonly table: Table;
+  readonly table: BufferTable;
   readonly sizes: Sizes;
   /** Set if the function has sizes that depend on data. */
   declare stages: GpuStages | undefined;
   readonly #gpu: Gpu;
-  readonly #setUp: SetUp;
+  readonly #bindKernel: BindKernel;
   readonly #passFor: PassFor | undefined;
   #encoder!: GPUCommandEncoder;
   #pass!: GPUComputePassEncoder;
@@ -33,11 +41,11 @@ export class Submission {
   /** The work that the encoder holds. */
   #work = 0;
 
-  constructor(gpu: Gpu, table: Table, sizes: Sizes, setUp: SetUp, passFor?: PassFor) {
+  constructor(gpu: Gpu, table: BufferTable, sizes: Sizes, bindKernel: BindKernel, passFor?: PassFor) {
     this.table = table;
     this.sizes = sizes;
     this.#gpu = gpu;
-    this.#setUp = setUp;
+    this.#bindKernel = bindKernel;
     this.#passFor = passFor;
   }
 
@@ -48,7 +56,7 @@ export class Submission {
     if (this.#work > 0 && this.#work + work > SUBMIT_WORK) this.#flush();
     this.#work += work;
     if (!step.divisible || work <= SUBMIT_WORK) return this.#encode(step, count);
-    // A part is never folded, since its spare workgroups would repeat some of the next part.
+    // Keep each part to one row of workgroups. Padding it to a 2-D grid would run some of the next part twice.
     const part = Math.min(Math.ceil(count / Math.ceil(work / SUBMIT_WORK)), MAX_GROUPS);
     for (let first = 0; first < count; first += part) {
       this.#encode(step, Math.min(part, count - first));
@@ -63,7 +71,7 @@ export class Submission {
     const buffers = step.buffers.map(([kind, index]) => this.table[kind][index].buffer);
     if (step.divisible) buffers.push(this.#gpu.firstGroup);
     if (this.#passFor) this.#pass = this.#passFor(step, this.#pass, this.#encoder);
-    this.#setUp(this.#pass, step.kernel, buffers);
+    this.#bindKernel(this.#pass, step.kernel, buffers);
     this.#pass.dispatchWorkgroups(Math.ceil(count / rows), rows);
   }
 
@@ -80,13 +88,13 @@ export class Submission {
   }
 
   /** Submits the dispatches that `encode` makes, followed by the downloads that it returns. */
-  submit(encode: () => readonly Download[]): Collect {
+  submit(encode: () => readonly Download[]): CollectDownloads {
     return this.#gpu.submit((encoder, flush) => {
       this.#nextEncoder = flush;
       this.#begin(encoder);
-      const wanted = encode();
+      const downloads = encode();
       this.#pass.end();
-      return wanted;
+      return downloads;
     });
   }
 }

@@ -4,7 +4,7 @@ import { copyRows, GrowingBuffer } from "../wasm/growing-buffer.ts";
 import type { Block } from "../wasm/heap.ts";
 import { PendingAppend } from "./pending-append.ts";
 
-/** An append in wasm memory. A buffer that is full moves, and its prefixes move with it. */
+/** An append on wasm. A full buffer moves to a larger block, and all its prefixes move with it. */
 export class WasmAppend extends PendingAppend {
   #ownBuffer(): GrowingBuffer | undefined {
     return this.canFollow(this.past.buffer) ? this.past.buffer : undefined;
@@ -15,10 +15,13 @@ export class WasmAppend extends PendingAppend {
     return buffer && (buffer.block ? buffer.capacity : 0);
   }
 
-  /** The result, in a buffer of `capacity` entries that holds the past. `call` is the number of the running call. */
+  /**
+   * Returns the result's storage, in a buffer of `capacity` entries that holds the past. `call` is the number of the
+   * running call.
+   */
   claim(capacity: number, call: number, allocate: (bytes: number) => Block): Storage {
     const rowCapacity = capacity * this.width;
-    const written = this.before * this.width;
+    const written = this.pastLength * this.width;
     const own = this.#ownBuffer();
     // Another append of this call may have been given the same buffer.
     const inPlace = own !== undefined && own.lastAppend !== call;
@@ -27,45 +30,45 @@ export class WasmAppend extends PendingAppend {
       buffer.moveTo(allocate(buffer.bytesAt(rowCapacity)), rowCapacity, inPlace ? written : 0);
     }
     buffer.mark = written;
-    if (inPlace) (buffer.block as Block).lasting = true;
+    if (inPlace) (buffer.block as Block).updatedInPlace = true;
     else this.#copyPast(buffer);
     const starts = this.starts;
     if (starts) {
-      // The new entries of an example with padding overwrite that padding, which the past must keep.
-      const lowest = starts.reduce((a, b) => Math.min(a, b), this.before);
+      // In a padded example, the new entries overwrite padding that the past must still show.
+      const lowest = starts.reduce((a, b) => Math.min(a, b), this.pastLength);
       if (inPlace) buffer = buffer.handOver(lowest * this.width);
       this.clearPadding(buffer.elements(), buffer.capacity);
     }
-    buffer.mark = this.after * this.width;
+    buffer.mark = this.newLength * this.width;
     buffer.lastAppend = call;
-    return new Storage(buffer.dtype, this.rows * buffer.mark).join(buffer);
+    return new Storage(buffer.dtype, this.rows * buffer.mark).attachTo(buffer);
   }
 
-  /** Takes back what `claim` gave, after a call that failed. The past can then be appended to again. */
+  /** Undoes `claim` after a failed call, so that the past can be appended to in place again. */
   undo(result: Storage): void {
-    (result.buffer as GrowingBuffer).mark = this.before * this.width;
+    (result.buffer as GrowingBuffer).mark = this.pastLength * this.width;
     result.dispose();
   }
 
   #copyPast(buffer: GrowingBuffer): void {
     const rows = this.rows;
-    const length = this.before * this.width;
+    const length = this.pastLength * this.width;
     const source = this.past.buffer?.rows === rows ? this.past.buffer : undefined;
     const target = buffer.elements();
     copyRows(source?.elements() ?? this.past.view(), source?.capacity ?? length, target, buffer.capacity, rows, length);
   }
 }
 
-/** A second storage for the elements of `input`, which the running call has brought in. Either can be disposed alone. */
+/** Returns a second storage for the elements of `input`, an input of the running call. Either can be disposed alone. */
 export function aliasOf(input: Storage): Storage {
   const { dtype, length, block } = input;
   if (block && block !== input.buffer?.block) {
     const buffer = new GrowingBuffer(dtype, 1);
     buffer.moveTo(block, length, 0);
     buffer.mark = length;
-    input.join(buffer);
+    input.attachTo(buffer);
   }
-  // It is small, or it would have a block. Its array may be one that the caller goes on to change.
+  // An input without a block is small. Copy it, since its array may be one that the caller goes on to change.
   if (!input.buffer) return new Storage(dtype, length, copyOf(dtype, input.view()));
-  return new Storage(dtype, length).join(input.buffer);
+  return new Storage(dtype, length).attachTo(input.buffer);
 }

@@ -10,10 +10,11 @@ import { MAX_MEMORY_BYTES, memoryShortage, roundUp } from "../wasm/memory.ts";
 import type { WasmProgram } from "../wasm/program.ts";
 import type { WeightRef } from "../weights.ts";
 import { aliasOf, WasmAppend } from "./appends.ts";
+import { isPassedOnce, type Leaves } from "./leaves.ts";
 import { withCapacities } from "./pending-append.ts";
 import { sharedWasmSession } from "./sessions.ts";
 
-// Copying a tensor of this size costs less than keeping track of it.
+// A tensor of up to this size is copied into the call's frame, which costs less than tracking a block for it.
 const INLINE_BYTES = 1024;
 
 // A smaller result is copied out in a few microseconds.
@@ -21,8 +22,6 @@ export const LARGE_BYTES = 2 ** 17;
 
 // A buffer that this many calls in a row have not appended to is evicted. Its tensors are usually garbage by then.
 const IDLE_CALLS = 16;
-
-export type Leaves = readonly (Storage | number)[];
 
 export interface JittedModule {
   readonly binary: Uint8Array<ArrayBuffer>;
@@ -55,7 +54,7 @@ const hasRecipe = (leaf: Storage | number): leaf is Storage => typeof leaf !== "
 
 const NO_APPENDS: readonly WasmAppend[] = [];
 
-/** A compiled function, running in any wasm session. Its large inputs and results stay in that memory. */
+/** Calls a compiled function in a wasm session. Its large inputs and results stay in that memory between calls. */
 export class JittedFunction {
   /** How long the compiled code took in the last call, if that had a large result. */
   runMs: number | undefined;
@@ -64,25 +63,25 @@ export class JittedFunction {
   readonly #position: number;
   readonly #manifest: WasmFunctionManifest;
   readonly #staticBytes: number;
-  /** The inputs that need no place of their own: those that are appended to, and one that only names sizes. */
-  readonly #placelessInputs: readonly boolean[];
+  /** The inputs that need no memory of their own: those that are appended to, and the one that only passes sizes. */
+  readonly #unplacedInputs: readonly boolean[];
   /** The outputs that share the memory of an input. */
   readonly #sharingOutputs: readonly boolean[];
-  /** The manifest with both of those empty, as the frame sees them. */
-  readonly #placed: WasmFunctionManifest;
-  /** Says where the new entries of each example go, if that depends on data. */
+  /** The manifest with those inputs and outputs made empty, for laying out the frame. */
+  readonly #frameManifest: WasmFunctionManifest;
+  /** The starts function, which computes where each example's new entries go if that depends on data. */
   readonly #starts: JittedFunction | undefined;
   /** The layout of the previous call, and the sizes that it is for. */
   #layout!: CallLayout;
   #sizes: Sizes | undefined;
   /** The bytes that a call with those sizes takes in all. */
-  #needed = 0;
+  #totalBytes = 0;
   #hasLargeResult = false;
   /** The blocks that the previous call filled or read. */
-  #recent: Block[] = [];
+  #previousBlocks: Block[] = [];
 
-  /** The blocks that it has appended to in place, and in which of its calls that last happened. */
-  readonly #grown = new Map<Block, number>();
+  /** For each block that it has appended to in place, the last of its calls that did so. */
+  readonly #appendedBlocks = new Map<Block, number>();
   #calls = 0;
   /** By output: the results that the running call appends to. */
   #claimed: Storage[] = [];
@@ -98,11 +97,11 @@ export class JittedFunction {
     this.#staticBytes = staticBytes;
     const appended = new Set(appends.map(({ input }) => input));
     const sharing = new Set([...appends, ...aliases].map(({ output }) => output));
-    this.#placelessInputs = manifest.inputs.map(({ leaf }, i) => leaf < 0 || appended.has(i));
+    this.#unplacedInputs = manifest.inputs.map(({ leaf }, i) => leaf < 0 || appended.has(i));
     this.#sharingOutputs = manifest.outputs.map((_, i) => sharing.has(i));
-    this.#placed = {
+    this.#frameManifest = {
       ...manifest,
-      inputs: manifest.inputs.map((slot, i) => (this.#placelessInputs[i] ? { ...slot, shape: [0] } : slot)),
+      inputs: manifest.inputs.map((slot, i) => (this.#unplacedInputs[i] ? { ...slot, shape: [0] } : slot)),
       outputs: manifest.outputs.map((slot, i) => (this.#sharingOutputs[i] ? { ...slot, shape: [0] } : slot)),
     };
     if (appends.some(({ starts }) => starts !== undefined)) {
@@ -110,7 +109,7 @@ export class JittedFunction {
     }
   }
 
-  /** `leaves` are the leaves of the arguments. One that a result is computed in may be disposed, even if a check fails. */
+  /** Runs the function. A donated leaf whose block is reused for a result is disposed, even if a check fails. */
   call(leaves: Leaves, sizes: Sizes): Storage[] {
     if (!leaves.some(hasRecipe)) return this.#run(leaves, sizes);
     const droppable = leaves.filter(hasRecipe);
@@ -123,14 +122,17 @@ export class JittedFunction {
     }
   }
 
-  /** A call that does not evict the results of the previous one, and whose own results the next one does not evict. */
+  /**
+   * Like `call`, for recomputing a result. It does not evict the previous call's results, nor does the next call evict
+   * its own.
+   */
   callAside(leaves: Leaves, sizes: Sizes): Storage[] {
-    const recent = this.#recent;
-    this.#recent = [];
+    const previousBlocks = this.#previousBlocks;
+    this.#previousBlocks = [];
     try {
       return this.call(leaves, sizes);
     } finally {
-      this.#recent = recent;
+      this.#previousBlocks = previousBlocks;
     }
   }
 
@@ -139,7 +141,8 @@ export class JittedFunction {
     const program = this.#program;
     const position = this.#position;
     const pending = this.#manifest.resident ? this.#appendsOf(leaves, given) : NO_APPENDS;
-    const { frame, blocks } = this.#placeSomehow(leaves, given, pending);
+    const placement = this.#placeOrRetry(leaves, given, pending);
+    const { frame, blocks } = placement;
     const sizes = this.#sizes as Sizes;
     const claimed = this.#claimed;
     const { outputs } = this.#layout;
@@ -150,29 +153,38 @@ export class JittedFunction {
     program.fillFrame(position, frame, this.#layout, sizes);
     try {
       const startMs = this.#hasLargeResult ? performance.now() : undefined;
-      const hasNews = program.run(position, frame, sizes);
+      const mustReport = program.run(position, frame, sizes);
       this.runMs = startMs === undefined ? undefined : performance.now() - startMs;
-      // The results come first, since whoever has replaced `console.log` may run compiled code in this memory.
-      const results = outputs.map(({ dtype, length, offset }, i) => {
-        const staged = program.stagedOutputs?.[i];
-        if (staged) return new Storage(dtype, staged.length, staged);
-        if (this.#sharingOutputs[i]) return claimed[i];
-        const start = (frame + (offset ?? 0)) / bytesPerElement(dtype);
-        const block = blocks[i];
-        const storage = new Storage(dtype, length, block ? undefined : heap.view(dtype).slice(start, start + length));
-        if (block) storage.settle(block);
-        return storage;
-      });
-      for (const { input, output } of this.#manifest.resident?.aliases ?? []) {
-        results[output] = aliasOf(this.#leafOf(input, leaves));
-      }
-      if (hasNews) program.report(position, frame, sizes);
+      // Collect the results before printing: a replaced `console.log` may run compiled code in this memory.
+      const results = this.#collectResults(placement, leaves);
+      if (mustReport) program.report(position, frame, sizes);
       return results;
     } catch (failure) {
       for (const block of blocks) if (block) heap.free(block);
       for (const each of pending) each.undo(claimed[each.append.output]);
       throw failure;
     }
+  }
+
+  /** Wraps the outputs of the run that has just ended. Small ones are copied out of the frame, and large ones keep their blocks. */
+  #collectResults({ frame, blocks }: Placement, leaves: Leaves): Storage[] {
+    const results = this.#layout.outputs.map(({ dtype, length, offset }, i) => {
+      const staged = this.#program.stagedOutputs?.[i];
+      if (staged) return new Storage(dtype, staged.length, staged);
+      if (this.#sharingOutputs[i]) return this.#claimed[i];
+      const block = blocks[i];
+      if (!block) {
+        const start = (frame + (offset as number)) / bytesPerElement(dtype);
+        return new Storage(dtype, length, this.#heap.view(dtype).slice(start, start + length));
+      }
+      const storage = new Storage(dtype, length);
+      storage.adoptBlock(block);
+      return storage;
+    });
+    for (const { input, output } of this.#manifest.resident?.aliases ?? []) {
+      results[output] = aliasOf(this.#leafOf(input, leaves));
+    }
+    return results;
   }
 
   #leafOf(input: number, leaves: Leaves): Storage {
@@ -202,7 +214,7 @@ export class JittedFunction {
       const block = this.#claimed[append.output].buffer?.block as Block;
       words[frame / 4 + inputs[append.input].word] = block.address;
       words[frame / 4 + outputs[append.output].word] = block.address;
-      if (block.lasting) this.#grown.set(block, this.#calls);
+      if (block.updatedInPlace) this.#appendedBlocks.set(block, this.#calls);
     }
   }
 
@@ -211,26 +223,28 @@ export class JittedFunction {
   }
 
   #layOut(sizes: Sizes, pending: readonly WasmAppend[]): void {
-    const manifest = this.#placed;
+    const manifest = this.#frameManifest;
     const layout = layOutCall(manifest, sizes, INLINE_BYTES);
-    const apart = [...layout.inputs, ...layout.outputs.filter((_, i) => manifest.outputs[i].reuses === undefined)];
+    const tensors = [...layout.inputs, ...layout.outputs.filter((_, i) => manifest.outputs[i].reuses === undefined)];
     const bytesOf = (tensors: readonly PlacedTensor[]): number => tensors.reduce((sum, { bytes }) => sum + bytes, 0);
-    const own = pending.reduce((sum, { bytes }) => sum + bytes, layout.bytes + this.#staticBytes);
-    const needed = own + bytesOf(apart.filter(({ offset }) => offset === undefined));
-    // Inputs may be one tensor, so only the largest is sure to take room.
+    const fixedBytes = pending.reduce((sum, { bytes }) => sum + bytes, layout.bytes + this.#staticBytes);
+    const needed = fixedBytes + bytesOf(tensors.filter(({ offset }) => offset === undefined));
+    // Several inputs may be the same tensor, so only the largest is certain to need room.
     const largest = layout.inputs.reduce((most, { bytes }) => Math.max(most, bytes), 0);
     if (needed - bytesOf(layout.inputs) + largest > MAX_MEMORY_BYTES) throw memoryShortage(needed);
     checkCounts(manifest, sizes);
     this.#layout = layout;
     this.#sizes = sizes;
-    this.#needed = needed;
+    this.#totalBytes = needed;
     this.#hasLargeResult = layout.outputs.some(({ bytes }) => bytes >= LARGE_BYTES);
-    this.#heap.expect(own + bytesOf(layout.inputs) + bytesOf(layout.outputs));
+    this.#heap.expect(fixedBytes + bytesOf(layout.inputs) + bytesOf(layout.outputs));
   }
 
-  /** `#place`, in an emptied heap if what earlier calls have left is in the way. */
-  #placeSomehow(leaves: Leaves, given: Sizes, pending: readonly WasmAppend[], again = false): Placement {
-    const sizes = pending.length > 0 ? withCapacities(given, pending, again) : given;
+  /**
+   * Calls `#place`. If memory runs out, it evicts everything and tries once more, without spare capacity for appends.
+   */
+  #placeOrRetry(leaves: Leaves, given: Sizes, pending: readonly WasmAppend[], isRetry = false): Placement {
+    const sizes = pending.length > 0 ? withCapacities(given, pending, isRetry) : given;
     if (sizes !== this.#sizes) this.#layOut(sizes, pending);
     try {
       return this.#place(leaves, pending);
@@ -241,46 +255,51 @@ export class JittedFunction {
       }
       if (!(error instanceof TracefuseError && error.code === "out-of-memory")) throw error;
       this.#heap.evictAll();
-      if (again) throw memoryShortage(this.#needed);
-      return this.#placeSomehow(leaves, given, pending, true);
+      if (isRetry) throw memoryShortage(this.#totalBytes);
+      return this.#placeOrRetry(leaves, given, pending, true);
     }
   }
 
-  /** Brings the inputs in, and finds room for the results. If that fails, no donated input has been given up yet. */
+  /**
+   * Copies the inputs into the heap, and allocates the results. If that fails, no donated input has been given up yet.
+   */
   #place(leaves: Leaves, pending: readonly WasmAppend[]): Placement {
     const heap = this.#heap;
     const manifest = this.#manifest;
     const { inputs, outputs } = this.#layout;
     if (pending.length > 0) this.#claimed = [];
-    const frame = this.#reserve(leaves);
-    // These come first, since a buffer that moves takes with it any other input that is a prefix of it.
+    const frame = this.#beginCall(leaves);
+    // Appends come first: a buffer that moves changes the address of any other input that is a prefix of it.
     if (pending.length > 0) this.#claimBuffers(pending);
     for (let i = 0; i < inputs.length; i++) {
-      if (this.#placelessInputs[i]) continue;
-      const address = this.#bringIn(inputs[i], leaves[manifest.inputs[i].leaf], frame);
+      if (this.#unplacedInputs[i]) continue;
+      const address = this.#copyIn(inputs[i], leaves[manifest.inputs[i].leaf], frame);
       heap.words[frame / 4 + inputs[i].word] = address;
     }
-    const given: Storage[] = [];
+    const donated: Storage[] = [];
     const blocks = outputs.map(({ offset, bytes }, i) => {
       if (offset !== undefined) return undefined;
       const { reuses } = manifest.outputs[i];
-      return reuses === undefined ? this.#allocate(bytes) : this.#takeOver(reuses, leaves, frame, given);
+      return reuses === undefined ? this.#allocate(bytes) : this.#reuseDonatedBlock(reuses, leaves, frame, donated);
     });
-    for (const storage of given) {
-      (storage.block as Block).lasting = true;
+    for (const storage of donated) {
+      (storage.block as Block).updatedInPlace = true;
       storage.surrenderBlock();
     }
     return { frame, blocks };
   }
 
-  /** The block of a donated input, which joins `given`, for a result to be computed in. If the call reads it elsewhere too, or others may share it, it is a copy. */
-  #takeOver(input: number, leaves: Leaves, frame: number, given: Storage[]): Block {
+  /**
+   * Returns the block in which to compute a result from a donated input, and adds the input to `donated`. If the input
+   * shares its memory or is passed twice, it returns a copy instead.
+   */
+  #reuseDonatedBlock(input: number, leaves: Leaves, frame: number, donated: Storage[]): Block {
     const heap = this.#heap;
     const { word, bytes } = this.#layout.inputs[input];
-    const storage = leaves[this.#manifest.inputs[input].leaf] as Storage;
+    const storage = this.#leafOf(input, leaves);
     const block = storage.block as Block;
-    if (!storage.buffer && leaves.indexOf(storage) === leaves.lastIndexOf(storage)) {
-      given.push(storage);
+    if (!storage.buffer && isPassedOnce(leaves, storage)) {
+      donated.push(storage);
       return block;
     }
     const copy = this.#allocate(bytes);
@@ -289,19 +308,23 @@ export class JittedFunction {
     return copy;
   }
 
-  /** Starts a call: pins what it needs, frees what the last one left, and gives the address of its frame. */
-  #reserve(leaves: Leaves): number {
+  /**
+   * Starts a call: pins its inputs and weights, evicts the previous call's blocks, and returns the address of the
+   * frame.
+   */
+  #beginCall(leaves: Leaves): number {
     const heap = this.#heap;
     const call = ++heap.call;
     for (const leaf of leaves) if (typeof leaf !== "number") leaf.pin(heap);
     if (heap.workspace) heap.workspace.lastCall = call;
-    // They would have to go some time, and now their memory is still in the cache for this call to reuse.
-    if (this.#recent.length > 0) {
-      for (const block of this.#recent) if (block.lastCall !== call && !block.lasting) heap.evict(block);
-      this.#recent = this.#recent.filter((block) => block.live && !block.lasting);
+    // These blocks would be evicted eventually. Doing it now lets this call reuse memory that is still in the CPU's
+    // cache.
+    if (this.#previousBlocks.length > 0) {
+      for (const block of this.#previousBlocks) if (block.lastCall !== call && !block.updatedInPlace) heap.evict(block);
+      this.#previousBlocks = this.#previousBlocks.filter((block) => block.live && !block.updatedInPlace);
     }
     this.#calls++;
-    if (this.#grown.size > 0) this.#evictIdleBuffers();
+    if (this.#appendedBlocks.size > 0) this.#evictIdleBuffers();
 
     this.#program.weights.place?.();
     if (!heap.workspace?.live || heap.workspace.bytes < this.#layout.bytes) {
@@ -312,20 +335,20 @@ export class JittedFunction {
   }
 
   #evictIdleBuffers(): void {
-    for (const [block, lastAppend] of this.#grown) {
+    for (const [block, lastAppend] of this.#appendedBlocks) {
       if (this.#calls - lastAppend > IDLE_CALLS && block.lastCall !== this.#heap.call) this.#heap.evict(block);
-      if (!block.live) this.#grown.delete(block);
+      if (!block.live) this.#appendedBlocks.delete(block);
     }
   }
 
   #allocate(bytes: number): Block {
     const block = this.#heap.allocate(bytes);
-    this.#recent.push(block);
+    this.#previousBlocks.push(block);
     return block;
   }
 
-  /** The address of an input, copied into the heap unless it is there already. */
-  #bringIn(input: PlacedTensor, leaf: Storage | number, frame: number): number {
+  /** Returns the address of an input, after copying it into the heap if it is not there already. */
+  #copyIn(input: PlacedTensor, leaf: Storage | number, frame: number): number {
     if (typeof leaf !== "number" && leaf.block) return leaf.block.address;
     const { dtype, offset, bytes } = input;
     const block = offset === undefined ? this.#allocate(bytes) : undefined;
@@ -335,7 +358,7 @@ export class JittedFunction {
       this.#heap.view(dtype)[start] = checkedNumber(input, leaf);
     } else {
       this.#heap.view(dtype).set(leaf.view(), start);
-      if (block) leaf.settle(block);
+      if (block) leaf.adoptBlock(block);
     }
     return address;
   }

@@ -1,7 +1,8 @@
 /**
- * glibc hands freed memory back to the system above twice the largest buffer that it has yet freed, and each result that
- * is copied out then pays for fresh pages: up to twice the time of a softmax. JavaScript cannot set that threshold. This
- * buffer is never touched, so it costs nothing, and collecting it raises the threshold as far as it goes.
+ * Raises the threshold above which glibc returns freed memory to the system. That threshold is twice the largest buffer
+ * freed so far. Above it, each result that is copied out pays for fresh pages, which can double the time of a softmax.
+ *
+ * JavaScript cannot set the threshold, but it can free a large buffer. This one is never touched, so it costs nothing.
  */
 export function keepFreedPages(): void {
   new ArrayBuffer(2 ** 25 - 2 ** 16);

@@ -6,11 +6,12 @@ import type { FunctionManifest } from "../manifest.ts";
 import type { Sizes } from "../sizes.ts";
 import type { Storage } from "../storage.ts";
 import { copyRows } from "../wasm/growing-buffer.ts";
+import type { Leaves } from "./leaves.ts";
 import { PendingAppend, withCapacities } from "./pending-append.ts";
 
-/** An append on a GPU. A buffer that is full stays with the tensors that it has, and the result starts a larger one. */
+/** An append on a GPU. A full buffer stays with its existing tensors, and the result starts a larger one. */
 class GpuAppend extends PendingAppend {
-  /** Set if the call reads the past's buffer in another place too. A dispatch may not bind a buffer that it writes twice. */
+  /** Set if another input shares the past's buffer. A dispatch may not bind a buffer twice if it writes to it. */
   isBoundTwice = false;
 
   get memory(): GpuMemory | undefined {
@@ -19,7 +20,7 @@ class GpuAppend extends PendingAppend {
 
   protected rowCapacity(): number | undefined {
     const { memory } = this;
-    // The new entries of an example with padding overwrite that padding, which the past must keep.
+    // With `starts`, the new entries would overwrite padding that the past must still show.
     if (this.starts || this.isBoundTwice || memory?.isExposed || !this.canFollow(memory)) return undefined;
     // An ordinary tensor is copied without room to spare, as on wasm.
     return (this.past as GpuStorage).ownsLease ? undefined : memory?.capacity;
@@ -29,15 +30,18 @@ class GpuAppend extends PendingAppend {
     return gpuBytes(this.past.dtype, this.rows * capacity * this.width);
   }
 
-  /** The result, in a buffer of `capacity` entries. That holds the past once the copy that is added to `copies` has run. */
+  /**
+   * Returns the result's storage, in a buffer of `capacity` entries. If the past has to be copied there, the copy is
+   * added to `copies`, for the caller to queue.
+   */
   claim(gpu: Gpu, capacity: number, copies: RowCopy[], temporaries: GpuStorage[]): GpuStorage {
     const { past, rows, width } = this;
-    const own = this.rowCapacity();
-    const inPlace = own === capacity * width;
+    const ownCapacity = this.rowCapacity();
+    const inPlace = ownCapacity === capacity * width;
     const memory = inPlace
       ? (this.memory as GpuMemory)
       : new GpuMemory(gpu, gpu.acquire(this.bytesAt(capacity)), rows, capacity * width);
-    memory.mark = this.after * width;
+    memory.mark = this.newLength * width;
     const lease = borrowedLease(inPlace ? (past as GpuStorage).lease : memory.lease);
     const result = new GpuStorage(gpu, past.dtype, rows * memory.mark, lease, memory);
     if (inPlace) return result;
@@ -45,7 +49,7 @@ class GpuAppend extends PendingAppend {
       this.#upload(gpu, result);
       return result;
     }
-    if (own !== undefined) past.memory.isOutgrown = true;
+    if (ownCapacity !== undefined) past.memory.isOutgrown = true;
     let source = past;
     if (!past.isContiguous && past.memory.rows !== rows) {
       // It has grown along another axis.
@@ -59,7 +63,7 @@ class GpuAppend extends PendingAppend {
   #copy(source: GpuStorage, { dtype, lease, memory }: GpuStorage): RowCopy {
     return {
       from: source.lease,
-      fromStride: wordsOf(dtype, source.isContiguous ? this.before * this.width : source.memory.capacity),
+      fromStride: wordsOf(dtype, source.isContiguous ? this.pastLength * this.width : source.memory.capacity),
       to: lease,
       toStride: wordsOf(dtype, memory.capacity),
       length: wordsOf(dtype, memory.mark),
@@ -68,7 +72,7 @@ class GpuAppend extends PendingAppend {
   }
 
   #upload(gpu: Gpu, { dtype, lease, memory }: GpuStorage): void {
-    const length = this.before * this.width;
+    const length = this.pastLength * this.width;
     if (length === 0 && !this.starts) return;
     const elements = new ARRAY_TYPES[dtype](this.rows * memory.capacity);
     copyRows(this.past.view(), length, elements, memory.capacity, this.rows, length);
@@ -78,13 +82,13 @@ class GpuAppend extends PendingAppend {
 }
 
 /**
- * Gives each result of `fn` that extends an argument a buffer that holds its past, and puts it in `results`. Returns `sizes`
- * with the capacities.
+ * Finds a buffer for each result of `fn` that extends an argument, and stores its storage in `results`. Returns the
+ * `given` sizes plus the capacities.
  */
 export function claimGpuBuffers(
   gpu: Gpu,
   fn: FunctionManifest,
-  leaves: readonly (Storage | number)[],
+  leaves: Leaves,
   given: Sizes,
   starts: readonly Storage[] | undefined,
   results: GpuStorage[],

@@ -8,6 +8,7 @@ import type { Storage } from "../storage.ts";
 import type { WeightRef } from "../weights.ts";
 import type { JittedFunction } from "./function.ts";
 import { callResident, loadStarts, type StartsCode, startsLeavesOnGpu } from "./gpu-call.ts";
+import type { Leaves } from "./leaves.ts";
 import { sharedGpuSession } from "./sessions.ts";
 
 export interface JittedGpuModule extends GpuModelManifest {
@@ -16,7 +17,10 @@ export interface JittedGpuModule extends GpuModelManifest {
   readonly starts?: StartsCode;
 }
 
-/** A compiled function, running in the shared session of its GPU arguments' device. Other arguments are uploaded at each call. */
+/**
+ * Calls a compiled function on the device of its GPU arguments, in that device's shared session. Arguments on the CPU
+ * are uploaded at each call.
+ */
 export class JittedGpuFunction {
   readonly #code: GpuCode;
   readonly #defaultGpu: () => Gpu;
@@ -32,8 +36,8 @@ export class JittedGpuFunction {
     this.#starts = code.starts && loadStarts(code.starts);
   }
 
-  /** False if it would have to read one of `leaves` back to know where a cache is written. */
-  accepts(leaves: readonly (Storage | number)[]): boolean {
+  /** Returns false if it would have to read one of `leaves` back from the GPU to know where to write a cache. */
+  accepts(leaves: Leaves): boolean {
     return startsLeavesOnGpu(this.#startsCode, leaves).length === 0;
   }
 
@@ -47,7 +51,7 @@ export class JittedGpuFunction {
     return program;
   }
 
-  call(leaves: readonly (Storage | number)[], sizes: Sizes): Storage[] {
+  call(leaves: Leaves, sizes: Sizes): Storage[] {
     const resident = leaves.filter((leaf) => leaf instanceof GpuStorage);
     const gpu = resident[0]?.gpu ?? this.#defaultGpu();
     if (gpu.lost) throw gpu.lostFailure();

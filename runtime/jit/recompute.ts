@@ -2,7 +2,8 @@ import { bytesPerElement, copyOf, type TypedArray } from "../arrays.ts";
 import type { Sizes } from "../sizes.ts";
 import { type Recipe, Storage, type Temporaries } from "../storage.ts";
 import type { WasmFunctionManifest } from "../wasm/frame.ts";
-import { type JittedFunction, type JittedModule, LARGE_BYTES, type Leaves, loadJitted } from "./function.ts";
+import { type JittedFunction, type JittedModule, LARGE_BYTES, loadJitted } from "./function.ts";
+import type { Leaves } from "./leaves.ts";
 
 // Rematerialization. In `for (…) x.add(1).data()` each result is garbage by the next call, but nothing can tell: neither
 // finalizers nor weak references work in a synchronous loop. So evicting a result means copying it to the JavaScript heap,
@@ -12,17 +13,20 @@ import { type JittedFunction, type JittedModule, LARGE_BYTES, type Leaves, loadJ
 /** About how long a copy into fresh pages takes. */
 const copyMsOf = (bytes: number): number => bytes / 2e6;
 
-// A recipe may take this many times as long as a copy. One that is slower than a copy serves only for a result that has
-// been read, as a temporary in `x.log().sub(y)` has. That is seldom wanted again, whereas an unread one is yet to be used.
+// A recipe may take this many times as long as a copy. One that is slower than a copy is used only once the result has
+// been read, like the temporary in `x.log().sub(y)`. Such a result is seldom needed again, whereas an unread one
+// probably is.
 const MAX_COST_RATIO = 6;
 
-// Small inputs that could change or be lost, such as the mean in `x.sub(x.mean(0))`, are copied: up to this share of the result.
+// An input that could change or be lost, such as the mean in `x.sub(x.mean(0))`, is copied if it is at most this
+// fraction of the result.
 const MAX_COPIED_RATIO = 1 / 16;
 
 // A call that takes up to this many times the fastest one was probably interrupted. Beyond that, its data made it slower.
 const MAX_NOISE = 8;
 
-// A recipe keeps its inputs and weights alive. They may be this many times the result: two operands, and a few small ones.
+// A recipe keeps its inputs and weights alive. They may take this many times the result's size, which allows for two
+// operands and a few small ones.
 const MAX_RETAINED_RATIO = 2.25;
 
 // The most calls that one recipe may repeat. It ends the chain of recipes in `for (…) x = f(x)`.
@@ -31,13 +35,16 @@ const MAX_CALLS = 12;
 // The most arrays that one recipe may refer to.
 const MAX_RETAINED = 64;
 
-/** An array that never changes, and the storage that had it. That may still be resident, or have been disposed since. */
+/**
+ * An immutable input of a recipe. Its storage is used if it still exists, since that may be resident. Otherwise the
+ * array is.
+ */
 interface Snapshot {
   readonly storage: Storage;
   readonly array: TypedArray;
 }
 
-type Ingredient = number | Snapshot | Recipe;
+type RecipeInput = number | Snapshot | Recipe;
 
 /** Whether running the function again has no effect but to give the same results, each in a block of its own. */
 const isRepeatable = ({ log, timeLimit, stages, resident, outputs }: WasmFunctionManifest): boolean =>
@@ -54,7 +61,7 @@ function addOnce<T>(list: T[], item: T): void {
   if (!list.includes(item)) list.push(item);
 }
 
-function ingredientOf(leaf: Storage | number): Ingredient {
+function recipeInputOf(leaf: Storage | number): RecipeInput {
   if (typeof leaf === "number") return leaf;
   if (leaf.recipe) return leaf.recipe;
   if (leaf.immutableArray) return { storage: leaf, array: leaf.immutableArray };
@@ -62,16 +69,15 @@ function ingredientOf(leaf: Storage | number): Ingredient {
   return { storage: new Storage(leaf.dtype, leaf.length, array), array };
 }
 
-/** What to pass for `ingredient` when a call is repeated. */
-function leafOf(ingredient: Ingredient, temporaries: Temporaries): Storage | number {
-  if (typeof ingredient === "number") return ingredient;
-  if ("array" in ingredient && !ingredient.storage.disposed) return ingredient.storage;
-  let leaf = temporaries.get(ingredient);
-  leaf ??=
-    "array" in ingredient
-      ? new Storage(ingredient.storage.dtype, ingredient.storage.length, ingredient.array)
-      : ingredient.run(temporaries);
-  temporaries.set(ingredient, leaf);
+/** What to pass for `input` when a call is repeated. */
+function leafOf(input: RecipeInput, temporaries: Temporaries): Storage | number {
+  if (typeof input === "number") return input;
+  if ("array" in input && !input.storage.disposed) return input.storage;
+  let leaf = temporaries.get(input);
+  if (leaf) return leaf;
+  if ("array" in input) leaf = new Storage(input.storage.dtype, input.storage.length, input.array);
+  else leaf = input.run(temporaries);
+  temporaries.set(input, leaf);
   return leaf;
 }
 
@@ -110,17 +116,17 @@ class RecomputingFunction {
     if (ownCostMs > MAX_COST_RATIO * copyMsOf(largest)) return;
     const copied = leaves.reduce<number>((sum, leaf) => sum + (needsCopy(leaf) ? bytesOf(leaf) : 0), 0);
     if (copied > MAX_COPIED_RATIO * largest) return;
-    const ingredients = leaves.map(ingredientOf);
+    const inputs = leaves.map(recipeInputOf);
     const retained: Recipe["retained"][number][] = [this.#weights];
     const steps: Recipe[] = [];
-    for (const ingredient of ingredients) {
-      if (typeof ingredient === "number") continue;
-      if ("array" in ingredient) {
-        addOnce(retained, ingredient.array);
+    for (const input of inputs) {
+      if (typeof input === "number") continue;
+      if ("array" in input) {
+        addOnce(retained, input.array);
       } else {
-        for (const holder of ingredient.retained) addOnce(retained, holder);
-        for (const step of ingredient.steps) addOnce(steps, step);
-        addOnce(steps, ingredient);
+        for (const holder of input.retained) addOnce(retained, holder);
+        for (const step of input.steps) addOnce(steps, step);
+        addOnce(steps, input);
       }
       if (steps.length >= MAX_CALLS || retained.length > MAX_RETAINED) return;
     }
@@ -132,16 +138,16 @@ class RecomputingFunction {
       if (costMs > MAX_COST_RATIO * copyMsOf(bytes)) continue;
       const beatsCopy = costMs <= copyMsOf(bytes);
       // Unlike a closure, a bound method cannot keep `leaves` and `results` alive.
-      const run = this.#repeat.bind(this, ingredients, sizes, output);
+      const run = this.#recompute.bind(this, inputs, sizes, output);
       results[output].recipe = { run, steps, ownCostMs, beatsCopy, retained };
     }
   }
 
   /** Runs a call again, and gives its result at `output`. `shared` is given if this is a step of another recipe. */
-  #repeat(ingredients: readonly Ingredient[], sizes: Sizes, output: number, shared?: Temporaries): Storage {
+  #recompute(inputs: readonly RecipeInput[], sizes: Sizes, output: number, shared?: Temporaries): Storage {
     const temporaries: Temporaries = shared ?? new Map();
     try {
-      const leaves = ingredients.map((ingredient) => leafOf(ingredient, temporaries));
+      const leaves = inputs.map((input) => leafOf(input, temporaries));
       const results = this.#function.callAside(leaves, sizes);
       for (const [i, result] of results.entries()) if (i !== output) result.dispose();
       return results[output];
@@ -152,6 +158,6 @@ class RecomputingFunction {
   }
 }
 
-/** `loadJitted`, for results that are seldom disposed. */
+/** Like `loadJitted`, but attaches recipes to results. It suits callers who seldom dispose of their results. */
 export const loadRecomputing = (module: JittedModule): Pick<JittedFunction, "call" | "release"> =>
   isRepeatable(module.functions[0]) ? new RecomputingFunction(module) : loadJitted(module);

@@ -13,22 +13,22 @@ import { keepFreedPages } from "./glibc.ts";
 /** The pool of all jitted functions, and the most threads that it has been asked for. */
 export const processThreads = { pool: new Pool(), requested: 1 };
 
-let plain: WasmSession | undefined;
+let singleThreaded: WasmSession | undefined;
 let threaded: WasmSession | undefined;
-const onGpus = new WeakMap<Gpu, GpuSession>();
+const gpuSessions = new WeakMap<Gpu, GpuSession>();
 
 const newStore = (heap: Heap): StoredWeights => new StoredWeights(heap);
 
 /** A page gets only about 124 memories, so there is one for all functions, and one of the shared kind for those with threads. */
 export function sharedWasmSession(threads: number): WasmSession {
-  if (!plain && !threaded) keepFreedPages();
+  if (!singleThreaded && !threaded) keepFreedPages();
   if (threads > 1) threaded ??= new WasmSession(newSharedMemory(), newStore, processThreads.pool);
-  else plain ??= new WasmSession(newMemory(), newStore);
-  return (threads > 1 ? threaded : plain) as WasmSession;
+  else singleThreaded ??= new WasmSession(newMemory(), newStore);
+  return (threads > 1 ? threaded : singleThreaded) as WasmSession;
 }
 
 export function sharedGpuSession(gpu: Gpu): GpuSession {
-  const session = onGpus.get(gpu) ?? new GpuSession(gpu);
-  onGpus.set(gpu, session);
+  const session = gpuSessions.get(gpu) ?? new GpuSession(gpu);
+  gpuSessions.set(gpu, session);
   return session;
 }

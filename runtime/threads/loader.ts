@@ -3,7 +3,7 @@ import { WasmSession } from "../wasm/session.ts";
 import { newSharedMemory } from "./memory.ts";
 import { Pool } from "./pool.ts";
 
-// The entry of the runtime of an artefact that was compiled with threads. Each model has a pool of its own.
+// The entry point of the runtime of an artefact that was compiled with threads. Each model has its own pool.
 
 export { unload } from "../artefact/model.ts";
 
@@ -24,7 +24,7 @@ const sessionsWith =
 const withThreadCount = (model: object, pool: Pool): object =>
   Object.defineProperty(model, "threads", { get: () => pool.size });
 
-/** It cannot wait for workers to start, so it has none. */
+/** This cannot wait for workers to start, so the model runs on one thread. */
 export function loadSync(artefact: plain.WasmArtefact, options?: plain.LoadOptions): object {
   const pool = new Pool();
   return withThreadCount(plain.loadSync(artefact, options, sessionsWith(pool)), pool);

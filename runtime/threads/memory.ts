@@ -4,18 +4,18 @@ import { newMemory } from "../wasm/memory.ts";
 export const MAX_SHARED_PAGES = 65536;
 
 // 16 MiB. A host that refuses so little has no memories left.
-const LEAST_SHARED_PAGES = 256;
+const MIN_SHARED_PAGES = 256;
 
 /**
- * The largest memory for threads that the host gives. A shared memory cannot move, so it reserves addresses up to its limit,
- * and a phone may refuse 4 GiB of them.
+ * Creates the largest shared memory that the host allows. A shared memory cannot move, so it reserves address space up
+ * to its limit, and a phone may refuse to reserve 4 GiB.
  */
 export function newSharedMemory(): WebAssembly.Memory {
   for (let maximum = MAX_SHARED_PAGES; ; maximum /= 2) {
     try {
       return newMemory({ initial: 1, maximum, shared: true });
     } catch (error) {
-      if (maximum <= LEAST_SHARED_PAGES) throw error;
+      if (maximum <= MIN_SHARED_PAGES) throw error;
     }
   }
 }

@@ -1,12 +1,13 @@
 import type { Importer } from "../artefact/assets.ts";
+import { inNode } from "../host.ts";
 import { WORKER_SOURCE } from "./worker.generated.ts";
-import type { Greeting, Letter } from "./worker.ts";
+import type { InitMessage, InstanceMessage } from "./worker.ts";
 
 /** A worker of any host. */
-export interface Thread {
-  /** Settles when it has answered its greeting, or has failed to start. */
+export interface PoolWorker {
+  /** Resolves when the worker has answered its first message, and rejects if it fails to start. */
   readonly ready: Promise<unknown>;
-  send(message: Greeting | Letter): void;
+  send(message: InitMessage | InstanceMessage): void;
   stop(): void;
 }
 
@@ -23,7 +24,7 @@ interface NodeWorker extends Pick<Worker, "postMessage" | "terminate"> {
 
 const NODE_THREADS = "node:worker_threads";
 
-function inNode({ Worker }: NodeThreads): Thread {
+function spawnInNode({ Worker }: NodeThreads): PoolWorker {
   const source = `import(${JSON.stringify(NODE_THREADS)}).then((threads) => ${WORKER_SOURCE}.serve(threads.parentPort))`;
   const worker = new Worker(source, { eval: true, execArgv: [] });
   const answer = new Promise((resolve, reject) =>
@@ -37,7 +38,7 @@ function inNode({ Worker }: NodeThreads): Thread {
   };
 }
 
-function inBrowser(): Thread {
+function spawnInBrowser(): PoolWorker {
   const url = URL.createObjectURL(new Blob([`${WORKER_SOURCE}.serve(self)`], { type: "text/javascript" }));
   const worker = new Worker(url);
   const answer = new Promise((onmessage, onerror) => Object.assign(worker, { onmessage, onerror }));
@@ -48,9 +49,9 @@ function inBrowser(): Thread {
   };
 }
 
-/** What starts a worker on this host. Either step may throw, where the host has none or forbids them. */
-export async function spawner(importer: Importer): Promise<() => Thread> {
-  if (!globalThis.process?.versions?.node) return inBrowser;
+/** Returns a function that starts a worker. Either function may throw if the host lacks or forbids workers. */
+export async function spawner(importer: Importer): Promise<() => PoolWorker> {
+  if (!inNode()) return spawnInBrowser;
   const threads = (await importer(NODE_THREADS)) as NodeThreads;
-  return () => inNode(threads);
+  return () => spawnInNode(threads);
 }

@@ -2,7 +2,7 @@ import { loadFailure } from "../artefact/assets.ts";
 
 const EMPTY_MODULE = [0, 97, 115, 109, 1, 0, 0, 0];
 
-/** Throws unless this host compiles WebAssembly. `otherwise` says what to do where no policy can allow it. */
+/** Throws unless this host may compile WebAssembly. `otherwise` is advice for hosts where no policy can allow it. */
 export function checkWasmAllowed(otherwise: string): void {
   try {
     new WebAssembly.Module(new Uint8Array(EMPTY_MODULE));

@@ -4,30 +4,35 @@ import { evaluateSize, type Sizes, shapeOf } from "../sizes.ts";
 import { roundUp } from "./memory.ts";
 import type { TileFamily } from "./tile-probe.ts";
 
+// The calling convention of compiled wasm functions.
+
 /**
- * A compiled function takes one argument: the address of its frame, a list of 32-bit words. After these come the named
- * sizes, the addresses of the inputs and the addresses of the outputs, each in the order of the manifest.
+ * A compiled function takes one argument: the address of its frame, which is a list of 32-bit words.
+ *
+ *     status, statics, scratch, sizes..., input addresses..., output addresses...
+ *
+ * These are the offsets of the first words. Sizes, inputs and outputs are in the order of the manifest.
  */
 export const FRAME = { status: 0, statics: 1, scratch: 2, sizes: 3 } as const;
 
 export interface WasmFunctionManifest extends FunctionManifest {
   /** The bytes of temporaries that a call needs. */
   readonly scratch: Size;
-  /** The families of tiles that it takes the fastest from. */
+  /** The families of matmul tiles that it uses. The runtime picks the fastest tile of each (see tile-probe.ts). */
   readonly tileFamilies?: readonly TileFamily[];
 }
 
 /**
- * A module exports its functions under their positions, and `setup(statics)`. The statics begin with a table: a word for
- * each weight, which is its distance from the table. `setup` computes the weights that are made from others.
+ * A module exports each function under its index, and `setup`. `statics` is the address of the weight table, which has
+ * a word for each weight: its byte offset from the table. `setup` computes the weights that are derived from others.
  */
 export interface WasmExports {
   readonly [position: number]: (frame: number) => void;
   setup(statics: number): void;
 }
 
-/** Makes an instance. `env` is what the module imports for threads. */
-export type Link = (
+/** Instantiates a module. `env` holds the extra imports that a module with threads needs. */
+export type Instantiator = (
   module: WebAssembly.Module,
   memory: WebAssembly.Memory,
   env?: WebAssembly.ModuleImports,
@@ -40,11 +45,11 @@ export interface PlacedTensor extends Omit<TensorSlot, "shape"> {
   readonly bytes: number;
   /** The word of the frame that holds its address. */
   readonly word: number;
-  /** From the start of the frame; `undefined` if it is to lie elsewhere. */
+  /** Its byte offset from the start of the frame, or `undefined` if it needs a block of its own. */
   readonly offset: number | undefined;
 }
 
-/** The memory of one call: the frame, the tensors of at most `inlineBytes`, and the scratch space. */
+/** Lays out the memory of one call: the frame, then each tensor of at most `inlineBytes`, then the scratch space. */
 export function layOutCall(manifest: WasmFunctionManifest, sizes: Sizes, inlineBytes = Infinity) {
   const slots = [...manifest.inputs, ...manifest.outputs];
   const firstWord = FRAME.sizes + manifest.symbols.length;
@@ -56,8 +61,13 @@ export function layOutCall(manifest: WasmFunctionManifest, sizes: Sizes, inlineB
     const length = storedLength(slot.dtype, shape) || 0;
     const bytes = length * bytesPerElement(slot.dtype);
     const { reuses } = slot as OutputSlot;
-    const offset = reuses !== undefined ? tensors[reuses].offset : bytes <= inlineBytes ? end : undefined;
-    if (reuses === undefined && offset !== undefined) end += roundUp(bytes);
+    let offset: number | undefined;
+    if (reuses !== undefined) {
+      offset = tensors[reuses].offset;
+    } else if (bytes <= inlineBytes) {
+      offset = end;
+      end += roundUp(bytes);
+    }
     tensors.push({ name: slot.name, dtype: slot.dtype, shape, length, bytes, word: firstWord + i, offset });
   }
   const count = manifest.inputs.length;

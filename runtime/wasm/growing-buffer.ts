@@ -24,7 +24,10 @@ export function copyRows(
   }
 }
 
-/** How a buffer differs from the `successor` that took its memory: its rows had the elements `saved`, from `first` on. */
+/**
+ * An undo record. `successor` took over a buffer's memory, and may overwrite each row from the element `first` on.
+ * `saved` holds what the rows had there.
+ */
 interface Patch {
   readonly successor: GrowingBuffer;
   readonly first: number;
@@ -32,22 +35,22 @@ interface Patch {
 }
 
 /**
- * The memory of tensors that extend one another along an axis. It has a row for each index of the axes before that one,
- * and each tensor is the same part of every row:
+ * The memory shared by tensors that extend one another along an axis, such as the steps of a key-value cache. It has a
+ * row for each index of the earlier axes, and each tensor is a prefix of every row:
  *
  *     a b c d . . . .     mark 4, capacity 8
  *     e f g h . . . .     [[a, b], [e, f]] and [[a, b, c, d], [e, f, g, h]] are both prefixes
  *
- * Nothing before the mark changes while a tensor covers it. Like any block it can be evicted, to the JavaScript heap.
+ * An element never changes while a tensor covers it. Like any block, the buffer can be evicted to the JavaScript heap.
  */
 export class GrowingBuffer {
   readonly dtype: DType;
   readonly rows: number;
-  /** How many elements of each row are written. */
+  /** The high-water mark: how many elements of each row have been written. */
   mark = 0;
   /** How many elements each row has room for. */
   capacity = 0;
-  /** How many storages are prefixes of it, and not disposed. A buffer that it is the successor of counts too. */
+  /** The reference count: the live storages that are prefixes of it, plus any buffer that has a patch against it. */
   users = 0;
   /** The number of the last call that appended to it. */
   lastAppend = 0;
@@ -62,7 +65,7 @@ export class GrowingBuffer {
     this.rows = rows;
   }
 
-  /** All its rows. The view is good until the next allocation. */
+  /** Returns all rows, with their unused capacity. The view is valid until the next allocation. */
   elements(): TypedArray {
     const { block } = this;
     if (!block) return this.#array ?? this.#rebuild();
@@ -73,12 +76,12 @@ export class GrowingBuffer {
     return this.rows * capacity * bytesPerElement(this.dtype);
   }
 
-  /** Whether the prefix of `length` elements in all has no gaps. */
+  /** Whether a prefix with a total of `length` elements has no gaps between its rows. */
   isContiguous(length: number): boolean {
     return this.rows === 1 || length === this.rows * this.capacity;
   }
 
-  /** The prefix of `length` elements in all, in row-major order: a view if it has no gaps, or else a copy. */
+  /** Returns the prefix with a total of `length` elements: a view if it is contiguous, or else a copy. */
   prefix(length: number): TypedArray {
     if (this.isContiguous(length)) return this.elements().subarray(0, length);
     return this.#compacted(length / this.rows);
@@ -90,7 +93,7 @@ export class GrowingBuffer {
     return array;
   }
 
-  /** Moves to `block`, which has rows of `capacity` elements, with the first `kept` of each. Every prefix moves with it. */
+  /** Moves to `block`, whose rows have `capacity` elements, and copies the first `kept` elements of each row. */
   moveTo(block: Block, capacity: number, kept: number): void {
     if (kept > 0) {
       const target = viewOf(this.dtype, block.heap.memory.buffer, block.address, this.rows * capacity);
@@ -106,8 +109,8 @@ export class GrowingBuffer {
   }
 
   /**
-   * A buffer that takes the memory of this one, and may overwrite each row from `first` on. This one keeps only those
-   * elements, and is rebuilt if it is ever read. It must be in a block.
+   * Returns a new buffer that takes over this one's block, and may overwrite each row from the element `first` on. This
+   * buffer keeps a patch of only those elements, and is rebuilt from it if it is ever read again.
    */
   handOver(first: number): GrowingBuffer {
     const { rows, mark, capacity } = this;
@@ -130,7 +133,7 @@ export class GrowingBuffer {
     return successor;
   }
 
-  /** Undoes the patches between this buffer and the last successor, from the last to the first, in a copy. */
+  /** Copies the newest successor, and applies the patches to the copy from the newest to the oldest. */
   #rebuild(): TypedArray {
     const { rows, mark } = this;
     const patches: Patch[] = [];
@@ -146,8 +149,8 @@ export class GrowingBuffer {
     return array;
   }
 
-  /** One storage fewer is a prefix of it. */
-  leave(): void {
+  /** Drops one reference, and frees the memory with the last. */
+  release(): void {
     // A chain of successors may be very long, so this must not recurse.
     for (let buffer: GrowingBuffer | undefined = this; buffer && --buffer.users === 0; ) {
       const successor: GrowingBuffer | undefined = buffer.#patch?.successor;
@@ -161,7 +164,7 @@ export class GrowingBuffer {
     this.block?.heap.free(this.block);
     this.block = block;
     this.#array = undefined;
-    this.#patch?.successor.leave();
+    this.#patch?.successor.release();
     this.#patch = undefined;
   }
 }

@@ -8,40 +8,41 @@ export interface Block {
   readonly bytes: number;
   /** The number of the last call that used it. A block of the running call is never evicted. */
   lastCall: number;
-  /** False once the heap has taken it back. */
+  /** False once it has been freed or evicted. */
   live: boolean;
-  /** Set once it has been updated in place: it is state that will be back, and goes only when the heap is short of room. */
-  lasting?: boolean;
+  /** Set once it has been updated in place. It is then likely to be used again, and is evicted only to make room. */
+  updatedInPlace?: boolean;
   /** Set if it was evicted to make room for others. */
-  crowdedOut?: boolean;
-  /** Saves what the block holds, just before the heap takes it back. */
+  evictedForRoom?: boolean;
+  /** Called just before the block is evicted, to save its contents. */
   onEvict?: () => void;
 }
 
-// Beyond four times what the largest call has needed, blocks of earlier calls may take this much before any is evicted.
+// The budget is this much, plus four times the memory that the largest call has needed.
 const SPARE_BYTES = 32 * 2 ** 20;
 
-// What is used again and again may take this much, however little one call needs.
-const MOST_RECURRING_BYTES = 2 ** 30;
+// Reloading evicted blocks raises the budget up to this limit.
+const MAX_RECURRING_BYTES = 2 ** 30;
 
 /**
- * Notes that what `evicted` held is wanted again. If it was crowded out, then the budget grows to hold it. Otherwise functions
- * that take turns would evict each other's weights, and copy them back in at every call.
+ * Called when the contents of an evicted block are needed again. If the block was evicted to make room, the budget
+ * grows to hold it. Otherwise functions that take turns would evict each other's weights, and copy them back in at
+ * every call.
  */
-export function noteReturn(evicted: Block | undefined): void {
-  if (!evicted?.crowdedOut) return;
-  evicted.crowdedOut = false;
+export function recordReload(evicted: Block | undefined): void {
+  if (!evicted?.evictedForRoom) return;
+  evicted.evictedForRoom = false;
   const { heap, bytes } = evicted;
-  if (heap.budget + bytes <= MOST_RECURRING_BYTES) heap.budget += bytes;
+  if (heap.budget + bytes <= MAX_RECURRING_BYTES) heap.budget += bytes;
 }
 
 /**
- * The blocks of one wasm memory. Under `jit` it is a cache: any block can be evicted, so nothing depends on finalizers,
- * which never run in a synchronous loop.
+ * A first-fit allocator for one wasm memory. Under `jit` it is a cache: any block can be evicted, least recently used
+ * first. So nothing depends on finalizers, which never run during a synchronous loop.
  */
 export class Heap {
   readonly memory: WebAssembly.Memory;
-  /** The whole memory as 32-bit words. It is good until the next allocation. */
+  /** The whole memory as 32-bit words. The view is valid until the next allocation. */
   words: Uint32Array;
   /** The frame and scratch space of whichever call is running. */
   workspace: Block | undefined;
@@ -50,14 +51,14 @@ export class Heap {
   /** The bytes that blocks may take before any is evicted. */
   budget = SPARE_BYTES;
   readonly #blocks = new Set<Block>();
-  /** The gaps below `#top`, by address. */
+  /** The free ranges below `#top`, by address. */
   readonly #gaps: { address: number; bytes: number }[] = [];
   #views: Partial<Record<DType, TypedArray>> = {};
   #top = MARGIN;
   /** The highest that `#top` has been. */
-  #touched = 0;
+  #highestTop = 0;
   #used = 0;
-  /** The end of what may be allocated, once the memory is pinned. */
+  /** The highest address that may be allocated, once `fixSize` has been called. */
   #limit = Infinity;
 
   constructor(memory: WebAssembly.Memory) {
@@ -65,14 +66,14 @@ export class Heap {
     this.words = new Uint32Array(memory.buffer);
   }
 
-  /** The whole memory as elements of `dtype`. It is good until the next allocation. */
+  /** The whole memory as elements of `dtype`. The view is valid until the next allocation. */
   view(dtype: DType): TypedArray {
     this.#views[dtype] ??= new ARRAY_TYPES[dtype](this.memory.buffer);
     return this.#views[dtype];
   }
 
-  /** Makes room in the budget for a call that needs `bytes` in all. */
-  expect(bytes: number): void {
+  /** Raises the budget to suit a call that needs a total of `bytes`. */
+  raiseBudget(bytes: number): void {
     this.budget = Math.max(this.budget, Math.min(SPARE_BYTES + 4 * bytes, 2 ** 30 + bytes));
   }
 
@@ -82,10 +83,11 @@ export class Heap {
   }
 
   /**
-   * Makes room for `bytes`, for views that must stay valid. Growing would detach those, so the memory grows now by as
-   * much of `spare` as the host gives, and then no more. A shared memory keeps its views when it grows.
+   * Makes room for `bytes`, and stops the memory from growing afterwards, because growing detaches all views. So it
+   * grows now, by as much of `spare` as the host allows. A shared memory keeps its views when it grows, and is not
+   * limited.
    */
-  pin(bytes: number, spare: number): void {
+  fixSize(bytes: number, spare: number): void {
     if (this.#limit < Infinity) return;
     this.#growTo(this.#top + bytes);
     if (this.memory.buffer[Symbol.toStringTag] !== "ArrayBuffer") return;
@@ -94,13 +96,15 @@ export class Heap {
         this.#growTo(Math.min(this.#top + bytes + extra, MAX_MEMORY_BYTES - MARGIN));
         break;
       } catch {
-        // The host has less.
+        // The host refused, so try half as much.
       }
     }
     this.#limit = this.memory.buffer.byteLength - MARGIN;
   }
 
-  /** Grows the memory once for `bytes` that are about to be allocated. Each growth costs a system call and some collecting. */
+  /**
+   * Grows the memory in one step for `bytes` that are about to be allocated. Each step costs a system call and a GC.
+   */
   growAhead(bytes: number): void {
     try {
       this.#growTo(this.#top + bytes);
@@ -114,10 +118,10 @@ export class Heap {
     if (this.#used + bytes > this.budget) this.#evictDownTo(this.budget * 0.75 - bytes);
     let address: number;
     try {
-      address = this.#take(bytes);
+      address = this.#findSpace(bytes);
     } catch {
       this.#evictDownTo(0);
-      address = this.#take(bytes);
+      address = this.#findSpace(bytes);
     }
     const block = { heap: this, address, bytes, lastCall: this.call, live: true };
     this.#blocks.add(block);
@@ -125,15 +129,17 @@ export class Heap {
     return block;
   }
 
-  /** A block of zeros. Memory that was never used is zero already, and writing there would make the host commit its pages. */
+  /**
+   * Allocates a zeroed block. Memory that was never used is skipped: writing it would make the host commit its pages.
+   */
   allocateZeroed(size: number): Block {
-    const touched = this.#touched;
+    const highestTop = this.#highestTop;
     const block = this.allocate(size);
-    this.words.fill(0, block.address / 4, Math.min(block.address + block.bytes, touched) / 4);
+    this.words.fill(0, block.address / 4, Math.min(block.address + block.bytes, highestTop) / 4);
     return block;
   }
 
-  /** Takes `block` out of the cache, so that it is neither evicted nor counted in the budget. Gives the function that frees it. */
+  /** Exempts `block` from eviction and from the budget. Returns the function that frees it. */
   exempt(block: Block): () => void {
     this.#blocks.delete(block);
     this.#used -= block.bytes;
@@ -144,14 +150,14 @@ export class Heap {
     };
   }
 
-  /** Evicts every block and lets go of the memory, which a tensor that once had a block would otherwise keep alive. */
+  /** Evicts every block and drops the memory. Any tensor that once had a block would otherwise keep it alive. */
   close(): void {
     this.evictAll();
     this.#views = {};
     Object.assign(this, { memory: undefined, words: undefined });
   }
 
-  /** Evicts every block, those of the running call too, so that it can begin again without gaps. */
+  /** Evicts every block, even those of the running call, so that the call can be retried without fragmentation. */
   evictAll(): void {
     for (const block of this.#blocks) this.evict(block);
   }
@@ -168,6 +174,7 @@ export class Heap {
     this.#used -= block.bytes;
     const gaps = this.#gaps;
     let { address, bytes } = block;
+    // Merge the range with the gaps on either side of it.
     let i = gaps.findLastIndex((gap) => gap.address < address) + 1;
     if (gaps[i]?.address === address + bytes) bytes += gaps.splice(i, 1)[0].bytes;
     if (i > 0 && gaps[i - 1].address + gaps[i - 1].bytes === address) {
@@ -186,12 +193,12 @@ export class Heap {
     this.#views = {};
   }
 
-  #take(bytes: number): number {
+  #findSpace(bytes: number): number {
     const i = this.#gaps.findIndex((gap) => gap.bytes >= bytes);
     if (i < 0) {
       this.#growTo(this.#top + bytes);
       this.#top += bytes;
-      this.#touched = Math.max(this.#touched, this.#top);
+      this.#highestTop = Math.max(this.#highestTop, this.#top);
       return this.#top - bytes;
     }
     const gap = this.#gaps[i];
@@ -203,7 +210,7 @@ export class Heap {
   #evictDownTo(bytes: number): void {
     for (const block of [...this.#blocks].sort((a, b) => a.lastCall - b.lastCall)) {
       if (this.#used <= bytes || block.lastCall === this.call) return;
-      block.crowdedOut = true;
+      block.evictedForRoom = true;
       this.evict(block);
     }
   }

@@ -3,7 +3,7 @@ import {
   type Asset,
   bytesOf,
   checkOptionNames,
-  faultOf,
+  diagnoseAsset,
   fetchAsset,
   loadFailure,
   streamAsset,
@@ -15,11 +15,11 @@ import { FileWeights } from "./file-weights.ts";
 import type { WasmFunctionManifest } from "./frame.ts";
 import type { Heap } from "./heap.ts";
 import { newMemory } from "./memory.ts";
-import { type ArtefactSession, WasmCalls } from "./model.ts";
+import { type ArtefactSession, WasmBackend } from "./model.ts";
 import { compileRelaxedTiles } from "./relaxed-tiles.ts";
 import { WasmSession } from "./session.ts";
 
-// The entry of the runtime of a wasm artefact.
+// The entry point of the runtime that scripts/build.js bundles into a wasm artefact.
 
 export { unload } from "../artefact/model.ts";
 
@@ -48,10 +48,10 @@ function checkOptions({ wasm }: WasmArtefact, options: LoadOptions): void {
 }
 
 function cannotCompile(wasm: Asset, code: Uint8Array, { message }: Error): never {
-  throw loadFailure(`Cannot compile ${wasm.file} (${message}). ${faultOf(wasm, code)}`);
+  throw loadFailure(`Cannot compile ${wasm.file} (${message}). ${diagnoseAsset(wasm, code)}`);
 }
 
-/** A model in the making: `reader` writes the weights file into its memory, and `finish` takes the compiled module. */
+/** Starts loading a model: `reader` writes the weights file into memory, and `finish` takes the compiled module. */
 function beginModel({ manifest, wasm, weights }: WasmArtefact, newSession: NewSession) {
   const withRoomForWeights = () => newSession((heap) => new FileWeights(heap, manifest.staticBytes));
   const first = withRoomForWeights();
@@ -59,11 +59,11 @@ function beginModel({ manifest, wasm, weights }: WasmArtefact, newSession: NewSe
     reader: new WeightsReader(weights, manifest, (piece, offset) => first.weights.bytes.set(piece, offset)),
     finish(module: WebAssembly.Module): object {
       if (!WebAssembly.Module.exports(module).some(({ name }) => name === manifest.moduleStamp)) {
-        throw loadFailure(faultOf(wasm));
+        throw loadFailure(diagnoseAsset(wasm));
       }
       const { functions, threads } = manifest;
       const code = { module, functions, threads, relaxedTiles: compileRelaxedTiles(module) };
-      return createModel(functions, new WasmCalls(code, first, withRoomForWeights));
+      return createModel(functions, new WasmBackend(code, first, withRoomForWeights));
     },
   };
 }

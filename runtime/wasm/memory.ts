@@ -11,6 +11,7 @@ export const PAGE_BYTES = 65536;
 /** All that a 32-bit address can reach. */
 export const MAX_MEMORY_BYTES = 4_294_967_296;
 
+/** Rounds `bytes` up to a multiple of `ALIGNMENT`. */
 export const roundUp = (bytes: number): number => Math.ceil(bytes / ALIGNMENT) * ALIGNMENT;
 
 export const memoryShortage = (bytes: number): TracefuseError =>
@@ -30,7 +31,7 @@ export function growTo(memory: WebAssembly.Memory, bytes: number): void {
   }
 }
 
-/** Throws a coded error where the host has no more. */
+/** Creates a memory. Throws a `TracefuseError` if the host has none left. */
 export function newMemory(descriptor: WebAssembly.MemoryDescriptor = { initial: 1 }): WebAssembly.Memory {
   try {
     return new WebAssembly.Memory(descriptor);

@@ -1,10 +1,10 @@
 import { copyOf, type TypedArray, viewOf } from "../arrays.ts";
-import type { Calls, PreparedCall } from "../artefact/model.ts";
+import type { ModelBackend, PreparedCall } from "../artefact/model.ts";
 import { clear, preparedViews } from "../artefact/prepared.ts";
 import type { State, StateTensor } from "../artefact/state.ts";
 import { evaluateSize, type Sizes } from "../sizes.ts";
 import type { FileWeights } from "./file-weights.ts";
-import { layOutCall, type PlacedTensor } from "./frame.ts";
+import { type CallLayout, layOutCall, type PlacedTensor, type WasmFunctionManifest } from "./frame.ts";
 import type { Heap } from "./heap.ts";
 import { roundUp } from "./memory.ts";
 import type { WasmCode, WasmProgram } from "./program.ts";
@@ -22,7 +22,9 @@ interface WasmStateTensor extends StateTensor {
   readonly view: TypedArray;
 }
 
-/** The room that a memory gets before a prepared call pins it. Pages that are never touched cost nothing. */
+/**
+ * The spare room that a memory gets before a prepared call fixes its size. Pages that are never touched cost nothing.
+ */
 const spareBytes = (weightBytes: number, callBytes: number): number =>
   8 * weightBytes + Math.min(4 * callBytes, 2 ** 28) + 4 * 2 ** 20;
 
@@ -36,15 +38,15 @@ function newStateTensor(heap: Heap, tensor: PlacedTensor): WasmStateTensor {
 }
 
 /**
- * The calls of an artefact on wasm. A prepared call pins its memory, since growing would detach its views. Calls that need
- * more than the room to spare, which is eight times the weights, get a further session with a copy of the weights.
+ * Runs an artefact's functions on wasm. A prepared call fixes the size of its memory, since growing would detach its
+ * views. A later call that does not fit in the spare room gets another session, with a copy of the weights.
  */
-export class WasmCalls implements Calls<WasmStateTensor> {
+export class WasmBackend implements ModelBackend<WasmStateTensor> {
   readonly #code: WasmCode;
   readonly #newSession: () => ArtefactSession;
   readonly #instances: Instance[] = [];
 
-  /** `first` holds the weights, and `newSession` gives a session with room for them. */
+  /** `first` already holds the weights. `newSession` returns a session with room for them. */
   constructor(code: WasmCode, first: ArtefactSession, newSession: () => ArtefactSession) {
     this.#code = code;
     this.#newSession = newSession;
@@ -89,26 +91,37 @@ export class WasmCalls implements Calls<WasmStateTensor> {
     }
   }
 
+  /**
+   * Returns an instance with room for a prepared call, and fixes the size of its memory. It prefers the one that holds the
+   * call's state, since state in another memory has to be copied at each run.
+   */
+  #instanceForPrepared(fn: WasmFunctionManifest, layout: CallLayout, state: State<WasmStateTensor>): Instance {
+    const existing = state.find(fn);
+    const newOutputs = layout.outputs.filter((_, i) => fn.outputs[i].reuses === undefined);
+    const bytesNeededIn = (heap?: Heap): number => {
+      const newInputs = layout.inputs.filter((_, i) => !heap || existing[i]?.heap !== heap);
+      return [...newInputs, ...newOutputs].reduce((sum, { bytes }) => sum + roundUp(bytes || 1), layout.bytes);
+    };
+    const withState = this.#instances.find(
+      ({ session: { heap } }) => existing.some((tensor) => tensor?.heap === heap) && heap.hasRoom(bytesNeededIn(heap)),
+    );
+    const instance = withState ?? this.#instanceWithRoom(bytesNeededIn());
+    const { heap, weights } = instance.session;
+    const bytes = bytesNeededIn(heap);
+    heap.fixSize(bytes, spareBytes(weights.bytes.length, bytes));
+    return instance;
+  }
+
   prepare(position: number, sizes: Sizes, state: State<WasmStateTensor>, range: Iterable<Sizes> = []): PreparedCall {
     const fn = this.#code.functions[position];
     // Each tensor gets a block of its own, since state may outlive the call.
     const layout = layOutCall(fn, sizes, -1);
-    // Smaller sizes may need more scratch space, as where a loop takes more rows at once if they are shorter.
-    for (const other of range)
+    // Smaller sizes may need more scratch space: a loop may take more rows at once if they are shorter.
+    for (const other of range) {
       layout.bytes = Math.max(layout.bytes, layout.scratch + roundUp(evaluateSize(fn.scratch, other)));
-    const ownOutputs = layout.outputs.filter((_, i) => fn.outputs[i].reuses === undefined);
-    const held = state.held(fn);
-    const bytesIn = (heap?: Heap): number =>
-      [...layout.inputs.filter((_, i) => !heap || held[i]?.heap !== heap), ...ownOutputs].reduce(
-        (sum, { bytes }) => sum + roundUp(bytes || 1),
-        layout.bytes,
-      );
-    const besideState = this.#instances.find(
-      ({ session: { heap } }) => held.some((tensor) => tensor?.heap === heap) && heap.hasRoom(bytesIn(heap)),
-    );
-    const { session, program } = besideState ?? this.#instanceWithRoom(bytesIn());
+    }
+    const { session, program } = this.#instanceForPrepared(fn, layout, state);
     const { heap } = session;
-    heap.pin(bytesIn(heap), spareBytes(session.weights.bytes.length, bytesIn(heap)));
 
     const blocks = [heap.allocate(layout.bytes)];
     const frame = blocks[0].address;
@@ -117,28 +130,28 @@ export class WasmCalls implements Calls<WasmStateTensor> {
       blocks.push(block);
       return viewAt(heap, block.address, tensor);
     };
-    const shared = state.join(fn, sizes, (i) => newStateTensor(heap, layout.inputs[i]));
+    const shared = state.findOrCreate(fn, sizes, (i) => newStateTensor(heap, layout.inputs[i]));
     const inputs = layout.inputs.map((tensor, i) => (shared[i]?.heap === heap ? shared[i].view : newView(tensor)));
     const outputs = layout.outputs.map((tensor, i) => inputs[fn.outputs[i].reuses ?? -1] ?? newView(tensor));
     program.fillFrame(position, frame, layout, sizes);
     for (const [i, { word }] of layout.inputs.entries()) heap.words[frame / 4 + word] = inputs[i].byteOffset;
     for (const [i, { word }] of layout.outputs.entries()) heap.words[frame / 4 + word] = outputs[i].byteOffset;
 
-    const shown = inputs.map((view, i) => shared[i]?.view ?? view);
-    const { convertNumbers, carries, ...views } = preparedViews(fn, shown, outputs);
+    const userInputs = inputs.map((view, i) => shared[i]?.view ?? view);
+    const { convertNumbers, carries, ...views } = preparedViews(fn, userInputs, outputs);
     // State that lies in another memory is copied in before each run.
-    const copiesIn = inputs.flatMap((to, i) => (to === shown[i] ? [] : { from: shown[i], to }));
+    const copiesIn = inputs.flatMap((to, i) => (to === userInputs[i] ? [] : { from: userInputs[i], to }));
     // An output shares memory with no input but its own, so the order of the copies is free even where states swap.
     const copiesOut = carries
-      .map(({ input, output }) => ({ from: outputs[output], to: shown[input] }))
+      .map(({ input, output }) => ({ from: outputs[output], to: userInputs[input] }))
       .filter(({ from, to }) => from !== to);
     return {
       ...views,
-      run(now = sizes): void {
-        if (now !== sizes) program.fillFrame(position, frame, layout, now);
+      run(runSizes = sizes): void {
+        if (runSizes !== sizes) program.fillFrame(position, frame, layout, runSizes);
         convertNumbers();
         for (let i = 0; i < copiesIn.length; i++) copiesIn[i].to.set(copiesIn[i].from);
-        if (program.run(position, frame, now)) program.report(position, frame, now);
+        if (program.run(position, frame, runSizes)) program.report(position, frame, runSizes);
         for (let i = 0; i < copiesOut.length; i++) copiesOut[i].to.set(copiesOut[i].from);
       },
       reset(): void {

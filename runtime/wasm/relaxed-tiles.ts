@@ -1,10 +1,14 @@
-// An artefact's module has only plain SIMD, and calls its tile functions through the table that it exports as `tiles`.
-// A small second module has the same functions in relaxed SIMD, and puts them in that table as it is instantiated.
+// How an artefact uses relaxed SIMD and still loads on hosts without it. Its main module has only plain SIMD, and calls
+// its tile functions through an exported table, `tiles`. A small second module has the same functions in relaxed SIMD.
+// Instantiating that one overwrites the entries of the table.
 
-/** The custom section of the first module that holds the second. There the two compress together, and no host validates it. */
+/**
+ * The second module is stored in this custom section of the main one. There they compress together, and the host does
+ * not validate it.
+ */
 export const RELAXED_TILES_SECTION = "relaxed-tiles";
 
-/** The second module of `module`, unless the host lacks relaxed SIMD or, as workerd does, forbids compiling bytes. */
+/** Compiles the second module, unless the host lacks relaxed SIMD, or forbids compiling bytes as workerd does. */
 export function compileRelaxedTiles(module: WebAssembly.Module): WebAssembly.Module | undefined {
   try {
     const [bytes] = WebAssembly.Module.customSections(module, RELAXED_TILES_SECTION);

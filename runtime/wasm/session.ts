@@ -20,7 +20,7 @@ export class WasmSession<Weights extends WasmWeights = WasmWeights> implements S
     return new WasmProgram(this.heap, this.weights, this.pool, code);
   }
 
-  /** The host frees a memory only when nothing refers to it, and a worker would do so for ever. */
+  /** Stops the workers. The host frees a memory only when nothing refers to it, and a worker always would. */
   close(): void {
     this.pool?.shrink(1);
   }

@@ -7,14 +7,14 @@ import { evaluateSize, type Sizes } from "../sizes.ts";
 import type { Block, Heap } from "./heap.ts";
 import { MAX_MEMORY_BYTES, roundUp } from "./memory.ts";
 
-/** The host's part in one call of a function whose sizes depend on data. The module calls `begin` at each stage. */
+/** The host side of one call of a function whose sizes depend on data. The module calls `begin` before each stage. */
 export class StagedCall {
   readonly #heap: Heap;
   readonly #fn: FunctionManifest;
   readonly #sizes: Map<string, number>;
-  /** By stage. One in a loop keeps its block from trip to trip, for as long as that is large enough. */
+  /** The block of each stage. A stage inside a loop reuses its block for as long as that is large enough. */
   readonly #blocks: Block[] = [];
-  /** Where the outputs lie that stages have allocated. */
+  /** The locations of the outputs that stages have allocated. */
   readonly #outputs: { address: number; bytes: number }[] = [];
 
   /** The data sizes are added to `sizes` as they become known. */
@@ -33,11 +33,8 @@ export class StagedCall {
 
     // A buffer has a negative size only if a condition that is checked before its first use fails.
     const lengths = stage.buffers.map(({ bytes }) => Math.max(evaluateSize(bytes, sizes), 0));
-    let address = this.#allocate(
-      number,
-      stage,
-      lengths.reduce((sum, bytes) => sum + roundUp(bytes), 0),
-    );
+    const totalBytes = lengths.reduce((sum, bytes) => sum + roundUp(bytes), 0);
+    let address = this.#allocate(number, stage, totalBytes);
     checkCounts({ name, counts: stage.counts }, sizes);
     const { words } = this.#heap;
     for (const [i, { word, output }] of stage.buffers.entries()) {

@@ -1,15 +1,16 @@
-// The best shape of a product's tile depends on the processor and the engine. So a module with large products has a family
-// of tiles, and reads which to use from a word at the bottom of its memory. All give the same bits, and the clock picks one.
+// Autotuning of matmul tiles. The best tile shape depends on the processor and the engine, so a module with large
+// products contains a family of tiles, and reads which one to use from a word at the bottom of its memory. All tiles
+// give the same bits, so timing them can change only speed.
 //
-// An engine starts a function in slow code, and optimises it in the background once it has run for a while. Rather than wait
-// for that, the tiles are timed in a few short rounds, further and further apart, just before calls that are made anyway.
-// A tile counts at the best speed that it has shown.
+// An engine starts a function in baseline code, and optimises it in the background after it has run for a while. So the
+// tiles are timed in a few short rounds, further and further apart, each just before a call that is made anyway. A tile
+// is judged by the best speed that it has shown.
 
 /** A family of tiles in a module. */
 export interface TileFamily {
-  /** The export that runs a fixed product with the present tile. It takes the address of scratch space. */
+  /** The name of the export that runs a fixed product with the selected tile. It takes the address of scratch space. */
   readonly probe: string;
-  /** The word of the memory that holds the number of that tile. It is in the margin, which is never allocated. */
+  /** The word of memory that holds the index of the selected tile. It is in the margin, which is never allocated. */
   readonly word: number;
   /** How many tiles there are. The first is used until another has proved faster. */
   readonly count: number;
@@ -20,18 +21,19 @@ export type Clock = () => number;
 
 /** The pause after each round but the last, in milliseconds. */
 const PAUSES = [5, 15, 45, 135, 400];
-// Programs that are dropped before their last round would otherwise keep the process probing.
-const MOST_ROUNDS = 24;
+// A limit for the whole process. Programs that are dropped before their last round would otherwise never end the
+// probing.
+const MAX_ROUNDS = 24;
 
 // A sample spans at least this time, and this many ticks: a browser rounds its clock, and shifts each tick at random.
-const SAMPLE = { milliseconds: 0.25, ticks: 10, mostRuns: 256 };
+const SAMPLE = { milliseconds: 0.25, ticks: 10, maxRuns: 256 };
 const COARSEST_TICK = 0.15;
 
 // A tile must beat the first by this much, which noise seldom does.
-const LEAST_GAIN = 1.03;
+const MIN_GAIN = 1.03;
 
-/** The step of `clock`, or `Infinity` if it stands still, as workerd's does while code runs. */
-function tickOf(clock: Clock): number {
+/** Returns the resolution of `clock`, or `Infinity` if it does not advance while code runs, as in workerd. */
+function resolutionOf(clock: Clock): number {
   let least = Infinity;
   let last = clock();
   for (let reads = 0, ticks = 0; reads < 20_000 && ticks < 3; reads++) {
@@ -51,11 +53,11 @@ function speedOf(run: () => void, clock: Clock, milliseconds: number): number {
   for (let runs = 1; ; runs++) {
     run();
     const elapsed = clock() - start;
-    if (elapsed >= milliseconds || runs === SAMPLE.mostRuns) return elapsed > 0 ? runs / elapsed : 0;
+    if (elapsed >= milliseconds || runs === SAMPLE.maxRuns) return elapsed > 0 ? runs / elapsed : 0;
   }
 }
 
-/** What a process has learnt of one family of tiles. */
+/** The measurements of one family of tiles, shared by all instances in the process. */
 export class TileChoice {
   /** The number of the fastest tile so far. */
   tile = 0;
@@ -67,7 +69,7 @@ export class TileChoice {
 
   /** Times each of `count` tiles once. */
   round(count: number, run: (tile: number) => void, clock: Clock): void {
-    this.#tick ??= tickOf(clock);
+    this.#tick ??= resolutionOf(clock);
     if (this.#tick > COARSEST_TICK) {
       this.settled = true;
       return;
@@ -76,16 +78,16 @@ export class TileChoice {
     const speeds = this.#speeds;
     for (let tile = 0; tile < count; tile++) {
       const speed = speedOf(() => run(tile), clock, milliseconds);
-      speeds[tile] = Math.max(speeds[tile] ?? 0, tile === 0 ? speed * LEAST_GAIN : speed);
+      speeds[tile] = Math.max(speeds[tile] ?? 0, tile === 0 ? speed * MIN_GAIN : speed);
     }
     this.tile = speeds.indexOf(Math.max(...speeds));
-    this.settled = ++this.#rounds >= MOST_ROUNDS;
+    this.settled = ++this.#rounds >= MAX_ROUNDS;
   }
 }
 
 const choices = new Map<string, TileChoice>();
 
-/** The choice of this process for the family that `key` names. */
+/** Returns the process-wide measurements for the family named `key`. */
 export function tileChoice(key: string): TileChoice {
   if (!choices.has(key)) choices.set(key, new TileChoice());
   return choices.get(key) as TileChoice;
@@ -94,7 +96,7 @@ export function tileChoice(key: string): TileChoice {
 /** An AudioWorklet has no clock. */
 const hostClock = (): Clock | undefined => globalThis.performance && (() => performance.now());
 
-/** Spaces the rounds of one instance, whose tiles the engine optimises apart from those of any other. */
+/** Schedules the timing rounds of one instance. The engine optimises each instance's code separately. */
 export class TileProbe {
   readonly #choice: TileChoice;
   readonly #count: number;
@@ -108,7 +110,9 @@ export class TileProbe {
     this.#clock = clock;
   }
 
-  /** The tile for the call that is about to be made. If a round is due, it is run first, but the first result waits for none. */
+  /**
+   * Returns the tile for the next call, after running a round if one is due. The first call never waits for a round.
+   */
   next(run: (tile: number) => void): number {
     const choice = this.#choice;
     const clock = this.#clock;
@@ -124,7 +128,7 @@ export class TileProbe {
   }
 }
 
-/** A function to call before each run of an instance, with the memory and the scratch space of that run. It sets the tile. */
+/** Returns a function that selects the tile. Call it before each run, with the memory and scratch space of that run. */
 export function tileSetter(
   { probe, word, count }: TileFamily,
   exports: WebAssembly.Exports,

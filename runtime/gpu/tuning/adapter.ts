@@ -1,9 +1,9 @@
-// What is known of an adapter: its name, and the candidates that have won on it.
+// Identifies a GPU adapter, and remembers which candidate schedules were fastest on it.
 
 // Not every software driver calls itself a fallback adapter.
 const SOFTWARE = /swiftshader|llvmpipe|lavapipe|software|basic render/i;
 // A page keeps this many winners, and forgets the oldest.
-const MOST_STORED = 2000;
+const MAX_STORED = 2000;
 
 export function describeAdapter(gpuDevice: GPUDevice): { name: string; isSoftware: boolean } {
   // Deno aborts the process if this is read once the adapter has been collected.
@@ -41,8 +41,8 @@ export class Winners {
 
   set(key: string, candidate: number): void {
     this.#byKey.set(key, candidate);
-    // It is read again, since other tabs and artefacts add to it.
-    const entries = [...this.#stored().set(key, candidate)].slice(-MOST_STORED);
+    // Read the stored item again, since other tabs and artefacts add to it.
+    const entries = [...this.#stored().set(key, candidate)].slice(-MAX_STORED);
     try {
       if (this.#item) pageStorage()?.setItem(this.#item, JSON.stringify(entries));
     } catch {

@@ -1,6 +1,6 @@
 import type { Size } from "../../manifest.ts";
 import { evaluateSize, type Sizes } from "../../sizes.ts";
-import type { Gpu } from "../device.ts";
+import { type Gpu, NOT_POOLED } from "../device.ts";
 import {
   type Dispatch,
   type GpuFunctionManifest,
@@ -10,20 +10,28 @@ import {
   SPLITTING_SYMBOLS,
 } from "../manifest.ts";
 import type { Pipelines } from "../pipelines.ts";
-import type { Table } from "../submission.ts";
+import type { BufferTable } from "../submission.ts";
 import { describeAdapter, type Winners, winnersOn } from "./adapter.ts";
 import { requestTuning, type TuningClient } from "./queue.ts";
 import { runTrial, type Trial } from "./trial.ts";
 
 // With fewer terms than this, launching a kernel takes longer than running it, under any schedule.
-const LEAST_TERMS = 2 ** 18;
-// A rival is passed over at sizes where its partial sums would take more than this.
-const MOST_PART_BYTES = 32 * 2 ** 20;
-// How many selections of one function are kept ready.
-const MOST_SELECTIONS = 64;
+const MIN_TERMS = 2 ** 18;
+// A candidate other than the default is skipped at sizes where its partial sums would take more than this.
+const MAX_PART_BYTES = 32 * 2 ** 20;
+// How many specializations of one function are cached.
+const MAX_SELECTIONS = 64;
 
-/** A function with one candidate for each choice, and the kernels that it then runs. */
-export interface Selection {
+/** A choice whose candidates have not been timed yet at the sizes of a call. */
+export interface UntunedChoice {
+  /** Its index in the function's `choices`. */
+  readonly index: number;
+  readonly key: string;
+  readonly shortlist: readonly number[];
+}
+
+/** A function with only one candidate left for each choice, and the kernels that it then runs. */
+interface Selection {
   readonly fn: GpuFunctionManifest;
   readonly kernels: readonly number[];
 }
@@ -49,8 +57,8 @@ function keepPicked(steps: readonly GpuStep[], picks: readonly number[]): GpuSte
   });
 }
 
-/** `fn` with the candidate `picks[i]` for its choice `i`. */
-function select(fn: GpuFunctionManifest, picks: readonly number[]): Selection {
+/** Removes from `fn` every candidate except `picks[i]` for each choice `i`. */
+function withPicks(fn: GpuFunctionManifest, picks: readonly number[]): Selection {
   const slots = [...fn.slots];
   for (const [i, { parts, partsSlot }] of (fn.choices ?? []).entries()) {
     if (parts[picks[i]]) slots[partsSlot] = ["max", slots[partsSlot], parts[picks[i]]] as Size;
@@ -62,9 +70,9 @@ function select(fn: GpuFunctionManifest, picks: readonly number[]): Selection {
 
 /** The kernels that `fn` runs at typical sizes before any tuning. */
 export const typicalKernels = (fn: GpuFunctionManifest): readonly number[] =>
-  select(fn, fn.choices?.map(() => 0) ?? []).kernels;
+  withPicks(fn, fn.choices?.map(() => 0) ?? []).kernels;
 
-/** The dispatches of a candidate, in the first of the kernels that share its choice. */
+/** The dispatches of one candidate. If several kernels share the choice, it takes those of the first. */
 function candidateDispatches(all: readonly Dispatch[], choice: number, candidate: number): Dispatch[] {
   const belongs = ({ when }: Dispatch): boolean => when?.[0] === choice && when[1] === candidate;
   const rest = all.slice(all.findIndex(belongs));
@@ -72,20 +80,44 @@ function candidateDispatches(all: readonly Dispatch[], choice: number, candidate
   return end < 0 ? rest : rest.slice(0, end);
 }
 
-/** The candidates that suit `sizes`. The first is the cost model's. */
+/** The candidates to consider at `sizes`. The first is the one that the cost model prefers. */
 function shortlistAt({ symbols, shortlists, parts }: ScheduleChoice, sizes: Sizes): number[] {
   const cell = symbols.slice(0, SPLITTING_SYMBOLS).reduce((earlier, symbol) => {
     const level = SIZE_LEVELS.findIndex(({ below }) => evaluateSize(symbol, sizes) < below);
     return earlier * SIZE_LEVELS.length + level;
   }, 0);
-  return shortlists[cell].filter((candidate, i) => i === 0 || evaluateSize(parts[candidate], sizes) <= MOST_PART_BYTES);
+  return shortlists[cell].filter((candidate, i) => i === 0 || evaluateSize(parts[candidate], sizes) <= MAX_PART_BYTES);
 }
 
-/** Names a kernel and a class of sizes, in which each size stays between two powers of two. */
+/** The key of a tuning result: the kernel's hash, and each of its sizes rounded to a power of two. */
 const tuningKey = ({ timing, symbols }: ScheduleChoice, sizes: Sizes): string =>
   `${timing?.hash} ${symbols.map((symbol) => 32 - Math.clz32(evaluateSize(symbol, sizes)))}`;
 
-/** Picks the schedules for each call of one program, and has those of its heavy kernels timed. */
+/** Describes a trial like a call with the buffers in `table`. It keeps the weights, and only the sizes of other buffers. */
+function trialFor(
+  { index, shortlist }: UntunedChoice,
+  fn: GpuFunctionManifest,
+  sizes: Sizes,
+  table: BufferTable,
+): Trial {
+  const { parts, partsSlot } = (fn.choices as readonly ScheduleChoice[])[index];
+  const all = dispatchesIn(fn.dispatches);
+  const bytes = Object.fromEntries(
+    Object.entries(table).map(([kind, leases]) => [kind, leases.map((lease) => lease.bytes)]),
+  );
+  const partBytes = Math.max(...shortlist.map((candidate) => evaluateSize(parts[candidate], sizes)));
+  // A buffer is a whole number of vectors.
+  bytes.slot[partsSlot] = Math.max(bytes.slot[partsSlot] ?? 0, 16 * Math.ceil(partBytes / 16));
+  return {
+    candidates: shortlist.map((candidate) => candidateDispatches(all, index, candidate)),
+    sizes: new Map(sizes),
+    symbols: fn.symbols,
+    constants: table.constant,
+    bytes,
+  };
+}
+
+/** Picks the schedules for each call of one program, and queues its heavy kernels for tuning. */
 export class ScheduleChooser implements TuningClient {
   readonly inBackground: boolean;
   readonly #gpu: Gpu;
@@ -105,44 +137,33 @@ export class ScheduleChooser implements TuningClient {
     this.#winners = winnersOn(name);
   }
 
-  /** `fn` as a call of `sizes` runs it: with the winners of tuning where there are any, and else the defaults. */
-  select(fn: GpuFunctionManifest, sizes: Sizes): Selection {
-    const picks = (fn.choices ?? []).map((choice) => {
+  /** Specializes `fn` for a call at `sizes`. Each choice gets the winner of its tuning if there is one, or else its default. */
+  select(fn: GpuFunctionManifest, sizes: Sizes): Selection & { readonly untuned: readonly UntunedChoice[] } {
+    const untuned: UntunedChoice[] = [];
+    const picks = (fn.choices ?? []).map((choice, index) => {
       const shortlist = shortlistAt(choice, sizes);
-      const winner = choice.timing && this.#winners.get(tuningKey(choice, sizes));
+      if (!choice.timing) return shortlist[0];
+      const key = tuningKey(choice, sizes);
+      const winner = this.#winners.get(key);
+      const isHeavy = evaluateSize(choice.timing.terms, sizes) >= MIN_TERMS;
+      if (winner === undefined && isHeavy) untuned.push({ index, key, shortlist });
       return shortlist.find((candidate) => candidate === winner) ?? shortlist[0];
     });
-    const known = this.#selections.get(fn) ?? new Map<string, Selection>();
-    const selection = known.get(String(picks)) ?? select(fn, picks);
-    if (known.size > MOST_SELECTIONS) known.clear();
-    this.#selections.set(fn, known.set(String(picks), selection));
-    return selection;
+    const cached = this.#selections.get(fn) ?? new Map<string, Selection>();
+    const selection = cached.get(String(picks)) ?? withPicks(fn, picks);
+    if (cached.size > MAX_SELECTIONS) cached.clear();
+    this.#selections.set(fn, cached.set(String(picks), selection));
+    return { ...selection, untuned };
   }
 
-  /** Queues a trial for each heavy kernel of `fn` that is new to the class of `sizes`. Of `table` it keeps only the weights. */
-  noteCall(fn: GpuFunctionManifest, sizes: Sizes, table: Table): void {
-    for (const [i, choice] of (fn.choices ?? []).entries()) {
-      if (!choice.timing || evaluateSize(choice.timing.terms, sizes) < LEAST_TERMS) continue;
-      const key = tuningKey(choice, sizes);
-      if (this.#queued.has(key) || this.#winners.get(key) !== undefined) continue;
+  /** Queues a trial for each of `untuned` that has not had one. `table` holds the buffers of the call. */
+  queueTrials(untuned: readonly UntunedChoice[], fn: GpuFunctionManifest, sizes: Sizes, table: BufferTable): void {
+    for (const choice of untuned) {
+      const { key, shortlist } = choice;
+      if (this.#queued.has(key)) continue;
       this.#queued.add(key);
-      const shortlist = shortlistAt(choice, sizes);
       if (shortlist.length < 2) continue;
-      const all = dispatchesIn(fn.dispatches);
-      const bytes = Object.fromEntries(
-        Object.entries(table).map(([kind, leases]) => [kind, leases.map((lease) => lease.bytes)]),
-      );
-      const partBytes = Math.max(...shortlist.map((candidate) => evaluateSize(choice.parts[candidate], sizes)));
-      // A buffer is a whole number of vectors.
-      bytes.slot[choice.partsSlot] = Math.max(bytes.slot[choice.partsSlot] ?? 0, 16 * Math.ceil(partBytes / 16));
-      const trial: Trial = {
-        candidates: shortlist.map((candidate) => candidateDispatches(all, i, candidate)),
-        sizes: new Map(sizes),
-        symbols: fn.symbols,
-        constants: table.constant,
-        bytes,
-      };
-      this.#pending.push({ key, shortlist, trial });
+      this.#pending.push({ key, shortlist, trial: trialFor(choice, fn, sizes, table) });
       requestTuning(this.#ref);
     }
   }
@@ -153,10 +174,10 @@ export class ScheduleChooser implements TuningClient {
     const { key, shortlist, trial } = job;
     const gpu = this.#gpu;
     const isCancelled = (): boolean =>
-      this.#pending[0] !== job || gpu.lost || gpu.closed || trial.constants.some(({ age }) => age < 0);
+      this.#pending[0] !== job || gpu.lost || gpu.closed || trial.constants.some(({ id }) => id === NOT_POOLED);
     // Another program may have timed the same kernel by now.
     if (this.#winners.get(key) === undefined) {
-      // No call depends on a trial, so a failed one is nobody's error. The kernel keeps its default.
+      // No call depends on a trial, so a failure is not reported. The kernel keeps its default.
       const winner = await runTrial(gpu, this.#pipelines, trial, isCancelled).catch(() => undefined);
       if (winner !== undefined) this.#winners.set(key, shortlist[winner]);
     }

@@ -1,8 +1,8 @@
-// Runs the timing of all programs, one kernel at a time, so that one measurement does not disturb another.
+// The tuning queue of the process. It times one kernel at a time, so that measurements do not disturb each other.
 
 /** A program with kernels to time. */
 export interface TuningClient {
-  /** False where timing is done only when it is awaited. */
+  /** If false, its kernels are timed only while someone awaits `tuneWebGpu`. */
   readonly inBackground: boolean;
   /** Times one kernel, and gives false if none was waiting. It never rejects. */
   tuneNext(): Promise<boolean>;
@@ -11,14 +11,14 @@ export interface TuningClient {
 // Between two measurements the GPU is left to the program's own work for this long.
 const PAUSE_MILLISECONDS = 20;
 
-/** A program that is dropped needs no tuning, so none is held alive. */
+/** The references are weak, since a program that has been dropped needs no tuning. */
 const waiting = new Set<WeakRef<TuningClient>>();
 let running: Promise<void> | undefined;
 /** How many callers await the tuning. */
 let awaiting = 0;
 let endPause: (() => void) | undefined;
 
-/** Waits a little, unless the tuning is awaited. A process that has nothing else to do exits here. */
+/** Waits briefly, unless someone awaits the tuning. The timer does not keep the process alive. */
 export function pause(): Promise<void> {
   return new Promise((resolve) => {
     if (awaiting > 0) return resolve();

@@ -2,59 +2,59 @@
 
 /** What is measured. Candidates are numbered from 0, which is the default. */
 export interface Stopwatch {
-  /** The milliseconds from submitting `runs` runs of `candidate` to hearing that they are done. */
+  /** Submits `runs` runs of `candidate`, and returns the milliseconds until they are reported done. */
   time(candidate: number, runs: number): Promise<number>;
 }
 
-// A batch of runs must outlast the wait for an empty submit many times over, but not hold up the frames of a page.
-const BATCH = { leastMilliseconds: 4, latencies: 4, mostRuns: 1024 };
+// A batch of runs must take several times the latency of an empty submit, but must not delay a page's frames.
+const BATCH = { minMilliseconds: 4, latencies: 4, maxRuns: 1024 };
 // Where an empty submit takes longer than this, the host only polls the GPU, and its times say nothing.
-const LONGEST_LATENCY = 25;
+const MAX_LATENCY_MILLISECONDS = 25;
 // A rival may be many times slower than the default, and the system resets a GPU that is busy for about two seconds.
-const LONGEST_RUN = 100;
+const MAX_RUN_MILLISECONDS = 100;
 const ROUNDS = 5;
-// A rival must take less than this share of the default's time. It leaves the race at that multiple of it.
+// To win, a rival must take less than `wins` times the default's time. It is dropped at `drops` times that time.
 const MARGIN = { wins: 0.95, drops: 3 };
 
-/** The least of a few times, since noise only ever adds to one. */
-async function leastTime(stopwatch: Stopwatch, candidate: number, runs: number): Promise<number> {
+/** The shorter of two measurements, since noise only ever adds time. */
+async function bestTime(stopwatch: Stopwatch, candidate: number, runs: number): Promise<number> {
   return Math.min(await stopwatch.time(candidate, runs), await stopwatch.time(candidate, runs));
 }
 
 /** The number of the fastest of `count` candidates, or `undefined` if they cannot be timed now. */
 export async function race(stopwatch: Stopwatch, count: number): Promise<number | undefined> {
-  const latency = await leastTime(stopwatch, 0, 0);
-  if (latency > LONGEST_LATENCY) return undefined;
-  const once = await leastTime(stopwatch, 0, 1);
-  if (once > LONGEST_RUN) return undefined;
+  const latency = await bestTime(stopwatch, 0, 0);
+  if (latency > MAX_LATENCY_MILLISECONDS) return undefined;
+  const once = await bestTime(stopwatch, 0, 1);
+  if (once > MAX_RUN_MILLISECONDS) return undefined;
 
-  const wanted = Math.max(BATCH.leastMilliseconds, BATCH.latencies * latency);
+  const batchMilliseconds = Math.max(BATCH.minMilliseconds, BATCH.latencies * latency);
   let runs = 1;
   let batch = once;
-  while (batch < wanted && runs < BATCH.mostRuns) {
+  while (batch < batchMilliseconds && runs < BATCH.maxRuns) {
     runs *= 2;
-    batch = await leastTime(stopwatch, 0, runs);
+    batch = await bestTime(stopwatch, 0, runs);
   }
 
-  let rivals: { candidate: number; least: number; wins: number }[] = [];
+  let rivals: { candidate: number; best: number; wins: number }[] = [];
   for (let candidate = 1; candidate < count; candidate++) {
     // One run shows a hopeless rival before a whole batch of it is queued.
-    if ((await leastTime(stopwatch, candidate, 1)) < MARGIN.drops * Math.max(once, BATCH.leastMilliseconds))
-      rivals.push({ candidate, least: Infinity, wins: 0 });
+    if ((await bestTime(stopwatch, candidate, 1)) < MARGIN.drops * Math.max(once, BATCH.minMilliseconds))
+      rivals.push({ candidate, best: Infinity, wins: 0 });
   }
 
   // The candidates take turns, so that a GPU that speeds up or slows down favours none.
-  let least = batch;
+  let best = batch;
   for (let round = 0; round < ROUNDS && rivals.length > 0; round++) {
     const toBeat = await stopwatch.time(0, runs);
-    least = Math.min(least, toBeat);
+    best = Math.min(best, toBeat);
     for (const rival of rivals) {
       const time = await stopwatch.time(rival.candidate, runs);
-      rival.least = Math.min(rival.least, time);
+      rival.best = Math.min(rival.best, time);
       if (time < toBeat) rival.wins++;
     }
-    if (round > 0) rivals = rivals.filter((rival) => rival.least < MARGIN.drops * least);
+    if (round > 0) rivals = rivals.filter((rival) => rival.best < MARGIN.drops * best);
   }
-  const winners = rivals.filter((rival) => rival.wins > ROUNDS / 2 && rival.least < MARGIN.wins * least);
-  return winners.sort((a, b) => a.least - b.least)[0]?.candidate ?? 0;
+  const winners = rivals.filter((rival) => rival.wins > ROUNDS / 2 && rival.best < MARGIN.wins * best);
+  return winners.sort((a, b) => a.best - b.best)[0]?.candidate ?? 0;
 }

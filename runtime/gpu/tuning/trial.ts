@@ -1,14 +1,16 @@
 import type { Size } from "../../manifest.ts";
-import { evaluateSize, type Sizes } from "../../sizes.ts";
-import { type Gpu, type Lease, USAGE } from "../device.ts";
+import type { Sizes } from "../../sizes.ts";
+import { type Gpu, type Lease, USAGE, unpooledLease } from "../device.ts";
 import type { BufferKind, Dispatch } from "../manifest.ts";
 import type { Pipelines } from "../pipelines.ts";
-import { Submission, type Table } from "../submission.ts";
+import { type BufferTable, Submission, uniformValues } from "../submission.ts";
 import { pause } from "./queue.ts";
 import { race } from "./race.ts";
 
+// Times the candidate schedules of one kernel on scratch buffers, so that no call's data is touched.
+
 /** The most memory that timing may take. A kernel that needs more keeps its default. */
-const MOST_SCRATCH_BYTES = 256 * 2 ** 20;
+const MAX_SCRATCH_BYTES = 256 * 2 ** 20;
 
 /** The candidates of one kernel, at the sizes of a call that ran it. */
 export interface Trial {
@@ -26,7 +28,7 @@ export interface Trial {
 /** The clock of all measurements. Tests replace it. */
 export const tuningClock = { now: (): number => performance.now() };
 
-/** The buffers that stand in for those of a call. They are new and so hold zeros, and the pool is left as it was. */
+/** The scratch buffers that stand in for those of a call. They are created outside the pool, and so hold zeros. */
 function scratchPlaces({ candidates, bytes }: Trial): { kind: BufferKind; index: number; bytes: number }[] {
   const places = candidates.flat().flatMap(({ buffers }) => buffers.filter(([kind]) => kind !== "constant"));
   const distinct = new Map(places.map((place) => [String(place), place]));
@@ -40,7 +42,7 @@ async function compileInBackground(gpu: Gpu, pipelines: Pipelines, kernel: numbe
   const create = (): void => {
     creation = gpu.device.createComputePipelineAsync(pipelines.describe(kernel)).catch(() => undefined);
   };
-  const failure = await gpu.watch("compile a kernel", create, "internal");
+  const failure = await gpu.captureErrors("compile a kernel", create, "internal");
   const pipeline = await creation;
   if (failure || !pipeline) return false;
   pipelines.add(kernel, pipeline);
@@ -48,8 +50,8 @@ async function compileInBackground(gpu: Gpu, pipelines: Pipelines, kernel: numbe
 }
 
 /**
- * The position of the fastest candidate of `trial`, or `undefined` if they cannot be timed. It rejects if the device
- * fails, and once `isCancelled`.
+ * Returns the index of the fastest candidate of `trial`, or `undefined` if they cannot be timed. Rejects if the device
+ * fails, or once `isCancelled` returns true.
  */
 export async function runTrial(
   gpu: Gpu,
@@ -60,9 +62,9 @@ export async function runTrial(
   const { device } = gpu;
   const { candidates, sizes, constants } = trial;
   const places = scratchPlaces(trial);
-  if (places.reduce((total, { bytes }) => total + bytes, 0) > MOST_SCRATCH_BYTES) return undefined;
+  if (places.reduce((total, { bytes }) => total + bytes, 0) > MAX_SCRATCH_BYTES) return undefined;
 
-  async function takeTurn(): Promise<void> {
+  async function pauseOrCancel(): Promise<void> {
     await pause();
     if (isCancelled()) throw new Error("The trial was cancelled.");
   }
@@ -70,28 +72,27 @@ export async function runTrial(
   /** The positions of the candidates that the driver can compile. */
   const usable: number[] = [];
   for (const [position, dispatches] of candidates.entries()) {
-    await takeTurn();
+    await pauseOrCancel();
     const compiled = await Promise.all(dispatches.map(({ kernel }) => compileInBackground(gpu, pipelines, kernel)));
     if (compiled.every(Boolean)) usable.push(position);
   }
   if (usable[0] !== 0) return undefined;
 
   const scratch = { input: [], output: [], slot: [], status: [], sizes: [] } as unknown as Record<BufferKind, Lease[]>;
-  const table: Table = { ...scratch, constant: constants };
+  const table: BufferTable = { ...scratch, constant: constants };
   function allocate(): void {
     for (const { kind, index, bytes } of places) {
       const buffer = device.createBuffer({ size: bytes, usage: kind === "sizes" ? USAGE.uniform : USAGE.storage });
-      scratch[kind][index] = { buffer, age: -1, key: "", bytes };
+      scratch[kind][index] = unpooledLease(buffer, bytes);
     }
-    const values = Int32Array.from(trial.symbols, (symbol) => evaluateSize(symbol, sizes));
-    for (const { buffer } of scratch.sizes) device.queue.writeBuffer(buffer, 0, values);
+    for (const { buffer } of scratch.sizes) device.queue.writeBuffer(buffer, 0, uniformValues(trial.symbols, sizes));
   }
 
   async function time(candidate: number, runs: number): Promise<number> {
-    await takeTurn();
+    await pauseOrCancel();
     // The program's own work must not count.
     await device.queue.onSubmittedWorkDone();
-    const submission = new Submission(gpu, table, sizes, pipelines.setUp);
+    const submission = new Submission(gpu, table, sizes, pipelines.bindKernel);
     const collect = submission.submit(() => {
       for (let run = 0; run < runs; run++) for (const step of candidates[usable[candidate]]) submission.dispatch(step);
       return [];
@@ -102,8 +103,8 @@ export async function runTrial(
   }
 
   try {
-    await takeTurn();
-    const failure = await gpu.watch("find room to time a kernel", allocate, "out-of-memory");
+    await pauseOrCancel();
+    const failure = await gpu.captureErrors("find room to time a kernel", allocate, "out-of-memory");
     if (failure) throw failure;
     const winner = await race({ time }, usable.length);
     return winner === undefined ? undefined : usable[winner];

@@ -1,17 +1,18 @@
-import type { Entries } from "./cache/entries.ts";
-import { hashFile } from "./cache/hash.ts";
+import type { ModelCache } from "./cache/model-cache.ts";
+import { hashFile } from "./hash.ts";
 import type { ModelFile, ModelSource } from "./model-compiler.ts";
 import { copyToMemory, type DiskHandle, type FileHandle, type OpenFile, openBlob, openBytes } from "./open-file.ts";
 import type { Platform } from "./platform.ts";
 import type { PostedSource } from "./worker/protocol.ts";
 
-// A later variant needs the model again, but the caller may change its bytes or delete its file once `create` has resolved.
-// So a session keeps the files, outside memory where it can: a path as an open file, and bytes as a copy in the cache.
+// Compiling a later variant needs the model again, but the caller may change its bytes or delete its file once `create`
+// has resolved. So a session keeps the files, outside memory if it can: a path as an open file, and bytes as a copy in
+// the cache.
 
 /** A file of up to this size is simply kept in memory. */
 const SMALL_BYTES = 2 ** 20;
 
-/** The key of the model's own file among those of external data. No path is like it. */
+/** The key of the model's main file, among the paths of its external data. No path can equal it. */
 const MODEL = "\0";
 
 export const plainPath = (path: string): string => path.replace(/^(?:\.\/)+/, "");
@@ -24,7 +25,7 @@ function open(file: ModelFile, platform: Platform): OpenFile | Promise<OpenFile>
 }
 
 /** The files of one session's model. */
-export class KeptSource {
+export class ModelFiles {
   readonly #platform: Platform;
   readonly #files = new Map<string, OpenFile>();
   /** Where the model is, if it is a file on disk. */
@@ -34,14 +35,14 @@ export class KeptSource {
     this.#platform = platform;
   }
 
-  /** It reads the caller's bytes where they are, until `keep` has resolved. */
-  static async open({ model, externalData }: ModelSource, platform: Platform): Promise<KeptSource> {
-    const source = new KeptSource(platform);
+  /** The result reads the caller's bytes in place, until `copyCallersData` has resolved. */
+  static async open({ model, externalData }: ModelSource, platform: Platform): Promise<ModelFiles> {
+    const source = new ModelFiles(platform);
     try {
-      const own = await open(model, platform);
-      source.#set(MODEL, own);
-      source.#path = diskHandleOf(own)?.path;
-      if (own.size <= SMALL_BYTES) source.#set(MODEL, await copyToMemory(own));
+      const main = await open(model, platform);
+      source.#set(MODEL, main);
+      source.#path = diskHandleOf(main)?.path;
+      if (main.size <= SMALL_BYTES) source.#set(MODEL, await copyToMemory(main));
       for (const [path, file] of Object.entries(externalData)) source.#set(plainPath(path), await open(file, platform));
       return source;
     } catch (error) {
@@ -63,8 +64,8 @@ export class KeptSource {
     return JSON.stringify(hashes.sort());
   }
 
-  /** Replaces what the caller could change by copies, in `cache` if it has room. */
-  async keep(cache: Entries | undefined): Promise<void> {
+  /** Replaces the files that the caller could change with copies, which go in `cache` if it has room. */
+  async copyCallersData(cache: ModelCache | undefined): Promise<void> {
     for (const [path, file] of this.#files) {
       if (diskHandleOf(file)) continue;
       if (file.size <= SMALL_BYTES) this.#set(path, await copyToMemory(file));
@@ -82,7 +83,7 @@ export class KeptSource {
     this.#set(location, file);
   }
 
-  /** With `asBytes`, the files are read into memory. */
+  /** Returns the files in a form that can be posted to a worker. With `asBytes`, they are read into memory first. */
   async toPosted({ asBytes }: { asBytes: boolean }): Promise<PostedSource> {
     const handles = new Map<string, FileHandle>();
     for (const [path, file] of this.#files) handles.set(path, (asBytes ? await copyToMemory(file) : file).handle);

@@ -1,26 +1,16 @@
-import { digest } from "../digest.ts";
+import { sameBytes } from "../../runtime/weights.ts";
+import { digest, sha256 } from "../hash.ts";
 import { type OpenFile, readPieces } from "../open-file.ts";
 import { pause, piecesOf } from "../pieces.ts";
-import { sha256 } from "./hash.ts";
 import { makeRoom, type NewFile, type Store } from "./store.ts";
 
-// An entry is a file of some parts and then a checksum. That also covers the file's name, so an entry that has been swapped
-// for another fails like one whose bytes have changed.
+// A cache entry is a file with one or more parts, followed by a checksum. The checksum also covers the file's name, so
+// an entry that has been swapped for another is detected too.
 
 const CHECKSUM_BYTES = 64;
 
 /** The checksum of the file `name`, from the digests of its pieces. */
 const checksumOf = (name: string, digests: readonly string[]): Promise<string> => sha256(`${name} ${digests}`);
-
-function sameBytes(a: Uint8Array, b: Uint8Array): boolean {
-  const left = new DataView(a.buffer, a.byteOffset, a.length);
-  const right = new DataView(b.buffer, b.byteOffset, b.length);
-  const { length } = a;
-  let i = 0;
-  for (; i + 4 <= length; i += 4) if (left.getInt32(i, true) !== right.getInt32(i, true)) return false;
-  for (; i < length; i++) if (a[i] !== b[i]) return false;
-  return true;
-}
 
 async function sameFile(a: OpenFile, b: OpenFile): Promise<boolean> {
   if (a.size !== b.size) return false;
@@ -33,7 +23,10 @@ async function sameFile(a: OpenFile, b: OpenFile): Promise<boolean> {
   }
 }
 
-/** What `action` gives, or `undefined` if it fails. A cache that is full, damaged or forbidden costs only time. */
+/**
+ * Returns the result of `action`, or `undefined` if it fails. A cache that is full, damaged or forbidden only costs
+ * time.
+ */
 async function attempt<T>(action: () => Promise<T>): Promise<T | undefined> {
   try {
     return await action();
@@ -75,7 +68,7 @@ export class EntryWriter {
     });
   }
 
-  /** Gives whether the entry is stored. */
+  /** Writes the checksum, and returns whether the entry was stored. */
   finish(): Promise<boolean> {
     return this.#step(async (file) => {
       await file.write(new TextEncoder().encode(await checksumOf(this.#name, this.#digests)));
@@ -90,11 +83,16 @@ export class EntryWriter {
   }
 }
 
-/** Takes the bytes of a part from `offset` on. `piece` is valid only during the call. */
-type TakePiece = (part: number, offset: number, piece: Uint8Array) => void;
+/** Receives the bytes of a part from `offset` on. `piece` is valid only during the call. */
+type PieceCallback = (part: number, offset: number, piece: Uint8Array) => void;
 
-/** Gives whether `file` is sound, which is known only at its end. A failure of `take` is passed on. */
-async function readParts(file: OpenFile, name: string, sizes: readonly number[], take: TakePiece): Promise<boolean> {
+/** Streams `file` to `onPiece`, and returns whether its checksum was right. Errors from `onPiece` propagate. */
+async function readParts(
+  file: OpenFile,
+  name: string,
+  sizes: readonly number[],
+  onPiece: PieceCallback,
+): Promise<boolean> {
   if (file.size !== sizes.reduce((sum, size) => sum + size, CHECKSUM_BYTES)) return false;
   const reader = file.reader();
   const digests: string[] = [];
@@ -105,7 +103,7 @@ async function readParts(file: OpenFile, name: string, sizes: readonly number[],
         const piece = await attempt(() => reader.next(end - begin));
         if (!piece) return false;
         digests.push(digest(piece));
-        take(part, begin, piece);
+        onPiece(part, begin, piece);
       }
     }
     const checksum = await attempt(() => reader.next(CHECKSUM_BYTES));
@@ -115,8 +113,10 @@ async function readParts(file: OpenFile, name: string, sizes: readonly number[],
   }
 }
 
-/** The entries of one model. No failure of the store is passed on: a read then misses, and a write gives false. */
-export class Entries {
+/**
+ * The cache entries of one model. Failures of the store are swallowed: a read then misses, and a write returns false.
+ */
+export class ModelCache {
   readonly #store: Store;
   readonly #model: string;
 
@@ -148,9 +148,9 @@ export class Entries {
     }
   }
 
-  /** Reads an entry whose parts have `sizes`. What `take` was given is right only if this gives true. */
-  async read(entry: string, sizes: readonly number[], take: TakePiece): Promise<boolean> {
-    return (await this.#withFile(entry, (file, name) => readParts(file, name, sizes, take))) ?? false;
+  /** Reads an entry whose parts have `sizes`. The pieces are valid only if this returns true. */
+  async read(entry: string, sizes: readonly number[], onPiece: PieceCallback): Promise<boolean> {
+    return (await this.#withFile(entry, (file, name) => readParts(file, name, sizes, onPiece))) ?? false;
   }
 
   /** Reads an entry of one part. */
@@ -158,8 +158,8 @@ export class Entries {
     return attempt(() =>
       this.#withFile(entry, async (file, name) => {
         const bytes = new Uint8Array(file.size - CHECKSUM_BYTES);
-        const isSound = await readParts(file, name, [bytes.length], (_, offset, piece) => bytes.set(piece, offset));
-        return isSound ? bytes : undefined;
+        const isIntact = await readParts(file, name, [bytes.length], (_, offset, piece) => bytes.set(piece, offset));
+        return isIntact ? bytes : undefined;
       }),
     );
   }
@@ -184,7 +184,10 @@ export class Entries {
     return this.write(entry, new TextEncoder().encode(JSON.stringify(value)));
   }
 
-  /** A copy of `file` in the store, which is made unless it is there. It has no checksum, as it is compared with `file`. */
+  /**
+   * Returns a copy of `file` in the store, and writes it if it is missing. It needs no checksum, as it is compared with
+   * `file`.
+   */
   async copyOf(entry: string, file: OpenFile): Promise<OpenFile | undefined> {
     const name = await this.#fileName(entry);
     const open = () => this.#store.open(this.#model, name);
