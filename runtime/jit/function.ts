@@ -237,7 +237,7 @@ export class JittedFunction {
     this.#sizes = sizes;
     this.#totalBytes = needed;
     this.#hasLargeResult = layout.outputs.some(({ bytes }) => bytes >= LARGE_BYTES);
-    this.#heap.expect(fixedBytes + bytesOf(layout.inputs) + bytesOf(layout.outputs));
+    this.#heap.raiseBudget(fixedBytes + bytesOf(layout.inputs) + bytesOf(layout.outputs));
   }
 
   /**

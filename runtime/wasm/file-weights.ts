@@ -11,7 +11,7 @@ export class FileWeights implements WasmWeights {
 
   constructor(heap: Heap, length: number) {
     // The file is not kept, so an evicted weight could not be written again.
-    heap.expect(Infinity);
+    heap.raiseBudget(Infinity);
     this.#heap = heap;
     this.#address = heap.allocate(length).address;
     this.#length = length;

@@ -72,7 +72,7 @@ export class WasmProgram implements Program {
     const imports: WebAssembly.ModuleImports = { ...code.imports, poll: this.#poll.bind(this) };
     OPTIONAL: imports.stage = (number: number, table: number) => this.staged.begin(number, table);
     const instantiator = instantiatorWith(imports, code.relaxedTiles);
-    const exports = (pool?.linking(code.threads ?? 1, instantiator, code.relaxedTiles) ?? instantiator)(
+    const exports = (pool?.withWorkers(code.threads ?? 1, instantiator, code.relaxedTiles) ?? instantiator)(
       code.module,
       heap.memory,
     );
