@@ -44,7 +44,7 @@ function withOwnProvider(options: unknown): unknown {
   return { ...options, executionProviders: [provider] };
 }
 
-/** Registers the backend with `api`, and gives the entry's `InferenceSession`. */
+/** Registers the backend with `api`, and returns the entry's `InferenceSession`. */
 export function install(api: CommonApi): unknown {
   register(api);
   api.env.tracefuse ??= {};

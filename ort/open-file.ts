@@ -58,7 +58,7 @@ export const openBytes = (bytes: Uint8Array): OpenFile => ({
 // Chromium garbage collects an unreferenced reader even during a read into a buffer, and that read then never settles.
 const openReaders = new Set<ReadableStreamGenericReader>();
 
-/** Keeps `reader` alive, and gives the function that closes it. */
+/** Keeps `reader` alive, and returns the function that closes it. */
 function holdOpen(reader: ReadableStreamGenericReader): () => void {
   openReaders.add(reader);
   return () => {

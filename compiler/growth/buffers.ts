@@ -73,6 +73,64 @@ function writeAppended(
 export const addSizeParameter = (b: Emitter, sizes: Shape): Value =>
   b.builder.addParameter({ dtype: "float32", shape: [...sizes, 0] }, "length");
 
+/** Adds a parameter like `original`, or the buffer that replaces it if it is a `cache`. */
+function addBufferParameter(b: Emitter, { type, name }: Value, cache: GrowingParameter | undefined): Value {
+  if (!cache) return b.builder.addParameter(type, name);
+  // 16-bit floats are stored as float32, so the memory is the same.
+  const dtype = cache.append?.widened ? "float32" : type.dtype;
+  return b.builder.addParameter({ dtype, shape: type.shape.with(cache.axis, namedDim(cache.capacity)) }, name);
+}
+
+/** Emits the parameters and the body of the rewritten `graph`, and returns its results. */
+function emitWithBuffers(b: Emitter, graph: Graph, caches: ReadonlyMap<number, GrowingParameter>): Value[] {
+  const { parameters } = graph;
+  const lengthOf = (parameter: number, { axis }: GrowingParameter): Dim => parameters[parameter].type.shape[axis];
+  const buffers = parameters.map((parameter, i) => addBufferParameter(b, parameter, caches.get(i)));
+  addSizeParameter(b, [...new Set([...caches].map(([i, cache]) => lengthOf(i, cache)))]);
+
+  /** Reads a parameter from the latest value of its buffer. Reading an earlier value would force the update to copy. */
+  function currentValue(parameter: number): Value {
+    const cache = caches.get(parameter);
+    if (!cache) return buffers[parameter];
+    const prefix = b.narrow(buffers[parameter], cache.axis, 0, lengthOf(parameter, cache));
+    return b.convert(prefix, parameters[parameter].type.dtype);
+  }
+
+  // Copy the body, and replace each append with an update of its buffer.
+  const appends = new Map([...caches.values()].flatMap(({ append }) => (append ? [[append.op, append]] : [])));
+  const appendOperands = new Map<Append, Value[]>();
+  const inputs = parameters.map((_, i) => currentValue(i));
+  const replacements = new Map<Value, Value>();
+  const latest = (value: Value): Value => replacements.get(value) ?? value;
+  const results = splice(b, graph, inputs, (_, op, given) => {
+    const operands = given.map(latest);
+    const append = appends.get(op);
+    if (!append) return b.repeat(op, operands);
+    const { parameter, axis } = append;
+    buffers[parameter] = writeAppended(b, buffers[parameter], caches.get(parameter) as GrowingParameter, operands);
+    appendOperands.set(append, operands);
+    replacements.set(inputs[parameter], currentValue(parameter));
+    return [b.narrow(buffers[parameter], axis, 0, op.results[0].type.shape[axis])];
+  }).map(latest);
+
+  // Return each buffer in place of its cache.
+  for (const [parameter, cache] of caches) {
+    const { axis, result, append } = cache;
+    if (result === undefined) continue;
+    const buffer = buffers[parameter];
+    if (!append) {
+      results[result] = writeAt(b, buffer, [results[result]], axis, 0);
+    } else if (append.widened) {
+      // The call has used its new entries as float32. Write them again, rounded to 16 bits, for later calls.
+      const round = (x: Value): Value => b.convert(b.convert(x, parameters[parameter].type.dtype), "float32");
+      results[result] = writeAppended(b, buffer, cache, appendOperands.get(append) as Value[], round);
+    } else {
+      results[result] = buffer;
+    }
+  }
+  return results;
+}
+
 /**
  * Rewrites `graph` with a buffer for each of `caches`, which are keyed by parameter index. The added parameter avoids
  * the names in `taken`.
@@ -82,60 +140,10 @@ export function withBuffers(
   caches: ReadonlyMap<number, GrowingParameter>,
   taken: Iterable<string> = [],
 ): Graph {
-  const { parameters } = graph;
-  const lengthOf = (parameter: number, { axis }: GrowingParameter): Dim => parameters[parameter].type.shape[axis];
-  const appends = new Map([...caches.values()].flatMap(({ append }) => (append ? [[append.op, append]] : [])));
-
-  const remade = remake(graph, (b) => {
-    const buffers = parameters.map(({ type, name }, i) => {
-      const cache = caches.get(i);
-      if (!cache) return b.builder.addParameter(type, name);
-      // 16-bit floats are stored as float32, so the memory is the same.
-      const dtype = cache.append?.widened ? "float32" : type.dtype;
-      return b.builder.addParameter({ dtype, shape: type.shape.with(cache.axis, namedDim(cache.capacity)) }, name);
-    });
-    addSizeParameter(b, [...new Set([...caches].map(([i, cache]) => lengthOf(i, cache)))]);
-
-    /**
-     * Reads a parameter from the latest value of its buffer. Reading an earlier value would force the update to copy.
-     */
-    function currentValue(parameter: number): Value {
-      const cache = caches.get(parameter);
-      if (!cache) return buffers[parameter];
-      const prefix = b.narrow(buffers[parameter], cache.axis, 0, lengthOf(parameter, cache));
-      return b.convert(prefix, parameters[parameter].type.dtype);
-    }
-
-    const written = new Map<Append, Value[]>();
-    const inputs = parameters.map((_, i) => currentValue(i));
-    const extended = new Map<Value, Value>();
-    const results = splice(b, graph, inputs, (_, op, given) => {
-      const operands = given.map((operand) => extended.get(operand) ?? operand);
-      const append = appends.get(op);
-      if (!append) return b.repeat(op, operands);
-      const { parameter, axis } = append;
-      buffers[parameter] = writeAppended(b, buffers[parameter], caches.get(parameter) as GrowingParameter, operands);
-      written.set(append, operands);
-      extended.set(inputs[parameter], currentValue(parameter));
-      return [b.narrow(buffers[parameter], axis, 0, op.results[0].type.shape[axis])];
-    }).map((result) => extended.get(result) ?? result);
-
-    for (const [parameter, cache] of caches) {
-      const { axis, result, append } = cache;
-      if (result === undefined) continue;
-      const buffer = buffers[parameter];
-      const round = (x: Value): Value => b.convert(b.convert(x, parameters[parameter].type.dtype), "float32");
-      if (!append) results[result] = writeAt(b, buffer, [results[result]], axis, 0);
-      else if (!append.widened) results[result] = buffer;
-      // The call has used its new entries as float32. Write them again, rounded to 16 bits, for later calls.
-      else results[result] = writeAppended(b, buffer, cache, written.get(append) as Value[], round);
-    }
-    return results;
-  });
-
+  const remade = remake(graph, (b) => emitWithBuffers(b, graph, caches));
   const supply = new NameSupply();
   for (const name of taken) supply.take(name);
   const signature = signatureOf(graph);
-  const added = { name: supply.take("length"), structure: parameters.length };
+  const added = { name: supply.take("length"), structure: graph.parameters.length };
   return new Graph({ ...remade, signature: { ...signature, parameters: [...signature.parameters, added] } });
 }

@@ -34,6 +34,7 @@ const NO_CONDITIONS = new Conditions();
 
 type OpCall = Pick<Operation, "kind" | "attributes" | "regions" | "location"> & { readonly traits: OpTraits };
 
+/** The ops that are as fast with named sizes, besides the elementwise ops, layout ops and reductions. */
 const OTHERS_WITH_NAMED_SIZES: ReadonlySet<OpKind> = new Set<OpKind>([
   "iota",
   "reverse",
@@ -77,6 +78,7 @@ function workOf(
   return work;
 }
 
+/** Returns the cached kernel for an op. Any `types` beyond `operandCount` are extra parameters that only pass sizes. */
 function kernelFor(
   { kind, attributes, regions, location }: OpCall,
   types: readonly TensorType[],
@@ -86,14 +88,14 @@ function kernelFor(
   // A check on the GPU fails after its caller has returned, so the kernel must record the source position. So must one
   // with inherited options, whose messages report it.
   const position = primitiveOf(kind).effect || options ? (location ?? callSite()).position : undefined;
-  const key = `${kind}${formatAttributes(attributes)}${types.map(formatType)}${regionsKey(regions)}${JSON.stringify([position, options, regions.map(hasWatchedOps)])}`;
+  const signature = `${kind}${formatAttributes(attributes)}${types.map(formatType)}`;
+  const settings = JSON.stringify([position, options, regions.map(hasWatchedOps)]);
+  const key = signature + regionsKey(regions) + settings;
   return kernels.obtain(key, () => {
     const builder = newBuilder(kind);
     const inputs = types.map((type) => builder.addParameter(type)).slice(0, operandCount);
-    return makeExecutable(
-      builder.finalize(builder.addOperation(kind, inputs, { attributes, regions, location: { position } })),
-      options ?? {},
-    );
+    const results = builder.addOperation(kind, inputs, { attributes, regions, location: { position } });
+    return makeExecutable(builder.finalize(results), options ?? {});
   });
 }
 

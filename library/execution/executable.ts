@@ -86,12 +86,13 @@ function onGpu(graph: Graph, options: BuildOptions): Compiled {
   });
 }
 
+function onWasm(graph: Graph, options: BuildOptions): Compiled {
+  const module = compileForWasm(graph, { ...options, threads: availableThreads(options.threads) });
+  return inSession(graph, loadRecomputing(module));
+}
+
 const BACK_ENDS: Record<Target, (graph: Graph, options: BuildOptions) => Compiled> = {
-  wasm: (graph, options) =>
-    inSession(
-      graph,
-      loadRecomputing(compileForWasm(graph, { ...options, threads: availableThreads(options.threads) })),
-    ),
+  wasm: onWasm,
   webgpu: onGpu,
   interpreter: interpreted,
 };

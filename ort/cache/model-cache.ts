@@ -133,7 +133,7 @@ export class ModelCache {
     await attempt(() => this.#store.touch(this.#model));
   }
 
-  /** Evicts other models until `bytes` more fit, and gives whether they do. */
+  /** Evicts other models until `bytes` more fit, and returns whether they do. */
   async reserve(bytes: number): Promise<boolean> {
     return (await attempt(() => makeRoom(this.#store, bytes, this.#model))) ?? false;
   }

@@ -19,7 +19,8 @@ export async function fromBundle(bundled: BundledImport | undefined): Promise<Ui
   // name.
   const host = Uint8Array as { fromBase64?: { borrowers?: number } };
   host.fromBase64 ??= Object.assign((text: string) => decodeBase64(text), { borrowers: 0 });
-  const polyfill = host.fromBase64.borrowers === undefined ? { borrowers: 1 } : (host.fromBase64 as { borrowers: number });
+  const polyfill =
+    host.fromBase64.borrowers === undefined ? { borrowers: 1 } : (host.fromBase64 as { borrowers: number });
   polyfill.borrowers++;
   try {
     return (await bundled("")).default;

@@ -232,7 +232,7 @@ export class GpuProgram implements Program {
     }
   }
 
-  /** Uploads `inputs`, runs a function, and gives the elements of its outputs. */
+  /** Uploads `inputs`, runs a function, and returns the elements of its outputs. */
   async callAndRead(position: number, inputs: readonly TypedArray[], sizes: Sizes): Promise<TypedArray[]> {
     const allOutputs = [...this.functions[position].outputs.keys()];
     const { outputs, outcome, downloads } = this.call(position, inputs, sizes, allOutputs);

@@ -6,12 +6,12 @@ import { PendingAppend } from "./pending-append.ts";
 
 /** An append on wasm. A full buffer moves to a larger block, and all its prefixes move with it. */
 export class WasmAppend extends PendingAppend {
-  #ownBuffer(): GrowingBuffer | undefined {
+  #appendableBuffer(): GrowingBuffer | undefined {
     return this.canFollow(this.past.buffer) ? this.past.buffer : undefined;
   }
 
   protected rowCapacity(): number | undefined {
-    const buffer = this.#ownBuffer();
+    const buffer = this.#appendableBuffer();
     return buffer && (buffer.block ? buffer.capacity : 0);
   }
 
@@ -22,10 +22,10 @@ export class WasmAppend extends PendingAppend {
   claim(capacity: number, call: number, allocate: (bytes: number) => Block): Storage {
     const rowCapacity = capacity * this.width;
     const written = this.pastLength * this.width;
-    const own = this.#ownBuffer();
+    const existing = this.#appendableBuffer();
     // Another append of this call may have been given the same buffer.
-    const inPlace = own !== undefined && own.lastAppend !== call;
-    let buffer = inPlace ? own : new GrowingBuffer(this.past.dtype, this.rows);
+    const inPlace = existing !== undefined && existing.lastAppend !== call;
+    let buffer = inPlace ? existing : new GrowingBuffer(this.past.dtype, this.rows);
     if (!buffer.block || buffer.capacity !== rowCapacity) {
       buffer.moveTo(allocate(buffer.bytesAt(rowCapacity)), rowCapacity, inPlace ? written : 0);
     }

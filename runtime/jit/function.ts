@@ -44,7 +44,7 @@ export function loadJitted(
   return new JittedFunction(session.heap, program, 0, staticBytesOf(weights));
 }
 
-/** The address of a call's frame, and the block of each result that lies outside it. */
+/** The address of a call's frame, and the block of each result that is outside it. */
 interface Placement {
   readonly frame: number;
   readonly blocks: readonly (Block | undefined)[];
@@ -56,7 +56,7 @@ const NO_APPENDS: readonly WasmAppend[] = [];
 
 /** Calls a compiled function in a wasm session. Its large inputs and results stay in that memory between calls. */
 export class JittedFunction {
-  /** How long the compiled code took in the last call, if that had a large result. */
+  /** The time spent in compiled code during the last call. It is measured only if a result is large. */
   runMs: number | undefined;
   readonly #heap: Heap;
   readonly #program: WasmProgram;
@@ -74,7 +74,7 @@ export class JittedFunction {
   /** The layout of the previous call, and the sizes that it is for. */
   #layout!: CallLayout;
   #sizes: Sizes | undefined;
-  /** The bytes that a call with those sizes takes in all. */
+  /** The total memory that a call with those sizes needs. */
   #totalBytes = 0;
   #hasLargeResult = false;
   /** The blocks that the previous call filled or read. */
@@ -207,6 +207,7 @@ export class JittedFunction {
     }
   }
 
+  /** Writes the address of each append's buffer into the frame, as both its input and its output. */
   #pointAtBuffers(frame: number, pending: readonly WasmAppend[]): void {
     const { inputs, outputs } = this.#layout;
     const { words } = this.#heap;
@@ -222,6 +223,7 @@ export class JittedFunction {
     this.#program.release();
   }
 
+  /** Computes the layout for new `sizes`. Throws if the call cannot fit in a wasm memory. */
   #layOut(sizes: Sizes, pending: readonly WasmAppend[]): void {
     const manifest = this.#frameManifest;
     const layout = layOutCall(manifest, sizes, INLINE_BYTES);

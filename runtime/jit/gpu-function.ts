@@ -28,7 +28,7 @@ export class JittedGpuFunction {
   readonly #starts: JittedFunction | undefined;
   readonly #programs = new Map<Gpu, GpuProgram>();
 
-  /** `defaultGpu` gives the device for a call that has no argument on one. */
+  /** `defaultGpu` returns the device for a call that has no argument on one. */
   constructor(code: JittedGpuModule, defaultGpu: () => Gpu) {
     this.#code = { ...code, weights: [...code.weights] };
     this.#defaultGpu = defaultGpu;

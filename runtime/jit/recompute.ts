@@ -143,7 +143,7 @@ class RecomputingFunction {
     }
   }
 
-  /** Runs a call again, and gives its result at `output`. `shared` is given if this is a step of another recipe. */
+  /** Runs a call again, and returns its result at `output`. `shared` is given if this is a step of another recipe. */
   #recompute(inputs: readonly RecipeInput[], sizes: Sizes, output: number, shared?: Temporaries): Storage {
     const temporaries: Temporaries = shared ?? new Map();
     try {

@@ -45,13 +45,13 @@ export class Pool {
   async grow(size: number, importer: Importer): Promise<{ started?: Promise<void> }> {
     if (size <= this.size) return {};
     const giveUp = (): void => this.shrink(this.size);
-    const count = (): void => {
+    const markReady = (): void => {
       this.size = size;
     };
     try {
       const spawn = await spawner(importer);
       while (this.#workers.length < size - 1) this.#add(spawn);
-      return { started: Promise.all(this.#workers.map(({ ready }) => ready)).then(count, giveUp) };
+      return { started: Promise.all(this.#workers.map(({ ready }) => ready)).then(markReady, giveUp) };
     } catch {
       giveUp();
       return {};

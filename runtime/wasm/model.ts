@@ -139,7 +139,7 @@ export class WasmBackend implements ModelBackend<WasmStateTensor> {
 
     const userInputs = inputs.map((view, i) => shared[i]?.view ?? view);
     const { convertNumbers, carries, ...views } = preparedViews(fn, userInputs, outputs);
-    // State that lies in another memory is copied in before each run.
+    // State that is in another memory is copied in before each run.
     const copiesIn = inputs.flatMap((to, i) => (to === userInputs[i] ? [] : { from: userInputs[i], to }));
     // An output shares memory with no input but its own, so the order of the copies is free even where states swap.
     const copiesOut = carries

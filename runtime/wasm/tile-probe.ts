@@ -88,7 +88,7 @@ export class TileChoice {
 const choices = new Map<string, TileChoice>();
 
 /** Returns the process-wide measurements for the family named `key`. */
-export function tileChoice(key: string): TileChoice {
+function tileChoice(key: string): TileChoice {
   if (!choices.has(key)) choices.set(key, new TileChoice());
   return choices.get(key) as TileChoice;
 }

@@ -4,7 +4,7 @@
 export interface TuningClient {
   /** If false, its kernels are timed only while someone awaits `tuneWebGpu`. */
   readonly inBackground: boolean;
-  /** Times one kernel, and gives false if none was waiting. It never rejects. */
+  /** Times one kernel, and returns false if none was waiting. It never rejects. */
   tuneNext(): Promise<boolean>;
 }
 

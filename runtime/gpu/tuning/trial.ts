@@ -35,7 +35,7 @@ function scratchPlaces({ candidates, bytes }: Trial): { kind: BufferKind; index:
   return [...distinct.values()].map(([kind, index]) => ({ kind, index, bytes: bytes[kind][index] }));
 }
 
-/** Compiles a kernel without holding up other work. Gives whether the driver could. */
+/** Compiles a kernel without holding up other work. Returns whether the driver could. */
 async function compileInBackground(gpu: Gpu, pipelines: Pipelines, kernel: number): Promise<boolean> {
   if (pipelines.has(kernel)) return true;
   let creation!: Promise<GPUComputePipeline | undefined>;
@@ -47,6 +47,27 @@ async function compileInBackground(gpu: Gpu, pipelines: Pipelines, kernel: numbe
   if (failure || !pipeline) return false;
   pipelines.add(kernel, pipeline);
   return true;
+}
+
+async function pauseOrCancel(isCancelled: () => boolean): Promise<void> {
+  await pause();
+  if (isCancelled()) throw new Error("The trial was cancelled.");
+}
+
+/** Returns the indices of the candidates that the driver can compile. */
+async function compileCandidates(
+  gpu: Gpu,
+  pipelines: Pipelines,
+  { candidates }: Trial,
+  isCancelled: () => boolean,
+): Promise<number[]> {
+  const usable: number[] = [];
+  for (const [index, dispatches] of candidates.entries()) {
+    await pauseOrCancel(isCancelled);
+    const compiled = await Promise.all(dispatches.map(({ kernel }) => compileInBackground(gpu, pipelines, kernel)));
+    if (compiled.every(Boolean)) usable.push(index);
+  }
+  return usable;
 }
 
 /**
@@ -64,18 +85,8 @@ export async function runTrial(
   const places = scratchPlaces(trial);
   if (places.reduce((total, { bytes }) => total + bytes, 0) > MAX_SCRATCH_BYTES) return undefined;
 
-  async function pauseOrCancel(): Promise<void> {
-    await pause();
-    if (isCancelled()) throw new Error("The trial was cancelled.");
-  }
-
-  /** The positions of the candidates that the driver can compile. */
-  const usable: number[] = [];
-  for (const [position, dispatches] of candidates.entries()) {
-    await pauseOrCancel();
-    const compiled = await Promise.all(dispatches.map(({ kernel }) => compileInBackground(gpu, pipelines, kernel)));
-    if (compiled.every(Boolean)) usable.push(position);
-  }
+  const usable = await compileCandidates(gpu, pipelines, trial, isCancelled);
+  // Without the default there is nothing to compare with.
   if (usable[0] !== 0) return undefined;
 
   const scratch = { input: [], output: [], slot: [], status: [], sizes: [] } as unknown as Record<BufferKind, Lease[]>;
@@ -89,7 +100,7 @@ export async function runTrial(
   }
 
   async function time(candidate: number, runs: number): Promise<number> {
-    await pauseOrCancel();
+    await pauseOrCancel(isCancelled);
     // The program's own work must not count.
     await device.queue.onSubmittedWorkDone();
     const submission = new Submission(gpu, table, sizes, pipelines.bindKernel);
@@ -103,7 +114,7 @@ export async function runTrial(
   }
 
   try {
-    await pauseOrCancel();
+    await pauseOrCancel(isCancelled);
     const failure = await gpu.captureErrors("find room to time a kernel", allocate, "out-of-memory");
     if (failure) throw failure;
     const winner = await race({ time }, usable.length);
