@@ -3,23 +3,24 @@ import { checkFlag } from "../core/arguments.ts";
 import { cast } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import type { ReduceArguments, ReduceOptions } from "../np/reductions/basic.ts";
-import { plan, readOptions } from "../np/reductions/plan.ts";
-import { aligned, filled, op, toFloat } from "../primitives/pointwise.ts";
+import { planReduction, readReduceOptions } from "../np/reductions/plan.ts";
+import { filled, op, promoteOperands, toFloat } from "../primitives/pointwise.ts";
 import { extremeOrIdentity, inWorkingDType, reduce } from "../primitives/reduce.ts";
 import { broadcast, commonShape, keepAxes } from "../primitives/views.ts";
 
 export interface LogsumexpOptions extends ReduceOptions {
   /** A weight for each exponential. */
   readonly b?: TensorLike;
-  /** Gives `[log(abs(sum)), sign(sum)]`, so that the sum may be negative. */
+  /** Returns `[log(abs(sum)), sign(sum)]`, so that the sum may be negative. */
   readonly returnSign?: boolean;
 }
 
 const realPart = (x: Tensor): Tensor => (x.dtype === "complex64" ? cast(x, "float32") : x);
 
 /**
- * `weights * exp(exponents)`. A weight of 0 gives 0 whatever its exponent is, and yet the derivative by that weight is
- * the exponential. So there the exponential is only kept finite.
+ * Returns `weights * exp(exponents)`. A weight of 0 must give 0 whatever its exponent is, but the derivative by that
+ * weight is the exponential. So for those weights the exponent is capped, to keep the exponential finite, instead of
+ * being masked.
  */
 function weightedExponentials(exponents: Tensor, weights: Tensor): Tensor {
   const limit = exponents.dtype === "float64" ? 709.78 : 88.72;
@@ -29,16 +30,16 @@ function weightedExponentials(exponents: Tensor, weights: Tensor): Tensor {
   return op("select", isSafe, exponents, capped).exp().mul(weights);
 }
 
-/** The sum of the exponentials as `sum * exp(shift)`, and `logOf`, which gives `log(x * exp(shift))`. */
+/** Computes the sum of the exponentials in the form `sum * exp(shift)`. `logOf(x)` returns `log(x * exp(shift))`. */
 function shiftedSum(caller: string, values: Tensor, options: ReduceOptions, weights?: Tensor) {
-  const { axes, masked, finish } = plan(caller, values, options);
+  const { axes, masked, finish } = planReduction(caller, values, options);
   const counted = masked("max", values);
   const weighed = weights ? op("select", weights.notEqual(0), counted, -Infinity) : counted;
   const peak = extremeOrIdentity("max", op("stop_gradient", realPart(weighed)), axes);
   const shift = op("select", op("is_finite", peak), peak, 0);
   const exponents = counted.sub(keepAxes(shift, values.type.shape, axes));
   const terms = weights ? weightedExponentials(exponents, masked("sum", weights)) : exponents.exp();
-  // A sum of nothing but zeros has the logarithm -∞ and the derivative 0. Through log(0) the derivative would be 0 / 0.
+  // A sum of only zeros has the logarithm -∞ and the derivative 0. Differentiating log(0) would give 0 / 0.
   const logOf = (x: Tensor): Tensor => {
     const isEmpty = op("and", peak.equal(-Infinity), x.equal(0));
     return op("select", isEmpty, -Infinity, op("select", isEmpty, 1, x).log().add(shift));
@@ -46,7 +47,7 @@ function shiftedSum(caller: string, values: Tensor, options: ReduceOptions, weig
   return { sum: reduce("sum", terms, axes), logOf, finish };
 }
 
-/** `log(sum(exp(x)))`, without overflow. */
+/** Returns `log(sum(exp(x)))`, without overflow. */
 export function logsumexp(
   x: TensorLike,
   ...options: ReduceArguments<LogsumexpOptions & { returnSign?: false }>
@@ -62,13 +63,11 @@ export function logsumexp(x: TensorLike, ...options: ReduceArguments<LogsumexpOp
     b,
     returnSign = false,
     ...settings
-  } = readOptions<LogsumexpOptions>(caller, options, ["b", "returnSign", "where"]);
-  const operands = aligned(caller, b === undefined ? [x] : [x, b], "float");
+  } = readReduceOptions<LogsumexpOptions>(caller, options, ["b", "returnSign", "where"]);
+  const operands = promoteOperands(caller, b === undefined ? [x] : [x, b], "float");
   const [{ dtype }] = operands;
-  const shape = commonShape(
-    caller,
-    operands.map((operand) => operand.type.shape),
-  );
+  const shapes = operands.map((operand) => operand.type.shape);
+  const shape = commonShape(caller, shapes);
   const [values, weights] = operands.map((operand) => broadcast(cast(operand, workingDType(dtype)), shape));
   const { sum, logOf, finish } = shiftedSum(caller, values, settings, weights);
   if (!checkFlag(caller, "returnSign", returnSign)) return cast(finish(logOf(sum)), dtype);
@@ -77,12 +76,12 @@ export function logsumexp(x: TensorLike, ...options: ReduceArguments<LogsumexpOp
   );
 }
 
-/** `log(mean(exp(x)))`, without overflow. */
+/** Returns `log(mean(exp(x)))`, without overflow. */
 export function logmeanexp(x: TensorLike, ...options: ReduceArguments<ReduceOptions>): Tensor {
   const caller = "nn.logmeanexp";
-  const settings = readOptions(caller, options, ["where"]);
+  const settings = readReduceOptions(caller, options, ["where"]);
   return inWorkingDType(toFloat(caller, x), (values) => {
     const { sum, logOf, finish } = shiftedSum(caller, values, settings);
-    return finish(logOf(sum.div(plan(caller, values, settings).count(sum.dtype))));
+    return finish(logOf(sum.div(planReduction(caller, values, settings).count(sum.dtype))));
   });
 }
