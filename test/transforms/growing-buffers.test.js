@@ -185,7 +185,7 @@ test("a manifest that has been through JSON grows a cache in a session of its ow
   const { binary, functions } = compileForWasm(trace(join, SPECS), {});
   const session = new WasmSession(newMemory(), (own) => new StoredWeights(own));
   // As for the weights of a file, which are never evicted.
-  session.heap.expect(Infinity);
+  session.heap.raiseBudget(Infinity);
   const code = { module: new WebAssembly.Module(binary), functions: JSON.parse(JSON.stringify(functions)) };
   const compiled = new JittedFunction(session.heap, session.load(code));
   const sizesOfMemory = Array.from({ length: 40 }, () => {
