@@ -3,6 +3,7 @@ import type { Size } from "../../runtime/manifest.ts";
 import type { WasmFunctionManifest } from "../../runtime/wasm/frame.ts";
 import { dependsOnData, withDataSizesRenumbered } from "../ir/data-sizes.ts";
 import { type Dim, maxDim, namedDim, substituteDim } from "../ir/dim.ts";
+import { obtain } from "../ir/maps.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import {
   type BufferLocation,
@@ -111,9 +112,8 @@ export class WasmBuild {
     const shared = programs.some(({ threads = 1 }) => threads > 1);
     const relaxedSimd = programs.every(({ target }) => target.features.relaxedSimd);
     this.module = new WasmModule({ shared, relaxedSimd, replaceableTiles });
-    const w = this.module;
     this.#timed = timed;
-    if (timed) w.importFunction("tick", 1);
+    if (timed) this.module.importFunction("tick", 1);
   }
 
   /** Fills the module with the code of the `programs` that it was made for. */
@@ -252,42 +252,40 @@ export class WasmBuild {
     return this.#packedPosition(this.#packingOf(`pack_${name}`, product, prepacking), locationsOf(product, program));
   }
 
+  /** Returns how to call a kernel. Its function is defined first, unless one with the same `key` exists. */
+  #callOf(context: KernelContext, key: string, dataSymbols: readonly Size[]): KernelCall {
+    const { kernel, program, symbols, tied } = context;
+    const fn = obtain(this.#kernels, key, () => ({ ...this.#kernelFunction(context), symbols }));
+    this.functionNames.set(kernel, fn.name);
+    const locations = locationsOf(kernel, program);
+    const unread = tied ? [buffersOf(kernel).indexOf(tied.buffer)] : fn.unread;
+    return {
+      name: fn.entry ?? fn.name,
+      workBytes: withSymbols(fn.workBytes, fn.symbols, symbols),
+      locations: locations.map((location, i) => (unread?.includes(i) ? undefined : location)),
+      packed: tied ? this.#tiedPosition(tied, fn.name) : this.#packedPosition(fn, locations),
+      dataSymbols,
+    };
+  }
+
   *#addProgram(program: Program, tiedWeights: ReadonlyMap<Kernel, TiedWeight>): Phases<void> {
     const w = this.module;
     const loops = loopNumbers(program);
-    const calls: KernelCall[] = [];
     const isStaged = stagesOf(program.steps).length > 0;
-    const dataSymbols = program.kernels.map((kernel) => dataSymbolsFor(kernel, isStaged));
-    const symbols = dataSymbols.map((own) => [...program.manifest.symbols, ...own]);
-    const keys = program.kernels.map((kernel, i) =>
-      functionKey(kernel, program, symbols[i], loops, tiedWeights.get(kernel)),
-    );
-    const firsts = new Map(program.kernels.map((kernel, i) => [keys[i], kernel] as const).reverse());
-    const sharingMath = kernelsSharingMath([...firsts.values()]);
-    for (const [i, kernel] of program.kernels.entries()) {
-      const locations = locationsOf(kernel, program);
+    const kernels = program.kernels.map((kernel) => {
+      const dataSymbols = dataSymbolsFor(kernel, isStaged);
+      const symbols = [...program.manifest.symbols, ...dataSymbols];
       const tied = tiedWeights.get(kernel);
-      const code = this.#kernels.get(keys[i]) ?? {
-        ...this.#kernelFunction({
-          kernel,
-          program,
-          symbols: symbols[i],
-          loops,
-          sharesMath: sharingMath.has(kernel),
-          tied,
-        }),
-        symbols: symbols[i],
-      };
-      this.#kernels.set(keys[i], code);
-      this.functionNames.set(kernel, code.name);
-      const unread = tied ? [buffersOf(kernel).indexOf(tied.buffer)] : code.unread;
-      calls.push({
-        name: code.entry ?? code.name,
-        workBytes: withSymbols(code.workBytes, code.symbols, symbols[i]),
-        locations: locations.map((location, i) => (unread?.includes(i) ? undefined : location)),
-        packed: tied ? this.#tiedPosition(tied, code.name) : this.#packedPosition(code, locations),
-        dataSymbols: dataSymbols[i],
-      });
+      return { kernel, dataSymbols, symbols, tied, key: functionKey(kernel, program, symbols, loops, tied) };
+    });
+    // Only the first kernel with each key is emitted, so only that one counts towards the budget for inlined math.
+    const firstByKey = new Map(kernels.toReversed().map(({ key, kernel }) => [key, kernel]));
+    const sharingMath = kernelsSharingMath([...firstByKey.values()]);
+
+    const calls: KernelCall[] = [];
+    for (const { kernel, dataSymbols, symbols, tied, key } of kernels) {
+      const context = { kernel, program, symbols, loops, tied, sharesMath: sharingMath.has(kernel) };
+      calls.push(this.#callOf(context, key, dataSymbols));
       yield;
     }
     const name = `main_${this.functions.length}`;

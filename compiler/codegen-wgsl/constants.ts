@@ -16,11 +16,8 @@ export class ConstantTable {
     const data = isPackable(buffer) ? wordsOf(elements) : elements;
     const dtype = isPackable(buffer) ? "uint32" : buffer.dtype;
     const weight = this.weights.positionOf(plainWeight(data));
-    return obtain(
-      this.#numbers,
-      `${weight} ${dtype}`,
-      () => this.constants.push({ dtype, weight, length: data.length }) - 1,
-    );
+    const key = `${weight} ${dtype}`;
+    return obtain(this.#numbers, key, () => this.constants.push({ dtype, weight, length: data.length }) - 1);
   }
 }
 

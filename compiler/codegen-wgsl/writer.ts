@@ -428,50 +428,75 @@ export class Writer {
     return `${name}[min(u32(${at}), ${length ? `${length}u` : `arrayLength(&${name})`} - 1u)]`;
   }
 
-  #load({ buffer, index, operands: [guard] }: LoadExpr): WgslValue {
-    const { name, form } = this.binding(buffer);
-    const read = (at: string): string => (this.staysInLoops && !guard ? `${name}[${at}]` : this.clamped(name, at));
-    const type = scalarTypeOf(buffer.dtype);
-    const loaded = (code: string, vector: boolean): WgslValue => ({
-      code: this.let(type === "bool" ? `${code} != ${typeName(storedType(type), vector)}()` : code),
-      vector,
-    });
-    const wide = form === "wide";
-    const perWord = this.#perWord(buffer);
-    const perEntry = wide ? LANE_NAMES.length * perWord : perWord;
-    const bits = 32 / perWord;
-    const field = (word: string, shift: string): string =>
-      perWord === 1 ? word : `extractBits(${word}, ${shift}, ${bits}u)`;
-    /** The element at a known place in an entry of the binding. */
-    const partOf = (entry: string, place: number): string =>
-      field(wide ? `${entry}.${LANE_NAMES[Math.floor(place / perWord)]}` : entry, `${(place % perWord) * bits}u`);
-
-    if (perEntry === LANE_NAMES.length && this.lanes && isAligned(index, this.lanes)) {
-      const entry = read(this.code(this.k.shr(this.position(index, "first"), 2)));
-      if (wide) return loaded(entry, true);
-      const word = this.let(entry);
-      return loaded(`vec4(${LANE_NAMES.map((_, lane) => partOf(word, lane)).join(", ")})`, true);
-    }
+  /** An entry of a binding is a word or a `vec4` of words, and a word may hold several elements. This picks how to read them. */
+  #load(load: LoadExpr): WgslValue {
+    const { buffer, index } = load;
+    const wide = this.binding(buffer).form === "wide";
+    const perEntry = this.#perWord(buffer) * (wide ? LANE_NAMES.length : 1);
+    if (perEntry === LANE_NAMES.length && this.lanes && isAligned(index, this.lanes)) return this.#loadWholeEntry(load);
     const split = perEntry > 1 && !this.lanes ? splitIndex(index, perEntry) : undefined;
-    if (split) {
-      const position = this.position(split.whole, "first");
-      const fetch = obtain(this.#fetches, `${buffer.id} ${position.id}`, () => this.k.given("entry", "u32"));
-      if (!this.#find((scope) => scope.values.get(fetch)))
-        this.bind(fetch, this.let(read(this.subscript(position).code)));
-      const part = partOf(this.code(fetch), split.rest);
-      return type === "bool" || perWord > 1 ? loaded(part, false) : { code: part, vector: false };
-    }
-    const element = (at: string): string => {
-      const word = perWord === 1 ? at : `(${at} >> ${Math.log2(perWord)}u)`;
-      return field(
-        wide ? `${read(`${word} >> 2u`)}[${word} & 3i]` : read(word),
-        `u32(${at} & ${perWord - 1}i) * ${bits}u`,
-      );
+    return split ? this.#loadFromEntry(load, split.whole, split.rest) : this.#loadEachLane(load);
+  }
+
+  /** The four lanes are the four elements of one entry. */
+  #loadWholeEntry(load: LoadExpr): WgslValue {
+    const { buffer, index } = load;
+    const entry = this.#readEntry(load, this.code(this.k.shr(this.position(index, "first"), 2)));
+    if (this.binding(buffer).form === "wide") return this.#loaded(buffer, entry, true);
+    const word = this.let(entry);
+    const lanes = LANE_NAMES.map((_, lane) => this.#elementOf(buffer, word, lane));
+    return this.#loaded(buffer, `vec4(${lanes.join(", ")})`, true);
+  }
+
+  /** The element is at a constant `offset` in the entry at `index`. Loads from the same entry share one fetch. */
+  #loadFromEntry(load: LoadExpr, index: Index, offset: number): WgslValue {
+    const { buffer } = load;
+    const position = this.position(index, "first");
+    const fetch = obtain(this.#fetches, `${buffer.id} ${position.id}`, () => this.k.given("entry", "u32"));
+    if (!this.#find((scope) => scope.values.get(fetch)))
+      this.bind(fetch, this.let(this.#readEntry(load, this.subscript(position).code)));
+    const element = this.#elementOf(buffer, this.code(fetch), offset);
+    const needsDecoding = scalarTypeOf(buffer.dtype) === "bool" || this.#perWord(buffer) > 1;
+    return needsDecoding ? this.#loaded(buffer, element, false) : { code: element, vector: false };
+  }
+
+  /** The general case: each lane finds its entry, and its place in that, at run time. */
+  #loadEachLane(load: LoadExpr): WgslValue {
+    const { buffer, index } = load;
+    const wide = this.binding(buffer).form === "wide";
+    const perWord = this.#perWord(buffer);
+    const elementAt = (at: string): string => {
+      const wordAt = perWord === 1 ? at : `(${at} >> ${Math.log2(perWord)}u)`;
+      const word = wide ? `${this.#readEntry(load, `${wordAt} >> 2u`)}[${wordAt} & 3i]` : this.#readEntry(load, wordAt);
+      return this.#fieldOf(buffer, word, `u32(${at} & ${perWord - 1}i) * ${32 / perWord}u`);
     };
     const { code, vector } = this.subscript(this.position(index, "all"));
-    return loaded(
-      vector ? `vec4(${LANE_NAMES.map((lane) => element(`${code}.${lane}`)).join(", ")})` : element(code),
-      vector,
-    );
+    if (!vector) return this.#loaded(buffer, elementAt(code), false);
+    const lanes = LANE_NAMES.map((lane) => elementAt(`${code}.${lane}`));
+    return this.#loaded(buffer, `vec4(${lanes.join(", ")})`, true);
+  }
+
+  #readEntry({ buffer, operands: [guard] }: LoadExpr, at: string): string {
+    const { name } = this.binding(buffer);
+    return this.staysInLoops && !guard ? `${name}[${at}]` : this.clamped(name, at);
+  }
+
+  /** The element at a constant `offset` in `entry`. */
+  #elementOf(buffer: Buffer, entry: string, offset: number): string {
+    const perWord = this.#perWord(buffer);
+    const word = this.binding(buffer).form === "wide" ? `${entry}.${LANE_NAMES[Math.floor(offset / perWord)]}` : entry;
+    return this.#fieldOf(buffer, word, `${(offset % perWord) * (32 / perWord)}u`);
+  }
+
+  /** The element that starts at the bit `shift` of `word`. */
+  #fieldOf(buffer: Buffer, word: string, shift: string): string {
+    const perWord = this.#perWord(buffer);
+    return perWord === 1 ? word : `extractBits(${word}, ${shift}, ${32 / perWord}u)`;
+  }
+
+  /** Names what was read from `buffer`. A bool is stored as a number, so it is compared with 0. */
+  #loaded(buffer: Buffer, code: string, vector: boolean): WgslValue {
+    const type = scalarTypeOf(buffer.dtype);
+    return { code: this.let(type === "bool" ? `${code} != ${typeName(storedType(type), vector)}()` : code), vector };
   }
 }

@@ -9,15 +9,16 @@ import { TILE } from "../product/tiles.ts";
 import { floatIn } from "./rows.ts";
 import { fitsLanes } from "./schedule.ts";
 
-// Which keys a tile of queries can leave out. A mask may be a window, bools, or a bias of -10,000, and one rule serves all:
+// Finds the keys that a tile of queries can skip. A mask may be a window, bools, or a bias of -10,000, and one rule
+// serves all:
 //
-// - No product of a query and a key lies beyond ±bound, and a score is monotonic in its product. So the scores at ±bound
-//   enclose the true score.
-// - The lower of the two, for any one key, is a floor under the row's greatest score.
-// - A key whose score is far below that floor at both ends has a weight of exactly 0.
+//   1. No product of a query and a key is beyond ±bound, and a score is monotonic in its product. So the scores at
+//      +bound and -bound enclose the true score.
+//   2. The lower of those two, for any one key, is a lower bound on the row's greatest score.
+//   3. If both scores of a key are far below that lower bound, the key's weight is exactly 0.
 //
-// Such keys are dropped from both ends of the row. Nothing is dropped unless all queries, keys and values are finite, since a
-// hidden NaN or infinity would reach the result through `NaN + -Infinity` or `0 * Infinity`.
+// Such keys are dropped from both ends of the row. Nothing is dropped unless all queries, keys and values are finite,
+// because a hidden NaN or infinity would reach the result through `NaN + -Infinity` or `0 * Infinity`.
 
 // exp(-104) already rounds to 0 in float32.
 const VANISHING_GAP = -128;

@@ -83,7 +83,9 @@ export const tridiagonalStep = procedure<StepParameters>("tridiagonal_step", (p,
         .sub(d.at(last))
         .add(corner.square().div(gap.add(root))),
     );
-    const [cosine, sine, moved] = [1, 1, 0].map((x) => p.let(real(x)));
+    const cosine = p.let(real(1));
+    const sine = p.let(real(1));
+    const moved = p.let(real(0));
     p.for(0, last, (i) => {
       const coupling = p.let(cosine.mul(e.at(i)));
       const rotation = rotationOf(p, g, sine.mul(e.at(i)));
@@ -113,7 +115,9 @@ type RotateBoth = (i: Term, fromLeft: Rotation, fromRight: Rotation) => void;
 
 /** Demmel and Kahan's sweep. It never subtracts, so the smallest values keep all their digits. */
 function sweepWithoutShift(p: Writer, d: Vector, e: Vector, last: Term, rotateBoth: RotateBoth): void {
-  const [rightCosine, leftCosine, leftSine] = [1, 1, 0].map((x) => p.let(real(x)));
+  const rightCosine = p.let(real(1));
+  const leftCosine = p.let(real(1));
+  const leftSine = p.let(real(0));
   p.for(0, last, (i) => {
     const right = rotationOf(p, d.at(i).mul(rightCosine), e.at(i));
     p.if(i.gt(0), () => p.set(e.at(i.sub(1)), leftSine.mul(right.length)));

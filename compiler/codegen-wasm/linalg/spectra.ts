@@ -61,9 +61,10 @@ const GRADED = { f32: 2 ** 24, f64: 2 ** 7 };
  */
 export function eigh(p: Writer, space: MatrixWorkSpace, side: Dim, a: Matrix, values: Vector, vectors?: Matrix): void {
   const n = space.size(side);
-  const [reduced, basis] = [0, 1].map(() => space.matrix("f64", side, side));
-  const [d, e, scales, leftScales, spare] = [0, 1, 2, 3, 4].map(() => space.vector("f64", side));
-  const [order, diagonalOrder, ranks] = [0, 1, 2].map(() => space.vector("i32", side));
+  const reduced = space.matrix("f64", side, side);
+  const basis = space.matrix("f64", side, side);
+  const [d, e, scales, leftScales, spare] = space.vectors(5, "f64", side);
+  const [order, diagonalOrder, ranks] = space.vectors(3, "i32", side);
   const work = space.vector("f64", reflectionWorkSize(side, side));
   const rotated = { rows: basis, width: vectors ? n : int(0) };
 
@@ -81,7 +82,7 @@ export function eigh(p: Writer, space: MatrixWorkSpace, side: Dim, a: Matrix, va
       factorUpper(p, reduced, n, work);
       p.for(0, n, (i) => p.set(isFactored, isFactored.and(reduced.at(i, i).gt(0))));
     });
-    const byFactor = (): void => {
+    const byCholeskyFactor = (): void => {
       p.for(0, n, (i) => {
         p.set(order.at(i), diagonalOrder.at(i));
         p.for(0, i, (j) => p.set(reduced.at(i, j), 0));
@@ -91,12 +92,13 @@ export function eigh(p: Writer, space: MatrixWorkSpace, side: Dim, a: Matrix, va
       p.set(succeeded, iterate(p, bidiagonalStep, d, e, n, { rows: basis, width: int(0) }, rotated));
       p.for(0, n, (i) => p.set(d.at(i), d.at(i).square()));
     };
-    p.if(isFactored, byFactor, () => {
+    const byTridiagonalForm = (): void => {
       gather(p, reduced, a, n, n, order, order, unit);
       tridiagonalize(p, reduced, n, d, e, scales, spare);
       if (vectors) formShiftedQ(p, basis, reduced, scales, n, work);
       p.set(succeeded, iterate(p, tridiagonalStep, d, e, n, rotated, rotated));
-    });
+    };
+    p.if(isFactored, byCholeskyFactor, byTridiagonalForm);
     p.for(0, n, (i) => p.set(spare.at(i), d.at(i).mul(unit).neg()));
     sortLargest(p, spare, ranks, n, n);
     // Unlike `neg`, this makes no negative zeros.
@@ -141,10 +143,11 @@ export function svd(
   const maxVectors = maxDim(u?.count ?? 0, v?.count ?? 0);
 
   const columns = space.matrix("f64", shortSide, longSide);
-  const [triangle, leftReflections] = [0, 1].map(() => space.matrix("f64", shortSide, shortSide));
-  const [d, e, scales, leftScales, rightScales] = [0, 1, 2, 3, 4].map(() => space.vector("f64", shortSide));
+  const triangle = space.matrix("f64", shortSide, shortSide);
+  const leftReflections = space.matrix("f64", shortSide, shortSide);
+  const [d, e, scales, leftScales, rightScales] = space.vectors(5, "f64", shortSide);
   const spare = space.vector("f64", longSide);
-  const [rowOrder, columnOrder, ranks] = [0, 1, 2].map(() => space.vector("i32", longSide));
+  const [rowOrder, columnOrder, ranks] = space.vectors(3, "i32", longSide);
   const work = space.vector("f64", reflectionWorkSize(longSide, shortSide));
   const left = { rows: space.matrix("f64", maxVectors, longSide), width: p.let(longCount.min(n)) };
   const right = { rows: space.matrix("f64", minDim(maxVectors, shortSide), shortSide), width: shortCount };

@@ -1,4 +1,5 @@
 import { addDims, ceilDivDims, type Dim, mulDims } from "../../ir/dim.ts";
+import { range } from "../../ir/types.ts";
 import type { Expr } from "../../loops/expr.ts";
 import type { Emitter } from "../emitter.ts";
 import { type Matrix, type Scalar, Term, Vector } from "./terms.ts";
@@ -33,6 +34,11 @@ export class MatrixWorkSpace {
     // Pieces of narrow elements are rounded up to pairs, so that every float64 is aligned.
     this.bytes = addDims(this.bytes, mulDims(type === "f64" ? length : ceilDivDims(length, 2), 8));
     return new Vector(type, address);
+  }
+
+  /** `count` separate vectors of one type and length. */
+  vectors(count: number, type: Scalar, length: Dim): Vector[] {
+    return range(0, count).map(() => this.vector(type, length));
   }
 
   matrix(type: Scalar, rows: Dim, columns: Dim): Matrix {

@@ -119,62 +119,69 @@ export function typesAlong(kernel: Kernel, variable: Variable): ScalarType[] {
 export const isWideAlong = (kernel: Kernel, variable: Variable): boolean =>
   typesAlong(kernel, variable).some(isWideType);
 
+/** The expressions and stores of a kernel's innermost body. */
+interface Body {
+  readonly expressions: readonly Expr[];
+  readonly stores: readonly Store[];
+}
+
+/** `scalar` with `loop` moved innermost and vectorized, if that is possible and may pay. */
+function vectorized(kernel: Kernel, scalar: NestSchedule, body: Body, loop: Loop): NestSchedule | undefined {
+  const { outer, inner } = scalar;
+  const { variable } = loop;
+  const isInner = inner.includes(loop);
+  if (estimateDim(loop.extent) < LANES) return undefined;
+  const types = typesAlong(kernel, variable);
+  const hasFloat64 = types.includes("f64");
+  // Without float64 beside it, int64 is mostly a few positions or token ids, which would not repay the longer code.
+  if (types.includes("i64") && !hasFloat64) return undefined;
+  const collides = kernel.kind === "scatter";
+  if (!isInner && !kernel.stores.every((store) => allowsLanes(store, variable, collides))) return undefined;
+
+  // What is the same in all lanes is computed on scalars. That matters if the whole loop is one vector.
+  const isUniform = ({ variables }: Expr): boolean => variables.size > 0 && !variables.has(variable);
+  const uniformCost = loop.extent === LANES && inner.length === 0 ? totalCost(body.expressions.filter(isUniform)) : 0;
+  const vectorCost = bodyCost(body.expressions, body.stores, variable, true) + uniformCost;
+  // A loop that gathers its lanes is bound by its loads, so unrolling it would only add code.
+  const gathers = vectorCost > bodyCost(body.expressions, body.stores, variable, false) * (hasFloat64 ? 2 : 1);
+  const steps = gathers && !isInner && inner.length > 0 ? vectorSteps(1) : stepsFor(loop, vectorCost, hasFloat64);
+  const movedLast = (loops: readonly Loop[]): Loop[] => [...loops.filter((other) => other !== loop), loop];
+  if (isInner) return { ...scalar, vectorCost, inner: movedLast(inner), innerSteps: steps };
+  return { ...scalar, vectorCost, outer: movedLast(outer), outerSteps: steps };
+}
+
 /** The scalar nest, and one nest for each loop that can be vectorized, from the innermost loop outwards. */
 function plainNests(kernel: Kernel): NestSchedule[] {
   const { stores } = kernel;
-  const collides = kernel.kind === "scatter";
   const expressions = expressionsOf(kernel);
   const indices = indicesOf(expressions, stores);
-  const walked = expressions.find((expr) => expr.op === "load" && kernel.inner.some((v) => expr.variables.has(v)));
-  const outer = mergeLoops(collides ? kernel.outer : byStride(kernel.outer, stores[0].index), indices);
-  const inner = mergeLoops(byStride(kernel.inner, walked?.op === "load" ? walked.index : undefined), indices);
+  const variesInRow = (expr: Expr): boolean => kernel.inner.some((variable) => expr.variables.has(variable));
+  const rowLoad = expressions.find((expr): expr is LoadExpr => expr.op === "load" && variesInRow(expr));
+  // The updates of a scatter may collide, so they keep their order.
+  const outer = mergeLoops(kernel.kind === "scatter" ? kernel.outer : byStride(kernel.outer, stores[0].index), indices);
+  const inner = mergeLoops(byStride(kernel.inner, rowLoad?.index), indices);
 
-  const inRow = (expr: Expr): boolean =>
-    inner.length === 0 || kernel.inner.some((variable) => expr.variables.has(variable));
-  const repeated = expressions.filter(inRow);
-  const repeatedStores = stores.filter((store) => store.inner || inner.length === 0);
-  const scalarCost = totalCost(repeated) + repeatedStores.length + COST.loop;
-
-  const termCost = kernel.kind === "product" ? TERM_COST : 0;
+  const isInBody = (expr: Expr): boolean => inner.length === 0 || variesInRow(expr);
+  const body: Body = {
+    expressions: expressions.filter(isInBody),
+    stores: stores.filter((store) => store.inner || inner.length === 0),
+  };
   // The exact `min` and `max` of floats are long chains of instructions, and the next sweep waits for them.
   const hasExtreme = reductionsOf(kernel).some(
-    ({ reducer, body }) => isFloatType(body.type) && (reducer === "min" || reducer === "max"),
+    (reduction) => isFloatType(reduction.body.type) && ["min", "max"].includes(reduction.reducer),
   );
-  const joiningCost = hasExtreme ? COST.extremeAcrossLanes : COST.acrossLanes;
-  const rowCost = COST.call * expressions.filter((expr) => expr.op === "call" && !inRow(expr)).length;
   const scalar: NestSchedule = {
     outer,
     inner,
     outerSteps: [1],
     innerSteps: [1],
-    scalarCost,
-    termCost,
-    joiningCost,
-    rowCost,
+    scalarCost: totalCost(body.expressions) + body.stores.length + COST.loop,
+    termCost: kernel.kind === "product" ? TERM_COST : 0,
+    joiningCost: hasExtreme ? COST.extremeAcrossLanes : COST.acrossLanes,
+    rowCost: COST.call * expressions.filter((expr) => expr.op === "call" && !isInBody(expr)).length,
   };
-
-  const inLanes = (loop: Loop): NestSchedule | [] => {
-    const { variable } = loop;
-    const isInner = inner.includes(loop);
-    if (estimateDim(loop.extent) < LANES) return [];
-    const types = typesAlong(kernel, variable);
-    // Without float64 beside it, int64 is mostly a few positions or token ids, which would not repay the longer code.
-    if (types.includes("i64") && !types.includes("f64")) return [];
-    if (!isInner && !stores.every((store) => allowsLanes(store, variable, collides))) return [];
-    // What is the same in all lanes is computed on scalars. That counts where the whole loop is one vector.
-    const isShared = ({ variables }: Expr): boolean => variables.size > 0 && !variables.has(variable);
-    const sharedCost = loop.extent === LANES && inner.length === 0 ? totalCost(repeated.filter(isShared)) : 0;
-    const vectorCost = bodyCost(repeated, repeatedStores, variable, true) + sharedCost;
-    // Gathering lanes is bound by its loads, so unrolling it would only add code.
-    const gathers = vectorCost > bodyCost(repeated, repeatedStores, variable, false) * (types.includes("f64") ? 2 : 1);
-    const steps =
-      gathers && !isInner && inner.length > 0 ? vectorSteps(1) : stepsFor(loop, vectorCost, types.includes("f64"));
-    const movedLast = (loops: readonly Loop[]): Loop[] => [...loops.filter((other) => other !== loop), loop];
-    return isInner
-      ? { ...scalar, vectorCost, inner: movedLast(inner), innerSteps: steps }
-      : { ...scalar, vectorCost, outer: movedLast(outer), outerSteps: steps };
-  };
-  return [scalar, ...[...outer, ...inner].toReversed().flatMap(inLanes)];
+  const loops = [...outer, ...inner].toReversed();
+  return [scalar, ...loops.flatMap((loop) => vectorized(kernel, scalar, body, loop) ?? [])];
 }
 
 /** The plain nests, their variants that read memory in order, and the nests with a short loop unrolled. */

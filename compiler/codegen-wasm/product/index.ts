@@ -21,8 +21,8 @@
 //   large programs  the host times several tile shapes, and picks one (tile-family.ts)
 //   float64         panels of 4 columns
 //   integers        if both factors fit int16, two terms replace each float, for `i32x4.dot_i16x8_s` (integer-pairs.ts)
-//   narrow panels   16-bit floats and bytes stay encoded in memory. The first tile of rows decodes a panel, and leaves it
-//                   in L1 for the others, so the results are exactly those of decoded weights (narrow-format.ts)
+//   narrow panels   16-bit floats and bytes stay encoded in memory. The first tile of rows decodes a panel, and
+//                   leaves it in L1 for the others. The results are those of decoded weights (narrow-format.ts)
 //   rows of bytes   these meet panels of bytes in the relaxed dot product, if the host's is exact (byte-tiles.ts)
 
 import type { ProductKernel } from "../../kernels/kernel.ts";

@@ -13,9 +13,10 @@ import { LANES } from "../instructions.ts";
 //
 //   int16       its terms, in the pairs that a tile takes from a word of codes; for byte products, int8 in fours
 //   float32     its scale
-//   32 bits     minus the sum of its terms: an int32, times the zero point if all blocks share one, or a float32 if those are
+//   32 bits     minus the sum of its terms. It is a float32 if the zero points are, and otherwise an int32, which is
+//               already multiplied by the zero point if all blocks share one
 //
-// The groups of the rows of a tile take turns.
+// The rows of a tile are interleaved, a group at a time.
 //
 // For many rows a panel is first unpacked into work space. A block is then its scales, its zero points in 32 bits, and for
 // each step of a tile, 32 bits of each column as the dot product takes them.

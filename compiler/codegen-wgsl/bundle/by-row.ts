@@ -32,38 +32,41 @@ export interface RowForm {
   locate(w: Writer, number: Expr): void;
 }
 
+/** Rewrites `part` to multiply one row, which it reads from `row`. The counters `across` the rows become placeholders. */
+function productOfOneRow(part: ProductKernel, prologue: Prologue, row: Buffer) {
+  const k = part.builder;
+  const { across, along } = rowsRead(part, prologue.rows) as RowLoops;
+  const placeholders = across.map(() => k.given("position", "i32"));
+  const outer = part.outer.filter((variable) => !across.includes(variable));
+  const positions = new Map([
+    ...[...outer, ...part.inner].map((variable) => [variable, atomIndex(variable)] as const),
+    ...across.map((variable, i) => [variable, computedIndex(placeholders[i])] as const),
+  ]);
+  const result = across.length > 0 ? k.given("product", part.result.type, outer) : part.result;
+  const element = k.load(row, padded(tripIndex(along.map(asLoop))));
+  const inRow = (root: Expr): Expr =>
+    substitute(k, root, positions, (expr) => {
+      if (expr === part.result) return result;
+      return expr.op === "load" && expr.buffer === prologue.rows ? element : undefined;
+    });
+  const product: ProductKernel = {
+    ...part,
+    outer,
+    result,
+    factors: [inRow(part.factors[0]), inRow(part.factors[1])],
+    stores: part.stores.map((store) => ({
+      ...store,
+      index: k.position(inRow(k.index(store.index))),
+      value: inRow(store.value),
+    })),
+  };
+  return { product, across, placeholders };
+}
+
 export function rowFormOf(prologue: Prologue, parts: readonly ProductKernel[]): RowForm {
   const length = extentOf(parts[0].inner) as number;
   const row = newBuffer("float32", length + Math.floor(length / BANKS));
-  const forms = parts.map((part) => {
-    const k = part.builder;
-    const { across, along } = rowsRead(part, prologue.rows) as RowLoops;
-    const placeholders = across.map(() => k.given("position", "i32"));
-    const outer = part.outer.filter((variable) => !across.includes(variable));
-    const positions = new Map([
-      ...[...outer, ...part.inner].map((variable) => [variable, atomIndex(variable)] as const),
-      ...across.map((variable, i) => [variable, computedIndex(placeholders[i])] as const),
-    ]);
-    const result = across.length > 0 ? k.given("product", part.result.type, outer) : part.result;
-    const element = k.load(row, padded(tripIndex(along.map(asLoop))));
-    const inRow = (root: Expr): Expr =>
-      substitute(k, root, positions, (expr) => {
-        if (expr === part.result) return result;
-        return expr.op === "load" && expr.buffer === prologue.rows ? element : undefined;
-      });
-    const product: ProductKernel = {
-      ...part,
-      outer,
-      result,
-      factors: [inRow(part.factors[0]), inRow(part.factors[1])],
-      stores: part.stores.map((store) => ({
-        ...store,
-        index: k.position(inRow(k.index(store.index))),
-        value: inRow(store.value),
-      })),
-    };
-    return { product, across, placeholders };
-  });
+  const forms = parts.map((part) => productOfOneRow(part, prologue, row));
   return {
     prologue,
     count: extentOf(forms[0].across),

@@ -14,6 +14,7 @@
 
 import { addDims } from "../../ir/dim.ts";
 import { type BundleKernel, type Kernel, membersOf, type ProductKernel, type Program } from "../../kernels/kernel.ts";
+import type { SizeEstimate } from "../../kernels/scheduling.ts";
 import { type Candidate, candidatesOf, chooseSchedule, costsAt } from "../../kernels/scheduling.ts";
 import type { TargetInfo } from "../../target.ts";
 import type { DispatchPlan, WgslFamily } from "../family.ts";
@@ -50,7 +51,10 @@ const plansOf = ({ family, schedule, kernel }: Scheduled, target: TargetInfo): D
 const canShareDispatch = (plans: readonly DispatchPlan[][]): boolean =>
   plans.every((own) => own.length === 1 && own[0].threads === plans[0][0].threads);
 
-/** The dispatches of `schedule`. Parts that cannot share a dispatch, for its threads or its memory, take one each. */
+/**
+ * The dispatches of a schedule. Parts that differ in their threads, or need too much workgroup memory together, get
+ * one each.
+ */
 function emit({ prologue, parts, byRow }: BundleSchedule, bundle: BundleKernel, target: TargetInfo): DispatchPlan[] {
   const plans = parts.map((part) => plansOf(part, target));
   let joined = canShareDispatch(plans)
@@ -62,54 +66,66 @@ function emit({ prologue, parts, byRow }: BundleSchedule, bundle: BundleKernel, 
   return [...(prologue ? plansOf(prologue, target) : []), ...(joined ? [joined] : plans.flat())];
 }
 
-/** Runs the kernels of a bundle, each by a schedule of one of the other `families`. */
-export function bundleOf(families: readonly WgslFamily[]): WgslFamily<BundleKernel, BundleSchedule> {
-  const defaultFor = (kernel: Kernel, program: Program): Scheduled => ({
-    ...chooseSchedule(families, kernel, program),
-    kernel,
-  });
-
-  /**
-   * For each candidate of the first kernel, a schedule for every kernel: the candidate at the same position of the
-   * same family, or else its default.
-   */
-  function matchingSchedules(kernels: readonly Kernel[], program: Program): Scheduled[][] {
-    const lists = kernels.map((kernel) => candidatesOf(families, kernel, program));
-    const defaults = kernels.map((kernel) => defaultFor(kernel, program));
-    return lists[0].map((first) => {
-      const ofFamily = lists.map((list) => list.filter(({ family }) => family === first.family));
-      const place = ofFamily[0].indexOf(first);
-      return defaults.map((fallback, i) => ({ ...fallback, ...ofFamily[i][place] }));
-    });
-  }
-
-  return {
-    name: "bundle",
-    kinds: ["bundle"],
-    candidates(bundle, program) {
-      if (bundle.inner.length === 0 && !bundle.prologue)
-        return [{ parts: membersOf(bundle).map((part) => defaultFor(part, program)) }];
-      const prologue = bundle.prologue && defaultFor(bundle.prologue.kernel, program);
-      const separate = matchingSchedules(bundle.parts, program).map((parts) => ({ prologue, parts }));
-      if (!bundle.prologue) return separate;
-      const form = rowFormOf(bundle.prologue, bundle.parts as ProductKernel[]);
-      const byRow = matchingSchedules(form.products, program).flatMap((parts) => {
-        const plans = parts.map((part) => plansOf(part, program.target));
-        if (!canShareDispatch(plans)) return [];
-        const otherwise = separate.find((own) => own.parts[0].family === parts[0].family) ?? separate[0];
-        const groups = plans.map(([plan]) => plan.groups).reduce(addDims);
-        // In a call whose products are empty, no workgroup would be left to store the rows.
-        if (typeof groups !== "number") return [];
-        return { parts, byRow: { form, groups, otherwise } };
-      });
-      return [...separate, ...byRow];
-    },
-    cost({ prologue, parts, byRow }, sizeOf) {
-      const work = costsAt(prologue ? [prologue, ...parts] : parts, sizeOf).reduce((a, b) => a + b);
-      if (!byRow) return work + (prologue ? DISPATCH_COST : 0);
-      return sizeOf(byRow.form.count) * (work + byRow.groups * byRow.form.length * PROLOGUE_COST);
-    },
-    threshold: ({ parts: [{ family, schedule }], byRow }) => (byRow ? undefined : family.threshold?.(schedule)),
-    emit,
-  };
+/** Finds the schedules of a bundle's kernels among the other `families`. */
+interface Scheduler {
+  readonly families: readonly WgslFamily[];
+  readonly program: Program;
 }
+
+const defaultFor = ({ families, program }: Scheduler, kernel: Kernel): Scheduled => ({
+  ...chooseSchedule(families, kernel, program),
+  kernel,
+});
+
+/**
+ * For each candidate of the first kernel, a schedule for every kernel: the candidate at the same position of the same
+ * family, or else its default.
+ */
+function matchingSchedules(scheduler: Scheduler, kernels: readonly Kernel[]): Scheduled[][] {
+  const lists = kernels.map((kernel) => candidatesOf(scheduler.families, kernel, scheduler.program));
+  const defaults = kernels.map((kernel) => defaultFor(scheduler, kernel));
+  return lists[0].map((first) => {
+    const ofFamily = lists.map((list) => list.filter(({ family }) => family === first.family));
+    const position = ofFamily[0].indexOf(first);
+    return defaults.map((fallback, i) => ({ ...fallback, ...ofFamily[i][position] }));
+  });
+}
+
+/** The schedules in which each workgroup computes its own row. Each falls back on one of `separate`. */
+function byRowCandidates(scheduler: Scheduler, form: RowForm, separate: readonly BundleSchedule[]): BundleSchedule[] {
+  return matchingSchedules(scheduler, form.products).flatMap((parts) => {
+    const plans = parts.map((part) => plansOf(part, scheduler.program.target));
+    if (!canShareDispatch(plans)) return [];
+    const otherwise = separate.find((schedule) => schedule.parts[0].family === parts[0].family) ?? separate[0];
+    const groups = plans.map(([plan]) => plan.groups).reduce(addDims);
+    // A symbolic count may be 0 in some call, and then no workgroup would be left to store the rows.
+    if (typeof groups !== "number") return [];
+    return { parts, byRow: { form, groups, otherwise } };
+  });
+}
+
+function bundleCandidates(scheduler: Scheduler, bundle: BundleKernel): BundleSchedule[] {
+  const hasOnlyMaps = bundle.inner.length === 0 && !bundle.prologue;
+  if (hasOnlyMaps) return [{ parts: membersOf(bundle).map((part) => defaultFor(scheduler, part)) }];
+  const prologue = bundle.prologue && defaultFor(scheduler, bundle.prologue.kernel);
+  const separate = matchingSchedules(scheduler, bundle.parts).map((parts) => ({ prologue, parts }));
+  if (!bundle.prologue) return separate;
+  const form = rowFormOf(bundle.prologue, bundle.parts as ProductKernel[]);
+  return [...separate, ...byRowCandidates(scheduler, form, separate)];
+}
+
+function bundleCost({ prologue, parts, byRow }: BundleSchedule, sizeOf: SizeEstimate): number {
+  const work = costsAt(prologue ? [prologue, ...parts] : parts, sizeOf).reduce((a, b) => a + b);
+  if (!byRow) return work + (prologue ? DISPATCH_COST : 0);
+  return sizeOf(byRow.form.count) * (work + byRow.groups * byRow.form.length * PROLOGUE_COST);
+}
+
+/** The family that runs bundles. It schedules their kernels with the other `families`. */
+export const bundleOf = (families: readonly WgslFamily[]): WgslFamily<BundleKernel, BundleSchedule> => ({
+  name: "bundle",
+  kinds: ["bundle"],
+  candidates: (bundle, program) => bundleCandidates({ families, program }, bundle),
+  cost: bundleCost,
+  threshold: ({ parts: [{ family, schedule }], byRow }) => (byRow ? undefined : family.threshold?.(schedule)),
+  emit,
+});

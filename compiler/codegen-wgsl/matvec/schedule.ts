@@ -101,21 +101,25 @@ export function matvecCandidates(kernel: ProductKernel, target: TargetInfo): Mat
 
   const columnsInVector = stepsInVector(matrix.factor, column);
   const termsInVector = stepsInVector(matrix.factor, term);
-  const tiles =
-    columnsInVector > termsInVector
-      ? ALONG_COLUMNS.map(({ abreast, team }) =>
-          tileOf(nextPowerOfTwo(Math.min(columnsInVector, MAX_AT_ONCE.columns)), 4, (steps) => ({
-            size: Math.min(steps, team),
-            count: Math.max(abreast, DEFAULT_THREADS / Math.min(steps, team)),
-            adjacent: false,
-          })),
-        )
-      : ALONG_TERMS.map(({ columns, team }) =>
-          tileOf(columns, Math.max(termsInVector, 4), (steps) => {
-            const size = Math.min(steps, team);
-            return { size, count: DEFAULT_THREADS / size, adjacent: true };
-          }),
-        );
+  const alongColumns = ({ abreast, team }: (typeof ALONG_COLUMNS)[number]): MatvecSchedule =>
+    tileOf(nextPowerOfTwo(Math.min(columnsInVector, MAX_AT_ONCE.columns)), 4, (steps) => {
+      const size = Math.min(steps, team);
+      return { size, count: Math.max(abreast, DEFAULT_THREADS / size), adjacent: false };
+    });
+  const alongTerms = ({ columns, team }: (typeof ALONG_TERMS)[number]): MatvecSchedule =>
+    tileOf(columns, Math.max(termsInVector, 4), (steps) => {
+      const size = Math.min(steps, team);
+      return { size, count: DEFAULT_THREADS / size, adjacent: true };
+    });
+  return variantsFor(
+    target,
+    kernel,
+    columnsInVector > termsInVector ? ALONG_COLUMNS.map(alongColumns) : ALONG_TERMS.map(alongTerms),
+  );
+}
+
+/** `tiles` and their forms with subgroups, without duplicates and without those that exceed the limits of `target`. */
+function variantsFor(target: TargetInfo, kernel: ProductKernel, tiles: readonly MatvecSchedule[]): MatvecSchedule[] {
   const inSubgroups = tiles
     .filter(({ teams }) => target.features.subgroups && teams.adjacent && teams.size >= MIN_SUBGROUP_TEAM)
     .map((tile) => ({ ...tile, teams: { ...tile.teams, count: 1, subgroups: true } }));

@@ -1,6 +1,7 @@
 import { type Kernel, type RoutineKernel, statementsOf } from "../../kernels/kernel.ts";
 import { type RoutineLoop, routineLoops, routineTripWork } from "../../kernels/time-limit.ts";
 import type { Buffer, ScalarType } from "../../loops/expr.ts";
+import type { Store } from "../../loops/routine.ts";
 import { type DispatchPlan, oneThread } from "../family.ts";
 import { writeStores } from "../stores.ts";
 import { typeName } from "../syntax.ts";
@@ -28,6 +29,11 @@ export const progressWords = (kernel: Kernel): number =>
     .flatMap(({ results }) => results)
     .reduce((sum, { type }) => sum + (type === "i64" ? 2 : 1), PROGRESS.state);
 
+interface StateVariable {
+  readonly name: string;
+  readonly type: ScalarType;
+}
+
 const toWord = (code: string, type: ScalarType): string => (type === "bool" ? `i32(${code})` : `bitcast<i32>(${code})`);
 const fromWord = (code: string, type: ScalarType): string =>
   type === "bool" ? `${code} != 0i` : `bitcast<${type}>(${code})`;
@@ -37,60 +43,90 @@ export const planRestart = (progress: Buffer): DispatchPlan =>
     w.line(`${w.binding(progress, true).name}[${PROGRESS.resume}] = 0i;`),
   );
 
-function writeSlice(w: Writer, { statements, stores }: RoutineKernel, progress: Buffer, timed: boolean): void {
-  const word = (position: number): string => `${w.binding(progress, true).name}[${position}]`;
-  const fuel = timed ? WORK_PER_SLICE : SERIAL_STEPS;
-  const minSteps = fuel / MAX_TRIPS;
-  const loops = routineLoops(statements);
-  const states = loops.map(({ results }) => results.map(({ type }) => ({ name: w.fresh("state"), type })));
-  const saved = states
-    .flat()
-    .flatMap(({ name, type }) =>
-      type === "i64"
-        ? ["x", "y"].map((half) => ({ name: `${name}.${half}`, type: "u32" as ScalarType }))
-        : { name, type },
-    )
-    .map((state, i) => ({ ...state, place: word(PROGRESS.state + i) }));
-  w.line(`var resume = ${word(PROGRESS.resume)};`);
-  w.line(`var moved = ${loops.length}i;`);
-  w.line(`var fuel = ${fuel}i;`);
-  for (const { name, type } of states.flat()) w.line(`var ${name}: ${typeName(type)};`);
-  for (const { name, type, place } of saved) w.line(`${name} = ${fromWord(place, type)};`);
+/** Writes one slice of a routine. The state of all its loops is declared at the top, so that any loop can save it. */
+class SliceWriter implements RoutineForm {
+  readonly #w: Writer;
+  readonly #progress: Buffer;
+  /** The steps that the slice may take. */
+  readonly #fuel: number;
+  readonly #loops: readonly RoutineLoop[];
+  /** The variables of each loop. */
+  readonly #states: readonly (readonly StateVariable[])[];
 
-  function suspend(number: number): void {
-    for (const { name, type, place } of saved) w.line(`${place} = ${toWord(name, type)};`);
-    w.line(`${word(PROGRESS.resume)} = ${number}i;`);
-    w.line(`${word(PROGRESS.moved)} = moved;`);
-    w.line("return;");
+  constructor(w: Writer, { statements }: RoutineKernel, progress: Buffer, timed: boolean) {
+    this.#w = w;
+    this.#progress = progress;
+    this.#fuel = timed ? WORK_PER_SLICE : SERIAL_STEPS;
+    this.#loops = routineLoops(statements);
+    this.#states = this.#loops.map(({ results }) => results.map(({ type }) => ({ name: w.fresh("state"), type })));
   }
 
-  function loop(statement: RoutineLoop): string[] {
-    if (statement.brief) return writeWholeLoop(w, statement, form);
-    const { initial, variables, test, body } = statement;
-    const number = loops.indexOf(statement) + 1;
-    const last = number + routineLoops([statement]).length - 1;
-    const names = states[number - 1].map(({ name }) => name);
-    w.block("if (resume == 0i)", () => writeInto(w, { statements: [], values: initial }, names, form));
-    w.block(`if (resume == 0i || (resume >= ${number}i && resume <= ${last}i))`, () => {
+  write({ statements, stores }: RoutineKernel): void {
+    const w = this.#w;
+    w.line(`var resume = ${this.#word(PROGRESS.resume)};`);
+    w.line(`var moved = ${this.#loops.length}i;`);
+    w.line(`var fuel = ${this.#fuel}i;`);
+    for (const { name, type } of this.#states.flat()) w.line(`var ${name}: ${typeName(type)};`);
+    for (const { name, type, word } of this.#savedWords()) w.line(`${name} = ${fromWord(word, type)};`);
+    writeStatements(w, statements, this);
+    writeStores(w, stores);
+    w.line(`${this.#word(PROGRESS.moved)} = 0i;`);
+  }
+
+  store(store: Store): void {
+    this.#w.block("if (resume == 0i)", () => writeStores(this.#w, [store]));
+  }
+
+  loop(loop: RoutineLoop): string[] {
+    const w = this.#w;
+    if (loop.brief) return writeWholeLoop(w, loop, this);
+    const { initial, variables, test, body } = loop;
+    const number = this.#loops.indexOf(loop) + 1;
+    const lastNested = number + routineLoops([loop]).length - 1;
+    const names = this.#states[number - 1].map(({ name }) => name);
+    w.block("if (resume == 0i)", () => writeInto(w, { statements: [], values: initial }, names, this));
+    w.block(`if (resume == 0i || (resume >= ${number}i && resume <= ${lastNested}i))`, () => {
       w.line(`if (resume == ${number}i) { resume = 0i; }`);
       w.block("loop", () => {
         bindAll(w, variables, names);
-        writeStatements(w, test.statements, form);
+        writeStatements(w, test.statements, this);
         w.line(`if (!${w.code(test.values[0])}) { break; }`);
-        writeInto(w, body, names, form);
+        writeInto(w, body, names, this);
         w.line(`moved = min(moved, ${number}i);`);
-        w.line(`fuel -= ${Math.max(routineTripWork(statement), minSteps)}i;`);
-        w.block("if (fuel < 0i)", () => suspend(number));
+        w.line(`fuel -= ${Math.max(routineTripWork(loop), this.#fuel / MAX_TRIPS)}i;`);
+        w.block("if (fuel < 0i)", () => this.#suspend(number));
       });
     });
     return names;
   }
 
-  const form: RoutineForm = { loop, store: (store) => w.block("if (resume == 0i)", () => writeStores(w, [store])) };
-  writeStatements(w, statements, form);
-  writeStores(w, stores);
-  w.line(`${word(PROGRESS.moved)} = 0i;`);
+  /** Saves the state, and ends the slice so that the next resumes in the loop `number`. */
+  #suspend(number: number): void {
+    const w = this.#w;
+    for (const { name, type, word } of this.#savedWords()) w.line(`${word} = ${toWord(name, type)};`);
+    w.line(`${this.#word(PROGRESS.resume)} = ${number}i;`);
+    w.line(`${this.#word(PROGRESS.moved)} = moved;`);
+    w.line("return;");
+  }
+
+  /** Each 32 bits of the state, with the word that it is saved in. */
+  #savedWords(): (StateVariable & { word: string })[] {
+    const halves = ({ name }: StateVariable): StateVariable[] => [
+      { name: `${name}.x`, type: "u32" },
+      { name: `${name}.y`, type: "u32" },
+    ];
+    return this.#states
+      .flat()
+      .flatMap((variable) => (variable.type === "i64" ? halves(variable) : variable))
+      .map((variable, i) => ({ ...variable, word: this.#word(PROGRESS.state + i) }));
+  }
+
+  #word(position: number): string {
+    return `${this.#w.binding(this.#progress, true).name}[${position}]`;
+  }
 }
 
 export const planSlice = (kernel: RoutineKernel, progress: Buffer, timed: boolean): DispatchPlan =>
-  oneThread("scalar code on one thread, a slice of its trips at a time", (w) => writeSlice(w, kernel, progress, timed));
+  oneThread("scalar code on one thread, a slice of its trips at a time", (w) =>
+    new SliceWriter(w, kernel, progress, timed).write(kernel),
+  );
