@@ -49,28 +49,50 @@ function keepingShape(next: Tensor, slot: Slot): Tensor {
   return broadcast(next, slotShape);
 }
 
-/**
- * Traces a loop's regions, whose first slots are the state. A number in `init` takes the dtype that the body gives it.
- */
-export function traceLoop(caller: string, init: unknown, trace: (state: LoopState) => Region[]): TracedLoop {
-  const given: TensorLike[] = [];
-  const structure = flatten(init, given);
-  const weak = given.map(isWeak);
-  const leaves = given.map((leaf, i) => (weak[i] ? leaf : toTensor(`The initial state of ${caller}`, leaf)));
-  const isCounter = (i: number): boolean => weak[i] && isWhole(caller, leaves[i]);
+/** Traces a loop's regions under one guess after another at the dtypes of its state. */
+class StateInference {
+  readonly structure: Structure;
+  /** The leaves of the initial state. A number stays a number, and anything else is a tensor. */
+  readonly leaves: readonly TensorLike[];
+  readonly #weak: readonly boolean[];
+  readonly #caller: string;
+  readonly #trace: (state: LoopState) => Region[];
 
-  function attempt(guess: DTypeGuess): Attempt {
+  constructor(caller: string, init: unknown, trace: (state: LoopState) => Region[]) {
+    const given: TensorLike[] = [];
+    this.structure = flatten(init, given);
+    this.leaves = given.map((leaf) => (isWeak(leaf) ? leaf : toTensor(`The initial state of ${caller}`, leaf)));
+    this.#weak = given.map(isWeak);
+    this.#caller = caller;
+    this.#trace = trace;
+  }
+
+  /** Traces until the guess stops changing, and returns the last attempt. Its dtypes may still disagree. */
+  run(): Attempt {
+    const first = this.leaves.map((leaf, i) => (this.#weak[i] ? undefined : (leaf as Tensor).dtype));
+    let last = this.#attemptWithCounters(first);
+    // Each number gets a dtype, and may then widen.
+    for (let changes = 3 * this.#weak.filter(Boolean).length; changes > 0; changes--) {
+      const guess = this.#nextGuess(last);
+      if (guess.every((dtype, i) => dtype === last.guess[i])) break;
+      last = this.#attemptWithCounters(changes > 1 ? guess : withFloatDefaults(guess));
+    }
+    return last;
+  }
+
+  #attempt(guess: DTypeGuess): Attempt {
+    const caller = this.#caller;
     let next: Tensor[] = [];
     let givenWeak: boolean[] = [];
     const slots = guess.map((dtype, i): Slot => {
-      if (!weak[i]) return (leaves[i] as Tensor).type;
-      return dtype ? { dtype, shape: [] } : { number: leaves[i] };
+      if (!this.#weak[i]) return (this.leaves[i] as Tensor).type;
+      return dtype ? { dtype, shape: [] } : { number: this.leaves[i] };
     });
-    const regions = trace({
+    const regions = this.#trace({
       slots,
-      tree: (parameters) => unflatten(structure, parameters),
+      tree: (parameters) => unflatten(this.structure, parameters),
       next: (tree) => {
-        const results = matchingLeaves(structure, tree, `In ${caller}, the body's next state`);
+        const results = matchingLeaves(this.structure, tree, `In ${caller}, the body's next state`);
         givenWeak = results.map(isWeak);
         next = results.map((result, i) =>
           keepingShape(toResultTensor(`The body of ${caller}`, result, guess[i]), slots[i]),
@@ -82,18 +104,20 @@ export function traceLoop(caller: string, init: unknown, trace: (state: LoopStat
   }
 
   /**
-   * `i.add(1)` of a plain number is a float, which cannot be an index. If the body fails for that reason, retry with
-   * one whole number as int32, and then with all of them.
+   * `i.add(1)` of a plain number is a float, which cannot be an index. If the body fails for that reason, retry with one
+   * whole number as int32, and then with all of them.
    */
-  function attemptWithCounters(guess: DTypeGuess): Attempt {
+  #attemptWithCounters(guess: DTypeGuess): Attempt {
     try {
-      return attempt(guess);
+      return this.#attempt(guess);
     } catch (error) {
       if (!(error instanceof TracefuseError) || !["invalid-index", "dtype-mismatch"].includes(error.code)) throw error;
-      const counters = [...guess.keys()].filter((i) => !guess[i] && isCounter(i));
-      for (const chosen of [...counters.map((i) => [i]), ...(counters.length > 1 ? [counters] : [])]) {
+      const counters = [...guess.keys()].filter((i) => !guess[i] && this.#mayBeCounter(i));
+      const choices = counters.map((i) => [i]);
+      if (counters.length > 1) choices.push(counters);
+      for (const chosen of choices) {
         try {
-          return attempt(guess.map((dtype, i) => (chosen.includes(i) ? "int32" : dtype)));
+          return this.#attempt(guess.map((dtype, i) => (chosen.includes(i) ? "int32" : dtype)));
         } catch (other) {
           if (!(other instanceof TracefuseError)) throw other;
         }
@@ -102,29 +126,30 @@ export function traceLoop(caller: string, init: unknown, trace: (state: LoopStat
     }
   }
 
-  /**
-   * Returns the next guess. Integers are decided first, since a number that meets one in the next trace becomes an
-   * integer too.
-   */
-  function nextGuess({ guess, regions, next, givenWeak }: Attempt): DTypeGuess {
+  /** Integers are decided first, since a number that meets one in the next trace becomes an integer too. */
+  #nextGuess({ guess, regions, next, givenWeak }: Attempt): DTypeGuess {
     const integers = guess.map((dtype, i) => {
-      if (dtype) return weak[i] ? next[i].dtype : dtype;
+      if (dtype) return this.#weak[i] ? next[i].dtype : dtype;
       if (!givenWeak[i] && next[i].dtype !== "float32") return next[i].dtype;
       const met = regions.flatMap((region) => conversionsOf(region, i)).filter(isInteger);
-      if (met.length === 0 || !isCounter(i)) return undefined;
+      if (met.length === 0 || !this.#mayBeCounter(i)) return undefined;
       return met.includes("int32") ? "int32" : met[0];
     });
-    return integers.some((dtype, i) => dtype !== guess[i]) ? integers : integers.map((dtype) => dtype ?? "float32");
+    return integers.some((dtype, i) => dtype !== guess[i]) ? integers : withFloatDefaults(integers);
   }
 
-  let last = attemptWithCounters(leaves.map((leaf, i) => (weak[i] ? undefined : (leaf as Tensor).dtype)));
-  // Each number gets a dtype, and may then widen. If the dtypes never converge, the check below reports it.
-  for (let changes = 3 * weak.filter(Boolean).length; changes > 0; changes--) {
-    const guess = nextGuess(last);
-    if (guess.every((dtype, i) => dtype === last.guess[i])) break;
-    last = attemptWithCounters(changes > 1 ? guess : guess.map((dtype) => dtype ?? "float32"));
+  #mayBeCounter(leaf: number): boolean {
+    return this.#weak[leaf] && isWhole(this.#caller, this.leaves[leaf]);
   }
+}
 
+const withFloatDefaults = (guess: DTypeGuess): DTypeGuess => guess.map((dtype) => dtype ?? "float32");
+
+/** Traces a loop's regions, whose first slots are the state. A number in `init` takes the dtype that the body gives it. */
+export function traceLoop(caller: string, init: unknown, trace: (state: LoopState) => Region[]): TracedLoop {
+  const inference = new StateInference(caller, init, trace);
+  const { structure, leaves } = inference;
+  const last = inference.run();
   const initial = leaves.map((leaf, i) => toTensor(`The initial state of ${caller}`, leaf, last.guess[i]));
   for (const [i, path] of accessPaths(structure).entries()) {
     checkAgreement(
