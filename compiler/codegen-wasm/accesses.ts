@@ -19,21 +19,21 @@ import {
   storeVector,
 } from "./memory.ts";
 
-// How the lanes of a value lie in memory decides how it is loaded and stored. Where a guard fails, a load reads from
-// address 0 instead, which needs no branch.
+// Emits the loads and stores of a kernel. The stride between the lanes of an access decides which instructions it
+// takes. A load whose guard fails reads from address 0 instead, so it needs no branch.
 
-/** Where the lanes of an access are. */
-interface Places {
-  /** What the addresses are worked out from. */
-  readonly needs: readonly EmittedValue[];
-  /** Set when the lanes of each vector are neighbours. */
+/** The address of each lane of a load or store. */
+interface LaneAddresses {
+  /** The values that the addresses are computed from. */
+  readonly dependencies: readonly EmittedValue[];
+  /** Whether the lanes are adjacent in memory. */
   readonly contiguous: boolean;
   /** The bytes from each lane to the next, if that is a constant. */
   readonly step?: number;
   at(lane: number): Address;
 }
 
-function placesOf(e: Emitter, buffer: Buffer, index: Index): Places {
+function laneAddressesOf(e: Emitter, buffer: Buffer, index: Index): LaneAddresses {
   const { w } = e;
   const stride = e.lanes ? strideOf(index, e.lanes.variable) : 0;
   if (stride === undefined) {
@@ -42,79 +42,73 @@ function placesOf(e: Emitter, buffer: Buffer, index: Index): Places {
       w.op("i32x4.extract_lane", all.get(Math.floor(lane / LANES)), lane % LANES),
       0,
     ];
-    return { needs: [all], contiguous: false, at };
+    return { dependencies: [all], contiguous: false, at };
   }
   const first = e.value(e.address(buffer, index, "first"));
   const step = mulDims(stride, bytesPerElement(buffer.dtype));
   if (typeof step === "number" && step >= 0) {
-    return { needs: [first], contiguous: stride === 1, step, at: (lane) => [first.get(0), lane * step] };
+    return { dependencies: [first], contiguous: stride === 1, step, at: (lane) => [first.get(0), lane * step] };
   }
   const distances = range(0, e.parts * LANES).map((lane) => e.value(e.size(mulDims(step, lane))));
   return {
-    needs: [first],
+    dependencies: [first],
     contiguous: false,
     at: (lane) => [w.op("i32.add", first.get(0), distances[lane].get(0)), 0],
   };
 }
 
-/** `at`, or address 0 unless `condition` holds. The offset is added first: an address before a buffer may be negative. */
+/**
+ * `at`, or address 0 unless `condition` holds. The offset is added first: an address before a buffer may be negative.
+ */
 const guarded = (e: Emitter, [address, offset]: Address, condition: Code): Address => [
   e.w.select(condition, offset === 0 ? address : e.w.op("i32.add", address, e.w.i32(offset)), e.w.i32(0)),
   0,
 ];
 
+/** Returns a function that makes the load of each vector of a value, or of its one scalar. */
 function load(
   e: Emitter,
   { dtype }: Buffer,
-  places: Places,
+  addresses: LaneAddresses,
   vector: boolean,
   guard?: EmittedValue,
 ): (part: number) => Code {
   const { w } = e;
-  const at = (lane: number, condition: Get): Address =>
-    guard ? guarded(e, places.at(lane), condition()) : places.at(lane);
-  const mask = guard as EmittedValue;
-  if (!vector)
-    return () =>
-      loadScalar(
-        w,
-        dtype,
-        at(0, () => mask.get(0)),
-      );
+  /** The address of `lane`. A guard that varies along the lanes is reduced to one condition by `test`. */
+  const addressOf = (lane: number, test: (mask: Get) => Code): Address => {
+    const address = addresses.at(lane);
+    if (!guard) return address;
+    return guarded(e, address, guard.vector ? test(() => guard.get(Math.floor(lane / LANES))) : guard.get(0));
+  };
+  const ofLane = (lane: number): Address => addressOf(lane, (mask) => w.op("i32x4.extract_lane", mask(), lane % LANES));
+  if (!vector) return () => loadScalar(w, dtype, ofLane(0));
+
   const width = lanesPerVector(scalarTypeOf(dtype));
-  const maskOf = (lane: number): Code => mask.get(Math.floor(lane / LANES));
-  if (places.contiguous) {
-    // If any lane is in bounds, the others are within the margin of the memory.
-    const some = (lane: number): EmittedValue =>
-      e.hold("bool", false, [mask], () => w.op("v128.any_true", maskOf(lane)));
-    return (i) =>
-      loadVector(
-        w,
-        dtype,
-        at(i * width, () => (mask.vector ? some(i * width) : mask).get(0)),
-      );
+  if (addresses.contiguous) {
+    // If any lane is in bounds, the others are within the margin of the memory, so the vector is safe to load.
+    const anyLane = (mask: Get): Code =>
+      e.materialize("bool", false, [guard as EmittedValue], () => w.op("v128.any_true", mask())).get(0);
+    return (i) => loadVector(w, dtype, addressOf(i * width, anyLane));
   }
-  const { step } = places;
+  const { step } = addresses;
   if (!guard && step !== undefined && canDeinterleave(dtype, step))
-    return (i) => loadInterleaved(w, dtype, step, () => places.at(i * width));
-  const laneAt = (lane: number): Address =>
-    at(lane, () => (mask.vector ? w.op("i32x4.extract_lane", maskOf(lane), lane % LANES) : mask.get(0)));
-  return (i) => loadLanes(w, dtype, (lane) => laneAt(i * width + lane));
+    return (i) => loadInterleaved(w, dtype, step, () => addresses.at(i * width));
+  return (i) => loadLanes(w, dtype, (lane) => ofLane(i * width + lane));
 }
 
 export function emitLoad(e: Emitter, expr: LoadExpr): EmittedValue {
   const [guard] = expr.operands.map((operand) => e.value(operand));
-  const places = placesOf(e, expr.buffer, expr.index);
+  const addresses = laneAddressesOf(e, expr.buffer, expr.index);
   const vector = e.varies(expr);
-  return e.hold(
+  return e.materialize(
     expr.type,
     vector,
-    guard ? [...places.needs, guard] : places.needs,
-    load(e, expr.buffer, places, vector, guard),
+    guard ? [...addresses.dependencies, guard] : addresses.dependencies,
+    load(e, expr.buffer, addresses, vector, guard),
   );
 }
 
-/** One element into all lanes, in a single instruction, if `expr` is such a load. */
+/** Loads one element into all lanes with a single instruction. Returns nothing if `expr` cannot be loaded that way. */
 export function emitSplatLoad(e: Emitter, expr: LoadExpr): { address: EmittedValue; code: Get } | undefined {
   const bits = 8 * bytesPerElement(expr.buffer.dtype);
   if (e.varies(expr) || expr.operands.length > 0 || bits < 32) return undefined;
@@ -122,37 +116,45 @@ export function emitSplatLoad(e: Emitter, expr: LoadExpr): { address: EmittedVal
   return { address, code: () => e.w.access(`v128.load${bits}_splat`, address.get(0), 0) };
 }
 
-function write(e: Emitter, buffer: Buffer, places: Places, value: Expr): void {
+function write(e: Emitter, buffer: Buffer, addresses: LaneAddresses, value: Expr): void {
   const { w } = e;
   if (!e.lanes) {
-    e.push(storeScalar(w, buffer.dtype, places.at(0), e.scalar(value)));
+    e.push(storeScalar(w, buffer.dtype, addresses.at(0), e.scalar(value)));
     return;
   }
-  const held = e.vector(value);
+  const emitted = e.vector(value);
   const vectors = range(0, e.vectorsOf(value.type));
   const width = lanesPerVector(value.type);
-  // V8's revectorizer joins two neighbouring stores, and the arithmetic behind them, only if the higher comes first.
-  for (const i of places.contiguous ? vectors.reverse() : vectors) {
-    const get = (): Code => held.get(i);
-    if (places.contiguous) e.push(storeVector(w, buffer.dtype, places.at(i * width), get));
-    else e.push(...storeLanes(w, buffer.dtype, (lane) => places.at(i * width + lane), get));
+  // V8's revectorizer joins two adjacent stores, and the arithmetic behind them, only if the higher address is stored
+  // first.
+  for (const i of addresses.contiguous ? vectors.reverse() : vectors) {
+    const get = (): Code => emitted.get(i);
+    if (addresses.contiguous) e.push(storeVector(w, buffer.dtype, addresses.at(i * width), get));
+    else e.push(...storeLanes(w, buffer.dtype, (lane) => addresses.at(i * width + lane), get));
   }
 }
 
-/** A store with a condition or a `combine` must have one condition for all lanes, and a place of its own for each. */
+/**
+ * In a vectorized loop, a `condition` must be the same in all lanes, and a store with a `combine` must not have two
+ * lanes with the same address.
+ */
 export function emitStore(e: Emitter, { buffer, index, value, condition, combine }: Omit<Store, "inner">): void {
-  const places = placesOf(e, buffer, index);
+  const addresses = laneAddressesOf(e, buffer, index);
   const update = (): void => {
-    if (!combine) return write(e, buffer, places, value);
+    if (!combine) return write(e, buffer, addresses, value);
     const vector = e.lanes !== undefined;
     const type = scalarTypeOf(buffer.dtype);
-    const old = e.hold(type, vector, [], load(e, buffer, places, vector));
+    const old = e.materialize(type, vector, [], load(e, buffer, addresses, vector));
     const joined = e.k.binary(combine, e.bind(e.k.given("old", type), vector, old.get), value);
-    write(e, buffer, places, e.k.wrap(joined, buffer.dtype));
+    write(e, buffer, addresses, e.k.wrap(joined, buffer.dtype));
   };
   if (!condition && !combine) return update();
   if (e.lanes) e.vector(value);
   else e.value(value);
   const body = e.nested(update, true);
   e.push(condition ? e.w.if(e.scalar(condition), body) : e.w.block(body));
+}
+
+export function emitStores(e: Emitter, stores: readonly Store[]): void {
+  for (const store of stores) emitStore(e, store);
 }

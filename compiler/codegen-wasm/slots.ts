@@ -4,8 +4,9 @@ import type { Code, Local } from "./binaryen/builder.ts";
 import type { Emitter } from "./emitter.ts";
 
 /**
- * Lays slots of `sizes` end to end from `base`, and gives the address of each, and after them that of their end. Those
- * of one symbolic size lie together and share a local, since thousands of live locals would slow an engine's compiler.
+ * Places the slots of the buffer plan one after another from `base`. Returns a function from a slot's number to its
+ * address; the number after the last gives their end. Slots of the same symbolic size are adjacent and share a local,
+ * because thousands of live locals would slow an engine's compiler.
  */
 export function placeSlots(e: Emitter, base: Local, sizes: readonly Dim[]): (slot: number) => Code {
   const { w } = e;
@@ -25,8 +26,10 @@ export function placeSlots(e: Emitter, base: Local, sizes: readonly Dim[]): (slo
     const start = e.local("i32");
     const size = e.value(e.bytes(bytes));
     e.push(w.set(start, end()));
-    const at = (i: number) => (): Code =>
-      after(start, i === 0 ? undefined : i === 1 ? size.get(0) : w.op("i32.mul", size.get(0), w.i32(i)));
+    const at = (i: number) => (): Code => {
+      if (i === 0) return w.get(start);
+      return after(start, i === 1 ? size.get(0) : w.op("i32.mul", size.get(0), w.i32(i)));
+    };
     for (const [i, slot] of slots.entries()) addresses[slot] = at(i);
     end = at(slots.length);
   }

@@ -64,7 +64,7 @@ Heap.prototype.evict = function (block) {
 function startHeapAt(base) {
   if (ballast) ballast.heap.free(ballast);
   heap.evictAll();
-  heap.expect(4 * GIB);
+  heap.raiseBudget(4 * GIB);
   ballast = base > 0 ? heap.allocate(base - MARGIN) : undefined;
   highest = 0;
 }

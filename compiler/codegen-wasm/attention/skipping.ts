@@ -23,11 +23,11 @@ import { fitsLanes } from "./schedule.ts";
 const VANISHING_GAP = -128;
 
 // With fewer keys than this, looking for hidden ones takes longer than it can save.
-const LEAST_KEYS = 32;
+const MIN_KEYS = 32;
 
 /** Whether the code of `kernel` should look for keys to leave out. */
 export function maySkipKeys({ axes: { key }, formulas }: AttentionKernel): boolean {
-  const isShort = typeof key.extent === "number" && key.extent < LEAST_KEYS;
+  const isShort = typeof key.extent === "number" && key.extent < MIN_KEYS;
   return formulas.diagonal !== undefined && !isShort && fitsLanes(formulas.score, key);
 }
 
@@ -52,7 +52,10 @@ export function greatestMagnitude(e: Emitter, address: Expr, bytes: Expr): Expr 
   return floatIn(e, result);
 }
 
-/** `expr` with the products at `bound` and at `-bound`, for the key at `position`, or `parts` vectors of keys from there. */
+/**
+ * `expr` with the products at `bound` and at `-bound`, for the key at `position`, or `parts` vectors of keys from
+ * there.
+ */
 function atBothBounds(
   e: Emitter,
   { axes, unknowns }: AttentionKernel,
@@ -62,13 +65,16 @@ function atBothBounds(
   parts: number,
 ): EmittedValue[] {
   return [bound, e.k.unary("neg", bound)].map((product) =>
-    e.at(axes.key, position, parts, () =>
-      e.replacing(new Map([[unknowns.product, product]]), () => (parts > 0 ? e.vector(expr) : e.value(expr))),
+    e.withUnrolledCounter(axes.key, position, parts, () =>
+      e.withReplacements(new Map([[unknowns.product, product]]), () => (parts > 0 ? e.vector(expr) : e.value(expr))),
     ),
   );
 }
 
-/** A floor under the greatest score of the present query. Most masks show it the first key, or the one on the diagonal. */
+/**
+ * A lower bound on the greatest score of the current query. It tries the first key and the one on the diagonal, as
+ * most masks leave one of them visible.
+ */
 function scoreFloor(e: Emitter, kernel: AttentionKernel, bound: Expr): Expr {
   const { w, k } = e;
   const { score, diagonal } = kernel.formulas;
@@ -82,7 +88,7 @@ function scoreFloor(e: Emitter, kernel: AttentionKernel, bound: Expr): Expr {
   return floatIn(e, floor);
 }
 
-/** Widens the keys from `start` to `end` until they hold each one that the present query may give a weight. */
+/** Widens the range from `start` to `end` until it holds every key that may have a weight for the current query. */
 function includeKeysOfRow(e: Emitter, kernel: AttentionKernel, bound: Expr, start: Local, end: Local): void {
   const { w, k } = e;
   const { score } = kernel.formulas;
@@ -99,7 +105,7 @@ function includeKeysOfRow(e: Emitter, kernel: AttentionKernel, bound: Expr, star
         const tests = atBothBounds(e, kernel, vanishes, bound, e.fromLocal(panel), parts);
         const vectors = tests.flatMap((test) => range(0, parts).map((part) => test.get(part)));
         const all = vectors.reduce((a, b) => w.op("v128.and", a, b));
-        e.push(exitIf(w.op("i32.eqz", w.op("i32x4.all_true", all))), w.set(panel, w.offset(panel, step)));
+        e.push(exitIf(w.op("i32.eqz", w.op("i32x4.all_true", all))), w.increment(panel, step));
       };
       return [exitIf(done()), ...e.nested(pass)];
     });
@@ -117,8 +123,9 @@ function includeKeysOfRow(e: Emitter, kernel: AttentionKernel, bound: Expr, star
 }
 
 /**
- * The keys that a tile needs, in whole panels: at least one, so that a wholly masked row still comes out as NaN. No product
- * exceeds `bound` in magnitude, and all keys are needed unless that is finite. `eachRow` runs its body at each query of the tile.
+ * The range of keys that a tile needs, in whole panels. It has at least one, so that a fully masked row still comes
+ * out as NaN. `bound` bounds the magnitude of every product; if it is not finite, all keys are needed. `eachRow`
+ * loops over the tile's queries.
  */
 export function neededKeys(
   e: Emitter,
@@ -134,7 +141,7 @@ export function neededKeys(
     e.push(w.set(start, e.scalar(keys)), w.set(end, w.i32(1)));
     eachRow(() => includeKeysOfRow(e, kernel, bound, start, end));
   }, true);
-  const applies = k.and(k.isFinite(bound), k.compare("ge", keys, LEAST_KEYS));
+  const applies = k.and(k.isFinite(bound), k.compare("ge", keys, MIN_KEYS));
   e.push(w.if(e.scalar(applies), search, [w.set(start, w.i32(0)), w.set(end, e.scalar(keys))]));
   const wholePanels = k.and(k.add(e.fromLocal(end), TILE.columns - 1), -TILE.columns);
   return { start: e.fromLocal(start), end: k.min(wholePanels, keys) };

@@ -5,7 +5,7 @@ import { memoized } from "../../ir/maps.ts";
 import { finish, type Phases } from "../../ir/phases.ts";
 import { binaryen, newModule } from "./toolkit.ts";
 
-// The only file that knows Binaryen's API.
+// A small builder for wasm modules, on top of Binaryen. The rest of the back end uses this instead of Binaryen's API.
 
 /** An instruction with its operands. It can be used once: Binaryen's IR is a tree. */
 export type Code = number & { readonly code: unique symbol };
@@ -20,15 +20,18 @@ export interface Local {
   readonly type: ValueType;
 }
 
-type FunctionBody = (parameters: Local[], local: (type: ValueType) => Local) => readonly Code[];
+/** Declares a new local in the function that is being defined. */
+export type NewLocal = (type: ValueType) => Local;
+
+type FunctionBody = (parameters: Local[], local: NewLocal) => readonly Code[];
 
 const typeOf = (type: ValueType | undefined): Binaryen.Type => binaryen[type ?? "none"];
 
 type Builder = (...operands: unknown[]) => Code;
 
 /**
- * Binaryen's own builders mark a load of 32 bits as signed. Its optimiser then widens even a uint32 to int64 with its sign,
- * and so too the bits of a float, whose load it turns into an integer's.
+ * Binaryen's own builders mark a load of 32 bits as signed. Its optimiser then widens even a uint32 to int64 with its
+ * sign, and so too the bits of a float, whose load it turns into an integer's.
  */
 function unsignedLoad(module: Binaryen.Module, type: Binaryen.Type): Builder {
   const raw = binaryen as unknown as { _BinaryenLoad: Builder };
@@ -47,8 +50,8 @@ function builderOf(module: Binaryen.Module, name: Instruction): Builder | undefi
 
 const buildersOf = memoized((_: Binaryen.Module) => new Map<string, Builder>());
 
-// Each removes locals or dead code and keeps the order of the rest. Full optimisation would inline every kernel into one
-// function, which an engine could then never tier up.
+// Each removes locals or dead code and keeps the order of the rest. Full optimisation would inline every kernel into
+// one function, which an engine could then never tier up.
 const SHRINKING_PASSES = [
   "simplify-locals-nostructure",
   "precompute",
@@ -61,10 +64,12 @@ const SHRINKING_PASSES = [
   "merge-blocks",
 ];
 
-// A whole vision model has a few thousand. Past this, the passes would take many seconds to save a tenth of the gzipped size.
-const MOST_LOCALS_SHRUNK = 20_000;
-// From 8,192 locals in one function, Binaryen keeps their interferences in a hash table, and a second turns into minutes.
-const MOST_LOCALS_COALESCED = 8191;
+// A whole vision model has a few thousand locals. Past this many, the passes would take many seconds to save a tenth
+// of the gzipped size.
+const MAX_LOCALS_SHRUNK = 20_000;
+// From 8,192 locals in one function, Binaryen keeps their interferences in a hash table, and a second turns into
+// minutes.
+const MAX_LOCALS_COALESCED = 8191;
 
 export interface ModuleOptions {
   /** Threads need a shared memory. */
@@ -74,7 +79,7 @@ export interface ModuleOptions {
   readonly replaceableTiles?: boolean;
 }
 
-/** Adds a tile function to a module, unless it is there already, and gives its name. */
+/** Adds a tile function to a module, unless it is there already, and returns its name. */
 export type TileGenerator = (w: WasmModule) => string;
 
 const TILE_TABLE = "tiles";
@@ -86,7 +91,7 @@ export class WasmModule {
   readonly #builders = buildersOf(this.#module);
   #labels = 0;
   #locals = 0;
-  #mostLocals = 0;
+  #maxLocals = 0;
   #relaxedChoices = 0;
   /** The tile functions in the table, in its order. */
   readonly #table: { name: string; generate: TileGenerator }[] = [];
@@ -113,7 +118,10 @@ export class WasmModule {
     return builder(...operands);
   }
 
-  /** A load or a store at `address + offset`, with no promise of alignment. The operands that follow are the lane, if it has one, and the value. */
+  /**
+   * A load or a store at `address + offset`, with no promise of alignment. The operands that follow are the lane, if it
+   * has one, and the value.
+   */
   access(name: Instruction, address: Code, offset: number, ...operands: (Code | number)[]): Code {
     return name.endsWith("_lane")
       ? this.op(name, offset, 1, operands[0], address, operands[1])
@@ -127,7 +135,10 @@ export class WasmModule {
     return this.op("v128.const", [...new Uint8Array(lanes.buffer)]);
   }
 
-  /** Whether relaxed SIMD may be used. A tile function that asks gets a relaxed copy in an artefact. */
+  /**
+   * Whether relaxed SIMD may be used. Asking has a side effect: in an artefact, the tile function that asks gets a
+   * relaxed copy.
+   */
   choosesRelaxed(): boolean {
     this.#relaxedChoices++;
     return this.options.relaxedSimd ?? false;
@@ -156,6 +167,10 @@ export class WasmModule {
   /** The address `bytes` after the one in `base`. */
   offset = (base: Local, bytes: number): Code =>
     bytes === 0 ? this.get(base) : this.op("i32.add", this.get(base), this.i32(bytes));
+  /** `local += amount`, for an i32 local and a constant. */
+  increment = (local: Local, amount: number): Code => this.addTo(local, this.i32(amount));
+  /** `local += amount`, for an i32 local. */
+  addTo = (local: Local, amount: Code): Code => this.set(local, this.op("i32.add", this.get(local), amount));
   select = (condition: Code, a: Code, b: Code): Code => this.#module.select(condition, a, b) as Code;
   block = (body: readonly Code[]): Code => this.#module.block(null, [...body]) as Code;
   call = (name: string, operands: readonly Code[], result?: ValueType): Code =>
@@ -172,7 +187,7 @@ export class WasmModule {
     return this.#module.loop(label, this.block([...body, this.#module.br(label, again) as Code])) as Code;
   }
 
-  /** Runs `body` again and again, until it leaves through what `exitIf` makes. */
+  /** An endless loop. `exitIf(condition)` returns a branch out of it. */
   forever(body: (exitIf: (condition: Code) => Code) => readonly Code[]): Code {
     return this.escapable((exitIf) => [this.doWhile(body(exitIf), this.i32(1))]);
   }
@@ -181,7 +196,7 @@ export class WasmModule {
     return this.if(condition(), [this.doWhile(body, condition())]);
   }
 
-  /** A block that `body` can leave early, through what `exitIf` makes. */
+  /** A block with an early exit. `exitIf(condition)` returns a branch to the end of the block. */
   escapable(body: (exitIf: (condition: Code) => Code) => readonly Code[]): Code {
     const label = `exit${this.#labels++}`;
     return this.#module.block(label, [...body((condition) => this.#module.br(label, condition) as Code)]) as Code;
@@ -201,7 +216,7 @@ export class WasmModule {
     const code = this.#module.block(null, [...statements], typeOf(result));
     this.#module.addFunction(name, signature, typeOf(result), types.map(typeOf), code);
     this.#locals += types.length;
-    this.#mostLocals = Math.max(this.#mostLocals, takes.length + types.length);
+    this.#maxLocals = Math.max(this.#maxLocals, takes.length + types.length);
   }
 
   /** Imports `env.name`, a function like those of `define`, unless that is done already. */
@@ -235,12 +250,12 @@ export class WasmModule {
     return this.#module.call_indirect(TILE_TABLE, this.i32(slot), [...operands], signature, binaryen.none) as Code;
   }
 
-  /** What made each function in the table, in its order. */
+  /** The generator of each function in the table, in order. */
   get replaceableTiles(): TileGenerator[] {
     return this.#table.map(({ generate }) => generate);
   }
 
-  /** Adds the table that `callTile` calls through, if it has, and exports it. */
+  /** Adds and exports the table that `callTile` calls through, if any call has used it. */
   exportTable(): void {
     if (this.#table.length === 0) return;
     this.#addTable(this.#table.map(({ name }) => name));
@@ -264,9 +279,9 @@ export class WasmModule {
   }
 
   *shrinkPhases(): Phases<void> {
-    if (this.#locals > MOST_LOCALS_SHRUNK) return;
+    if (this.#locals > MAX_LOCALS_SHRUNK) return;
     for (const pass of SHRINKING_PASSES) {
-      if (pass === "coalesce-locals" && this.#mostLocals > MOST_LOCALS_COALESCED) continue;
+      if (pass === "coalesce-locals" && this.#maxLocals > MAX_LOCALS_COALESCED) continue;
       this.#module.runPasses([pass]);
       yield;
     }

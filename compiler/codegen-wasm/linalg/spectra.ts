@@ -12,13 +12,16 @@ import { procedure, type Writer } from "./procedure.ts";
 import { bidiagonalStep, iterate, tridiagonalStep } from "./qr-iteration.ts";
 import { choose, chooseMatrix, int, type Matrix, type Term, termOf, type Vector } from "./terms.ts";
 import { fill, largestOf, setIdentity, sortLargest, tabulate, unitFor } from "./vectors.ts";
-import type { WorkSpace } from "./work-space.ts";
+import type { MatrixWorkSpace } from "./work-space.ts";
 
-// Eigenvalues and singular values, by reduction to a band. That alone would round every value by a share of the largest. So
-// the work is in float64 for either dtype, and rows and columns are first sorted by size, which keeps the small values of a
-// graded matrix.
+// Eigenvalues and singular values, by reduction to a band. That alone would round every value by a share of the
+// largest. So the work is in float64 for either dtype, and rows and columns are first sorted by size, which keeps the
+// small values of a graded matrix.
 
-/** Writes the largest magnitude of each row to `sizes`, and the positions of the `count` largest to the front of `order`. */
+/**
+ * Writes the largest magnitude of each row to `sizes`, and the positions of the `count` largest to the front of
+ * `order`.
+ */
 const orderRows = procedure(
   "order_rows",
   (p, a: Matrix, rows: Term, columns: Term, count: Term, sizes: Vector, order: Vector) => {
@@ -46,16 +49,17 @@ const scatterVectors = procedure(
     }),
 );
 
-// A diagonal that spans more than this is graded. Below it, rounding by a share of the largest value costs a float64 result at
-// most two digits, and a float32 result none.
+// A diagonal that spans more than this is graded. Below it, rounding by a share of the largest value costs a float64
+// result at most two digits, and a float32 result none.
 const GRADED = { f32: 2 ** 24, f64: 2 ** 7 };
 
 /**
- * `values` of a symmetric `a`, rising, and `vectors` if they are wanted. All are NaN unless `a` is finite. A graded matrix that is
- * definite, such as a covariance in mixed units, settles even its smallest values to all digits. The tridiagonal form would lose
- * some, so its values are the squared singular values of its Cholesky factor.
+ * Computes the eigenvalues of a symmetric `a` in ascending order, and the eigenvectors if `vectors` is given. All are
+ * NaN unless `a` is finite. A graded definite matrix, such as a covariance in mixed units, determines even its
+ * smallest values to all digits. The tridiagonal form would lose some, so its values are computed as the squared
+ * singular values of its Cholesky factor.
  */
-export function eigh(p: Writer, space: WorkSpace, side: Dim, a: Matrix, values: Vector, vectors?: Matrix): void {
+export function eigh(p: Writer, space: MatrixWorkSpace, side: Dim, a: Matrix, values: Vector, vectors?: Matrix): void {
   const n = space.size(side);
   const [reduced, basis] = [0, 1].map(() => space.matrix("f64", side, side));
   const [d, e, scales, leftScales, spare] = [0, 1, 2, 3, 4].map(() => space.vector("f64", side));
@@ -112,12 +116,13 @@ export interface SingularVectors {
 }
 
 /**
- * `values` of `a`, falling, and those of `u` and `v` that are wanted. A wide matrix is transposed. The tall one is factored as
- * Q R, and only R is made bidiagonal, so that just the vectors of the long side cost more than a square's.
+ * Computes the singular values of `a` in descending order, and whichever of `u` and `v` are given. A wide matrix is
+ * transposed. The tall one is factored as Q R, and only R is made bidiagonal. So only the vectors of the long side
+ * cost more than for a square matrix.
  */
 export function svd(
   p: Writer,
-  space: WorkSpace,
+  space: MatrixWorkSpace,
   [height, width]: readonly Dim[],
   a: Matrix,
   values: Vector,
@@ -133,7 +138,7 @@ export function svd(
   const countOf = (side?: SingularVectors): Term => space.size(side?.count ?? 0);
   const longCount = p.let(choose(isWide, countOf(v), countOf(u)));
   const shortCount = p.let(choose(isWide, countOf(u), countOf(v)));
-  const mostVectors = maxDim(u?.count ?? 0, v?.count ?? 0);
+  const maxVectors = maxDim(u?.count ?? 0, v?.count ?? 0);
 
   const columns = space.matrix("f64", shortSide, longSide);
   const [triangle, leftReflections] = [0, 1].map(() => space.matrix("f64", shortSide, shortSide));
@@ -141,8 +146,8 @@ export function svd(
   const spare = space.vector("f64", longSide);
   const [rowOrder, columnOrder, ranks] = [0, 1, 2].map(() => space.vector("i32", longSide));
   const work = space.vector("f64", reflectionWorkSize(longSide, shortSide));
-  const left = { rows: space.matrix("f64", mostVectors, longSide), width: p.let(longCount.min(n)) };
-  const right = { rows: space.matrix("f64", minDim(mostVectors, shortSide), shortSide), width: shortCount };
+  const left = { rows: space.matrix("f64", maxVectors, longSide), width: p.let(longCount.min(n)) };
+  const right = { rows: space.matrix("f64", minDim(maxVectors, shortSide), shortSide), width: shortCount };
 
   orderRows(p, tall, m, n, n, spare, rowOrder);
   orderRows(p, tall.transposed(), n, m, n, d, columnOrder);
@@ -164,7 +169,8 @@ export function svd(
     p.for(0, n, (i) => p.set(spare.at(i), d.at(i).abs()));
     sortLargest(p, spare, ranks, n, n);
     p.for(0, n, (i) => p.set(values.at(i), spare.at(i).mul(unit)));
-    const [uTarget, vTarget] = [u ?? v, v ?? u].map((side) => side?.target);
+    const uTarget = (u ?? v)?.target;
+    const vTarget = (v ?? u)?.target;
     if (!uTarget || !vTarget) return;
     // The vector of the long side takes the sign of its value.
     p.for(0, left.width, (i) =>

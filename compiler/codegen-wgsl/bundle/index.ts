@@ -1,3 +1,17 @@
+// Runs the kernels of a bundle (`kernels/fusion/bundles.ts`) in as few dispatches as possible, because a dispatch
+// takes longer than a small kernel runs. Each kernel is scheduled by one of the other families.
+//
+//   side by side:   if group < groups of part 0:  part 0                         side-by-side.ts
+//                   else if …:                    part 1
+//
+//   by row:         each workgroup computes its row of the prologue into workgroup memory       by-row.ts
+//                   barrier
+//                   the parts, side by side, for that row alone
+//
+// The prologue is the map or reduction whose rows the products read, such as a norm. "By row" wins for a few rows,
+// where repeating the prologue in every workgroup costs less than a dispatch. For many rows, the prologue is a
+// dispatch of its own.
+
 import { addDims } from "../../ir/dim.ts";
 import { type BundleKernel, type Kernel, membersOf, type ProductKernel, type Program } from "../../kernels/kernel.ts";
 import { type Candidate, candidatesOf, chooseSchedule, costsAt } from "../../kernels/scheduling.ts";
@@ -19,7 +33,7 @@ interface Scheduled extends Candidate<WgslFamily> {
 interface BundleSchedule {
   readonly prologue?: Scheduled;
   readonly parts: readonly Scheduled[];
-  /** Set if each workgroup works out its own row of the prologue. `parts` are then the products of one row. */
+  /** Set if each workgroup computes its own row of the prologue. `parts` are then the products of one row. */
   readonly byRow?: {
     readonly form: RowForm;
     /** The workgroups of one row. */
@@ -33,13 +47,13 @@ const plansOf = ({ family, schedule, kernel }: Scheduled, target: TargetInfo): D
   family.emit(schedule, kernel, target);
 
 /** Whether each part is one dispatch, and all have as many threads. */
-const areAlike = (plans: readonly DispatchPlan[][]): boolean =>
+const canShareDispatch = (plans: readonly DispatchPlan[][]): boolean =>
   plans.every((own) => own.length === 1 && own[0].threads === plans[0][0].threads);
 
 /** The dispatches of `schedule`. Parts that cannot share a dispatch, for its threads or its memory, take one each. */
 function emit({ prologue, parts, byRow }: BundleSchedule, bundle: BundleKernel, target: TargetInfo): DispatchPlan[] {
   const plans = parts.map((part) => plansOf(part, target));
-  let joined = areAlike(plans)
+  let joined = canShareDispatch(plans)
     ? planSideBySide(plans.map(([plan], i) => ({ plan, k: parts[i].kernel.builder })))
     : undefined;
   if (joined && byRow) joined = planByRow(byRow.form, joined);
@@ -50,15 +64,18 @@ function emit({ prologue, parts, byRow }: BundleSchedule, bundle: BundleKernel, 
 
 /** Runs the kernels of a bundle, each by a schedule of one of the other `families`. */
 export function bundleOf(families: readonly WgslFamily[]): WgslFamily<BundleKernel, BundleSchedule> {
-  const usual = (kernel: Kernel, program: Program): Scheduled => ({
+  const defaultFor = (kernel: Kernel, program: Program): Scheduled => ({
     ...chooseSchedule(families, kernel, program),
     kernel,
   });
 
-  /** For each candidate of the first kernel, the one that stands in the same place of the same family for each other. */
-  function alikeSchedules(kernels: readonly Kernel[], program: Program): Scheduled[][] {
+  /**
+   * For each candidate of the first kernel, a schedule for every kernel: the candidate at the same position of the
+   * same family, or else its default.
+   */
+  function matchingSchedules(kernels: readonly Kernel[], program: Program): Scheduled[][] {
     const lists = kernels.map((kernel) => candidatesOf(families, kernel, program));
-    const defaults = kernels.map((kernel) => usual(kernel, program));
+    const defaults = kernels.map((kernel) => defaultFor(kernel, program));
     return lists[0].map((first) => {
       const ofFamily = lists.map((list) => list.filter(({ family }) => family === first.family));
       const place = ofFamily[0].indexOf(first);
@@ -71,21 +88,21 @@ export function bundleOf(families: readonly WgslFamily[]): WgslFamily<BundleKern
     kinds: ["bundle"],
     candidates(bundle, program) {
       if (bundle.inner.length === 0 && !bundle.prologue)
-        return [{ parts: membersOf(bundle).map((part) => usual(part, program)) }];
-      const prologue = bundle.prologue && usual(bundle.prologue.kernel, program);
-      const apart = alikeSchedules(bundle.parts, program).map((parts) => ({ prologue, parts }));
-      if (!bundle.prologue) return apart;
+        return [{ parts: membersOf(bundle).map((part) => defaultFor(part, program)) }];
+      const prologue = bundle.prologue && defaultFor(bundle.prologue.kernel, program);
+      const separate = matchingSchedules(bundle.parts, program).map((parts) => ({ prologue, parts }));
+      if (!bundle.prologue) return separate;
       const form = rowFormOf(bundle.prologue, bundle.parts as ProductKernel[]);
-      const byRow = alikeSchedules(form.products, program).flatMap((parts) => {
+      const byRow = matchingSchedules(form.products, program).flatMap((parts) => {
         const plans = parts.map((part) => plansOf(part, program.target));
-        if (!areAlike(plans)) return [];
-        const otherwise = apart.find((own) => own.parts[0].family === parts[0].family) ?? apart[0];
+        if (!canShareDispatch(plans)) return [];
+        const otherwise = separate.find((own) => own.parts[0].family === parts[0].family) ?? separate[0];
         const groups = plans.map(([plan]) => plan.groups).reduce(addDims);
         // In a call whose products are empty, no workgroup would be left to store the rows.
         if (typeof groups !== "number") return [];
         return { parts, byRow: { form, groups, otherwise } };
       });
-      return [...apart, ...byRow];
+      return [...separate, ...byRow];
     },
     cost({ prologue, parts, byRow }, sizeOf) {
       const work = costsAt(prologue ? [prologue, ...parts] : parts, sizeOf).reduce((a, b) => a + b);
