@@ -50,7 +50,7 @@ function onDiagonal(row: Tensor, rest: Tensor | 0, matrix: readonly Dim[]): Tens
   return op("select", op("eq", iota(matrix, 0), iota(matrix, 1)), rows, rest);
 }
 
-/** Square matrices with the last axis of `diagonal` on their main diagonals, and zeros elsewhere. */
+/** Returns square matrices with the last axis of `diagonal` on their main diagonals, and zeros elsewhere. */
 export function MatrixDiag(diagonal: TensorLike): Tensor {
   const d = toTensor("tf.MatrixDiag", diagonal);
   if (d.ndim === 0) reject("tf.MatrixDiag", "shape-mismatch", "diagonal must be at least 1-dim, received shape: []");

@@ -73,7 +73,7 @@ export function ExpandDims(input: TensorLike, axis: Sizes): Tensor {
   return reshape(x, checkShape(caller, x.type.shape.toSpliced(place < 0 ? place + x.ndim + 1 : place, 0, 1)));
 }
 
-/** The elements of `tensor` in row-major order, in `shape`. One size may be -1, and is then inferred. */
+/** Returns the elements of `tensor` in row-major order, in `shape`. One size may be -1, and is then inferred. */
 export function Reshape(tensor: TensorLike, shape: Sizes): Tensor {
   const caller = "tf.Reshape";
   const x = toTensor(caller, tensor);

@@ -84,7 +84,7 @@ export function divmod(x: TensorLike, y: TensorLike): [Tensor, Tensor] {
   return [floorDivide(a, b), flooredRemainder("np.divmod", a, b)];
 }
 
-/** JavaScript's `x % y`, which has the sign of `x`. */
+/** Returns JavaScript's `x % y`, which has the sign of `x`. */
 export function fmod(x: TensorLike, y: TensorLike): Tensor {
   const [a, b] = promoteOperands("np.fmod", [x, y]).map(boolToInt32);
   return truncatedRemainder(a, b);

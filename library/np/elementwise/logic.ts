@@ -14,7 +14,7 @@ export const logicalAnd = (x: TensorLike, y: TensorLike): Tensor => logical("np.
 /** Returns whether either is true, or not zero. */
 export const logicalOr = (x: TensorLike, y: TensorLike): Tensor => logical("np.logicalOr", "or", x, y);
 
-/** Whether exactly one is true, or not zero. */
+/** Returns whether exactly one is true, or not zero. */
 export const logicalXor = (x: TensorLike, y: TensorLike): Tensor => logical("np.logicalXor", "xor", x, y);
 
 /** Returns whether `x` is false, or zero. */

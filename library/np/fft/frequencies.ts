@@ -63,13 +63,13 @@ function frequencies(
   return checkKind(caller, cast(result, requested ?? computed), ["float"]);
 }
 
-/** The frequency of each bin of an `fft` of `n` samples, in cycles per unit of `d`. */
+/** Returns the frequency of each bin of an `fft` of `n` samples, in cycles per unit of `d`. */
 export const fftfreq = (n: Dim, options?: FrequencyOptions): Tensor =>
   frequencies("np.fft.fftfreq", n, options, (length) => {
     const bin = iota([length], 0);
     return op("select", op("lt", bin, upperHalf(length)), bin, op("sub", bin, length));
   });
 
-/** The frequency of each bin of an `rfft` of `n` samples, in cycles per unit of `d`. */
+/** Returns the frequency of each bin of an `rfft` of `n` samples, in cycles per unit of `d`. */
 export const rfftfreq = (n: Dim, options?: FrequencyOptions): Tensor =>
   frequencies("np.fft.rfftfreq", n, options, (length) => iota([addDims(floorDivDims(length, 2), 1)], 0));

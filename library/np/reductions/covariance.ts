@@ -80,7 +80,7 @@ export function cov(m: TensorLike, options?: CovOptions): Tensor {
   return cast(squeezed(matrix), dtype);
 }
 
-/** Pearson's correlation of each pair of variables, from -1 to 1. */
+/** Returns Pearson's correlation of each pair of variables, from -1 to 1. */
 export function corrcoef(x: TensorLike, options?: CorrcoefOptions): Tensor {
   const caller = "np.corrcoef";
   const [matrix, dtype] = covariance(caller, x, checkOptions(caller, options, ["y", "rowvar", "dtype"]));

@@ -37,7 +37,7 @@ export function sort(x: TensorLike, options?: SortOptions): Tensor {
   return directed(sortedBy(along, keys));
 }
 
-/** The int32 indices that would sort `x` along an axis. */
+/** Returns the int32 indices that would sort `x` along an axis. */
 export function argsort(x: TensorLike, options?: ArgsortOptions): Tensor {
   const caller = "np.argsort";
   const checked = checkOptions(caller, options, ["axis", "descending", "stable", "dtype"]);
@@ -89,7 +89,7 @@ export function partition(x: TensorLike, kth: number, options?: AxisOptions): Te
   return permuteAlong(sortedBy(axis, a), op("select", isLow, places, op("sub", mirror, places)), axis);
 }
 
-/** The int32 indices that would partition `x` around its `kth` smallest element. */
+/** Returns the int32 indices that would partition `x` around its `kth` smallest element. */
 export function argpartition(x: TensorLike, kth: number, options?: AxisOptions): Tensor {
   const { a, axis, isLow } = readPartition("np.argpartition", x, kth, options);
   const order = orderBy(axis, [a]);

@@ -114,8 +114,8 @@ const focal = defineLoss<{ alpha?: Tensor; gamma: Tensor }>(({ predictions, targ
 });
 
 /**
- * `sigmoidBinaryCrossEntropy` times the probability of a wrong answer to the power `gamma`, so that easy examples count
- * less.
+ * Returns `sigmoidBinaryCrossEntropy` times the probability of a wrong answer to the power `gamma`, so that easy
+ * examples count less.
  */
 export function sigmoidFocalLoss(logits: TensorLike, labels: TensorLike, options?: FocalLossOptions): Tensor {
   const caller = "optim.sigmoidFocalLoss";
