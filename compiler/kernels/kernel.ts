@@ -160,9 +160,7 @@ export interface Prologue {
   readonly storesRows: boolean;
 }
 
-/**
- * Independent kernels that share one launch (horizontal fusion). Its `outer` and `inner` are those of the first part.
- */
+/** Independent kernels that share one launch (horizontal fusion). Its `outer` and `inner` are those of the first part. */
 export interface BundleKernel extends KernelBase {
   readonly kind: "bundle";
   readonly prologue?: Prologue;
@@ -178,10 +176,7 @@ export function membersOf(kernel: Kernel): readonly Kernel[] {
   return kernel.prologue ? [kernel.prologue.kernel, ...kernel.parts] : kernel.parts;
 }
 
-/**
- * The condition of a `while`: `steps` write to `flag` whether to go on. If `checked`, a failed check also ends the
- * loop.
- */
+/** The condition of a `while`: `steps` write to `flag` whether to go on. If `checked`, a failed check also ends the loop. */
 export interface LoopCondition {
   readonly steps: readonly ProgramStep[];
   readonly flag: Buffer;
@@ -271,10 +266,7 @@ export const auxiliaryMap = (
   stores,
 });
 
-/**
- * Where a buffer is in memory. A slot is a piece of scratch memory, shared by temporaries whose live ranges do not
- * overlap.
- */
+/** Where a buffer is in memory. A slot is a piece of scratch memory, shared by temporaries whose live ranges do not overlap. */
 export type BufferLocation =
   | { readonly kind: "input" | "output" | "slot"; readonly index: number }
   | { readonly kind: "constant"; readonly data: TypedArray }

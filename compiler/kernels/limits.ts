@@ -44,9 +44,7 @@ function recordOperationCounts({ kind, inputs, attributes, results, location }: 
   }
 }
 
-/**
- * On a `flat` target (a GPU), one counter runs over all of a kernel's outer loops, and one over all of its inner loops.
- */
+/** On a `flat` target (a GPU), one counter runs over all of a kernel's outer loops, and one over all of its inner loops. */
 function recordKernelCounts(kernel: Kernel, flat: boolean, record: RecordCount): void {
   const op = kernel.ops.at(-1);
   const describe = (): string => `the elements of one kernel${op ? ` (${op.kind})` : ""}`;

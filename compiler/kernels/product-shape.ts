@@ -12,9 +12,7 @@ import { expressionsOf, indicesOf, type ProductKernel } from "./kernel.ts";
 export interface ProductShape {
   /** All the outer loops, merged where they can be, in the order in which the result lies in memory. */
   readonly outer: readonly Loop[];
-  /**
-   * The outer loops that only the row factor depends on, those that only the column factor depends on, and the rest.
-   */
+  /** The outer loops that only the row factor depends on, those that only the column factor depends on, and the rest. */
   readonly rows: readonly Loop[];
   readonly columns: readonly Loop[];
   readonly batch: readonly Loop[];
@@ -38,9 +36,7 @@ export function shapeOfProduct(kernel: ProductKernel): ProductShape {
   return { outer, rows, columns, batch, depth: byStride(kernel.inner, rowLoad?.index), rowFactor, columnFactor };
 }
 
-/**
- * Returns text such as `12 products of 128 × 64 × 128`. `sides` are the loops of the rows, the depth and the columns.
- */
+/** Returns text such as `12 products of 128 × 64 × 128`. `sides` are the loops of the rows, the depth and the columns. */
 export function describeShape(batch: readonly Loop[], ...sides: (readonly Loop[])[]): string {
   return `${batch.length > 0 ? `${tripCount(batch)} products` : "product"} of ${sides.map(tripCount).join(" × ")}`;
 }

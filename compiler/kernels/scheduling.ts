@@ -18,9 +18,7 @@ export interface ScheduleFamily<K extends Kernel = Kernel, S = unknown> {
   readonly name: string;
   /** The kinds of kernel that `candidates` is asked about. */
   readonly kinds: readonly K["kind"][];
-  /**
-   * Returns the schedules that the family offers for `kernel`, as plain data. Each must give right results at any size.
-   */
+  /** Returns the schedules that the family offers for `kernel`, as plain data. Each must give right results at any size. */
   candidates(kernel: K, program: Program): S[];
   /** A rough time, in a unit that all the families of a target share. */
   cost(schedule: S, sizeOf: SizeEstimate): number;

@@ -71,9 +71,7 @@ export const dataDimsOf = (kernel: Kernel): Dim[] =>
     ]),
   ].filter(dependsOnData);
 
-/**
- * Returns the data sizes in `dims`, and the float formulas over them. Both are passed to kernels as named sizes are.
- */
+/** Returns the data sizes in `dims`, and the float formulas over them. Both are passed to kernels as named sizes are. */
 export function dataSymbolsOf(dims: readonly Dim[]): Size[] {
   const symbols = [...dims.flatMap(dataSizesOf), ...dims.flatMap(formulasOf).filter(isDataFormula)];
   return [...new Map(symbols.map((symbol) => [String(symbol), symbol])).values()];
@@ -99,9 +97,7 @@ export function checkLoggedSizes({ steps, manifest }: Program): void {
   }
 }
 
-/**
- * Returns the part of a stage's manifest that all targets share. `wordOf` returns where the host finds a size's value.
- */
+/** Returns the part of a stage's manifest that all targets share. `wordOf` returns where the host finds a size's value. */
 export function stageChecks(
   { manifest }: Program,
   stage: StageStep,

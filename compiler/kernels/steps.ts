@@ -98,17 +98,20 @@ class BlockBuilder {
     if (owner && (isStaged || this.#due.onEntry.length > 0)) {
       this.steps.push(this.#newStage(owner, [], this.#due.onEntry));
     }
-    const { operations, results } = graph;
-    for (const [position, op] of operations.entries())
+    this.#build(graph, targets);
+  }
+
+  #build({ operations, results }: Graph, targets: readonly Buffer[]): void {
+    for (const [position, op] of operations.entries()) {
       for (const input of op.inputs) this.#lastUse.set(input, position);
-    // A result is computed straight into its target. It needs a copy if no kernel computes it, or if it is returned
-    // twice.
-    const copied = results.flatMap((result, i) => {
+    }
+    // A result is computed straight into its target. It needs a copy if no kernel computes it, or if it is returned twice.
+    const copied: number[] = [];
+    for (const [i, result] of results.entries()) {
       this.#lastUse.set(result, operations.length);
-      if (isAvailableOnEntry(result) || splatOps(result) || this.#buffers.has(result)) return i;
-      this.#buffers.set(result, targets[i]);
-      return [];
-    });
+      if (isAvailableOnEntry(result) || splatOps(result) || this.#buffers.has(result)) copied.push(i);
+      else this.#buffers.set(result, targets[i]);
+    }
     for (const [position, op] of operations.entries()) {
       if (op.traits.control) this.#addControl(op, position);
       else if (!isStandalone(op)) this.#addPending(op);
@@ -135,9 +138,7 @@ class BlockBuilder {
     this.#pending.add(op);
   }
 
-  /**
-   * Copies `value` to `target`. The copy is a reshape to the same shape, so it can fuse with the producer of `value`.
-   */
+  /** Copies `value` to `target`. The copy is a reshape to the same shape, so it can fuse with the producer of `value`. */
   #addCopy(value: Value, target: Buffer): void {
     const results: Value[] = [];
     const producer: Operation = {
@@ -162,6 +163,8 @@ class BlockBuilder {
     const results: Value[] = [];
     for (const op of operations)
       for (const value of op.results) if (this.#mustStore.has(value) || outlives(value)) results.push(value);
+    
+
     const inlining = chooseNodes({ operations, results }, limits);
     const fusion = new Fusion({ results }, inlining, limits);
     const order = new Map(operations.map((op, i) => [op, i]));
@@ -242,6 +245,7 @@ class BlockBuilder {
     return undefined;
   }
 
+  /** Adds a loop or a branch. A loop's state lives in the buffers of its results, so the initial values are copied there. */
   #addControl(op: Operation, position: number): void {
     const firstState = op.kind === "cond" ? op.inputs.length : (op.attributes.constants as number);
     const routine = this.#tryAsRoutine(op);
@@ -299,9 +303,7 @@ class BlockBuilder {
   }
 }
 
-/**
- * Returns the steps that compute `graph`. `given` has the buffers of its parameters, and its results go to `targets`.
- */
+/** Returns the steps that compute `graph`. `given` has the buffers of its parameters, and its results go to `targets`. */
 export const stepsOf = (
   context: ProgramContext,
   graph: Graph,

@@ -51,9 +51,7 @@ const kernelWork = (kernel: Kernel): number =>
     1 + allStatements(statementsOf(kernel)).length,
   );
 
-/**
- * Estimates how many elements one trip of a loop over kernels computes. Returns `Infinity` if that depends on the call.
- */
+/** Estimates how many elements one trip of a loop over kernels computes. Returns `Infinity` if that depends on the call. */
 export function steppedTripWork(loop: LoopStep): number {
   const workOf = (steps: readonly ProgramStep[]): number =>
     steps.reduce((sum, step) => {

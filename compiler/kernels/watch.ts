@@ -48,10 +48,7 @@ function emitOutputWatch(b: Emitter, watch: WatchOptions, value: Value, position
   if (watch.checkOutputNumerics && isInexact(value.type.dtype)) b.op("check_numerics", [value], { message: name });
 }
 
-/**
- * Whether both kernels write pieces of one op's result, as in a concatenation. It is complete only after the last
- * piece.
- */
+/** Whether both kernels write pieces of one op's result, as in a concatenation. It is complete only after the last piece. */
 const writeSameResult = (a: ProgramStep | undefined, b: ProgramStep | undefined): boolean =>
   a !== undefined &&
   b !== undefined &&
@@ -70,9 +67,7 @@ function stoppingOnFailure(step: ProgramStep): ProgramStep {
 export function watchSteps(context: ProgramContext, steps: readonly ProgramStep[], watch: WatchOptions): ProgramStep[] {
   const numbers = new Map(kernelsOf(steps).map((kernel, i) => [kernel, i]));
 
-  /**
-   * Returns the steps that print or check `buffers`. `kernels` are one kernel, or all that write pieces of one result.
-   */
+  /** Returns the steps that print or check `buffers`. `kernels` are one kernel, or all that write pieces of one result. */
   function watchers(
     kernels: readonly Kernel[],
     buffers: readonly Buffer[],

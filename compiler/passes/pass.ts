@@ -12,10 +12,7 @@ export interface Pass {
   readonly name: string;
   /** The patterns that it applies, if that is all that it does. */
   readonly patterns?: readonly Pattern[];
-  /**
-   * Whether the result has the same derivative. Any other pass marks the graph as optimized, and `grad` refuses such a
-   * graph.
-   */
+  /** Whether the result has the same derivative. Any other pass marks the graph as optimized, and `grad` refuses such a graph. */
   readonly keepsDerivative?: boolean;
   run(graph: Graph, fired: PatternCounts): Graph;
 }
@@ -43,9 +40,7 @@ export interface PassOptions {
   readonly debug?: { readonly disableConstantFolding?: boolean; readonly findNaN?: boolean };
 }
 
-/**
- * For tests. `verify` checks the graph after each pass, and the buffer plan. Turning `optimize` off gives a baseline.
- */
+/** For tests. `verify` checks the graph after each pass, and the buffer plan. Turning `optimize` off gives a baseline. */
 export const passSettings = { verify: false, optimize: true };
 
 export const patternPass = (name: string, patterns: readonly Pattern[]): Pass => ({

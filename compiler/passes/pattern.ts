@@ -65,10 +65,7 @@ export interface Pattern {
   readonly kinds?: readonly OpKind[];
   /** Marks a rewrite that can change a result, which only the option of this name applies. */
   readonly fastMath?: boolean;
-  /**
-   * Emits a replacement and returns its values. If the pattern does not apply, it must emit nothing and return
-   * `undefined`.
-   */
+  /** Emits a replacement and returns its values. If the pattern does not apply, it must emit nothing and return `undefined`. */
   rewrite(b: Emitter, candidate: CandidateOp): readonly Value[] | undefined;
 }
 

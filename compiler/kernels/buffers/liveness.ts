@@ -57,10 +57,7 @@ export class Liveness {
   readonly uses: Use[] = [];
   readonly dropped = new Set<Kernel | undefined>();
   readonly #fixed: ReadonlyMap<Buffer, BufferLocation>;
-  /**
-   * The stages that are open at the current point of the walk. Afterwards, those that are open when the function
-   * returns.
-   */
+  /** The stages that are open at the current point of the walk. Afterwards, those that are open when the function returns. */
   stages: OpenStages = [];
 
   constructor(steps: readonly ProgramStep[], fixed: ReadonlyMap<Buffer, BufferLocation>) {
@@ -153,10 +150,7 @@ export class Liveness {
   }
 }
 
-/**
- * Returns the last position at which a range is live. A buffer that a loop reads from outside is live until the loop
- * ends.
- */
+/** Returns the last position at which a range is live. A buffer that a loop reads from outside is live until the loop ends. */
 export function endOf({ uses }: LiveRange): number {
   let { position, loop } = uses[uses.length - 1];
   for (; loop && loop.start > uses[0].position; loop = loop.outer) position = loop.end;

@@ -15,9 +15,7 @@ import { endOf, Liveness, type LiveRange } from "./liveness.ts";
 //
 // Then outputs take the memory of donated inputs in the same way. Last, a linear scan assigns the temporaries to slots.
 
-/**
- * Allocates slots for the temporaries of one stage. A released slot is reused for the next temporary of a similar size.
- */
+/** Allocates slots for the temporaries of one stage. A released slot is reused for the next temporary of a similar size. */
 class SlotAllocator {
   /** The size of every slot, in bytes. The allocators of all stages share this list. */
   readonly sizes: Dim[];
@@ -126,9 +124,7 @@ function allocatingStages(liveness: Liveness): Map<Buffer, StageStep> {
   return allocatedBy;
 }
 
-/**
- * Gives every buffer a location. `fixed` has those of inputs, outputs and constants, and the other buffers get slots.
- */
+/** Gives every buffer a location. `fixed` has those of inputs, outputs and constants, and the other buffers get slots. */
 export function planBuffers(
   steps: readonly ProgramStep[],
   fixed: ReadonlyMap<Buffer, BufferLocation>,

@@ -39,10 +39,7 @@ export interface UndoLog {
 
 const NOWHERE = -1;
 
-/**
- * Returns the kernel that fills a log. It runs before the writer, so points that store to one element all save its old
- * value.
- */
+/** Returns the kernel that fills a log. It runs before the writer, so points that store to one element all save its old value. */
 function saveKernel({ writer: { builder: k, outer }, store, positions, saved }: UndoLog): Kernel {
   const entry = flatten(
     outer.map(atomIndex),
@@ -64,10 +61,7 @@ function clearKernel({ positions }: UndoLog): Kernel {
   return auxiliaryMap(k, variables, stores);
 }
 
-/**
- * Returns the kernel that plays a log back after a failure. Entries for one element are equal, so their order does not
- * matter.
- */
+/** Returns the kernel that plays a log back after a failure. Entries for one element are equal, so their order does not matter. */
 function restoreKernel({ store: { buffer }, positions, saved }: UndoLog, status: Buffer): Kernel {
   const { variables, index } = loopsOver([positions.size]);
   const k = new ExprBuilder(variables);

@@ -61,7 +61,7 @@ class Bundler {
     return this.#launches.map((launch) => (kernelsIn(launch).length === 1 ? launch.parts[0] : this.#bundle(launch)));
   }
 
-  /** Whether anything outside `launch` needs the rows that its prologue works out. */
+  /** Whether anything outside `launch` reads the rows that its prologue computes. */
   #storesRows(launch: Launch): boolean {
     const rows = launch.prologue?.rows;
     if (!rows) return false;

@@ -14,11 +14,11 @@ import { mayBeFewRows } from "./prologue.ts";
 import { ElementReader } from "./reader.ts";
 
 // The second step of fusion puts nodes into groups, each of which becomes one loop nest. There is one rule: a node may
-// join the nest of its producer if it reads only the element that the nest is computing.
+// join the nest of its producer if it reads only the element that the nest is computing. Given a nest that computes
+// t[i, j]:
 //
-//   for i, j:  t = matmul(x, w)[i, j]
-//              y[i, j] = t + b[j]          joins: it reads the product at [i, j]
-//   for i, j:  z[i, j] = y[i, j] + y[j, i] does not join: it also reads y at [j, i]
+//   y[i, j] = t[i, j] + b[j]         joins it
+//   z[i, j] = t[i, j] + t[j, i]      does not, since it also reads another element
 //
 // The test compares flat index expressions, so it sees through any reshape or transpose. The same rule gives matmul
 // epilogues, kernels with several results, and softmax as one kernel.
@@ -58,9 +58,7 @@ export const flatIndexOf = ({ node, index }: GroupMember): Index => flatten(inde
 
 const flatOver = (variables: readonly Variable[]): Index => tripIndex(variables.map(asLoop));
 
-/**
- * Assigns each node to a group. The constructor does the work, and leaves `groups` in the order in which they must run.
- */
+/** Assigns each node to a group. The constructor does the work, and leaves `groups` in the order in which they must run. */
 export class Fusion {
   readonly groups = new Set<FusionGroup>();
   readonly #inlined: Inlining["inlined"];
@@ -100,21 +98,14 @@ export class Fusion {
         const producer = this.#groupOf.get(source);
         if (!producer || producer === group || blockers.has(source)) continue;
         const blocker = blockerOfKind(node.lowering.kind) ?? this.#blockers.get(node)?.get(producer) ?? "later";
-        blockers.set(
-          source,
-          explainBlocker(
-            blocker,
-            producer.members.find((member) => resultOf(member) === source)?.node.materializeReason,
-          ),
-        );
+        const member = producer.members.find((own) => resultOf(own) === source);
+        blockers.set(source, explainBlocker(blocker, member?.node.materializeReason));
       }
     }
     return blockers;
   }
 
-  /**
-   * Adds `node` to the group of its last producer, or to a new group. Then pulls its other producers into that group.
-   */
+  /** Adds `node` to the group of its last producer, or to a new group. Then pulls its other producers into that group. */
   #place(node: FusionNode): void {
     const outer = loopsOver(shapeOf(node));
     const inner = loopsOver(reducedShapeOf(node));
@@ -123,11 +114,11 @@ export class Fusion {
     const fusible = kind === "element" || kind === "reduce";
     const producers = unfused.reads.map(({ value }) => this.#groupOf.get(value)).filter((own) => own !== undefined);
     if (kind === "element") this.#hoistBeforeProduct(unfused, outer.variables, producers);
+    
+
     // Everything else that the node reads is ready before the last of its producers, so joining that makes no cycle.
     const last = producers.reduce<FusionGroup | undefined>((a, b) => (a && a.position > b.position ? a : b), undefined);
     const joined = fusible && last ? this.#tryJoin(unfused, [...outer.variables, ...inner.variables], last) : undefined;
-    const reasons = new Map<FusionGroup, FusionBlocker | undefined>();
-    if (last && typeof joined === "string") reasons.set(last, joined);
     let group: FusionGroup;
     if (last && typeof joined === "object") {
       group = last;
@@ -136,10 +127,16 @@ export class Fusion {
       group = this.#newGroup(unfused, outer.variables, inner.variables);
       this.groups.add(group);
     }
+    
+
     const base = baseOf(node.op, node.lowering);
     if (base) this.#lastUpdate.set(base, node.order);
     if (kind !== "check") this.#groupOf.set(node.op.results[0], group);
-    for (const producer of fusible ? new Set(producers) : []) {
+    if (!fusible) return;
+
+    const reasons = new Map<FusionGroup, FusionBlocker | undefined>();
+    if (last && typeof joined === "string") reasons.set(last, joined);
+    for (const producer of new Set(producers)) {
       if (producer === group) continue;
       const blocker = this.#tryAbsorb(group, producer, node);
       if (producer !== last || producer.kind === "element") reasons.set(producer, blocker);
@@ -165,8 +162,8 @@ export class Fusion {
     const canMove = (map: FusionGroup): boolean =>
       estimateDim(extentOf(map.outer)) < estimateDim(extentOf(product.outer)) &&
       map.members.every(({ node }) => [...node.sources].every((source) => isReady(map, source)));
-    if (maps.length === 0 || !maps.every(canMove) || typeof this.#tryJoin(unfused, variables, product) === "string")
-      return;
+    if (maps.length === 0 || !maps.every(canMove)) return;
+    if (typeof this.#tryJoin(unfused, variables, product) === "string") return;
     for (const map of maps) map.position = earlier(map);
   }
 
@@ -192,10 +189,7 @@ export class Fusion {
     return typeof aligned === "string" ? aligned : (this.#exceededLimit([...group.members, aligned]) ?? aligned);
   }
 
-  /**
-   * Starts a group with one member. A loop is split in two where that removes a division, which would prevent
-   * vectorising.
-   */
+  /** Starts a group with one member. A loop is split in two where that removes a division, which would prevent vectorising. */
   #newGroup(member: GroupMember, outer: readonly Variable[], inner: readonly Variable[]): FusionGroup {
     const { node, reads } = member;
     const split = findLoopSplit(reads.map(({ flat }) => flat));
@@ -204,11 +198,8 @@ export class Fusion {
     const substitute = (position: Index): Index => replaceVariable(position, variable, flatOver(parts));
     const refined = (variables: readonly Variable[]): Variable[] =>
       variables.flatMap((each) => (each === variable ? parts : each));
-    return this.#newGroup(
-      this.#newMember(node, member.index.map(substitute), member.inner.map(substitute), false),
-      refined(outer),
-      refined(inner),
-    );
+    const rewritten = this.#newMember(node, member.index.map(substitute), member.inner.map(substitute), false);
+    return this.#newGroup(rewritten, refined(outer), refined(inner));
   }
 
   /** Places `node` at `index`, and finds what it reads there by a dry run of its lowering. */
@@ -236,6 +227,8 @@ export class Fusion {
     if (group.kind === "writes") return "update";
     if (group.kind === "attention") return "attention";
     if (reduces && group.kind !== "reduce") return "reduction";
+    // Pick one read of a member. Equating its position with the position that the member computes determines
+    // `variables`.
     const links = unfused.reads
       .map(({ value, flat }) => ({ member: group.members.find((own) => resultOf(own) === value), flat }))
       .filter((link): link is { member: GroupMember; flat: Index } => link.member !== undefined);
@@ -243,15 +236,10 @@ export class Fusion {
     const order = denseOrder(flat, sizeOf(resultOf(member).type));
     if (!order) return "elsewhere";
 
-    // Variables that the read does not mention are broadcast. That is allowed only along a reduced row, as in `x /
-    // sum(x)`.
+    // Variables that the read does not mention are broadcast. Only a reduced row allows that, as in `x / sum(x)`.
     const rest = variables.filter((variable) => !order.includes(variable));
-    if (
-      rest.length > 0 &&
-      (member.spansInnerLoops || group.kind !== "reduce" || extentOf(rest) !== extentOf(group.inner))
-    ) {
-      return "broadcast";
-    }
+    const runsAlongRow = !member.spansInnerLoops && group.kind === "reduce" && extentOf(rest) === extentOf(group.inner);
+    if (rest.length > 0 && !runsAlongRow) return "broadcast";
     const solution = new Map([...solveFor(order, flatIndexOf(member)), ...solveFor(rest, flatOver(group.inner))]);
     const move = (position: Index): Index => solution.get(position.terms[0]?.atom as Variable) ?? position;
     const spansInnerLoops = member.spansInnerLoops || rest.length > 0;
@@ -312,7 +300,11 @@ export class Fusion {
     if (members.filter(({ node }) => node.lowering.kind === "reduce").length > MAX_REDUCTIONS) return "code";
     const hasWidth = (width: FusionNode["width"]): boolean => members.some(({ node }) => node.width === width);
     if (hasWidth("wide") && hasWidth("vector")) return "width";
-    if (members.reduce((most, { node }) => most + node.sources.size + 1, 0) <= this.#limits.buffers) return undefined;
+    
+
+    // Most groups pass a quick upper bound, and need no exact count of their buffers.
+    const bound = members.reduce((sum, { node }) => sum + node.sources.size + 1, 0);
+    if (bound <= this.#limits.buffers) return undefined;
     const buffers = new Set<Value>();
     for (const { node } of members) for (const source of node.sources) buffers.add(source);
     for (const member of members) {

@@ -98,10 +98,7 @@ function lowerFor(
   return (costlyLaunches && lowering.kind === "writes" && lowering.asElements) || lowering;
 }
 
-/**
- * Whether `op` is free to repeat in each reader. Decoding a weight counts, but dequantizing activations to floats does
- * not.
- */
+/** Whether `op` is free to repeat in each reader. Decoding a weight counts, but dequantizing activations to floats does not. */
 const isView = (op: Operation): boolean =>
   op.kind === "dequantize"
     ? decodesStored(op) || !isFloat(op.results[0].type.dtype)
@@ -136,10 +133,7 @@ function readRepeatedly(
 /** The operand that has most to gain from being inlined: the query of an attention, or the new elements of an update. */
 const MAIN_OPERANDS: ByKind<number> = { attention: 0, scatter: 1, dynamic_update_slice: 1 };
 
-/**
- * Returns how many buffers each value may read if it is inlined. A reader divides the target's limit among its
- * operands.
- */
+/** Returns how many buffers each value may read if it is inlined. A reader divides the target's limit among its operands. */
 function bufferAllowance(lowerings: ReadonlyMap<Operation, Lowering>, limits: TargetLimits): Map<Value, number> {
   const allowance = new Map<Value, number>();
   for (const [{ kind, inputs }, lowering] of lowerings) {

@@ -71,10 +71,7 @@ interface BlockLayout {
   readonly axes: readonly ("column" | "block" | "within" | undefined)[];
 }
 
-/**
- * Matches the `shape` of a `dequantize` against a matrix with the given strides, and returns how it divides into
- * blocks.
- */
+/** Matches the `shape` of a `dequantize` against a matrix with the given strides, and returns how it divides into blocks. */
 function blockLayoutOf(
   shape: Shape,
   {
@@ -99,7 +96,7 @@ function blockLayoutOf(
   return undefined;
 }
 
-/** The second factor of the product `op`, if it is a quantized matrix. `index` is that of the result in its kernel. */
+/** Returns the second factor of the product `op`, if it is a quantized matrix. `index` is that of the result in its kernel. */
 export function quantizedFactorOf(
   context: Context,
   op: Operation,

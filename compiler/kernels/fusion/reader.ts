@@ -7,10 +7,7 @@ import { flatten, type Index } from "../../loops/index-math.ts";
 import type { Point } from "../../ops/lowering.ts";
 import type { Inlining } from "./nodes.ts";
 
-/**
- * Builds the expression for an element of a value, within one kernel. It expands inlined ops until it reaches stored
- * values.
- */
+/** Builds the expression for an element of a value, within one kernel. It expands inlined ops until it reaches stored values. */
 export class ElementReader {
   /** The inlined ops that have been passed through. */
   readonly visited = new Set<Operation>();

@@ -14,7 +14,8 @@ import type { ElementLowering, Lowering, Point } from "../../ops/lowering.ts";
 //
 //   reduce_sum(d * d, axis = -1)   ->   d[i, 0]² + d[i, 1]² + d[i, 2]²
 //
-// Elsewhere the schedule unrolls it. The forces between all pairs of points so become one kernel with no temporary.
+// Elsewhere the schedule unrolls it. With both, the forces between all pairs of points are one kernel with no
+// temporary.
 
 export const isShortAxis = (size: Dim | undefined): size is number =>
   typeof size === "number" && size >= 2 && size <= 4;

@@ -15,9 +15,7 @@ const WRITERS: Partial<Record<OpKind, Write>> = {
   true_positions: writeTruePositions,
 };
 
-/**
- * Returns the kernel of an op with the trait `handwritten`, whose algorithm is sequential and so has no lowering rule.
- */
+/** Returns the kernel of an op with the trait `handwritten`, whose algorithm is sequential and so has no lowering rule. */
 export function handwrittenKernel(op: Operation, operands: readonly Buffer[], result: Buffer): Kernel {
   const w = new RoutineWriter();
   (WRITERS[op.kind] as Write)(w, op, operands, result);

@@ -67,10 +67,7 @@ const maxWords = (op: Operation): number =>
     );
   }, 0);
 
-/**
- * Returns the layout of the log, or `undefined` if none is needed. `otherPrints` says that a debug option will add
- * prints.
- */
+/** Returns the layout of the log, or `undefined` if none is needed. `otherPrints` says that a debug option will add prints. */
 export function logLayoutOf(graph: Graph, otherPrints = false): LogLayout | undefined {
   const sites = allOperations(graph).filter(usesLog);
   if (sites.length === 0 && !otherPrints) return undefined;

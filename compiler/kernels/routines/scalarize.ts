@@ -106,17 +106,7 @@ class Scalarizer extends StatementWriter {
     if (lowering.kind === "attention") throw new CannotScalarize();
     if (lowering.kind === "writes" && lowering.runs) throw new CannotScalarize();
     const read: Point["read"] = (operand, index) => this.#read(inputs[operand], op.inputs[operand].type, index);
-    if (!isSmall(result)) {
-      // Large rows are better streamed by a kernel for each trip than read down their columns by each example.
-      if (this.#examples && op.kind === "take_row") throw new CannotScalarize();
-      if (lowering.kind === "element" && op.traits.view) {
-        this.#charge(1);
-        return [{ kind: "source", read: (index) => lowering.at(k, { index, inner: [], read }) }];
-      }
-      if (this.#examples && lowering.kind !== "check") return [this.#shareOfResult(op, lowering, read, this.#examples)];
-      if (lowering.kind !== "writes") throw new CannotScalarize();
-      return [this.#writeInPlace(lowering, inputs, result.type, read)];
-    }
+    if (!isSmall(result)) return [this.#largeResult(op, lowering, inputs, read)];
     const loops =
       lowering.kind === "writes"
         ? lowering.writes.map(({ shape }) => shape)
@@ -131,6 +121,24 @@ class Scalarizer extends StatementWriter {
       return [inputs[0]];
     }
     return [{ kind: "locals", elements: this.#bindLocals(unroll(k, op, lowering, read, WHOLE_TENSOR)) }];
+  }
+
+  /** A large result must be a view, a small share for each example, or an update in place. */
+  #largeResult(
+    op: Operation,
+    lowering: Unrollable | CheckLowering,
+    inputs: readonly RoutineTensor[],
+    read: Point["read"],
+  ): RoutineTensor {
+    // Large rows are better streamed by a kernel for each trip than read down their columns by each example.
+    if (this.#examples && op.kind === "take_row") throw new CannotScalarize();
+    if (lowering.kind === "element" && op.traits.view) {
+      this.#charge(1);
+      return { kind: "source", read: (index) => lowering.at(this.k, { index, inner: [], read }) };
+    }
+    if (this.#examples && lowering.kind !== "check") return this.#shareOfResult(op, lowering, read, this.#examples);
+    if (lowering.kind !== "writes") throw new CannotScalarize();
+    return this.#writeInPlace(lowering, inputs, op.results[0].type, read);
   }
 
   #bindLocals(elements: Expr[]): Expr[] {
@@ -177,6 +185,7 @@ class Scalarizer extends StatementWriter {
         this.statements.push({ kind: "store", store });
   }
 
+  /** Counts unrolled elements against the limit on code size. */
   #charge(work: Dim): void {
     this.#work += typeof work === "number" ? work : Infinity;
     if (this.#work > MAX_UNROLLED_ELEMENTS) throw new CannotScalarize();
@@ -258,6 +267,7 @@ class Scalarizer extends StatementWriter {
     const trip = variables[variables.length - 1];
     const inside = [...fixed, ...this.#unflatten(state, variables)];
 
+    // A `while` that `vmap` has batched carries a mask of the examples that are still running.
     const mask = this.#examples && trips === undefined ? inside[runningLanesOf(op.regions) ?? -1] : undefined;
     const running = mask?.kind === "share" ? mask.elements : [];
 

@@ -123,10 +123,7 @@ function boundByBuckets(w: RoutineWriter, counts: Buffer, needed: Expr, length: 
   return k.sub(k.shl(k.add(first, k.convert(taken, first.type)), shift), 1);
 }
 
-/**
- * The kernel of `smallest_positions` (top-k). `minima` has the smallest key of each block, so most blocks can be
- * skipped.
- */
+/** The kernel of `smallest_positions` (top-k). `minima` has the smallest key of each block, so most blocks can be skipped. */
 export function writeSmallestPositions(
   w: RoutineWriter,
   op: Operation,

@@ -23,10 +23,7 @@ export class UnrollingBuilder extends ExprBuilder {
     return this.binary(reducer, this.combine(reducer, terms.slice(0, half)), this.combine(reducer, terms.slice(half)));
   }
 
-  /**
-   * Returns `elements[flat]`, as a chain of selects if the index is not constant. An index out of range picks any
-   * element.
-   */
+  /** Returns `elements[flat]`, as a chain of selects if the index is not constant. An index out of range picks any element. */
   pick(elements: readonly Expr[], flat: Index): Expr {
     if (flat.terms.length === 0 && typeof flat.offset === "number") return elements[flat.offset] ?? elements[0];
     const at = this.index(flat);

@@ -20,10 +20,7 @@ import { withoutRepeatedHeads } from "./repeated-heads.ts";
 //
 // Matching runs backwards, from the second matmul through the softmax to the first.
 
-/**
- * An elementwise op between the first product and the softmax. `scoresOperand` says which of its operands holds the
- * scores.
- */
+/** An elementwise op between the first product and the softmax. `scoresOperand` says which of its operands holds the scores. */
 interface ScoreStep {
   readonly op: Operation;
   readonly scoresOperand: number;
@@ -72,9 +69,7 @@ function reducesRows(kind: OpKind, column: Value | undefined, matrix: Value): bo
   return sameShape(axes, [shape.length - 1]) && shape.at(-1) === matrix.type.shape.at(-1);
 }
 
-/**
- * If `weights` is a softmax along its last axis, returns the logits. `divides` tells `e / sum` from `e * (1 / sum)`.
- */
+/** If `weights` is a softmax along its last axis, returns the logits. `divides` tells `e / sum` from `e * (1 / sum)`. */
 function matchSoftmax(weights: Value): { logits: Value; divides: boolean } | undefined {
   const quotient = operandsIf("div", weights);
   const divides = quotient.length > 0;

@@ -27,20 +27,14 @@ interface ScaleAndZero {
   readonly zero: number;
 }
 
-/**
- * Returns the code nearest to `steps` times the scale. It clamps without branches, which a processor could not predict
- * here.
- */
+/** Returns the code nearest to `steps` times the scale. It clamps without branches, which a processor could not predict here. */
 function codeOf(steps: number, zero: number): number {
   const code = (steps + zero + 0.5) | 0;
   const atLeastZero = code & ~(code >> 31);
   return (atLeastZero | ((LARGEST_CODE - atLeastZero) >> 31)) & LARGEST_CODE;
 }
 
-/**
- * Rounds `block` with each candidate scale, refits the scale by least squares, and returns the fit with the least
- * error.
- */
+/** Rounds `block` with each candidate scale, refits the scale by least squares, and returns the fit with the least error. */
 function bestScaleAndZero(block: Float32Array): ScaleAndZero {
   let low = 0;
   let high = 0;

@@ -66,10 +66,7 @@ function stridesAlong(view: ConstantView, shape: Shape, axes: readonly number[])
   return axes.flatMap((axis) => (shape[axis] !== 1 && step(axis)) || []);
 }
 
-/**
- * Returns the channels of a factor of the product `op`. They lie along the smallest stride that the product does not
- * sum over.
- */
+/** Returns the channels of a factor of the product `op`. They lie along the smallest stride that the product does not sum over. */
 function channelsOfFactor(op: Operation, operand: number, view: ConstantView): ChannelLayout {
   const { shape } = op.inputs[operand].type;
   const last = shape.length - 1;
@@ -90,10 +87,7 @@ function channelsOfTable({ inputs: [table], attributes }: Operation, view: Const
   return axes.length === 1 && run >= MIN_EMBEDDING_LENGTH ? { channels: view.data.length / run, run } : undefined;
 }
 
-/**
- * Returns the float constants of `graph` that are factors of products or embedding tables. New layouts are added to
- * `known`.
- */
+/** Returns the float constants of `graph` that are factors of products or embedding tables. New layouts are added to `known`. */
 export function findWeights(graph: Graph, known: WeightChannels): Map<TypedArray, Weight> {
   const weights = new Map<TypedArray, Weight>();
   const views = new Map<Value, ConstantView | undefined>();

@@ -22,7 +22,7 @@ import { type EncodedWeight, MIN_ENCODED_ELEMENTS, withEncodedWeights } from "./
 /** For the data of a constant that was widened, the dtype that holds its values. */
 const widenedFrom = new WeakMap<TypedArray, HalfDType>();
 
-/** The 16-bit dtype that the values of `op` have or had, if it is a large constant. */
+/** Returns the 16-bit dtype that the values of `op` have or had, if it is a large constant. */
 function halfDTypeOf({ traits, attributes }: Operation): HalfDType | undefined {
   const { dtype, data } = attributes as unknown as Literal;
   if (!traits.literal || data.length < MIN_ENCODED_ELEMENTS) return undefined;
@@ -71,7 +71,7 @@ function halfConstants(graph: Graph): Map<TypedArray, HalfDType> {
 
 const oneChannel = ({ length }: TypedArray): ChannelLayout => ({ channels: 1, run: length });
 
-/** `graph` with each large constant of 16-bit floats stored in 16 bits. */
+/** Returns `graph` with each large constant of 16-bit floats stored in 16 bits. */
 export function encodeHalves(graph: Graph, known: WeightChannels): Graph {
   const weights = findWeights(graph, known);
   const encoded = new Map<TypedArray, EncodedWeight>();

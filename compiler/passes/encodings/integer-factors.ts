@@ -59,10 +59,7 @@ interface BytesWithZero {
   readonly zero: DeferredValue;
 }
 
-/**
- * If `factor` is a view of dequantized bytes, returns the same view of the bytes themselves, padded with the zero
- * point.
- */
+/** If `factor` is a view of dequantized bytes, returns the same view of the bytes themselves, padded with the zero point. */
 function matchBytes({ producer: op }: Value): BytesWithZero | undefined {
   if (op?.kind === "dequantize") {
     const [stored, zero, scale] = op.inputs;

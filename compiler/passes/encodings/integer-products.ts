@@ -75,10 +75,7 @@ function matchScaledIntegers({ producer: op }: Value): ScaledIntegers | undefine
   return { ...source, axis, emitIntegers };
 }
 
-/**
- * Matches a product of activations with one scale by constant weights with one scale, or with one for each output
- * feature.
- */
+/** Matches a product of activations with one scale by constant weights with one scale, or with one for each output feature. */
 function quantizedFactors({ kind, traits, inputs }: CandidateOp) {
   const x = traits.product ? matchScaledIntegers(inputs[0]) : undefined;
   const w = x && matchScaledIntegers(inputs[1]);

@@ -48,7 +48,7 @@ const QUANTIZERS: Record<Quantization, (exact: TypedArray, channels: ChannelLayo
   float16: (exact, channels) => asHalves(exact, "float16", channels),
 };
 
-/** The value that `weight` holds at each position. */
+/** Returns the value that `weight` holds at each position. */
 function valuesOf(weight: EncodedWeight): (position: number) => number {
   if (weight.encoding === "uint4") return (position) => blockValue(weight, position);
   const { codes, scales } = weight;
@@ -68,7 +68,7 @@ function relativeError(exact: TypedArray, weight: EncodedWeight): number {
   return changed === 0 ? 0 : Math.sqrt(changed / total);
 }
 
-/** `graph` with each large float32 constant that a product multiplies by, or that embeds ids, rounded to `kind`. */
+/** Returns `graph` with each large float32 constant that a product multiplies by, or that embeds ids, rounded to `kind`. */
 export function quantizeWeights(
   graph: Graph,
   kind: Quantization,

@@ -6,8 +6,8 @@ import { behindViews, decodesStored, dequantizeBehind, widensHalves } from "../.
 import { buildRegion } from "../../ops/regions.ts";
 import { inline, rebuild, withoutDeadCode } from "../../ops/walk.ts";
 
-// SinkDequantize: fusion stops at a loop or a branch, and stores every value that crosses one. A weight would so be
-// stored decoded. This pass gives each reader its own `dequantize`, inside regions too:
+// SinkDequantize: fusion stops at a loop or a branch, and stores every value that crosses one, even a decoded weight.
+// To prevent that, this pass gives each reader its own `dequantize`, inside regions too:
 //
 //   %w = dequantize %codes, …
 //   repeat (%w) { matmul %x, %w }     ->     repeat (%codes, …) { matmul %x, (dequantize %codes, …) }
@@ -60,7 +60,7 @@ function sinkIntoRegions(b: Emitter, op: Operation, inputs: readonly Value[]): V
 
 const interruptsFusion = (op: Operation): boolean => op.traits.control !== undefined || isStandalone(op);
 
-/** `graph` with each decoding of a weight right before the op that reads it. */
+/** Returns `graph` with each decoding of a weight right before the op that reads it. */
 export function sinkDequantize(graph: Graph): Graph {
   if (!graph.operations.some(interruptsFusion) || !hasOperation(graph, isDecoding)) return graph;
   const sunk = rebuild(graph, (b, op, inputs) => {

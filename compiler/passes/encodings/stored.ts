@@ -69,7 +69,7 @@ function decoder(weight: EncodedWeight): (b: Emitter, dtype: DType) => Value {
   };
 }
 
-/** `graph` with a `dequantize` in the place of each constant whose data `encoded` has an entry for. */
+/** Returns `graph` with a `dequantize` in the place of each constant whose data `encoded` has an entry for. */
 export function withEncodedWeights(graph: Graph, encoded: ReadonlyMap<TypedArray, EncodedWeight>): Graph {
   const decoders = new Map([...encoded].map(([data, weight]) => [data, decoder(weight)]));
   return applyPatterns(graph, [

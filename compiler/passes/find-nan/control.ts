@@ -59,9 +59,7 @@ function withCauses(values: readonly Value[], records: readonly Value[], sites: 
   });
 }
 
-/**
- * Returns the `extras` to pass to a region, and `receive`, which rebuilds `operands` and `context` from its parameters.
- */
+/** Returns the `extras` to pass to a region, and `receive`, which rebuilds `operands` and `context` from its parameters. */
 function regionInterface(operands: readonly TrackedValue[], context: RegionContext) {
   const records = operands.flatMap(({ cause }) => cause?.record ?? []);
   const extras = [...new Set([...records, ...context.loops.map((loop) => loop.iteration), ...context.lanes.values()])];

@@ -147,7 +147,7 @@ class Instrumenter {
   }
 }
 
-/** `graph` without the marks of `watch`, so that it is instrumented only once. */
+/** Returns `graph` without the marks of `watch`, so that it is instrumented only once. */
 const unwatch = (graph: Graph): Graph =>
   rebuild(graph, (b, op, inputs) => {
     if (isWatched(op)) b.origin = { ...b.origin, location: marked(op.location, { watched: false }) };

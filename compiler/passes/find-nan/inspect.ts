@@ -102,9 +102,7 @@ function reportOn(
   return report;
 }
 
-/**
- * Returns the cause of the infinities in one `result` of an op, and the failure to raise if the op made a NaN there.
- */
+/** Returns the cause of the infinities in one `result` of an op, and the failure to raise if the op made a NaN there. */
 export function inspect(
   b: Emitter,
   sites: InfinitySites,

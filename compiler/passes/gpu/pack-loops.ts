@@ -16,9 +16,7 @@ import { inline, rebuild } from "../../ops/walk.ts";
 
 const isSmall = ({ shape }: TensorType): boolean => fitsLocals(shape);
 
-/**
- * Groups tensors into packs. With `lead`, `pack` and `unpack` treat those leading axes as a batch, as a scan's xs need.
- */
+/** Groups tensors into packs. With `lead`, `pack` and `unpack` treat those leading axes as a batch, as a scan's xs need. */
 class Packing {
   readonly #types: readonly TensorType[];
   /** The positions of the tensors in each pack. */

@@ -29,7 +29,7 @@ interface Divisible {
 
 const countOf = (shape: Shape): number => (shape as number[]).reduce((count, size) => count * size, 1);
 
-/** The narrow integers of a constant share words. */
+/** Returns the narrow integers of a constant share words. */
 function bytesOf({ dtype, data }: Literal): number {
   const bits = data.length * DTYPES[dtype].bits;
   return isInteger(dtype) && bits % 32 === 0 ? bits / 8 : gpuBytes(dtype, data.length);
@@ -154,10 +154,7 @@ function split(b: Emitter, weight: Value, limit: number): Split | undefined {
   return undefined;
 }
 
-/**
- * Emits a product for each part of the factor at `side`. Results are summed if the depth was cut, and otherwise
- * concatenated.
- */
+/** Emits a product for each part of the factor at `side`. Results are summed if the depth was cut, and otherwise concatenated. */
 function splitProduct(b: Emitter, inputs: readonly Value[], side: number, { axis, parts }: Split): Value {
   const other = inputs[1 - side];
   const { shape, dtype } = other.type;

@@ -16,9 +16,7 @@ export const inlineCustom: Pattern = {
   },
 };
 
-/**
- * This runs after the last `MergeDuplicates`, which would replace the recomputed values by those of the forward pass.
- */
+/** This runs after the last `MergeDuplicates`, which would replace the recomputed values by those of the forward pass. */
 export const inlineRecomputation: Pattern = {
   name: "InlineRecomputation",
   kinds: ["checkpoint"],

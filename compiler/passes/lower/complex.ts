@@ -57,7 +57,7 @@ function lowerOperation(b: Emitter, op: Operation, inputs: Lowered[]): Lowered[]
 export const hasComplex = (graph: Graph): boolean =>
   graph.parameters.some(({ type }) => isComplexType(type)) || hasOperation(graph, (op) => op.kind === "complex");
 
-/** `graph` without complex values. */
+/** Returns `graph` without complex values. */
 export function lowerComplex(graph: Graph): Graph {
   return remake(graph, (b) => {
     const inputs = graph.parameters.map(({ type, name }) =>

@@ -9,14 +9,14 @@ import { CUMULATIVE_REDUCERS, type CumulativeKind, identityOf } from "../../ops/
 import type { TargetInfo } from "../../target.ts";
 import type { Pattern } from "../pattern.ts";
 
-// LowerCumulative: `cumsum` and its kin become a blocked scan.
+// LowerCumulative: `cumsum` and the other cumulative ops become a blocked scan.
 //
-//   x        1 2 3 | 4 5 6 | 7 8
-//   offsets  0     | 6     | 21        the totals of the blocks, scanned in the same way
-//   result   1 3 6 | 10 15 21 | 28 36  `block_prefixes` runs along each block from its offset
+//   x        1 2 3 |  4  5  6 |  7  8
+//   offsets  0     |  6       | 21        the totals of the blocks, scanned in the same way
+//   result   1 3 6 | 10 15 21 | 28 36     `block_prefixes` runs along each block, from its offset
 //
-// A long row so gives a GPU many threads, and no float sum adds more than a block of terms in sequence. In this file
-// `x` has the shape `[rows, length, columns]`, and is scanned along its middle axis.
+// This gives a GPU many threads for a long row, and no float sum adds more than a block of terms in sequence. In this
+// file `x` has the shape `[rows, length, columns]`, and is scanned along its middle axis.
 
 // The block length at each level. What remains after the last level, 1 entry in 524,288, is scanned in one run.
 const BLOCK_LENGTHS = [32, 128, 128];

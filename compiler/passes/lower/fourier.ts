@@ -38,7 +38,7 @@ function tableConstant(b: Emitter, [re, im]: Line, dtype: DType): Value {
   return b.op("const", [], { dtype, shape: [2, re.length], data: copyOf(dtype, both) });
 }
 
-/** The two parts of `[..., 2, n]`. */
+/** Returns the two parts of `[..., 2, n]`. */
 function partsOf(b: Emitter, both: Value): Signal {
   const { shape } = both.type;
   const part = (i: number): Value => b.reshape(b.narrow(both, shape.length - 2, i, 1), shape.toSpliced(-2, 1));

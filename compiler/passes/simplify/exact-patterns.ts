@@ -56,10 +56,7 @@ const mergeReshapes = pattern("MergeReshapes", op("reshape", op("reshape", x)), 
   b.reshape(x, typeOf(root).shape),
 );
 
-/**
- * An inner broadcast of `[n]` to `[1]` must stay. It states that `n` is 1, and only a literal 1 can be broadcast
- * further.
- */
+/** An inner broadcast of `[n]` to `[1]` must stay. It states that `n` is 1, and only a literal 1 can be broadcast further. */
 const mergeBroadcasts = pattern(
   "MergeBroadcasts",
   op("broadcast", named("inner", op("broadcast", x))),

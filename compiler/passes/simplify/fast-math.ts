@@ -114,7 +114,7 @@ const scaleBeforeShift = inexact(
   },
 );
 
-/** `weights` with each entry of the last axis scaled. It is worked out here, since a large op would not be folded. */
+/** Returns `weights` with each column scaled. It is computed here, since `FoldConstants` skips ops that are this large. */
 function scaled(b: Emitter, weights: Value, scale: Value): Value {
   const { data, ...type } = constantData(weights);
   const factors = constantData(scale).data;

@@ -79,9 +79,7 @@ export function storedConstant(b: Emitter, value: Value): Value {
 
 const isSmall = ({ type: { shape } }: Value): boolean => isStatic(shape) && elementCount(shape) <= MAX_WORK;
 
-/**
- * Whether `constantData` can evaluate `value` without a large intermediate, which a slice of a broadcast would need.
- */
+/** Whether `constantData` can evaluate `value` without a large intermediate, which a slice of a broadcast would need. */
 const staysSmall = (value: Value): boolean =>
   isSmall(value) && (Boolean(literalOf(value)) || staysSmall((value.producer as Operation).inputs[0]));
 

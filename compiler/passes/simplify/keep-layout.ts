@@ -33,10 +33,7 @@ const materialize = (b: Emitter, { stored, order }: LazyTranspose): Value => b.t
 const inStoredOrder = <T>(entries: readonly T[], order: readonly number[]): T[] =>
   pick(entries, invertPermutation(order));
 
-/**
- * Returns the layout that the full-size operands of an elementwise op share, if any. Broadcast operands can take any
- * layout.
- */
+/** Returns the layout that the full-size operands of an elementwise op share, if any. Broadcast operands can take any layout. */
 function sharedOrder(op: Operation, inputs: readonly TrackedLayout[]): readonly number[] | undefined {
   const { type } = op.results[0];
   const full = inputs.filter((_, i) => sizeOf(op.inputs[i].type) === sizeOf(type));

@@ -27,9 +27,7 @@ function pruneCond(op: Operation, liveResults: Mask): Operation {
   return { ...op, inputs, results, regions: keepParameters(branches, used) };
 }
 
-/**
- * A piece of state is live if it is used after the loop, or if an effect, the condition or other live state reads it.
- */
+/** A piece of state is live if it is used after the loop, or if an effect, the condition or other live state reads it. */
 function pruneLoop(op: Operation, liveResults: Mask): Operation {
   const { constants, carries = liveResults.length } = op.attributes as { constants: number; carries?: number };
   const [liveState, liveYs] = runs(liveResults, carries);
@@ -56,7 +54,7 @@ function pruneOperation(op: Operation, liveResults: Mask): Operation {
   return regions.every((region, i) => region === op.regions[i]) ? op : { ...op, regions };
 }
 
-/** `graph` with only the `liveResults` results, and the ops that they and the effects need. */
+/** Returns `graph` with only the `liveResults` results, and the ops that they and the effects need. */
 function pruneGraph(graph: Graph, liveResults: Mask): Graph {
   const results = kept(graph.results, liveResults);
   const needed = new Set<Value>(results);
@@ -76,7 +74,7 @@ function pruneGraph(graph: Graph, liveResults: Mask): Graph {
   return altered ? rebuild(live, (b, op, inputs) => b.repeat(op, inputs)) : live;
 }
 
-/** `graph` without the ops, and the results, state and operands of loops and branches, that nothing needs. */
+/** Returns `graph` without the ops, and the results, state and operands of loops and branches, that nothing needs. */
 export const pruneRegions = (graph: Graph): Graph =>
   pruneGraph(
     graph,

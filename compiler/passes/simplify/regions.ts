@@ -18,9 +18,7 @@ import { inline, rebuild, splice } from "../../ops/walk.ts";
 const isFixedView = ({ traits: { view, moves = 0 }, inputs }: Operation): boolean =>
   view === true && inputs.length <= moves;
 
-/**
- * Returns the regions of `op` with splat operands inlined, and with duplicate operands replaced by the first of them.
- */
+/** Returns the regions of `op` with splat operands inlined, and with duplicate operands replaced by the first of them. */
 function sinkOperands(op: Operation, inputs: readonly Value[]): readonly Graph[] {
   const operands = op.kind === "cond" ? inputs.slice(1) : inputs;
   const { constants = operands.length, carries = operands.length } = op.attributes as Record<string, number>;
@@ -67,10 +65,7 @@ function hoistInvariants(b: Emitter, op: Operation, inputs: readonly Value[], re
   return b.emit(op.kind, [...hoisted, ...inputs], { ...op.attributes, constants: constants + values.length }, slimmer);
 }
 
-/**
- * Returns the results of a loop. State that never changes is replaced by its initial value, and equal outputs by the
- * first.
- */
+/** Returns the results of a loop. State that never changes is replaced by its initial value, and equal outputs by the first. */
 function forwardResults(op: Operation, inputs: readonly Value[], body: Graph, results: readonly Value[]): Value[] {
   const { constants, carries = results.length } = op.attributes as Record<string, number>;
   const [, state] = runs(body.parameters, constants, carries);

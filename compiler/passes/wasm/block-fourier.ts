@@ -8,10 +8,7 @@ const MAX_UNBLOCKED_VALUES = 2 ** 19;
 // A block of this many, with the two buffers that the stages go between, stays in a small L2 cache.
 const BLOCK_VALUES = 2 ** 15;
 
-/**
- * Makes a large batch of transforms a `scan` over blocks of lines, so that a block stays in the cache through all
- * stages.
- */
+/** Makes a large batch of transforms a `scan` over blocks of lines, so that a block stays in the cache through all stages. */
 export const blockFourier: Pattern = {
   name: "BlockFourier",
   kinds: ["fft", "rfft", "irfft"],

@@ -26,7 +26,7 @@ const isBelow = (size: Dim, least: number): boolean => typeof size === "number" 
 const entriesAt = (b: Emitter, entries: Value, positions: Value): Value =>
   b.op("gather", [entries, positions], { axes: [0] });
 
-/** The line through the first and the last of `length` entries: its slope, and the nearest position that it gives for a value. */
+/** Fits a line through the first and the last entry. `guess` returns the position on it that is nearest to a value. */
 function lineThrough(b: Emitter, entries: Value, length: Dim): { slope: Value; guess(x: Value): Value } {
   const toFloat = (x: Value): Value => b.convert(x, entries.type.dtype === "float64" ? "float64" : "float32");
   const last = b.size(subDims(length, 1));

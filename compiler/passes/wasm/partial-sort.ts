@@ -79,10 +79,7 @@ function selectionsIn(graph: Graph): Set<Operation> {
   );
 }
 
-/**
- * Returns how many keys share one minimum. With twice as many minima as requested keys, few candidates are left to
- * sort.
- */
+/** Returns how many keys share one minimum. With twice as many minima as requested keys, few candidates are left to sort. */
 function blockLengthFor(length: Dim, count: Dim): number {
   if (typeof length !== "number" || typeof count !== "number") return BLOCK_LENGTHS[0];
   return BLOCK_LENGTHS.find((block) => length >= 2 * count * block) ?? BLOCK_LENGTHS[0];

@@ -28,9 +28,7 @@ function isFiniteConstant(value: Value): boolean {
   return source?.type.dtype === "float32" && Boolean(literalOf(source)?.data.every(Number.isFinite));
 }
 
-/**
- * Returns the padding of a convolution's input, if it puts zeros between pixels and the convolution is worth splitting.
- */
+/** Returns the padding of a convolution's input, if it puts zeros between pixels and the convolution is worth splitting. */
 function interiorPaddingOf({ inputs: [x, w], attributes, results }: CandidateOp): Padding | undefined {
   if (!x.producer || !padsWithZeros(x.producer) || x.type.dtype !== "float32") return undefined;
   const padding = x.producer.attributes as Padding;
