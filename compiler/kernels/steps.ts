@@ -163,7 +163,6 @@ class BlockBuilder {
     const results: Value[] = [];
     for (const op of operations)
       for (const value of op.results) if (this.#mustStore.has(value) || outlives(value)) results.push(value);
-    
 
     const inlining = chooseNodes({ operations, results }, limits);
     const fusion = new Fusion({ results }, inlining, limits);

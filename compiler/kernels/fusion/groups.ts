@@ -114,7 +114,6 @@ export class Fusion {
     const fusible = kind === "element" || kind === "reduce";
     const producers = unfused.reads.map(({ value }) => this.#groupOf.get(value)).filter((own) => own !== undefined);
     if (kind === "element") this.#hoistBeforeProduct(unfused, outer.variables, producers);
-    
 
     // Everything else that the node reads is ready before the last of its producers, so joining that makes no cycle.
     const last = producers.reduce<FusionGroup | undefined>((a, b) => (a && a.position > b.position ? a : b), undefined);
@@ -127,7 +126,6 @@ export class Fusion {
       group = this.#newGroup(unfused, outer.variables, inner.variables);
       this.groups.add(group);
     }
-    
 
     const base = baseOf(node.op, node.lowering);
     if (base) this.#lastUpdate.set(base, node.order);
@@ -300,7 +298,6 @@ export class Fusion {
     if (members.filter(({ node }) => node.lowering.kind === "reduce").length > MAX_REDUCTIONS) return "code";
     const hasWidth = (width: FusionNode["width"]): boolean => members.some(({ node }) => node.width === width);
     if (hasWidth("wide") && hasWidth("vector")) return "width";
-    
 
     // Most groups pass a quick upper bound, and need no exact count of their buffers.
     const bound = members.reduce((sum, { node }) => sum + node.sources.size + 1, 0);

@@ -46,7 +46,7 @@ export const FOR_GRID: BlockSizes = { mostAtOnce: 2 ** 24, blockScores: 2 ** 24,
 // The longest chain of views and mask ops that is moved into the loop.
 const MAX_SINK_DEPTH = 12;
 
-/** Returns the scores of an attention as `[keyHeads, group, queries, keys]`, where `keyHeads` counts those of the whole batch. */
+/** Returns the shape of the scores as `[keyHeads, group, queries, keys]`, where `keyHeads` counts those of the whole batch. */
 function extentsOf([query, key]: readonly Value[]): { keyHeads: Dim; group: Dim; queries: Dim; keys: Dim } {
   const [batch, heads, queries] = query.type.shape;
   const [, keyHeads, keys] = key.type.shape;

@@ -48,7 +48,7 @@ const QUANTIZERS: Record<Quantization, (exact: TypedArray, channels: ChannelLayo
   float16: (exact, channels) => asHalves(exact, "float16", channels),
 };
 
-/** Returns the value that `weight` holds at each position. */
+/** Returns a function that decodes `weight` at a position. */
 function valuesOf(weight: EncodedWeight): (position: number) => number {
   if (weight.encoding === "uint4") return (position) => blockValue(weight, position);
   const { codes, scales } = weight;

@@ -29,7 +29,7 @@ interface Divisible {
 
 const countOf = (shape: Shape): number => (shape as number[]).reduce((count, size) => count * size, 1);
 
-/** Returns the narrow integers of a constant share words. */
+/** Returns the size of a constant on the GPU, where its narrow integers are packed into words. */
 function bytesOf({ dtype, data }: Literal): number {
   const bits = data.length * DTYPES[dtype].bits;
   return isInteger(dtype) && bits % 32 === 0 ? bits / 8 : gpuBytes(dtype, data.length);
