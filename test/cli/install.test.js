@@ -35,16 +35,19 @@ function write(folder, files) {
 
 /** The README's opening example: a program, a model, the commands for it, and a program that loads the artefact. */
 const example = (() => {
-  const [opening] = readFileSync(join(root, "README.md"), "utf8").split(/^## (?:Figures|Limits)/m);
+  const [opening] = readFileSync(join(root, "README.md"), "utf8").split(/^## Figures/m);
   const blocks = (language) =>
     [...opening.matchAll(new RegExp(`^\`\`\`${language}\\n(.*?)^\`\`\``, "gms"))].map(([, code]) => code);
   const model = blocks("ts").find((code) => /^\/\/ \w+\.ts\n/.test(code));
   const modelFile = /\w+\.ts/.exec(model)[0];
   const lines = blocks("sh").flatMap((code) => code.split("\n"));
+  const shownCommands = [...opening.matchAll(/^\$ (.*)/gm)].map(([, line]) => line);
   return {
     modelFile,
     model,
-    commands: lines.filter((line) => line.startsWith("npx tracefuse ") && line.includes(modelFile)),
+    commands: [...shownCommands, ...lines].filter(
+      (line) => line.startsWith("npx tracefuse ") && line.includes(modelFile),
+    ),
     programs: blocks("ts").filter((code) => code !== model),
   };
 })();

@@ -41,11 +41,20 @@ test("every source file that the docs name exists", () => {
   expect(named.filter((file) => !existsSync(join(ROOT, file)))).toEqual([]);
 });
 
-test("docs/architecture.md names no file that has moved or gone", () => {
-  const sources = ["runtime", "compiler", "library", "formats", "ort", "cli", "scripts", "test/support"].flatMap(
-    (folder) => readdirSync(join(ROOT, folder), { recursive: true }).map((file) => `/${folder}/${file}`),
-  );
-  const named = textOf("docs/architecture.md").match(/(?<=`)[\w/-]+\.ts(?=`)/g);
+test("the pages on internals name no file that has moved or gone", () => {
+  const sources = [
+    "runtime",
+    "compiler",
+    "library",
+    "formats",
+    "ort",
+    "cli",
+    "vite",
+    "scripts",
+    "test/support",
+  ].flatMap((folder) => readdirSync(join(ROOT, folder), { recursive: true }).map((file) => `/${folder}/${file}`));
+  const pages = PAGES.filter((page) => /architecture|internals/.test(page));
+  const named = pages.flatMap((page) => textOf(page).match(/(?<=`)[\w/-]+\.ts(?=`)/g) ?? []);
   expect(named.filter((file) => !sources.some((source) => source.endsWith(`/${file}`)))).toEqual([]);
 });
 
