@@ -26,14 +26,22 @@ export const HELPERS = {
     code: "fn from_float16(bits: i32) -> f32 { return unpack2x16float(bitcast<u32>(bits)).x; }",
   },
   is_nan: { needs: [], code: "fn is_nan(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u; }" },
-  // The built-in min and max drop a NaN.
-  min_f32: {
+  // The built-in min and max drop a NaN, and NVIDIA's driver turns `select(a, b, a < b)` into them. So a NaN is selected by its bits.
+  pmin_f32: {
     needs: ["is_nan"],
-    code: "fn min_f32(a: f32, b: f32) -> f32 { return select(a, b, is_nan(b) | (b < a)); }",
+    code: "fn pmin_f32(a: f32, b: f32) -> f32 { return select(select(a, b, b < a), a, is_nan(a)); }",
+  },
+  pmax_f32: {
+    needs: ["is_nan"],
+    code: "fn pmax_f32(a: f32, b: f32) -> f32 { return select(select(a, b, a < b), a, is_nan(a)); }",
+  },
+  min_f32: {
+    needs: ["is_nan", "pmin_f32"],
+    code: "fn min_f32(a: f32, b: f32) -> f32 { return select(pmin_f32(a, b), b, is_nan(b)); }",
   },
   max_f32: {
-    needs: ["is_nan"],
-    code: "fn max_f32(a: f32, b: f32) -> f32 { return select(a, b, is_nan(b) | (a < b)); }",
+    needs: ["is_nan", "pmax_f32"],
+    code: "fn max_f32(a: f32, b: f32) -> f32 { return select(pmax_f32(a, b), b, is_nan(b)); }",
   },
   // The built-in conversions stop at the largest float that fits, and leave NaN open.
   to_i32: {
@@ -84,7 +92,8 @@ export function helperFor(step: TypedOp): Helper | undefined {
   const { op, from, to } = step;
   if (from === "i64" || to === "i64") return int64Helper(step);
   if (from !== "f32") return undefined;
-  if (op === "min" || op === "max" || op === "div" || op === "sqrt") return `${op}_f32`;
+  if (op === "min" || op === "max" || op === "pmin" || op === "pmax" || op === "div" || op === "sqrt")
+    return `${op}_f32`;
   return op === "convert" ? (`to_${to}` as Helper) : undefined;
 }
 
@@ -109,13 +118,13 @@ export function spell({ op, from, to }: TypedOp, [a, b, c]: readonly string[], v
     case "ceil":
     case "trunc":
       return `${op}(${a})`;
+    // Floats take a helper instead.
     case "min":
-    case "max":
-      return `${op}(${a}, ${b})`;
     case "pmin":
-      return `select(${a}, ${b}, (${b} < ${a}))`;
+      return `min(${a}, ${b})`;
+    case "max":
     case "pmax":
-      return `select(${a}, ${b}, (${a} < ${b}))`;
+      return `max(${a}, ${b})`;
     case "shl":
     case "shr":
       return `${a} ${op === "shl" ? "<<" : ">>"} ${/^\d+[iu]$/.test(b) ? `${b.slice(0, -1)}u` : `${typeName("u32", vector)}(${b})`}`;
