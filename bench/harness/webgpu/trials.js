@@ -31,7 +31,15 @@ export async function gpuTrials() {
 }
 
 async function countedTrial(counter, devices, adapter, createRunner, calls, checkAll) {
-  const { run, flush, tune, read, toReferenceLayout } = await createRunner();
+  let runner = await createRunner();
+  if (runner.tune && !adapter.software) {
+    await runner.run(calls[0]);
+    await runner.read();
+    await runner.tune();
+    // The process keeps the tuned schedules. A new runner has the initial state, which the check of a training step needs.
+    runner = await createRunner();
+  }
+  const { run, flush, read, toReferenceLayout } = runner;
   async function outputOf(inputs) {
     await run(inputs);
     return read();
@@ -49,11 +57,6 @@ async function countedTrial(counter, devices, adapter, createRunner, calls, chec
 
   const check = () => checkAll(outputOf, toReferenceLayout);
   await check();
-  if (tune && !adapter.software) {
-    await tune();
-    // The kernels that are timed must be the ones that were checked.
-    await check();
-  }
   for (let call = 0; call < WARM_CALLS; call++) await countCall();
   const counts = await countCall();
   if (counts.dispatches === 0 || counts.submits === 0) throw new Error("A warm call gave the GPU no work");
