@@ -93,7 +93,7 @@ test("workers take pieces from the back while the caller is busy at the front", 
     for (const end = Date.now() + 10_000; !Atomics.load(marks, 1) && Date.now() < end; );
     marks[piece] = 9;
   };
-  const { share } = pool.linking(2, (_module, _memory, env) => ({ ...env, "piece 7": slow }))(module, memory);
+  const { share } = pool.withWorkers(2, (_module, _memory, env) => ({ ...env, "piece 7": slow }))(module, memory);
   share(7, 64, 4);
   pool.shrink(1);
   expect([...marks.slice(1)]).toEqual([1, 1, 1]);
@@ -112,7 +112,7 @@ test("workers can fill the pages that the caller has just added to the memory", 
   // It is a race, which a worker loses most often while it is taking up a new memory.
   for (let round = 0; round < 1000; round++) {
     const memory = newSharedMemory();
-    const { share } = pool.linking(2, link)(module, memory);
+    const { share } = pool.withWorkers(2, link)(module, memory);
     for (let i = 0; i < 10; i++) {
       const address = memory.grow(1) * page;
       new Uint8Array(memory.buffer)[address] = 1;

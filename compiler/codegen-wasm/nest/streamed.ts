@@ -5,13 +5,12 @@ import { DTYPE_OF, type Expr, identityOf, type LoadExpr, reachable } from "../..
 import { atomIndex } from "../../loops/index-math.ts";
 import type { Loop } from "../../loops/loops.ts";
 import { type Store, storeRoots } from "../../loops/routine.ts";
-import { emitStore } from "../accesses.ts";
+import { emitStore, emitStores } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
-import { emitBlocks, emitLoop, emitLoops, type LoopRange } from "../loops.ts";
-import { anywhere, emitShared } from "../sharing.ts";
+import { emitBlocks, emitLoop, emitLoops, emitUnrolled, type LoopRange, rangeOf } from "../loops.ts";
+import { emitParallel, splitAnywhere } from "../threads.ts";
 import { Accumulator, BLOCK_TERMS } from "./reduction.ts";
 import type { NestSchedule } from "./schedule.ts";
-import { emitUnrolled, rangeOf } from "./unroll.ts";
 
 // A reduction down the columns of a matrix, with the loops interchanged so that memory is read in order:
 //
@@ -22,16 +21,16 @@ import { emitUnrolled, rangeOf } from "./unroll.ts";
 // Walking down a column defeats the prefetcher, and at a stride of a power of two all its lines fall in a few cache sets.
 // Each column still takes its terms in the same order, so the result has the same bits.
 
-// The totals of a block stay in L1, and each row of it is long enough to be fetched ahead.
+// The totals of a block stay in L1, and each row of it is long enough to be prefetched.
 const BLOCK_COLUMNS = 4096;
 
 // A thread takes at least this much of each row.
-const LEAST_SHARED_COLUMNS = 256;
+const MIN_SHARED_COLUMNS = 256;
 
 // This many terms share one load and store of their total.
 const ROWS_AT_ONCE = 4;
 
-/** One block of columns, and the vectors in the work space that hold a value for each of them. */
+/** One block of columns, and the arrays in the work space that hold a value for each of them. */
 class ColumnBlock {
   workBytes = 0;
   readonly #e: Emitter;
@@ -76,10 +75,7 @@ class ColumnBlock {
   store(stores: readonly Store[]): void {
     const e = this.#e;
     const storeAll = (some: readonly Store[]): void => {
-      if (some.length === 0) return;
-      this.#forEachColumn(() => {
-        for (const store of some) emitStore(e, store);
-      });
+      if (some.length > 0) this.#forEachColumn(() => emitStores(e, some));
     };
     storeAll(stores.filter((store) => !store.inner));
     const inRows = stores.filter((store) => store.inner);
@@ -100,7 +96,7 @@ class ColumnBlock {
       };
       total.reset();
       add(totals);
-      for (const row of counters) e.at(this.#rows.variable, row, 0, () => add(body));
+      for (const row of counters) e.withUnrolledCounter(this.#rows.variable, row, 0, () => add(body));
       const value = e.bind(e.k.given("total", body.type), vector, (part) => total.get(part));
       emitStore(e, { buffer: totals.buffer, index: totals.index, value });
     };
@@ -108,7 +104,7 @@ class ColumnBlock {
     emitUnrolled(e, this.#rows, ROWS_AT_ONCE, (counters) => this.#forEachColumn(() => addRows(counters)), rows);
   }
 
-  /** Stores what `roots` need that is the same in every row, such as the reciprocal of a column's sum. */
+  /** Precomputes the parts of `roots` that are the same in every row, such as the reciprocal of a column's sum. */
   #hoist(roots: readonly Expr[]): void {
     const isInvariant = (expr: Expr): boolean => !expr.variables.has(this.#rows.variable);
     for (const expr of reachable(roots, isInvariant).filter(isInvariant)) {
@@ -119,7 +115,7 @@ class ColumnBlock {
     }
   }
 
-  /** The load of a column's element in a new vector. */
+  /** Allocates one value for each column, and returns the load of the current column's. */
   #allocate(dtype: DType): LoadExpr {
     const e = this.#e;
     const { k } = e;
@@ -135,11 +131,11 @@ class ColumnBlock {
   }
 
   #forEachColumn(body: () => void, steps = this.#steps): void {
-    this.#e.replacing(this.#stored, () => emitLoop(this.#e, this.#columns, steps, body, this.#subrange));
+    this.#e.withReplacements(this.#stored, () => emitLoop(this.#e, this.#columns, steps, body, this.#subrange));
   }
 }
 
-/** Emits `kernel` with its one inner loop outside its last outer one. Returns the bytes that it needs at `work`. */
+/** Emits `kernel` with its one inner loop outside its last outer one. Returns the bytes of work space that it needs. */
 export function emitStreamed(e: Emitter, kernel: Kernel, schedule: NestSchedule, work: Expr): number {
   const batch = schedule.outer.slice(0, -1);
   const { extent } = schedule.outer[batch.length];
@@ -150,7 +146,7 @@ export function emitStreamed(e: Emitter, kernel: Kernel, schedule: NestSchedule,
     block.store(kernel.stores);
     workBytes = block.workBytes;
   };
-  emitShared(e, [...anywhere(batch), { extent, step: LEAST_SHARED_COLUMNS }], (subranges) =>
+  emitParallel(e, [...splitAnywhere(batch), { extent, step: MIN_SHARED_COLUMNS }], (subranges) =>
     emitLoops(e, batch, () => emitBlocks(e, extent, BLOCK_COLUMNS, emitBlock, subranges[batch.length]), subranges),
   );
   return workBytes;

@@ -1,14 +1,15 @@
 import { range } from "../../ir/types.ts";
-import type { Code, WasmModule } from "../binaryen/builder.ts";
+import type { WasmModule } from "../binaryen/builder.ts";
 import { VECTOR_BYTES } from "../instructions.ts";
 import { roundFunction } from "./activations.ts";
-import { type Format, formatName, groupLayout, TILE } from "./format.ts";
+import { formatName, groupLayout, type QuantizedFormat, TILE } from "./format.ts";
 
-// An outlier takes precision from the other terms of its group, and language models have some that are thousands of times
-// the usual size. So a row with one is multiplied twice: as it was rounded, and then what the rounding left over.
+// An outlier costs the other terms of its group precision, and language models have activations that are thousands of
+// times the usual size. So a row with an outlier is multiplied twice: first its rounded values, and then its rounding
+// errors.
 
-// A row has an outlier if its largest scale is this many times the geometric mean of its scales. In a Llama of 135M weights
-// that adds about 3% to the work, and takes two thirds off the worst error of a logit.
+// A row has an outlier if its largest scale is this many times the geometric mean of its scales. In a Llama of 135M
+// weights that adds about 3% to the work, and takes two thirds off the worst error of a logit.
 const OUTLIER_RATIO = 12;
 
 // The upper 16 bits of a positive float32 are about 128 times its logarithm to base 2, plus a constant.
@@ -16,10 +17,11 @@ const LOG_STEPS = 128;
 const INFINITE_LOG = 0x7f80;
 
 /**
- * The name of `refine(source, groups, rounded, residual, flag)`. It stores in `flag` whether the row `rounded` has an
- * outlier. If so, it rounds what is left of the floats in `source` into the row `residual`.
+ * Defines `refine(source, groups, rounded, residual, flag)` on first use, and returns its name. It stores in `flag`
+ * whether the row `rounded` has an outlier. If so, it rounds what is left of the floats in `source` into the row
+ * `residual`.
  */
-export function refineFunction(w: WasmModule, format: Format): string {
+export function refineFunction(w: WasmModule, format: QuantizedFormat): string {
   const name = `refine_${formatName(format)}`;
   if (w.has(name)) return name;
   const round = roundFunction(w, format);
@@ -30,17 +32,17 @@ export function refineFunction(w: WasmModule, format: Format): string {
     const scan = [
       w.set(log, w.access("i32.load16_u", w.get(group), layout.scale + 2)),
       w.set(largest, w.select(w.op("i32.gt_s", w.get(log), w.get(largest)), w.get(log), w.get(largest))),
-      w.set(total, w.op("i32.add", w.get(total), w.get(log))),
+      w.addTo(total, w.get(log)),
       // A group of zeros is left out of the mean.
       w.set(counted, w.op("i32.add", w.get(counted), w.op("i32.ne", w.get(log), w.i32(0)))),
-      w.set(group, w.offset(group, TILE.rows * layout.bytes)),
-      w.set(left, w.offset(left, -1)),
+      w.increment(group, TILE.rows * layout.bytes),
+      w.increment(left, -1),
     ];
-    const leastMean = w.offset(largest, -Math.round(LOG_STEPS * Math.log2(OUTLIER_RATIO)));
+    const minMean = w.offset(largest, -Math.round(LOG_STEPS * Math.log2(OUTLIER_RATIO)));
     const hasOutlier = w.op(
       "i32.and",
       w.op("i32.lt_s", w.get(largest), w.i32(INFINITE_LOG)),
-      w.op("i32.lt_s", w.get(total), w.op("i32.mul", leastMean, w.get(counted))),
+      w.op("i32.lt_s", w.get(total), w.op("i32.mul", minMean, w.get(counted))),
     );
     return [
       w.set(group, w.get(rounded)),
@@ -56,17 +58,21 @@ export function refineFunction(w: WasmModule, format: Format): string {
   return name;
 }
 
-/** The name of `add(source, target, count)`, which adds `count` floats, rounded up to whole vectors, to those of `target`. */
+/**
+ * Defines `add(source, target, count)` on first use, and returns its name. It adds `count` floats, rounded up to whole
+ * vectors, to those of `target`.
+ */
 export function addRowFunction(w: WasmModule): string {
   const name = "add_row";
   if (w.has(name)) return name;
   w.define(name, 3, ([source, target, count]) => {
-    const [addend, sum] = [source, target].map((pointer): Code => w.access("v128.load", w.get(pointer), 0));
+    const addend = w.access("v128.load", w.get(source), 0);
+    const sum = w.access("v128.load", w.get(target), 0);
     const step = [
       w.access("v128.store", w.get(target), 0, w.op("f32x4.add", sum, addend)),
-      w.set(source, w.offset(source, VECTOR_BYTES)),
-      w.set(target, w.offset(target, VECTOR_BYTES)),
-      w.set(count, w.offset(count, -VECTOR_BYTES / 4)),
+      w.increment(source, VECTOR_BYTES),
+      w.increment(target, VECTOR_BYTES),
+      w.increment(count, -VECTOR_BYTES / 4),
     ];
     return [w.while(() => w.op("i32.gt_s", w.get(count), w.i32(0)), step)];
   });

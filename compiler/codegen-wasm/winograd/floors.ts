@@ -5,13 +5,15 @@ import type { Emitter } from "../emitter.ts";
 import { TAPS } from "./forms.ts";
 import { pointsOf, type WinogradSchedule } from "./schedule.ts";
 
-// The floor of each feature, for the guard (`guard.ts`) and a brightest input of 1: a share of the norm of its weights.
-// A higher floor begins more plain sums, and lets smaller errors pass.
+// Computes each feature's floor for the guard (`guard.ts`): a fraction of the norm of its weights. The guard
+// multiplies that by the tile's largest input. A higher floor lets only smaller errors pass, and starts more plain
+// sums.
 //
-// Winograd's error outgrows that of a plain sum only where a bright input meets a weight that is faint beside the other taps
-// of its channel. Dense weights have few of those at any one tap, and get the lowest floor. Masked or pruned ones get the highest.
+// Winograd's error exceeds that of a plain sum only where a large input meets a weight that is faint: tiny beside the
+// other taps of its channel. Dense weights have few of those at any one tap, and get the lowest floor. Masked or
+// pruned weights get the highest.
 
-const SHARE_OF_NORM = { least: 2 ** -7, most: 2 ** -2 };
+const SHARE_OF_NORM = { min: 2 ** -7, max: 2 ** -2 };
 
 /** A weight is faint below this share of the largest tap of its channel. */
 const FAINT = 2 ** -5;
@@ -20,7 +22,7 @@ const FAINT = 2 ** -5;
 export const floorsAddress = (e: Emitter, { form, pointBytes }: WinogradSchedule, packed: Expr): Expr =>
   e.k.add(packed, pointsOf(form) * pointBytes);
 
-/** Emits the float64 sums from which the floor of one feature is worked out. */
+/** Emits the float64 sums from which the floor of one feature is computed. */
 export class FeatureFloor {
   readonly #e: Emitter;
   /** The sum of the squares of all weights. */
@@ -66,7 +68,7 @@ export class FeatureFloor {
     e.push(w.set(faintShare, w.op("f64.div", mostFaint, w.get(this.#peaks))));
     // Twice the cube: the lowest floor up to a sixth of the channels, as chance gives, and the highest from a half on.
     const cubed = range(0, 3).reduce<Code>((product) => w.op("f64.mul", product, w.get(faintShare)), constant(2));
-    const share = w.op("f64.min", this.#largest([cubed, constant(SHARE_OF_NORM.least)]), constant(SHARE_OF_NORM.most));
+    const share = w.op("f64.min", this.#largest([cubed, constant(SHARE_OF_NORM.min)]), constant(SHARE_OF_NORM.max));
     const floor = w.op("f64.mul", share, w.op("f64.sqrt", w.get(this.#squares)));
     e.push(w.access("f32.store", e.scalar(address), 0, w.op("f32.demote", floor)));
   }

@@ -5,7 +5,10 @@ import type { Emitter } from "../../emitter.ts";
 import { buildRegion } from "../../regions.ts";
 import { type Attention, type AttentionAttributes, type AttentionSettings, attentionOf, groupSize } from "./form.ts";
 
-/** `x` times `y`, head by head. The heads of `x` that share one of `y` are the rows of one matrix, so `y` is never repeated. */
+/**
+ * `x` times `y`, head by head. The heads of `x` that share one of `y` are the rows of one matrix, so `y` is never
+ * repeated.
+ */
 function groupedProduct(b: Emitter, x: Value, y: Value): Value {
   const [batch, heads, rows, depth] = x.type.shape;
   const [, keyHeads, , columns] = y.type.shape;
@@ -45,7 +48,7 @@ function scoresOf(b: Emitter, attention: Attention<Value>, visible: Value | unde
   return visible ? b.select(visible, scores, fill ?? -Infinity) : scores;
 }
 
-/** It is the composite `softmax`, for the sake of that composite's derivative. */
+/** Emits the softmax as the composite `softmax`, so that it gets that composite's derivative rule. */
 function weightsOf(outer: Emitter, scores: Value, { masked_row, divides }: AttentionSettings): Value {
   const { shape } = scores.type;
   const axes = [3];
@@ -62,7 +65,7 @@ function weightsOf(outer: Emitter, scores: Value, { masked_row, divides }: Atten
   return outer.emit("composite", [scores], { name: "softmax", axes }, [body])[0];
 }
 
-/** The op `attention` on `inputs` as a function of two products and a softmax, with all of its scores in memory. */
+/** `attention` as a graph of two matmuls and a softmax, which materializes all the scores. */
 export const decomposition = (
   outer: Emitter,
   inputs: readonly Value[],
