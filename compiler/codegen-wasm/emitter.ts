@@ -35,30 +35,33 @@ import {
   widenCode,
 } from "./instructions.ts";
 import { saturateByAdding } from "./saturation.ts";
-import type { Piece } from "./sharing.ts";
+import type { Piece } from "./threads.ts";
 
-/** A list of statements, such as the body of a loop, with the values that it has worked out. */
+/** A list of statements, such as the body of a loop, with the values that it has computed. */
 export interface Scope {
   readonly parent: Scope | undefined;
   readonly depth: number;
-  /** The innermost scope, this one included, that nothing may be hoisted out of. */
-  floor: Scope;
+  /** The outermost scope that code in this scope may be hoisted to. */
+  hoistLimit: Scope;
   readonly statements: Code[];
   readonly values: Map<Expr, EmittedValue>;
   readonly splats: Map<Expr, EmittedValue>;
 }
 
-/** A value that is at hand in `scope`: one scalar, or a row of vectors. */
+/** A value that is available in `scope`: one scalar, or several vectors. */
 export interface EmittedValue {
   readonly scope: Scope;
   readonly vector: boolean;
-  /** The vector at a position in the row. */
+  /** Reads one of the vectors, or the scalar. */
   get(position: number): Code;
-  /** For bools that come from comparing 64-bit values: the same masks in 64-bit lanes, as a `select` of such values takes them. */
+  /**
+   * Set for the result of a 64-bit comparison: the same masks in 64-bit lanes, which a `select` of 64-bit values
+   * needs.
+   */
   readonly wideMasks?: EmittedValue;
 }
 
-/** The counter whose neighbouring values lie side by side in vectors, and how many parts of `LANES` values it takes at once. */
+/** The vectorized loop counter. One trip of its loop covers `parts * LANES` of its values. */
 interface Lanes {
   readonly variable: Variable;
   readonly parts: number;
@@ -72,22 +75,23 @@ function newScope(parent: Scope | undefined, sealed: boolean): Scope {
     values: new Map(),
     splats: new Map(),
   } as unknown as Scope;
-  scope.floor = sealed || !parent ? scope : parent.floor;
+  scope.hoistLimit = sealed || !parent ? scope : parent.hoistLimit;
   return scope;
 }
 
 /**
- * Emits the expressions of one function. Each is worked out once, in the outermost scope where its operands are known,
- * and as vectors only if it varies with the counter that the schedule has put in lanes.
+ * Turns expressions into the statements of one wasm function. Each expression is computed once, in the outermost
+ * scope that has its operands. It is computed as vectors only if it depends on the counter that the schedule has
+ * vectorized.
  */
 export class Emitter {
   readonly w: WasmModule;
   readonly k: ExprBuilder;
   readonly local: (type: ValueType) => Local;
   lanes: Lanes | undefined;
-  /** Set in a kernel that threads share. */
+  /** Set if the kernel is split among threads. */
   piece: Piece | undefined;
-  /** Whether math functions are called, and not spelled out. */
+  /** Whether to call the module's one copy of each math function instead of inlining it. */
   sharesMath = false;
   #scope = newScope(undefined, true);
   readonly #pointers = new Map<Buffer, Expr>();
@@ -101,17 +105,17 @@ export class Emitter {
     this.local = local;
   }
 
-  /** The statements of the present scope. */
+  /** The statements of the current scope. */
   get statements(): Code[] {
     return this.#scope.statements;
   }
 
-  /** How many vectors a 32-bit value has that varies along the lanes. */
+  /** How many vectors hold a vectorized 32-bit value. */
   get parts(): number {
     return this.lanes?.parts ?? 1;
   }
 
-  /** How many vectors a value of `type` has that varies along the lanes. */
+  /** How many vectors hold a vectorized value of `type`. */
   vectorsOf(type: ScalarType): number {
     return this.parts * vectorsPerPart(type);
   }
@@ -120,13 +124,19 @@ export class Emitter {
     this.#scope.statements.push(...statements);
   }
 
-  /** Calls a function that gives nothing: one by name, or a tile function, which is generated on first use. */
+  /**
+   * Emits a call that returns nothing. `callee` is a function's name, or a generator that defines a tile function on
+   * first use.
+   */
   call(callee: string | TileGenerator, operands: readonly (Expr | number)[]): void {
     const codes = operands.map((x) => (typeof x === "number" ? this.w.i32(x) : this.scalar(x)));
     this.push(typeof callee === "string" ? this.w.call(callee, codes) : this.w.callTile(callee, codes));
   }
 
-  /** The statements that `body` emits in a new scope. Nothing is hoisted out of a `sealed` one. */
+  /**
+   * Runs `body` in a new scope, and returns its statements. Nothing is hoisted out of a `sealed` scope, such as a
+   * branch.
+   */
   nested(body: () => void, sealed = false): Code[] {
     const scope = newScope(this.#scope, sealed);
     this.#within(scope, body);
@@ -141,7 +151,7 @@ export class Emitter {
     return result;
   }
 
-  /** From here to the end of the scope, `expr` is what `get` reads. */
+  /** Makes `get` the code for `expr`, from here to the end of the scope. */
   bind(expr: Expr, vector: boolean, get: EmittedValue["get"]): Expr {
     this.#scope.values.set(expr, { scope: this.#scope, vector, get });
     return expr;
@@ -152,8 +162,8 @@ export class Emitter {
     return this.bind(this.k.given("local", "i32"), false, () => this.w.get(local));
   }
 
-  /** Runs `body` with each key of `replacements` read as its value. */
-  replacing<T>(replacements: ReadonlyMap<Expr, Expr>, body: () => T): T {
+  /** Runs `body`, in which each key of `replacements` is emitted as the expression that it maps to. */
+  withReplacements<T>(replacements: ReadonlyMap<Expr, Expr>, body: () => T): T {
     for (const [expr, replacement] of replacements) this.#replacements.set(expr, replacement);
     const result = body();
     for (const expr of replacements.keys()) this.#replacements.delete(expr);
@@ -186,8 +196,11 @@ export class Emitter {
     return byteArithmetic(this.k, dim, this.symbol);
   }
 
-  /** Runs `body` with `variable` at `first`, or with that and the values after it in `parts` vectors. */
-  counting<T>(variable: Variable, first: Expr, parts: number, body: () => T): T {
+  /**
+   * Runs `body` with the loop counter `variable` set to `first`. If `parts` is above 0, the counter is vectorized: it
+   * holds the `parts * LANES` consecutive values from `first` on.
+   */
+  withCounter<T>(variable: Variable, first: Expr, parts: number, body: () => T): T {
     const saved = this.lanes;
     let all = first;
     if (parts > 0) {
@@ -202,9 +215,12 @@ export class Emitter {
     return result;
   }
 
-  /** Like `counting`, for a counter that takes several values in one scope: what depends on it is forgotten afterwards. */
-  at<T>(variable: Variable, first: Expr, parts: number, body: () => T): T {
-    const result = this.counting(variable, first, parts, body);
+  /**
+   * Like `withCounter`, for one copy of an unrolled loop. Values that depend on the counter are forgotten afterwards,
+   * so that the next copy computes its own.
+   */
+  withUnrolledCounter<T>(variable: Variable, first: Expr, parts: number, body: () => T): T {
+    const result = this.withCounter(variable, first, parts, body);
     for (let scope: Scope | undefined = this.#scope; scope; scope = scope.parent) {
       for (const table of [scope.values, scope.splats]) {
         for (const expr of table.keys()) if (expr.variables.has(variable)) table.delete(expr);
@@ -213,7 +229,7 @@ export class Emitter {
     return result;
   }
 
-  /** `start + index * scale`: in the first lane alone, or in `all`. */
+  /** `start + index * scale`, as a scalar for the `first` lane or as vectors for `all` lanes. */
   position(index: Index, which: "first" | "all", scale = 1, start?: Expr): Expr {
     const counters: Counters = {
       symbol: this.symbol,
@@ -227,61 +243,74 @@ export class Emitter {
     return this.position(index, which, bytesPerElement(buffer.dtype), this.#pointers.get(buffer));
   }
 
-  /** The code of a value that does not vary along the lanes. */
+  /** The code for an expression that is the same in all lanes. */
   scalar(expr: Expr): Code {
     return this.value(expr).get(0);
   }
 
   value(expr: Expr): EmittedValue {
-    return this.#remembered("values", expr, () => this.#compute(expr));
+    return this.#cached("values", expr, () => this.#compute(expr));
   }
 
-  /** `expr` as vectors, even if all its lanes are alike. */
+  /** `expr` as vectors. A scalar is splatted. */
   vector(expr: Expr): EmittedValue {
-    return this.#remembered("splats", expr, () => {
+    return this.#cached("splats", expr, () => {
       const { w } = this;
       if (expr.op === "constant") return this.#splat([], () => constantVectorCode(w, expr.type, expr.value));
       const direct = expr.op === "load" && !this.#replacements.has(expr) && emitSplatLoad(this, expr);
       if (direct) return this.#splat([direct.address], direct.code);
-      const held = this.value(expr);
-      return held.vector ? held : this.#splat([held], () => splatCode(w, expr.type, held.get(0)));
+      const emitted = this.value(expr);
+      return emitted.vector ? emitted : this.#splat([emitted], () => splatCode(w, expr.type, emitted.get(0)));
     });
   }
 
-  /** Keeps what `code` makes in locals, in the outermost scope that has all of `operands`. */
-  hold(
+  /** Assigns the results of `code` to new locals, in the outermost scope that has all of `operands`. */
+  materialize(
     type: ScalarType,
     vector: boolean,
     operands: readonly EmittedValue[],
     code: (part: number) => Code,
   ): EmittedValue {
-    return this.#keep(vector ? "v128" : scalarValueType(type), vector ? this.vectorsOf(type) : 1, operands, code);
+    return this.#assignLocals(
+      vector ? "v128" : scalarValueType(type),
+      vector ? this.vectorsOf(type) : 1,
+      operands,
+      code,
+    );
   }
 
   #splat(operands: readonly EmittedValue[], code: Get): EmittedValue {
-    const held = this.#keep("v128", 1, operands, code);
-    return { ...held, get: () => held.get(0) };
+    const emitted = this.#assignLocals("v128", 1, operands, code);
+    return { ...emitted, get: () => emitted.get(0) };
   }
 
   #scopeFor(operands: readonly EmittedValue[]): Scope {
-    return operands.reduce((deepest, { scope }) => (scope.depth > deepest.depth ? scope : deepest), this.#scope.floor);
+    return operands.reduce(
+      (deepest, { scope }) => (scope.depth > deepest.depth ? scope : deepest),
+      this.#scope.hoistLimit,
+    );
   }
 
-  #keep(type: ValueType, count: number, operands: readonly EmittedValue[], code: (part: number) => Code): EmittedValue {
+  #assignLocals(
+    type: ValueType,
+    count: number,
+    operands: readonly EmittedValue[],
+    code: (part: number) => Code,
+  ): EmittedValue {
     const scope = this.#scopeFor(operands);
     const locals = range(0, count).map(() => this.local(type));
     scope.statements.push(...locals.map((local, part) => this.w.set(local, code(part))));
     return { scope, vector: type === "v128", get: (part) => this.w.get(locals[part]) };
   }
 
-  #remembered(table: "values" | "splats", expr: Expr, make: () => EmittedValue): EmittedValue {
+  #cached(table: "values" | "splats", expr: Expr, make: () => EmittedValue): EmittedValue {
     for (let scope: Scope | undefined = this.#scope; scope; scope = scope.parent) {
       const known = scope[table].get(expr);
       if (known) return known;
     }
-    const held = make();
-    held.scope[table].set(expr, held);
-    return held;
+    const emitted = make();
+    emitted.scope[table].set(expr, emitted);
+    return emitted;
   }
 
   #compute(expr: Expr): EmittedValue {
@@ -291,7 +320,7 @@ export class Emitter {
     switch (expr.op) {
       case "constant":
         return {
-          scope: this.#scope.floor,
+          scope: this.#scope.hoistLimit,
           vector: false,
           get: () => constantCode(w, expr.type, expr.value),
         };
@@ -300,10 +329,10 @@ export class Emitter {
       case "load":
         return emitLoad(this, expr);
       case "call": {
-        const held = expr.operands.map((operand) => this.value(operand));
-        const scalar = !held.some(({ vector }) => vector);
+        const emitted = expr.operands.map((operand) => this.value(operand));
+        const scalar = !emitted.some(({ vector }) => vector);
         if (this.sharesMath) return this.#callMath(expr, !scalar);
-        return this.#within(this.#scopeFor(held), () =>
+        return this.#within(this.#scopeFor(emitted), () =>
           this.value(expandMath(this.k, expr.name, expr.operands, scalar)),
         );
       }
@@ -313,83 +342,90 @@ export class Emitter {
       case "given":
         throw new Error(`The schedule has not supplied the value of a ${expr.op}.`);
       default:
-        return this.#simple({ op: expr.op, from: (expr.operands.at(-1) as Expr).type, to: expr.type }, expr.operands);
+        return this.#plainOp({ op: expr.op, from: (expr.operands.at(-1) as Expr).type, to: expr.type }, expr.operands);
     }
   }
 
   /** Calls the module's one copy of a math function, which the first such call defines. */
   #callMath({ name, type, operands }: Extract<Expr, { op: "call" }>, vector: boolean): EmittedValue {
     const { w } = this;
-    const held = operands.map((operand) => (vector ? this.vector(operand) : this.value(operand)));
+    const emitted = operands.map((operand) => (vector ? this.vector(operand) : this.value(operand)));
     const valueType = vector ? "v128" : scalarValueType(type);
     const { label, expand } = expansionOf(name, operands, !vector);
     const callee = `${label}_${vector ? laneShape(type) : valueType}`;
     if (!w.has(callee)) {
-      w.defineTyped(callee, new Array(held.length).fill(valueType), valueType, (parameters, local) => {
+      w.defineTyped(callee, new Array(emitted.length).fill(valueType), valueType, (parameters, local) => {
         const e = new Emitter(w, new ExprBuilder(), local);
         const given = parameters.map((own) => e.bind(e.k.given("operand", type), vector, () => w.get(own)));
         const result = e.value(expand(e.k, ...given));
         return [...e.statements, result.get(0)];
       });
     }
-    return this.hold(type, vector, held, (part) =>
+    return this.materialize(type, vector, emitted, (part) =>
       w.call(
         callee,
-        held.map((operand) => operand.get(part)),
+        emitted.map((operand) => operand.get(part)),
         valueType,
       ),
     );
   }
 
-  /** Whether `expr` is a row of vectors here. */
+  /** Whether `expr` differs between the lanes. */
   varies(expr: Expr): boolean {
     if (expr.op !== "load") return this.value(expr).vector;
-    // A load is not asked itself: if it is the same in all lanes, it may be wanted as a splat only.
+    // Do not emit a load to find out. If it is the same in all lanes, it may only ever be needed as a splat, which is
+    // one instruction.
     return this.lanes !== undefined && expr.variables.has(this.lanes.variable);
   }
 
-  #simple(step: TypedOp, operands: readonly Expr[]): EmittedValue {
-    const { w, k } = this;
-    const { op, from, to } = step;
-    const getters = (held: readonly EmittedValue[], part: number): Get[] =>
-      held.map((operand) => () => operand.get(part));
+  #plainOp(typedOp: TypedOp, operands: readonly Expr[]): EmittedValue {
+    const { w } = this;
+    const { op, from, to } = typedOp;
+    const getters = (emitted: readonly EmittedValue[], part: number): Get[] =>
+      emitted.map((operand) => () => operand.get(part));
     if (!operands.map((operand) => this.varies(operand)).includes(true)) {
-      const held = operands.map((operand) => this.value(operand));
-      return this.hold(to, false, held, () => scalarCode(w, step, getters(held, 0)));
+      const emitted = operands.map((operand) => this.value(operand));
+      return this.materialize(to, false, emitted, () => scalarCode(w, typedOp, getters(emitted, 0)));
     }
     const [a, b, c] = operands;
     if ((op === "shl" || op === "shr") && !this.varies(b)) {
       const vector = this.vector(a);
       const count = this.value(b);
-      return this.hold(to, true, [vector, count], (part) => uniformShiftCode(w, step, vector.get(part), count.get(0)));
+      return this.materialize(to, true, [vector, count], (part) =>
+        uniformShiftCode(w, typedOp, vector.get(part), count.get(0)),
+      );
     }
-    if (op === "convert" && isWideType(from) !== isWideType(to)) return this.#resize(step, this.vector(a));
-    const bounds = op === "min" || op === "max";
-    const cheaper = bounds && (isFloatType(to) ? boundByConstant(k, op, a, b) : saturateByAdding(k, op, a, b));
+    if (op === "convert" && isWideType(from) !== isWideType(to)) return this.#resize(typedOp, this.vector(a));
+    const cheaper = this.#cheaperForm(typedOp, a, b);
     if (cheaper) return this.value(cheaper);
-    const divided = (op === "div" || op === "rem") && divideByConstant(this, op, a, b);
-    if (divided) return this.value(divided);
     if (op === "select" && c.op === "constant" && Object.is(c.value, 0))
-      return this.#simple({ ...step, op: "and" }, [a, b]);
+      return this.#plainOp({ ...typedOp, op: "and" }, [a, b]);
     const isWideSelection = (operand: Expr): boolean => operand.type === "bool" && isWideType(to);
-    const held = operands.map((x) => (isWideSelection(x) ? this.#wideMasks(x) : this.vector(x)));
+    const emitted = operands.map((x) => (isWideSelection(x) ? this.#wideMasks(x) : this.vector(x)));
     const apply = (type: ScalarType, values: readonly EmittedValue[]): EmittedValue =>
-      this.hold(type, true, values, (i) => vectorCode(w, step, getters(values, i)));
-    if (to !== "bool") return apply(to, held);
-    if (isWideType(from)) return this.#fromWideMasks(apply("i64", held));
-    const wide = held.flatMap(({ wideMasks }) => wideMasks ?? []);
+      this.materialize(type, true, values, (i) => vectorCode(w, typedOp, getters(values, i)));
+    if (to !== "bool") return apply(to, emitted);
+    if (isWideType(from)) return this.#fromWideMasks(apply("i64", emitted));
+    const wide = emitted.flatMap(({ wideMasks }) => wideMasks ?? []);
     const isLogic = op === "and" || op === "or" || op === "xor" || op === "not";
-    return isLogic && wide.length === held.length ? this.#fromWideMasks(apply("i64", wide)) : apply(to, held);
+    return isLogic && wide.length === emitted.length ? this.#fromWideMasks(apply("i64", wide)) : apply(to, emitted);
+  }
+
+  /** An expression with the same value as `typedOp(a, b)` that takes fewer vector instructions, if one is known. */
+  #cheaperForm({ op, to }: TypedOp, a: Expr, b: Expr): Expr | undefined {
+    if (op === "div" || op === "rem") return divideByConstant(this, op, a, b);
+    if (op !== "min" && op !== "max") return undefined;
+    return isFloatType(to) ? boundByConstant(this.k, op, a, b) : saturateByAdding(this.k, op, a, b);
   }
 
   /** Converts vectors from 32 bits to 64, or back. */
-  #resize(step: TypedOp, source: EmittedValue): EmittedValue {
+  #resize(typedOp: TypedOp, source: EmittedValue): EmittedValue {
     const { w } = this;
     const vectorAt = (i: number) => (): Code => source.get(i);
-    return this.hold(step.to, true, [source], (i) =>
-      isWideType(step.to)
-        ? widenCode(w, step, vectorAt(i >> 1), i % 2)
-        : narrowCode(w, step, [2 * i, 2 * i + 1].map(vectorAt)),
+    return this.materialize(typedOp.to, true, [source], (i) =>
+      isWideType(typedOp.to)
+        ? widenCode(w, typedOp, vectorAt(i >> 1), i % 2)
+        : narrowCode(w, typedOp, [2 * i, 2 * i + 1].map(vectorAt)),
     );
   }
 
@@ -400,12 +436,13 @@ export class Emitter {
     return masks.wideMasks ?? this.#resize({ op: "convert", from: "i32", to: "i64" }, masks);
   }
 
-  /** Bools in both forms. The narrow one is made only where it is read. */
+  /** Bools from 64-bit masks. The 32-bit masks are computed only where they are read. */
   #fromWideMasks(wideMasks: EmittedValue): EmittedValue {
     const get = (part: number): Code => lowWords(this.w, wideMasks.get(2 * part), wideMasks.get(2 * part + 1));
     return { scope: wideMasks.scope, vector: true, get, wideMasks };
   }
 
+  /** Computes the usual value, and branches to the rare one only if the condition holds in some lane. */
   #rarely({ operands: [condition, rare, usual], type }: Expr): EmittedValue {
     const { w } = this;
     const vector = [condition, usual].map((operand) => this.varies(operand)).includes(true);
@@ -429,8 +466,8 @@ export class Emitter {
 }
 
 /**
- * `f32x4.min` and `max` take about eight instructions on x64, and `pmin` and `pmax` one. Against a constant they agree,
- * NaN included, except that `pmax` keeps a -0 beside 0: adding 0 mends that.
+ * On x64, `f32x4.min` and `max` take about eight instructions, and `pmin` and `pmax` take one. Against a constant
+ * they give the same results, even for NaN. The exception is that `pmax(-0, 0)` is -0, which adding 0 corrects.
  */
 function boundByConstant(k: ExprBuilder, op: "min" | "max", a: Expr, b: Expr): Expr | undefined {
   const [x, bound] = a.op === "constant" ? [b, a] : [a, b];

@@ -26,14 +26,22 @@ export const HELPERS = {
     code: "fn from_float16(bits: i32) -> f32 { return unpack2x16float(bitcast<u32>(bits)).x; }",
   },
   is_nan: { needs: [], code: "fn is_nan(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u; }" },
-  // The built-in min and max drop a NaN.
-  min_f32: {
+  // The built-in min and max drop a NaN, and NVIDIA's driver turns `select(a, b, a < b)` into them. So a NaN is selected by its bits.
+  pmin_f32: {
     needs: ["is_nan"],
-    code: "fn min_f32(a: f32, b: f32) -> f32 { return select(a, b, is_nan(b) | (b < a)); }",
+    code: "fn pmin_f32(a: f32, b: f32) -> f32 { return select(select(a, b, b < a), a, is_nan(a)); }",
+  },
+  pmax_f32: {
+    needs: ["is_nan"],
+    code: "fn pmax_f32(a: f32, b: f32) -> f32 { return select(select(a, b, a < b), a, is_nan(a)); }",
+  },
+  min_f32: {
+    needs: ["is_nan", "pmin_f32"],
+    code: "fn min_f32(a: f32, b: f32) -> f32 { return select(pmin_f32(a, b), b, is_nan(b)); }",
   },
   max_f32: {
-    needs: ["is_nan"],
-    code: "fn max_f32(a: f32, b: f32) -> f32 { return select(a, b, is_nan(b) | (a < b)); }",
+    needs: ["is_nan", "pmax_f32"],
+    code: "fn max_f32(a: f32, b: f32) -> f32 { return select(pmax_f32(a, b), b, is_nan(b)); }",
   },
   // The built-in conversions stop at the largest float that fits, and leave NaN open.
   to_i32: {
@@ -53,7 +61,8 @@ export function literal(value: number, type: ScalarType): string | undefined {
   if (type === "bool") return value ? "true" : "false";
   if (type === "i64") return int64Literal(value === 2 ** 63 ? 2n ** 63n - 1n : BigInt(value));
   if (type === "u32") return `${value}u`;
-  if (type === "i32") return value === -(2 ** 31) ? "i32(-2147483648)" : value < 0 ? `(${value}i)` : `${value}i`;
+  if (type === "i32" && value === -(2 ** 31)) return "i32(-2147483648)";
+  if (type === "i32") return value < 0 ? `(${value}i)` : `${value}i`;
   const size = Math.abs(value);
   // Rounded to the shortest decimal, the largest float would be out of range. A compiler may flush a subnormal, or -0.
   if (!(size < 2 ** 127) || Object.is(value, -0) || (size > 0 && size < 2 ** -126)) return undefined;
@@ -79,16 +88,17 @@ const OPERATORS = {
   ge: ">=",
 } as const;
 
-/** The scalar function that stands for `step`, if WGSL has nothing of its own for it. */
-export function helperFor(step: TypedOp): Helper | undefined {
-  const { op, from, to } = step;
-  if (from === "i64" || to === "i64") return int64Helper(step);
+/** The scalar function that stands for `typedOp`, if WGSL has nothing of its own for it. */
+export function helperFor(typedOp: TypedOp): Helper | undefined {
+  const { op, from, to } = typedOp;
+  if (from === "i64" || to === "i64") return int64Helper(typedOp);
   if (from !== "f32") return undefined;
-  if (op === "min" || op === "max" || op === "div" || op === "sqrt") return `${op}_f32`;
+  if (op === "min" || op === "max" || op === "pmin" || op === "pmax" || op === "div" || op === "sqrt")
+    return `${op}_f32`;
   return op === "convert" ? (`to_${to}` as Helper) : undefined;
 }
 
-/** `step` on operands that are all scalars, or all vectors. */
+/** `typedOp` on operands that are all scalars, or all vectors. */
 export function spell({ op, from, to }: TypedOp, [a, b, c]: readonly string[], vector: boolean): string {
   switch (op) {
     case "select":
@@ -109,16 +119,18 @@ export function spell({ op, from, to }: TypedOp, [a, b, c]: readonly string[], v
     case "ceil":
     case "trunc":
       return `${op}(${a})`;
+    // Floats take a helper instead.
     case "min":
-    case "max":
-      return `${op}(${a}, ${b})`;
     case "pmin":
-      return `select(${a}, ${b}, (${b} < ${a}))`;
+      return `min(${a}, ${b})`;
+    case "max":
     case "pmax":
-      return `select(${a}, ${b}, (${a} < ${b}))`;
+      return `max(${a}, ${b})`;
     case "shl":
-    case "shr":
-      return `${a} ${op === "shl" ? "<<" : ">>"} ${/^\d+[iu]$/.test(b) ? `${b.slice(0, -1)}u` : `${typeName("u32", vector)}(${b})`}`;
+    case "shr": {
+      const count = /^\d+[iu]$/.test(b) ? `${b.slice(0, -1)}u` : `${typeName("u32", vector)}(${b})`;
+      return `${a} ${op === "shl" ? "<<" : ">>"} ${count}`;
+    }
     // Some drivers make `!=` false when an operand is NaN.
     case "ne":
       return `!(${a} == ${b})`;
@@ -132,7 +144,7 @@ export const comment = (text: string): string =>
   `// ${text.replace(/[\p{Cc}\u2028\u2029]/gu, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`)}`;
 
 /** Drops the parentheses that enclose a whole subscript, or that stand directly within others. */
-export function withoutSpareBrackets(line: string): string {
+export function withoutRedundantParentheses(line: string): string {
   const characters = [...line];
   const open: number[] = [];
   for (const [end, character] of [...line].entries()) {

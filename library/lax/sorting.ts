@@ -7,20 +7,20 @@ import { checkAxis, checkFlag, checkInteger, checkOptions, checkSize } from "../
 import { isTypedArray } from "../core/data.ts";
 import { bitcast, cast, toTensor } from "../core/operands.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
-import { fused } from "../primitives/fused.ts";
+import { runFused } from "../primitives/fused.ts";
 import { checkReal, op } from "../primitives/pointwise.ts";
-import { orderBy, permuted, sortedBy } from "../primitives/sort.ts";
+import { orderBy, permuteAlong, sortedBy } from "../primitives/sort.ts";
 import { agree, mayMatch, narrow } from "../primitives/views.ts";
 
 export interface SortKeyValOptions {
   /** The axis to sort along: the last by default. */
   readonly dimension?: number;
-  /** Equal keys keep their order, whichever is asked for. */
+  /** Has no effect: the sort is always stable. */
   readonly isStable?: boolean;
 }
 
 export interface LaxSortOptions extends SortKeyValOptions {
-  /** How many operands are keys. Each settles the ties of those before it. The default is 1. */
+  /** How many operands are keys. Each breaks the ties of those before it. The default is 1. */
   readonly numKeys?: number;
 }
 
@@ -40,7 +40,7 @@ function sortTogether(caller: string, operands: readonly TensorLike[], options: 
     return agree(given[0], axes, x, axes)[1];
   });
   const order = orderBy(axis, tensors.slice(0, numKeys));
-  return tensors.map((x) => permuted(x, order, axis));
+  return tensors.map((x) => permuteAlong(x, order, axis));
 }
 
 /** Sorts a tensor, or an array of tensors of one shape by the first `numKeys` of them. */
@@ -57,20 +57,18 @@ export function sort(operand: TensorLike | readonly TensorLike[], options?: LaxS
     : sortTogether("lax.sort", [operand as TensorLike], checked)[0];
 }
 
-/** `keys` in ascending order, and `values` moved with them. */
+/** Sorts `keys` in ascending order, and reorders `values` to match. */
 export function sortKeyVal(
   keys: TensorLike,
   values: TensorLike,
   options?: SortKeyValOptions,
 ): [keys: Tensor, values: Tensor] {
   const caller = "lax.sortKeyVal";
-  return sortTogether(caller, [keys, values], checkOptions(caller, options, ["dimension", "isStable"])) as [
-    Tensor,
-    Tensor,
-  ];
+  const settings = checkOptions(caller, options, ["dimension", "isStable"]);
+  return sortTogether(caller, [keys, values], settings) as [Tensor, Tensor];
 }
 
-/** Integers in the order of the floats `x`, in which -0 is below 0 and NaN is above all. */
+/** Maps floats to integers with the same order, except that -0 is below 0 and NaN is above everything. */
 function totalOrder(x: Tensor): Tensor {
   const width = Math.max(DTYPES[x.dtype].bits, 32);
   const bits = bitcast(cast(x, `float${width}` as DType), `int${width}` as DType);
@@ -84,7 +82,10 @@ export interface TopKOptions {
   readonly axis?: number;
 }
 
-/** The `k` largest elements along an axis, from the largest down, and their int32 positions. Of equals, the first comes first. */
+/**
+ * Returns the `k` largest elements along an axis, in descending order, and their int32 indices. Equal elements keep
+ * their order.
+ */
 export function topK(operand: TensorLike, k: Dim, options?: TopKOptions): [values: Tensor, indices: Tensor] {
   const caller = "lax.topK";
   const x = checkReal(caller, toTensor(caller, operand));
@@ -96,7 +97,7 @@ export function topK(operand: TensorLike, k: Dim, options?: TopKOptions): [value
   }
   const select = (a: Tensor): Tensor[] => {
     const indices = narrow(orderBy(axis, [op("not", isFloat(a.dtype) ? totalOrder(a) : a)]), axis, 0, count);
-    return [permuted(a, indices, axis), indices];
+    return [permuteAlong(a, indices, axis), indices];
   };
-  return fused(`topK ${count} ${axis}`, [x], select) as [Tensor, Tensor];
+  return runFused(`topK ${count} ${axis}`, [x], select) as [Tensor, Tensor];
 }

@@ -12,7 +12,7 @@ import { fixture, fixturePath, fixturesIn } from "../fixtures.js";
 import { mutateBytes, mutateFile } from "../mutate/bytes.js";
 import { mutateMessage } from "../mutate/messages.js";
 import { changeList, textMutator } from "../mutate/text.js";
-import { checkLength, insist, unlessRefused } from "../oracle.js";
+import { assertThat, checkLength, unlessRefused } from "../oracle.js";
 
 const FOLDER = "fixtures/checkpoints";
 
@@ -26,7 +26,7 @@ const filesOf = (prefix) =>
 const entriesOf = (file) =>
   Array.from(openTable(fixturePath(`${FOLDER}/${file}`)).entries(), ({ key, value }) => [key, value()]);
 
-/** A table with a changed value, key, order or block. It is written anew, so its checksums hold. */
+/** A table with a changed value, key, order or block. It is written again, so its checksums are valid. */
 function mutateTable(entries, choices, mutateValue) {
   const layout = { snappy: choices.chance(0.3), perBlock: 1 + choices.below(8) };
   const at = choices.chance(0.3) ? 0 : choices.below(entries.length);
@@ -38,7 +38,7 @@ function mutateTable(entries, choices, mutateValue) {
   return writeTable(choices.pick([renamed, changeList(entries, choices)]), layout);
 }
 
-/** Changes an entry of a bundle, and sums the bytes that it then points to. */
+/** Changes an entry of a bundle, and recomputes the checksum of the bytes that it points to. */
 function mutateBundleEntry(bytes, files, choices) {
   const changed = mutateMessage(BundleEntryProtoSchema, bytes, choices);
   try {
@@ -58,7 +58,7 @@ async function readEveryVariable(path) {
   const reader = CheckpointReader.open(path);
   const dtypes = reader.getVariableToDataTypeMap();
   for (const [name, shape] of Object.entries(reader.getVariableToShapeMap())) {
-    insist(reader.hasTensor(name), "A variable is listed, but not there.");
+    assertThat(reader.hasTensor(name), "A variable is listed, but not there.");
     const dtype = dtypes[name];
     const data = await unlessRefused(() =>
       dtype === "string" ? reader.getStrings(name) : reader.getTensor(name).data(),
