@@ -5,13 +5,15 @@ import type { Tensor, TensorLike } from "./core/tensor.ts";
 import type { TensorMethods } from "./core/tensor-methods.ts";
 import { download, moveTo } from "./execution/transfer.ts";
 import { addAt, applyUpdate, multiplyAt } from "./indexing/at.ts";
-import { get, getWithin } from "./indexing/get.ts";
+import { get, getWithOptions } from "./indexing/get.ts";
 import * as np from "./np/index.ts";
 import { publicCall } from "./public-calls/call.ts";
 import { withNamedOptions } from "./public-calls/positional.ts";
 import { signatureOfMethod } from "./public-calls/signatures.ts";
 
-/** Throws on options given to a method that has none. Other extras pass, as they do for functions. */
+/**
+ * Throws if a method that has no options is given some. Other extra arguments are ignored, as they are for functions.
+ */
 function refuseOptions(method: string, options: unknown): void {
   if (isPlainObject(options)) checkOptions(`The method ${method}`, options, []);
 }
@@ -28,7 +30,7 @@ const binary = <Y = TensorLike>(name: string, f: (x: Tensor, y: Y) => Tensor) =>
     return publicCall(f, this, y);
   };
 
-/** A method that passes all of its arguments on to `f`, which checks them. It takes the same options by position. */
+/** Creates a method that forwards all of its arguments to `f`, and takes the same positional options as `f`. */
 function forwarding<Args extends unknown[], Result>(name: string, f: (x: Tensor, ...args: Args) => Result) {
   const caller = `The method ${name}`;
   const signature = signatureOfMethod(name);
@@ -130,7 +132,7 @@ export const METHODS: TensorMethods & ThisType<Tensor> = {
   },
   at(...index) {
     return {
-      get: (options) => publicCall(getWithin, this, index, options),
+      get: (options) => publicCall(getWithOptions, this, index, options),
       set: (value, options) => publicCall(applyUpdate, "set", this, index, value, options),
       add: (value, options) => publicCall(addAt, this, value, index, options),
       mul: (value, options) => publicCall(multiplyAt, this, value, index, options),

@@ -1,3 +1,17 @@
+// Factorisations and triangular solves, by LAPACK's algorithms. There is only one candidate.
+//
+//   for each matrix of the batch
+//     call the procedure for the op, with views of its operands and results
+//
+//   elimination.ts    recursive Cholesky, LU and substitution
+//   householder.ts    blocked QR, and the reductions to a band
+//   spectra.ts        `eigh` and `svd`, by the QR iteration on that band (qr-iteration.ts)
+//
+// A procedure is a wasm function that takes sizes and strided views as arguments, so one copy serves every shape.
+// Procedures are written in a small embedded language (`terms.ts`, `procedure.ts`). They beat the op's portable body,
+// a loop over masked whole matrices, because most of their work is one tiled product that updates part of a matrix in
+// place (`multiply.ts`).
+
 import { type Dim, maxDim, minDim, mulDims, productOf } from "../../ir/dim.ts";
 import type { Operation } from "../../ir/graph.ts";
 import type { Shape } from "../../ir/types.ts";
@@ -13,10 +27,10 @@ import { Writer } from "./procedure.ts";
 import { eigh, svd } from "./spectra.ts";
 import { int, type Matrix, type Scalar, type Term, Vector } from "./terms.ts";
 import { copy, setIdentity } from "./vectors.ts";
-import { WorkSpace } from "./work-space.ts";
+import { MatrixWorkSpace } from "./work-space.ts";
 
 /** One matrix of a batch. */
-interface Example {
+interface BatchMatrix {
   readonly matrix: Matrix;
   readonly height: Dim;
   readonly width: Dim;
@@ -24,16 +38,26 @@ interface Example {
   readonly wanted: boolean;
 }
 
-type Method = (p: Writer, space: WorkSpace, operands: Example[], results: Example[], op: Operation) => void;
+type Method = (
+  p: Writer,
+  space: MatrixWorkSpace,
+  operands: BatchMatrix[],
+  results: BatchMatrix[],
+  op: Operation,
+) => void;
 
-const sizesOf = (space: WorkSpace, { height, width }: Example): [Term, Term] => [space.size(height), space.size(width)];
-const longerSide = ({ height, width }: Example): Dim => maxDim(height, width);
-const packingFor = (space: WorkSpace, x: Example): Vector => space.vector(x.matrix.type, packingSize(longerSide(x)));
-const reflectionWorkFor = (space: WorkSpace, x: Example): Vector =>
+const sizesOf = (space: MatrixWorkSpace, { height, width }: BatchMatrix): [Term, Term] => [
+  space.size(height),
+  space.size(width),
+];
+const longerSide = ({ height, width }: BatchMatrix): Dim => maxDim(height, width);
+const packingFor = (space: MatrixWorkSpace, x: BatchMatrix): Vector =>
+  space.vector(x.matrix.type, packingSize(longerSide(x)));
+const reflectionWorkFor = (space: MatrixWorkSpace, x: BatchMatrix): Vector =>
   space.vector(x.matrix.type, reflectionWorkSize(longerSide(x), minDim(x.height, x.width)));
 
 /** The columns of `x` as the rows of a matrix in the work space. */
-function columnsOf(p: Writer, space: WorkSpace, x: Example): Matrix {
+function columnsOf(p: Writer, space: MatrixWorkSpace, x: BatchMatrix): Matrix {
   const columns = space.matrix(x.matrix.type, x.width, x.height);
   copy(p, columns.transposed(), x.matrix, ...sizesOf(space, x));
   return columns;
@@ -85,15 +109,17 @@ const METHODS: Record<LinalgName, Method> = {
   },
 };
 
-/** Which matrix of an operand belongs to the example `number`. Its batch has the sizes `own`, along the `axes` of `batch`. */
-function positionIn(space: WorkSpace, number: Term, batch: Shape, own: Shape, axes: readonly number[]): Term {
+/**
+ * Which matrix of an operand belongs to the example `number`. Its batch has the sizes `own`, along the `axes` of
+ * `batch`.
+ */
+function positionIn(space: MatrixWorkSpace, number: Term, batch: Shape, own: Shape, axes: readonly number[]): Term {
   return axes.reduce((position, axis, i) => {
     const index = number.div(space.size(productOf(batch.slice(axis + 1))));
     return position.mul(space.size(own[i])).add(index.rem(space.size(own[i])));
   }, int(0));
 }
 
-/** A factorisation or a solve, by procedures in the manner of LAPACK, for one matrix of the batch after another. */
 export const linalg: WasmFamily<LinalgKernel, object> = {
   name: "linalg",
   kinds: ["linalg"],
@@ -102,8 +128,8 @@ export const linalg: WasmFamily<LinalgKernel, object> = {
   describe: () => "blocked procedures, one matrix at a time",
   emit(_, { name, ops: [op], operands, results, wanted }, { e, work }) {
     const p = new Writer(e.w, e.local);
-    const space = new WorkSpace(e, work);
-    const exampleOf = (buffer: Buffer, shape: Shape, position: Term, isWanted: boolean): Example => {
+    const space = new MatrixWorkSpace(e, work);
+    const batchMatrixOf = (buffer: Buffer, shape: Shape, position: Term, isWanted: boolean): BatchMatrix => {
       const [height, width] = shape.slice(-2);
       const all = new Vector(scalarTypeOf(buffer.dtype) as Scalar, space.term(e.address(buffer, ZERO, "first")));
       const start = p.let(all.from(position.mul(space.size(mulDims(height, width)))).address);
@@ -114,9 +140,9 @@ export const linalg: WasmFamily<LinalgKernel, object> = {
       const inputs = op.inputs.map(({ type: { shape } }, i) => {
         const axes = name === "linalg.triangular_solve" && i === 0 && solveFormOf(op.attributes).batchAxes;
         const position = axes ? positionIn(space, number, batch, shape, axes) : number;
-        return exampleOf(operands[i], shape, position, true);
+        return batchMatrixOf(operands[i], shape, position, true);
       });
-      const outputs = op.results.map(({ type }, i) => exampleOf(results[i], type.shape, number, wanted[i]));
+      const outputs = op.results.map(({ type }, i) => batchMatrixOf(results[i], type.shape, number, wanted[i]));
       METHODS[name](p, space, inputs, outputs, op);
     });
     e.push(...p.statements);

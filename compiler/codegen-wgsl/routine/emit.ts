@@ -3,12 +3,12 @@ import type { RoutineKernel, Spread } from "../../kernels/kernel.ts";
 import type { RoutineLoop } from "../../kernels/time-limit.ts";
 import type { Expr } from "../../loops/expr.ts";
 import type { Block, Statement, Store } from "../../loops/routine.ts";
-import { type DispatchPlan, oneThread, USUAL_THREADS } from "../family.ts";
+import { DEFAULT_THREADS, type DispatchPlan, oneThread } from "../family.ts";
 import { writeStores } from "../stores.ts";
 import { typeName } from "../syntax.ts";
 import type { Writer } from "../writer.ts";
 
-/** How a routine's stores and loops are written. `loop` gives the variables that hold its results. */
+/** How a routine's stores and loops are written. `loop` returns the variables that hold its results. */
 export interface RoutineForm {
   store(store: Store): void;
   loop(loop: RoutineLoop): string[];
@@ -18,7 +18,10 @@ export function bindAll(w: Writer, values: readonly Expr[], names: readonly stri
   for (const [i, value] of values.entries()) w.bind(value, names[i]);
 }
 
-/** Runs `block`, and leaves its values in the variables `names`. All are read before any is written, since they may swap. */
+/**
+ * Runs `block`, and leaves its values in the variables `names`. All are read before any is written, since they may
+ * swap.
+ */
 export function writeInto(w: Writer, { statements, values }: Block, names: readonly string[], form: RoutineForm): void {
   writeStatements(w, statements, form);
   const copies = values.map((value) => w.let(w.code(value)));
@@ -40,7 +43,7 @@ export function writeStatements(w: Writer, statements: readonly Statement[], for
   }
 }
 
-/** Writes a loop that runs to its end, and gives the names of its state. */
+/** Writes a loop that runs to its end, and returns the names of its state. */
 export function writeWholeLoop(
   w: Writer,
   { initial, variables, test, body }: RoutineLoop,
@@ -74,13 +77,13 @@ export const planRoutine = ({ statements, stores }: RoutineKernel): DispatchPlan
   });
 
 /** A thread for each position at which a routine runs. */
-export const planSpread = ({ statements, builder: k }: RoutineKernel, { count, position }: Spread): DispatchPlan => ({
+export const planSpread = ({ statements }: RoutineKernel, { count, position }: Spread): DispatchPlan => ({
   description: `${count} runs, one for each thread`,
-  threads: USUAL_THREADS,
-  groups: ceilDivDims(count, USUAL_THREADS),
+  threads: DEFAULT_THREADS,
+  groups: ceilDivDims(count, DEFAULT_THREADS),
   write(w) {
-    w.bind(position, w.let(`group * ${USUAL_THREADS}i + thread`, "run"));
-    w.line(`if (${w.code(k.compare("ge", position, w.size(count)))}) { return; }`);
+    w.bind(position, w.let(`group * ${DEFAULT_THREADS}i + thread`, "run"));
+    w.returnUnlessBelow(position, count);
     writeStatements(w, statements, wholeForm(w));
   },
 });

@@ -6,25 +6,28 @@ import { isWeak, isWhole, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { flatten, unflatten } from "../../core/trees.ts";
 import { broadcast, mayMatch } from "../../primitives/views.ts";
-import { accessPaths, checkAgreement, matchingLeaves, settle } from "./agreement.ts";
-import { dtypesMet, type Region, type Slot } from "./region.ts";
+import { accessPaths, checkAgreement, matchingLeaves, toResultTensor } from "./agreement.ts";
+import { conversionsOf, type Region, type Slot } from "./region.ts";
+
+// Infers the dtypes of a loop's state. A plain number in the initial state has no dtype: in `[0, x]`, the 0 may be an
+// int32 counter or a float32 sum. So the body is traced with a guess, and traced again until the dtypes stop changing.
 
 /** The state of a loop, for one attempt at tracing it. */
 export interface LoopState {
   readonly slots: readonly Slot[];
-  /** The tree that the user's functions take, given the first parameters of their region. */
+  /** Builds the tree that the user's functions take from the first parameters of their region. */
   tree(parameters: readonly Tensor[]): unknown;
-  /** The results of the body's region, given the tree that the user's body gave. */
+  /** Converts the tree that the user's body returned to the results of its region. */
   next(tree: unknown): Tensor[];
 }
 
 /** For each leaf of the state, its dtype, or `undefined` while it is still a number. */
-type Guess = readonly (DType | undefined)[];
+type DTypeGuess = readonly (DType | undefined)[];
 
 interface Attempt {
-  readonly guess: Guess;
+  readonly guess: DTypeGuess;
   readonly regions: Region[];
-  /** The next state, and which of it the body gave as numbers. */
+  /** The next state, and for each leaf whether the body returned a plain number. */
   readonly next: readonly Tensor[];
   readonly givenWeak: readonly boolean[];
 }
@@ -35,57 +38,86 @@ export interface TracedLoop {
   readonly structure: Structure;
 }
 
-/** `next` with the shape of its slot, where its own depends on data. The body then checks on each trip that the two agree. */
+/**
+ * Gives `next` the shape of its slot, where its own shape depends on data. Each iteration then checks that the two
+ * agree.
+ */
 function keepingShape(next: Tensor, slot: Slot): Tensor {
   const { shape } = next.type;
   if (!("shape" in slot) || !shape.some(dependsOnData) || !mayMatch(shape, slot.shape)) return next;
-  return broadcast(
-    next,
-    shape.map((size, axis) => (dependsOnData(size) ? slot.shape[axis] : size)),
-  );
+  const slotShape = shape.map((size, axis) => (dependsOnData(size) ? slot.shape[axis] : size));
+  return broadcast(next, slotShape);
 }
 
-/**
- * Traces a loop's regions, whose first slots are the state. A number in `init` takes the dtype that the body gives it,
- * which takes further traces to find.
- */
-export function traceLoop(caller: string, init: unknown, trace: (state: LoopState) => Region[]): TracedLoop {
-  const given: TensorLike[] = [];
-  const structure = flatten(init, given);
-  const weak = given.map(isWeak);
-  const leaves = given.map((leaf, i) => (weak[i] ? leaf : toTensor(`The initial state of ${caller}`, leaf)));
-  const isCounter = (i: number): boolean => weak[i] && isWhole(caller, leaves[i]);
+/** Traces a loop's regions under one guess after another at the dtypes of its state. */
+class StateInference {
+  readonly structure: Structure;
+  /** The leaves of the initial state. A number stays a number, and anything else is a tensor. */
+  readonly leaves: readonly TensorLike[];
+  readonly #weak: readonly boolean[];
+  readonly #caller: string;
+  readonly #trace: (state: LoopState) => Region[];
 
-  function attempt(guess: Guess): Attempt {
+  constructor(caller: string, init: unknown, trace: (state: LoopState) => Region[]) {
+    const given: TensorLike[] = [];
+    this.structure = flatten(init, given);
+    this.leaves = given.map((leaf) => (isWeak(leaf) ? leaf : toTensor(`The initial state of ${caller}`, leaf)));
+    this.#weak = given.map(isWeak);
+    this.#caller = caller;
+    this.#trace = trace;
+  }
+
+  /** Traces until the guess stops changing, and returns the last attempt. Its dtypes may still disagree. */
+  run(): Attempt {
+    const first = this.leaves.map((leaf, i) => (this.#weak[i] ? undefined : (leaf as Tensor).dtype));
+    let last = this.#attemptWithCounters(first);
+    // Each number gets a dtype, and may then widen.
+    for (let changes = 3 * this.#weak.filter(Boolean).length; changes > 0; changes--) {
+      const guess = this.#nextGuess(last);
+      if (guess.every((dtype, i) => dtype === last.guess[i])) break;
+      last = this.#attemptWithCounters(changes > 1 ? guess : withFloatDefaults(guess));
+    }
+    return last;
+  }
+
+  #attempt(guess: DTypeGuess): Attempt {
+    const caller = this.#caller;
     let next: Tensor[] = [];
     let givenWeak: boolean[] = [];
-    const slots = guess.map(
-      (dtype, i): Slot =>
-        !weak[i] ? (leaves[i] as Tensor).type : dtype ? { dtype, shape: [] } : { number: leaves[i] },
-    );
-    const regions = trace({
+    const slots = guess.map((dtype, i): Slot => {
+      if (!this.#weak[i]) return (this.leaves[i] as Tensor).type;
+      return dtype ? { dtype, shape: [] } : { number: this.leaves[i] };
+    });
+    const regions = this.#trace({
       slots,
-      tree: (parameters) => unflatten(structure, parameters),
+      tree: (parameters) => unflatten(this.structure, parameters),
       next: (tree) => {
-        const results = matchingLeaves(structure, tree, `In ${caller}, the body's next state`);
+        const results = matchingLeaves(this.structure, tree, `In ${caller}, the body's next state`);
         givenWeak = results.map(isWeak);
-        next = results.map((result, i) => keepingShape(settle(`The body of ${caller}`, result, guess[i]), slots[i]));
+        next = results.map((result, i) =>
+          keepingShape(toResultTensor(`The body of ${caller}`, result, guess[i]), slots[i]),
+        );
         return next;
       },
     });
     return { guess, regions, next, givenWeak };
   }
 
-  /** `i.add(1)` of a number is a float, and so no index. If the body fails for that, the fewest numbers become int32. */
-  function attemptWithCounters(guess: Guess): Attempt {
+  /**
+   * `i.add(1)` of a plain number is a float, which cannot be an index. If the body fails for that reason, retry with one
+   * whole number as int32, and then with all of them.
+   */
+  #attemptWithCounters(guess: DTypeGuess): Attempt {
     try {
-      return attempt(guess);
+      return this.#attempt(guess);
     } catch (error) {
       if (!(error instanceof TracefuseError) || !["invalid-index", "dtype-mismatch"].includes(error.code)) throw error;
-      const counters = [...guess.keys()].filter((i) => !guess[i] && isCounter(i));
-      for (const chosen of [...counters.map((i) => [i]), ...(counters.length > 1 ? [counters] : [])]) {
+      const counters = [...guess.keys()].filter((i) => !guess[i] && this.#mayBeCounter(i));
+      const choices = counters.map((i) => [i]);
+      if (counters.length > 1) choices.push(counters);
+      for (const chosen of choices) {
         try {
-          return attempt(guess.map((dtype, i) => (chosen.includes(i) ? "int32" : dtype)));
+          return this.#attempt(guess.map((dtype, i) => (chosen.includes(i) ? "int32" : dtype)));
         } catch (other) {
           if (!(other instanceof TracefuseError)) throw other;
         }
@@ -94,25 +126,30 @@ export function traceLoop(caller: string, init: unknown, trace: (state: LoopStat
     }
   }
 
-  /** Integers are settled first, since a number that meets one of them in the next trace becomes one too. */
-  function improved({ guess, regions, next, givenWeak }: Attempt): Guess {
+  /** Integers are decided first, since a number that meets one in the next trace becomes an integer too. */
+  #nextGuess({ guess, regions, next, givenWeak }: Attempt): DTypeGuess {
     const integers = guess.map((dtype, i) => {
-      if (dtype) return weak[i] ? next[i].dtype : dtype;
+      if (dtype) return this.#weak[i] ? next[i].dtype : dtype;
       if (!givenWeak[i] && next[i].dtype !== "float32") return next[i].dtype;
-      const met = regions.flatMap((region) => dtypesMet(region, i)).filter(isInteger);
-      return met.length > 0 && isCounter(i) ? (met.includes("int32") ? "int32" : met[0]) : undefined;
+      const met = regions.flatMap((region) => conversionsOf(region, i)).filter(isInteger);
+      if (met.length === 0 || !this.#mayBeCounter(i)) return undefined;
+      return met.includes("int32") ? "int32" : met[0];
     });
-    return integers.some((dtype, i) => dtype !== guess[i]) ? integers : integers.map((dtype) => dtype ?? "float32");
+    return integers.some((dtype, i) => dtype !== guess[i]) ? integers : withFloatDefaults(integers);
   }
 
-  let last = attemptWithCounters(leaves.map((leaf, i) => (weak[i] ? undefined : (leaf as Tensor).dtype)));
-  // Each number settles, and may then widen. A body that keeps changing its mind is reported below.
-  for (let changes = 3 * weak.filter(Boolean).length; changes > 0; changes--) {
-    const guess = improved(last);
-    if (guess.every((dtype, i) => dtype === last.guess[i])) break;
-    last = attemptWithCounters(changes > 1 ? guess : guess.map((dtype) => dtype ?? "float32"));
+  #mayBeCounter(leaf: number): boolean {
+    return this.#weak[leaf] && isWhole(this.#caller, this.leaves[leaf]);
   }
+}
 
+const withFloatDefaults = (guess: DTypeGuess): DTypeGuess => guess.map((dtype) => dtype ?? "float32");
+
+/** Traces a loop's regions, whose first slots are the state. A number in `init` takes the dtype that the body gives it. */
+export function traceLoop(caller: string, init: unknown, trace: (state: LoopState) => Region[]): TracedLoop {
+  const inference = new StateInference(caller, init, trace);
+  const { structure, leaves } = inference;
+  const last = inference.run();
   const initial = leaves.map((leaf, i) => toTensor(`The initial state of ${caller}`, leaf, last.guess[i]));
   for (const [i, path] of accessPaths(structure).entries()) {
     checkAgreement(

@@ -15,7 +15,7 @@ type Derivative = (b: Emitter, op: { x: Value; output: Value; tangent: Value; at
 
 /** The composites of one operand whose derivative is not that of their body. */
 const DERIVATIVES: Record<string, Derivative> = {
-  // From the output, so that the input need not be kept. It is 0 at 0, where `max` would give a half.
+  // This uses the output, so the input need not be kept. The derivative at 0 is 0, whereas that of `max` would be 1/2.
   relu: (b, { output, tangent }) => b.select(b.op("gt", [output, 0]), tangent, 0),
 
   gelu: (b, { x, tangent, attributes }) => b.mul(tangent, geluSlope(b, x, attributes.approximate !== false)),
@@ -35,7 +35,9 @@ const DERIVATIVES: Record<string, Derivative> = {
   },
 };
 
-/** A named function whose body is a region, such as `relu`. Its other attributes describe the body, and do not alter it. */
+/**
+ * A named function whose body is a region, such as `relu`. Its other attributes describe the body, and do not alter it.
+ */
 export const composite = multiPrimitive<{ name: string }>({
   name: "composite",
   call: true,
@@ -46,10 +48,10 @@ export const composite = multiPrimitive<{ name: string }>({
   infer: (inputs, { name }, context) => inferCall(`"${name}"`, inputs, context),
   evaluate: evaluateCall,
   jvp: (b, { inputs, tangents, attributes, regions: [body], primal, differentiate }) => {
-    const slopes = FORMULAS.get(attributes.name)?.slopes;
-    if (slopes?.length === inputs.length) {
+    const partials = FORMULAS.get(attributes.name)?.partials;
+    if (partials?.length === inputs.length) {
       const outputs = primal();
-      return { outputs, tangents: [formulaTangent(b, slopes, { inputs, output: outputs[0], tangents })] };
+      return { outputs, tangents: [formulaTangent(b, partials, { inputs, output: outputs[0], tangents })] };
     }
     if (!Object.hasOwn(DERIVATIVES, attributes.name)) return differentiate(body, inputs, tangents);
     const outputs = primal();

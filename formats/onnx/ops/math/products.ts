@@ -8,13 +8,16 @@ import type { OnnxNode, OnnxOps } from "../node.ts";
 
 export const transposedIf = (x: Tensor, wanted: number): Tensor => (wanted && x.ndim > 1 ? np.swapaxes(x, -1, -2) : x);
 
-/** `x * factor`. An integer times a fraction is a float. */
-export const scaled = (x: Tensor, factor: number): Tensor =>
-  factor === 1 ? x : (isFloat(x.dtype) || Number.isInteger(factor) ? x : x.astype("float64")).mul(factor);
+/** `x * factor`. Integers are converted to float64 if the factor is fractional. */
+export function scaled(x: Tensor, factor: number): Tensor {
+  if (factor === 1) return x;
+  return isFloat(x.dtype) || Number.isInteger(factor) ? x.mul(factor) : x.astype("float64").mul(factor);
+}
 
 export function gemm([a, b, c]: readonly Tensor[], node: OnnxNode): Tensor {
-  if (a.ndim !== 2 || b.ndim !== 2)
+  if (a.ndim !== 2 || b.ndim !== 2) {
     fail("shape-mismatch", `It multiplies matrices, but got ${a.ndim} and ${b.ndim} axes.`);
+  }
   const product = transposedIf(a, node.int("transA", 0)).matmul(transposedIf(b, node.int("transB", 0)));
   const y = scaled(product, node.float("alpha", 1));
   const beta = node.float("beta", 1);
@@ -23,7 +26,7 @@ export function gemm([a, b, c]: readonly Tensor[], node: OnnxNode): Tensor {
 }
 
 /** `x` with a bias added, if there is one. */
-export const biased = (x: Tensor, bias: Tensor | undefined): Tensor => (bias ? add(x, bias) : x);
+export const addBias = (x: Tensor, bias: Tensor | undefined): Tensor => (bias ? add(x, bias) : x);
 
 export const PRODUCTS: OnnxOps = {
   Det: { opsets: [11, 29], run: ([x]) => linalg.det(x) },

@@ -1,13 +1,13 @@
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { matmul } from "../../../imported/broadcasting.ts";
 import { requireInputs } from "../../../imported/required-inputs.ts";
-import { biased, scaled, transposedIf } from "../math/products.ts";
+import { addBias, scaled, transposedIf } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { WINDOW_ATTRIBUTES } from "../operands.ts";
 import { convolve } from "../vision/convolutions.ts";
 import { alongAxis, centred, dynamicallyQuantized, type Quantized, quantizedAt, requantized } from "./quantization.ts";
 
-// Products of quantized operands are summed exactly, in int32. Floats are then rounded in the order of ONNX Runtime.
+// Products of quantized operands are summed exactly in int32, and then scaled in the same order as in ONNX Runtime.
 
 type Integers = Omit<Quantized, "scale">;
 
@@ -23,11 +23,11 @@ const productScale = (a: Quantized, b: Quantized): Tensor => byRow(a.scale).mul(
 export const floatProduct = (a: Quantized, b: Quantized): Tensor =>
   integerProduct(a, b).astype("float32").mul(productScale(a, b));
 
-/** The product of floats, which it first quantizes, with a quantized matrix. */
+/** Quantizes the floats `a`, and multiplies them by a quantized matrix. */
 export const dynamicProduct = (a: Tensor, b: Quantized): Tensor =>
   floatProduct(quantizedAt(dynamicallyQuantized(a), 0), b);
 
-/** `sums`, each unit of which is worth `unit`, in the quantization of the result. */
+/** Requantizes int32 `sums`, whose scale is `unit`, to the result's `scale` and `zero` point. */
 const rescaled = (sums: Tensor, unit: Tensor, scale: Tensor, zero: Tensor): Tensor =>
   requantized(sums.astype("float32").mul(unit.div(byColumn(scale))), byColumn(zero), zero.dtype);
 
@@ -41,8 +41,9 @@ const qLinearConv: OnnxOp = (inputs, node) => {
   const x = quantizedAt(inputs, 0);
   const w = quantizedAt(inputs, 3);
   const [scale, zero, bias] = inputs.slice(6);
-  if ([x.scale, scale, zero].some(({ size }) => size !== 1))
+  if ([x.scale, scale, zero].some(({ size }) => size !== 1)) {
     node.refuse("Its input and its result must each have one scale.");
+  }
   const sums = integerConvolution(node, x, w, bias);
   return rescaled(sums, byColumn(x.scale).mul(alongAxis(w.scale, 1, sums.ndim)), scale, zero);
 };
@@ -60,7 +61,7 @@ const qGemm: OnnxOp = (inputs, node) => {
   }));
   const [bias, scale, zero] = inputs.slice(6);
   if (scale) requireInputs(inputs, [8]);
-  const sums = biased(integerProduct(a, b), bias);
+  const sums = addBias(integerProduct(a, b), bias);
   const unit = productScale({ ...a, scale: scaled(a.scale, node.float("alpha", 1)) }, b);
   return scale ? rescaled(sums, unit, scale, zero) : sums.astype("float32").mul(unit);
 };
@@ -88,14 +89,14 @@ export const INTEGER_PRODUCTS: OnnxOps = {
   "com.microsoft.DynamicQuantizeMatMul": {
     opsets: [1, 1],
     requiredInputs: [0, 1, 2],
-    run: (inputs) => biased(dynamicProduct(inputs[0], quantizedAt(inputs, 1)), inputs[4]),
+    run: (inputs) => addBias(dynamicProduct(inputs[0], quantizedAt(inputs, 1)), inputs[4]),
   },
   "com.microsoft.MatMulIntegerToFloat": {
     opsets: [1, 1],
     requiredInputs: [0, 1, 2, 3],
     run([a, b, aScale, bScale, aZero, bZero, bias]) {
       const y = floatProduct({ values: a, scale: aScale, zero: aZero }, { values: b, scale: bScale, zero: bZero });
-      return biased(y, bias);
+      return addBias(y, bias);
     },
   },
   "com.microsoft.QGemm": {
