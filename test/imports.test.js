@@ -49,7 +49,12 @@ const PACKAGES = {
   chokidar: ["cli/watch"],
   vite: ["vite"],
   diff: ["cli"],
-  fflate: ["formats/arrays/zip.ts", "formats/arrays/npz.ts", "compiler/codegen-wasm/binaryen/load.ts"],
+  fflate: [
+    "formats/arrays/zip.ts",
+    "formats/arrays/npz.ts",
+    "compiler/codegen-wasm/binaryen/load.ts",
+    "playground/editor/link.ts",
+  ],
   "@viz-js/viz": ["cli"],
   "@bufbuild/protobuf": ["formats"],
   "onnxruntime-common": ["ort"],

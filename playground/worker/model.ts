@@ -38,7 +38,11 @@ export function traceModel(exports: Record<string, unknown>): Model {
     COMPILER_OPTION_NAMES,
   );
   const compiled = jit(f, { ...options, specs: specs as JitOptions["specs"] });
-  const general = specs === undefined ? args : new ArgumentSpecs(f, specs).bind(args, () => false).general;
+  const generalized = specs === undefined ? args : new ArgumentSpecs(f, specs).bind(args, () => false).generalized;
   // Tracing through `jit` fills its cache, so the graph that is shown is the one that runs.
-  return { graph: trace(compiled, general), options: { ...options, dump: undefined }, run: () => compiled(...args) };
+  return {
+    graph: trace(compiled, generalized),
+    options: { ...options, dump: undefined },
+    run: () => compiled(...args),
+  };
 }
