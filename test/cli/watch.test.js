@@ -120,15 +120,15 @@ test("nothing is kept of a watcher that has fired", async () => {
   const from = (file) => JSON.stringify(new URL(`../../dist/cli/watch/${file}.js`, import.meta.url));
   const script = `import { writeFileSync } from "node:fs";
     import { setTimeout as pause } from "node:timers/promises";
-    import { Inputs } from ${from("inputs")};
+    import { Dependencies } from ${from("dependencies")};
     import { stampOf } from ${from("stamps")};
-    import { InputWatcher } from ${from("watcher")};
+    import { DependencyWatcher } from ${from("watcher")};
     async function round(text) {
-      const [inputs, path] = [new Inputs(), process.cwd() + "/input.txt"];
-      inputs.record({ kind: "read", path, stamp: stampOf(path) });
+      const [dependencies, path] = [new Dependencies(), process.cwd() + "/input.txt"];
+      dependencies.record({ kind: "read", path, stamp: stampOf(path) });
       pause(200).then(() => writeFileSync(path, text));
-      await new Promise((changed) => new InputWatcher(inputs, changed, console.error));
-      return new WeakRef(inputs);
+      await new Promise((changed) => new DependencyWatcher(dependencies, changed, console.error));
+      return new WeakRef(dependencies);
     }
     const rounds = [await round("a"), await round("bb"), await round("ccc")];
     await pause(200);
