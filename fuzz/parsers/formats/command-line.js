@@ -93,19 +93,16 @@ export const signatures = {
   mutate: textMutator("model.ts", TYPE_WORDS),
   /** Reads every export's signature, and makes its arguments. The mutated code is never run. */
   async read(input, folder) {
-    const modules = [
-      "model/module/program",
-      "model/module/syntax",
-      "model/module/signatures",
-      "model/arguments",
-      "fixed/bindings",
-    ];
-    const loaded = await Promise.all(modules.map((name) => import(`../../../dist/cli/${name}.js`)));
-    const { openProgram, transpile, readDeclaration, ArgumentBuilder, Bindings } = Object.assign({}, ...loaded);
+    // These load ts-morph, which the other parsers should not wait for.
+    const { openProgram } = await import("../../../dist/cli/model/module/program.js");
+    const { transpile } = await import("../../../dist/cli/model/module/syntax.js");
+    const { readDeclaration } = await import("../../../dist/cli/model/module/signatures.js");
+    const { ArgumentBuilder } = await import("../../../dist/cli/model/arguments.js");
+    const { ConstantBindings } = await import("../../../dist/cli/constants/bindings.js");
     const file = join(folder, "model.ts");
     const source = openProgram(file);
     transpile(file, textOf(input["model.ts"]));
-    const builder = new ArgumentBuilder({ fixed: await Bindings.open({}), dims: new Map(), specs: new Map() });
+    const builder = new ArgumentBuilder({ fixed: await ConstantBindings.open({}), dims: new Map(), specs: new Map() });
     // A file with neither imports nor exports has no symbol.
     for (const name of source.entry.symbol?.exports?.keys() ?? []) builder.build(name, readDeclaration(source, name));
   },
