@@ -69,23 +69,18 @@ export class WasmProgram implements Program {
     this.#heap = heap;
     OPTIONAL: this.#deadlines = code.functions.map(({ name, timeLimit }) => timeLimit && new Deadline(name, timeLimit));
 
-    const imports: WebAssembly.ModuleImports = { ...code.imports, poll: this.#poll.bind(this) };
+    const imports: WebAssembly.ModuleImports = { ...code.imports };
+    // A loop with a timeout calls this between iterations. Throwing is what stops the loop.
+    OPTIONAL: imports.poll = (loop: number) => this.#deadline?.poll(loop);
     OPTIONAL: imports.stage = (number: number, table: number) => this.staged.begin(number, table);
     const instantiator = instantiatorWith(imports, code.relaxedTiles);
-    const exports = (pool?.withWorkers(code.threads ?? 1, instantiator, code.relaxedTiles) ?? instantiator)(
-      code.module,
-      heap.memory,
-    );
+    const withWorkers = pool?.withWorkers(code.threads ?? 1, instantiator, code.relaxedTiles);
+    const exports = (withWorkers ?? instantiator)(code.module, heap.memory);
     this.#entries = code.functions.map((_, position) => exports[position]);
     OPTIONAL: this.tileSetters = code.functions.map(({ tileFamilies = [] }) =>
       tileFamilies.map((family) => tileSetter(family, exports as unknown as WebAssembly.Exports, !!code.relaxedTiles)),
     );
     this.weights = store.tableFor(code.weights ?? [], exports.setup);
-  }
-
-  /** A loop with a timeout calls this between iterations. Throwing is what stops the loop. */
-  #poll(loop: number): void {
-    this.#deadline?.poll(loop);
   }
 
   release(): void {
@@ -110,10 +105,10 @@ export class WasmProgram implements Program {
     OPTIONAL: for (const setTile of this.tileSetters[position]) {
       setTile(this.#heap.words, this.#heap.words[(frame >>> 2) + FRAME.scratch]);
     }
-    this.#deadline = this.#deadlines[position];
-    this.#deadline?.start();
     let entry = this.#entries[position];
     OPTIONAL: {
+      this.#deadline = this.#deadlines[position];
+      this.#deadline?.start();
       const fn = this.functions[position];
       this.stagedOutputs = undefined;
       if (fn.stages) {
