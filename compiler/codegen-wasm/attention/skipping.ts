@@ -9,25 +9,26 @@ import { TILE } from "../product/tiles.ts";
 import { floatIn } from "./rows.ts";
 import { fitsLanes } from "./schedule.ts";
 
-// Which keys a tile of queries can leave out. A mask may be a window, bools, or a bias of -10,000, and one rule serves all:
+// Finds the keys that a tile of queries can skip. A mask may be a window, bools, or a bias of -10,000, and one rule
+// serves all:
 //
-// - No product of a query and a key lies beyond ±bound, and a score is monotonic in its product. So the scores at ±bound
-//   enclose the true score.
-// - The lower of the two, for any one key, is a floor under the row's greatest score.
-// - A key whose score is far below that floor at both ends has a weight of exactly 0.
+//   1. No product of a query and a key is beyond ±bound, and a score is monotonic in its product. So the scores at
+//      +bound and -bound enclose the true score.
+//   2. The lower of those two, for any one key, is a lower bound on the row's greatest score.
+//   3. If both scores of a key are far below that lower bound, the key's weight is exactly 0.
 //
-// Such keys are dropped from both ends of the row. Nothing is dropped unless all queries, keys and values are finite, since a
-// hidden NaN or infinity would reach the result through `NaN + -Infinity` or `0 * Infinity`.
+// Such keys are dropped from both ends of the row. Nothing is dropped unless all queries, keys and values are finite,
+// because a hidden NaN or infinity would reach the result through `NaN + -Infinity` or `0 * Infinity`.
 
 // exp(-104) already rounds to 0 in float32.
 const VANISHING_GAP = -128;
 
 // With fewer keys than this, looking for hidden ones takes longer than it can save.
-const LEAST_KEYS = 32;
+const MIN_KEYS = 32;
 
 /** Whether the code of `kernel` should look for keys to leave out. */
 export function maySkipKeys({ axes: { key }, formulas }: AttentionKernel): boolean {
-  const isShort = typeof key.extent === "number" && key.extent < LEAST_KEYS;
+  const isShort = typeof key.extent === "number" && key.extent < MIN_KEYS;
   return formulas.diagonal !== undefined && !isShort && fitsLanes(formulas.score, key);
 }
 
@@ -52,7 +53,10 @@ export function greatestMagnitude(e: Emitter, address: Expr, bytes: Expr): Expr 
   return floatIn(e, result);
 }
 
-/** `expr` with the products at `bound` and at `-bound`, for the key at `position`, or `parts` vectors of keys from there. */
+/**
+ * `expr` with the products at `bound` and at `-bound`, for the key at `position`, or `parts` vectors of keys from
+ * there.
+ */
 function atBothBounds(
   e: Emitter,
   { axes, unknowns }: AttentionKernel,
@@ -62,13 +66,16 @@ function atBothBounds(
   parts: number,
 ): EmittedValue[] {
   return [bound, e.k.unary("neg", bound)].map((product) =>
-    e.at(axes.key, position, parts, () =>
-      e.replacing(new Map([[unknowns.product, product]]), () => (parts > 0 ? e.vector(expr) : e.value(expr))),
+    e.withUnrolledCounter(axes.key, position, parts, () =>
+      e.withReplacements(new Map([[unknowns.product, product]]), () => (parts > 0 ? e.vector(expr) : e.value(expr))),
     ),
   );
 }
 
-/** A floor under the greatest score of the present query. Most masks show it the first key, or the one on the diagonal. */
+/**
+ * A lower bound on the greatest score of the current query. It tries the first key and the one on the diagonal, as
+ * most masks leave one of them visible.
+ */
 function scoreFloor(e: Emitter, kernel: AttentionKernel, bound: Expr): Expr {
   const { w, k } = e;
   const { score, diagonal } = kernel.formulas;
@@ -82,7 +89,7 @@ function scoreFloor(e: Emitter, kernel: AttentionKernel, bound: Expr): Expr {
   return floatIn(e, floor);
 }
 
-/** Widens the keys from `start` to `end` until they hold each one that the present query may give a weight. */
+/** Widens the range from `start` to `end` until it holds every key that may have a weight for the current query. */
 function includeKeysOfRow(e: Emitter, kernel: AttentionKernel, bound: Expr, start: Local, end: Local): void {
   const { w, k } = e;
   const { score } = kernel.formulas;
@@ -99,7 +106,7 @@ function includeKeysOfRow(e: Emitter, kernel: AttentionKernel, bound: Expr, star
         const tests = atBothBounds(e, kernel, vanishes, bound, e.fromLocal(panel), parts);
         const vectors = tests.flatMap((test) => range(0, parts).map((part) => test.get(part)));
         const all = vectors.reduce((a, b) => w.op("v128.and", a, b));
-        e.push(exitIf(w.op("i32.eqz", w.op("i32x4.all_true", all))), w.set(panel, w.offset(panel, step)));
+        e.push(exitIf(w.op("i32.eqz", w.op("i32x4.all_true", all))), w.increment(panel, step));
       };
       return [exitIf(done()), ...e.nested(pass)];
     });
@@ -117,8 +124,9 @@ function includeKeysOfRow(e: Emitter, kernel: AttentionKernel, bound: Expr, star
 }
 
 /**
- * The keys that a tile needs, in whole panels: at least one, so that a wholly masked row still comes out as NaN. No product
- * exceeds `bound` in magnitude, and all keys are needed unless that is finite. `eachRow` runs its body at each query of the tile.
+ * The range of keys that a tile needs, in whole panels. It has at least one, so that a fully masked row still comes
+ * out as NaN. `bound` bounds the magnitude of every product; if it is not finite, all keys are needed. `eachRow`
+ * loops over the tile's queries.
  */
 export function neededKeys(
   e: Emitter,
@@ -134,7 +142,7 @@ export function neededKeys(
     e.push(w.set(start, e.scalar(keys)), w.set(end, w.i32(1)));
     eachRow(() => includeKeysOfRow(e, kernel, bound, start, end));
   }, true);
-  const applies = k.and(k.isFinite(bound), k.compare("ge", keys, LEAST_KEYS));
+  const applies = k.and(k.isFinite(bound), k.compare("ge", keys, MIN_KEYS));
   e.push(w.if(e.scalar(applies), search, [w.set(start, w.i32(0)), w.set(end, e.scalar(keys))]));
   const wholePanels = k.and(k.add(e.fromLocal(end), TILE.columns - 1), -TILE.columns);
   return { start: e.fromLocal(start), end: k.min(wholePanels, keys) };

@@ -11,8 +11,8 @@ import { inPlaceLoad } from "../product/schedule.ts";
 import { PIXELS_AT_ONCE } from "./tiles.ts";
 
 /**
- * A product in which each channel slides a window of its own over a row of pixels: a depthwise convolution, channels last.
- * Neighbouring pixels share most of their loads.
+ * A product in which each channel slides a window of its own over a row of pixels: a depthwise convolution, channels
+ * last. Neighbouring pixels share most of their loads.
  */
 export interface DepthwiseSchedule {
   readonly rows: readonly Loop[];
@@ -31,7 +31,7 @@ export interface DepthwiseSchedule {
 }
 
 // The weights of a line, and an accumulator for each pixel, must fit the registers.
-const MOST_TAPS = 7;
+const MAX_TAPS = 7;
 // A block of sums stays in a quarter of L1.
 const BLOCK_FLOATS = 2048;
 
@@ -43,14 +43,14 @@ function withFactors(kernel: Kernel, factor: Expr, weights: Expr): DepthwiseSche
   const [pixels, channels] = outer.slice(-2);
   const taps = inner[inner.length - 1];
   if (typeof channels.extent !== "number" || channels.extent < LANES) return undefined;
-  if (typeof taps.extent !== "number" || taps.extent > MOST_TAPS) return undefined;
+  if (typeof taps.extent !== "number" || taps.extent > MAX_TAPS) return undefined;
   if (weights.index.key !== tripIndex([...inner, channels]).key) return undefined;
 
   const input = inPlaceLoad(factor, [channels]);
   const tapStride = input && strideOf(input.index, taps.variable);
   const stride = tapStride && exactQuotient(strideOf(input.index, pixels.variable) ?? 0, tapStride);
   if (!input || typeof stride !== "number" || stride < 1 || stride > taps.extent) return undefined;
-  // The input, padding included, must depend on a pixel and a tap only through where they lead.
+  // The input, padding included, must depend on a pixel and a tap only through `pixel * stride + tap`.
   const slides = (index: Index): boolean => {
     const step = strideOf(index, taps.variable);
     return step !== undefined && strideOf(index, pixels.variable) === mulDims(step, stride);

@@ -1,10 +1,14 @@
 import { addDims, ceilDivDims, type Dim, mulDims } from "../../ir/dim.ts";
+import { range } from "../../ir/types.ts";
 import type { Expr } from "../../loops/expr.ts";
 import type { Emitter } from "../emitter.ts";
 import { type Matrix, type Scalar, Term, Vector } from "./terms.ts";
 
-/** What the procedures of a kernel get from the function around them: sizes, addresses, and pieces of its work space. */
-export class WorkSpace {
+/**
+ * Returns procedures the sizes and addresses of the kernel around them, and allocates vectors and matrices in its work
+ * space.
+ */
+export class MatrixWorkSpace {
   /** How much has been handed out. */
   bytes: Dim = 0;
   readonly #e: Emitter;
@@ -15,7 +19,7 @@ export class WorkSpace {
     this.#start = start;
   }
 
-  /** An i32, which is worked out before any procedure runs. */
+  /** An i32, which is computed before any procedure runs. */
   term(expr: Expr): Term {
     const value = this.#e.value(expr);
     return new Term("i32", () => value.get(0));
@@ -30,6 +34,11 @@ export class WorkSpace {
     // Pieces of narrow elements are rounded up to pairs, so that every float64 is aligned.
     this.bytes = addDims(this.bytes, mulDims(type === "f64" ? length : ceilDivDims(length, 2), 8));
     return new Vector(type, address);
+  }
+
+  /** `count` separate vectors of one type and length. */
+  vectors(count: number, type: Scalar, length: Dim): Vector[] {
+    return range(0, count).map(() => this.vector(type, length));
   }
 
   matrix(type: Scalar, rows: Dim, columns: Dim): Matrix {

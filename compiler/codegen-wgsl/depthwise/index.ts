@@ -1,12 +1,22 @@
+// Depthwise convolution. Each thread takes a few neighbouring pixels, and four channels as a `vec4` if channels come
+// last.
+//
+//   for each line of the window
+//     load the line's weights, and the inputs under all the thread's windows
+//     sums[pixel] += input[pixel * stride + tap] * weight[tap]                   unrolled
+//
+// It wins when windows overlap, because a thread reads each input and each weight once for all its pixels, where
+// `rows` would read them again for each. `../register-tile.ts` writes the code.
+
 import type { ProductKernel } from "../../kernels/kernel.ts";
 import type { Variable } from "../../loops/index-math.ts";
 import { byStride, extentOf } from "../../loops/loops.ts";
 import { divides, mainLoad, meanStride } from "../access.ts";
-import { THREADS_AT_ONCE, USUAL_THREADS, type WgslFamily } from "../family.ts";
+import { DEFAULT_THREADS, SATURATING_THREADS, type WgslFamily } from "../family.ts";
 import { copyCount, fitsRegisterTile, planRegisterTile, type RegisterTile, stepCount } from "../register-tile.ts";
 
 // A line of the window is unrolled, so it must be short.
-const MOST_TAPS = 9;
+const MAX_TAPS = 9;
 const PIXELS = [4, 2];
 
 export interface DepthwiseSchedule extends RegisterTile {
@@ -23,7 +33,7 @@ function depthwiseCandidates(kernel: ProductKernel): DepthwiseSchedule[] {
   const tap = window[window.length - 1];
   const pixel = byStride(kernel.outer, index).findLast((variable) => !filter.variables.has(variable));
   const taps = tap.extent;
-  if (!pixel || typeof taps !== "number" || taps > MOST_TAPS) return [];
+  if (!pixel || typeof taps !== "number" || taps > MAX_TAPS) return [];
   const stride = meanStride(index, pixel) / meanStride(index, tap);
   // Without overlap between their windows, neighbouring pixels have nothing to share.
   if (!(stride > 0 && stride < taps)) return [];
@@ -37,23 +47,19 @@ function depthwiseCandidates(kernel: ProductKernel): DepthwiseSchedule[] {
     return {
       outer: byStride(kernel.outer, index).map((variable) => ({ variable, count: countOf(variable) })),
       inner: window.map((variable) => ({ variable, count: variable === tap ? taps : 1 })),
-      teams: { size: 1, count: USUAL_THREADS, adjacent: true },
+      teams: { size: 1, count: DEFAULT_THREADS, adjacent: true },
       reads: 2 * taps + (pixels - 1) * stride,
     };
   });
 }
 
-/**
- * Depthwise convolution. A thread takes a few pixels of a line, whose windows overlap, so it reads each input and each
- * weight once for all of them. Where channels come last it takes four, as a `vec4`.
- */
 export const depthwise: WgslFamily<ProductKernel, DepthwiseSchedule> = {
   name: "depthwise",
   kinds: ["product"],
   candidates: depthwiseCandidates,
   cost({ outer, inner, reads }, sizeOf) {
     const threads = sizeOf(stepCount(outer));
-    const idleness = Math.sqrt(Math.max(THREADS_AT_ONCE / threads, 1));
+    const idleness = Math.sqrt(Math.max(SATURATING_THREADS / threads, 1));
     // The other families count a term, which reads both factors, as one read.
     return (threads * sizeOf(stepCount(inner)) * reads * idleness) / 2;
   },
