@@ -133,8 +133,7 @@ describe.skipIf(!hasChromium)("npm run playground", () => {
     const until = (state) => page.waitForSelector(`body[data-state="${state}"]`);
 
     async function write(...lines) {
-      await page.click(".cm-content");
-      await page.keyboard.press("ControlOrMeta+a");
+      await page.press(".cm-content", "ControlOrMeta+a");
       await page.keyboard.insertText(lines.join("\n"));
     }
 
@@ -387,21 +386,6 @@ describe.skipIf(!hasChromium)("npm run playground", () => {
       expect(await tables()).toEqual({ "output f32[]": "1" });
     });
 
-    test("the source outlives an example and a reload, but one that never ended waits for Run", async () => {
-      await run("export default () => 43;");
-      await page.selectOption("#examples", { label: "Any batch size" });
-      await until("done");
-      await page.reload();
-      await page.selectOption("#examples", { index: 0 });
-      await until("done");
-      expect(await tables()).toEqual({ "output f32[]": "43" });
-      await write("for (;;);");
-      await until("running");
-      await page.reload();
-      expect(await page.innerText(".cm-content")).toBe("for (;;);");
-      expect(await page.textContent("#status")).toContain("waits for Run");
-    });
-
     test("works by keyboard, and at the width of a phone", async () => {
       await page.getByRole("tab", { name: "Traced" }).press("ArrowLeft");
       expect(await page.textContent('[aria-selected="true"]:focus')).toBe("WAT");
@@ -427,14 +411,12 @@ describe.skipIf(!hasChromium)("npm run playground", () => {
     }
 
     async function replaceAll(tab, source) {
-      await tab.click(".cm-content");
-      await tab.keyboard.press("ControlOrMeta+a");
+      await tab.press(".cm-content", "ControlOrMeta+a");
       await tab.keyboard.insertText(source);
     }
 
     async function append(tab, text) {
-      await tab.click(".cm-content");
-      await tab.keyboard.press("ControlOrMeta+End");
+      await tab.press(".cm-content", "ControlOrMeta+End");
       await tab.keyboard.type(text);
     }
 
@@ -477,7 +459,7 @@ describe.skipIf(!hasChromium)("npm run playground", () => {
     beforeAll(async () => {
       context = await browser.newContext({ permissions: ["clipboard-read", "clipboard-write"] });
       context.setDefaultTimeout(60_000);
-      // Drafts need no compiler, which is slow to load. This worker notes each source, and is done at once.
+      // Drafts need no compiler, which is slow to load. This worker notes each source, and is done at once unless it loops.
       await context.addInitScript(() => {
         globalThis.sourcesRun = [];
         globalThis.Worker = class extends EventTarget {
@@ -488,7 +470,7 @@ describe.skipIf(!hasChromium)("npm run playground", () => {
           postMessage(source) {
             globalThis.sourcesRun.push(source);
             this.#report({ kind: "started" });
-            this.#report({ kind: "done", reusable: true });
+            if (source !== "for (;;);") this.#report({ kind: "done", reusable: true });
           }
           terminate() {}
           #report(data) {
@@ -530,6 +512,19 @@ describe.skipIf(!hasChromium)("npm run playground", () => {
       expect(await draftsIn(page)).toEqual([FIRST, `${example}xy`].sort());
       await page.selectOption("#examples", EXAMPLE);
       expect([await shown(page), dialogs]).toEqual([example, []]);
+    });
+
+    test("a draft runs when it is opened, but one that never ended waits for Run after a reload", async () => {
+      await replaceAll(page, FIRST);
+      await page.selectOption("#examples", EXAMPLE);
+      await page.reload();
+      await page.selectOption("#examples", { index: 0 });
+      expect((await sourcesRunIn(page)).at(-1)).toBe(FIRST);
+      await replaceAll(page, "for (;;);");
+      await page.waitForSelector('body[data-state="running"]');
+      await page.reload();
+      expect([await shown(page), await sourcesRunIn(page)]).toEqual(["for (;;);", []]);
+      expect(await page.textContent("#status")).toContain("waits for Run");
     });
 
     test("neither Undo after a change of draft nor typing over everything loses one", async () => {
