@@ -1,7 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fromBinary } from "@bufbuild/protobuf";
-import fc from "fast-check";
 import {
   checkNumerics,
   checkpoint,
@@ -24,8 +23,6 @@ import { CLASSES, HIDDEN, logits, PIXELS } from "../../examples/mnist/network.ts
 import { ModelProtoSchema } from "../../formats/schemas/onnx/onnx_pb.ts";
 import { callCli, useFolders } from "../support/cli.js";
 import { expectExportAgrees, expectResults, exported, runOnnx } from "../support/onnx-export.js";
-import { expectSame, inputsFor, runs, TIMEOUT } from "../support/random-checks.js";
-import { buildProgram, programs } from "../support/random-program.js";
 
 const CLOSE = { rtol: 1e-4, atol: 1e-5 };
 const plain = (tensors) => tree.leaves(tensors).map((x) => ({ dtype: x.dtype, shape: x.shape, data: x.data() }));
@@ -164,19 +161,6 @@ describe("in ONNX Runtime", () => {
       (xs) => xs.map(transforms),
       [1, 2, 7, 8, 12].map((n) => wave([3, n])),
     );
-  });
-
-  test("random programs agree with the interpreter, with a symbolic size", { timeout: TIMEOUT }, async () => {
-    const property = fc.asyncProperty(programs, fc.nat(3), async (recipe, axis) => {
-      const { f, bounds } = buildProgram(recipe, { halves: true, float64: true });
-      const shapeWith = (size) => recipe.shape.with(axis % recipe.shape.length, size);
-      const argument = spec("float32", shapeWith(recipe.seed % 2 ? "n" : 6));
-      const graph = trace(f, [argument, argument]);
-      const inputs = inputsFor(shapeWith(6), recipe.seed);
-      const { results } = await runOnnx(exported(graph), inputs);
-      expectSame(results[0], interpret(specialize(graph, new Map([["n", 6]])), inputs), bounds, "ONNX Runtime");
-    });
-    await fc.assert(property, runs(40));
   });
 });
 

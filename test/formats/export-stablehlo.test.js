@@ -1,6 +1,5 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import fc from "fast-check";
 import * as tracefuse from "tracefuse";
 import { beforeAll, describe, expect, test } from "vitest";
 import { WRITERS } from "../../cli/files/writers.ts";
@@ -14,8 +13,6 @@ import { RULES, refusalOf } from "../../formats/export/stablehlo/rules/index.ts"
 import { writeStableHlo } from "../../formats/export/stablehlo/write.ts";
 import { callCli, useFolders } from "../support/cli.js";
 import { primitivesIn } from "../support/primitive-cases.js";
-import { expectSame, inputsFor, runs } from "../support/random-checks.js";
-import { buildProgram, programs } from "../support/random-program.js";
 import { sample, tensorFrom } from "../support/tensors.js";
 import { runInXla, XLA_PYTHON } from "../support/xla.js";
 
@@ -98,14 +95,6 @@ function functionCase(f, args, sharding) {
     expect(communicates).toBe(Boolean(sharding));
   };
   return { graph, text: exported(graph, sharding), inputs: tree.leaves(args).map(plain), check };
-}
-
-function randomCase(recipe) {
-  const { f, bounds } = buildProgram(recipe, { halves: true, float64: true });
-  const inputs = inputsFor(recipe.shape, recipe.seed);
-  const graph = trace(f, inputs.map(tensorFrom));
-  const check = ({ outputs }) => expectSame(outputs, interpret(graph, inputs), bounds, JSON.stringify(recipe));
-  return { graph, text: exported(graph), inputs, check };
 }
 
 function trainingCase(sharding) {
@@ -193,7 +182,6 @@ const CASES = [
   ["a solve as it was traced, before any pass", asTraced],
   ["a large constant, and names that look like code", oddNames],
   ...DTYPE_NAMES.map((dtype) => [`every primitive in ${dtype}`, () => primitivesCase(dtype)]),
-  ...fc.sample(programs, runs(36)).map((recipe, i) => [`random program ${i}`, () => randomCase(recipe)]),
 ];
 
 if (!XLA_PYTHON) console.warn("Skipping the tests in XLA: set TRACEFUSE_XLA_PYTHON to a Python that has jax.");

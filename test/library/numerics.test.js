@@ -1,7 +1,6 @@
 import { jit, lax, nn, np } from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { seededRandom } from "../../fuzz/random.js";
-import { wholeNumbers } from "../support/random-program.js";
 import { targets } from "../support/targets.js";
 
 const relativeError = (value, wanted) => Math.abs(value / wanted - 1);
@@ -70,8 +69,9 @@ describe.each(targets)("on %s", (target) => {
     [5, 9, 1100],
   ])("a product of %i × %i × %i is exact in every layout", async (m, k, n) => {
     const random = seededRandom(m);
-    const a = wholeNumbers(m * k, random);
-    const b = wholeNumbers(k * n, random);
+    const wholeNumbers = (length) => Float32Array.from({ length }, () => Math.floor(7 * random()) - 3);
+    const a = wholeNumbers(m * k);
+    const b = wholeNumbers(k * n);
     const wanted = Array.from({ length: m * n }, (_, i) => {
       let sum = 0;
       for (let j = 0; j < k; j++) sum += a[Math.floor(i / n) * k + j] * b[j * n + (i % n)];
