@@ -4,7 +4,7 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError, Option } from "commander";
 import { QUANTIZATIONS, TARGETS } from "../compiler/options.ts";
-import type { Stage } from "../compiler/stages.ts";
+import type { DumpStage } from "../compiler/stages.ts";
 import { DumpFolder } from "./files/dump-folder.ts";
 import { trackReads } from "./files/reads.ts";
 import { WRITERS } from "./files/writers.ts";
@@ -26,7 +26,7 @@ import { EXIT_STATUS, report } from "./report.ts";
 type Job = () => Promise<void>;
 
 const IR_FORMATS = ["text", "dot", "html"];
-const STAGE_NAMES: readonly Stage[] = ["traced", "optimized", "kernels", "wat", "wgsl"];
+const STAGE_NAMES: readonly DumpStage[] = ["traced", "optimized", "kernels", "wat", "wgsl"];
 
 const dumpOption = (): Option =>
   new Option("--dump <dir>", "write the IR after each pass to numbered files").argParser((dir) => new DumpFolder(dir));

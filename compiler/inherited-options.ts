@@ -28,7 +28,7 @@ export function markOptions(graph: Graph, options: CompilerOptions): Graph {
   return rebuild(graph, (b, op, inputs) => {
     // A function without a loop must not put a time limit on the loops around it.
     const own = hasLoop(op) ? options : { ...options, timeout: undefined };
-    return b.marking({ options: strictest([own, op.location?.marks?.options]) }, () => b.repeat(op, inputs));
+    return b.withMarks({ options: strictest([own, op.location?.marks?.options]) }, () => b.clone(op, inputs));
   });
 }
 

@@ -8,7 +8,7 @@ import { residentPrograms } from "./growth/resident.ts";
 import { checkSizeScopes, refuseDataSizes } from "./ir/data-sizes.ts";
 import type { Graph } from "./ir/graph.ts";
 import { hasLoop } from "./ir/operations.ts";
-import { finish, type Phases } from "./ir/phases.ts";
+import { type Phases, runPhases } from "./ir/phases.ts";
 import type { Program } from "./kernels/kernel.ts";
 import { checkMemory, countLimits } from "./kernels/limits.ts";
 import { withComplexSlots } from "./kernels/manifest.ts";
@@ -19,7 +19,7 @@ import type { BuildOptions } from "./options.ts";
 import { roundInputs } from "./passes/lower/round-inputs.ts";
 import { passSettings } from "./passes/pass.ts";
 import { legalize, optimizePhases, prepareForFusion } from "./passes/pipeline.ts";
-import { targetNamed, withFeatures, withOneBufferLess } from "./target.ts";
+import { targetNamed, withFeatures, withReservedBuffer } from "./target.ts";
 
 // The compiler's driver. `programPhases` takes a traced graph through the passes, fusion and buffer planning to a
 // `Program`. `compileForWasm` and `compileForGpu` then generate its code.
@@ -42,7 +42,7 @@ export function* programPhases(graph: Graph, options: BuildOptions): Phases<Prog
 
   // A kernel that cannot read a clock runs a long loop in slices, and needs a buffer to save its progress in.
   const savesProgress = !requested.features.clock && legalized.operations.some(hasLoop);
-  const target = savesProgress ? withOneBufferLess(requested) : requested;
+  const target = savesProgress ? withReservedBuffer(requested) : requested;
   const lowered = yield* prepareForFusion(legalized, target, options);
   const prepared = options.rawInputs ? roundInputs(lowered) : lowered;
 
@@ -59,7 +59,7 @@ export function* programPhases(graph: Graph, options: BuildOptions): Phases<Prog
   };
 }
 
-export const programOf = (graph: Graph, options: BuildOptions): Program => finish(programPhases(graph, options));
+export const programOf = (graph: Graph, options: BuildOptions): Program => runPhases(programPhases(graph, options));
 
 /** A wasm program for the running engine. It uses relaxed SIMD if the engine has it. */
 export function programForThisHost(graph: Graph, options: BuildOptions): Program {

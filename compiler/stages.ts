@@ -9,11 +9,11 @@ import { compileCopyingForGpu, programOf } from "./pipeline.ts";
 
 // The text of each stage of compilation, as `tracefuse ir --stage` prints it.
 
-export const STAGES = ["traced", "optimized", "kernels", "wat", "wgsl"] as const;
+export const DUMP_STAGES = ["traced", "optimized", "kernels", "wat", "wgsl"] as const;
 
-export type Stage = (typeof STAGES)[number];
+export type DumpStage = (typeof DUMP_STAGES)[number];
 
-const PRINTERS: Record<Stage, (graph: Graph, options: CompilerOptions) => string> = {
+const PRINTERS: Record<DumpStage, (graph: Graph, options: CompilerOptions) => string> = {
   traced: (graph) => String(graph),
   optimized: (graph, options) => String(optimize(graph, options)),
   kernels: (graph, options) => {
@@ -30,5 +30,5 @@ const PRINTERS: Record<Stage, (graph: Graph, options: CompilerOptions) => string
 };
 
 /** Compiles `graph` as far as `stage`, and prints the result. */
-export const stageText = (graph: Graph, stage: Stage, options: CompilerOptions): string =>
+export const stageText = (graph: Graph, stage: DumpStage, options: CompilerOptions): string =>
   PRINTERS[stage](graph, options);

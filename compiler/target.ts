@@ -18,9 +18,9 @@ export interface TargetLimits {
    * Whether to materialize a view that a matmul or convolution would otherwise read only a few neighbouring elements at
    * a time.
    */
-  readonly storesShortRuns?: boolean;
+  readonly materializesShortRuns?: boolean;
   /** Whether fusing 64-bit ops into a kernel can cost it its vectorized or tiled schedule. */
-  readonly wideIsScalar?: boolean;
+  readonly wideOpsLoseVectors?: boolean;
   /** Whether a batched loop with independent examples runs as one kernel, a few examples at a time. */
   readonly loopsByExample?: boolean;
   /** Whether to unroll a loop over a last axis of two to four entries. */
@@ -67,10 +67,10 @@ export const WASM: TargetInfo = {
   // Every pointer that a kernel walks takes a register or a stack slot.
   limits: {
     buffers: 48,
-    storesShortRuns: true,
+    materializesShortRuns: true,
     loopsByExample: true,
     unrollsShortAxes: true,
-    wideIsScalar: true,
+    wideOpsLoseVectors: true,
     elementBytes: bytesPerElement,
   },
   features: { float64: true, clock: true, relaxedSimd: false, shaderF16: false, subgroups: false, packedDot: false },
@@ -101,7 +101,7 @@ const gpuTarget = (device: GpuCapabilities): TargetInfo => ({
 });
 
 /** What every WebGPU device supports, even in compatibility mode. Artefacts are compiled for this. */
-export const LEAST_GPU: GpuCapabilities = {
+export const BASELINE_GPU: GpuCapabilities = {
   workgroupSize: 128,
   workgroupBytes: 16384,
   buffers: 8,
@@ -111,7 +111,7 @@ export const LEAST_GPU: GpuCapabilities = {
   packedDot: false,
 };
 
-export const WEBGPU: TargetInfo = gpuTarget(LEAST_GPU);
+export const WEBGPU: TargetInfo = gpuTarget(BASELINE_GPU);
 
 export const withFeatures = (target: TargetInfo, features: Partial<TargetFeatures>): TargetInfo => ({
   ...target,
@@ -119,7 +119,7 @@ export const withFeatures = (target: TargetInfo, features: Partial<TargetFeature
 });
 
 /** `target`, with one of a kernel's buffers set aside. */
-export const withOneBufferLess = (target: TargetInfo): TargetInfo => ({
+export const withReservedBuffer = (target: TargetInfo): TargetInfo => ({
   ...target,
   limits: { ...target.limits, buffers: target.limits.buffers - 1, reservedBuffers: 1 },
 });
@@ -127,5 +127,5 @@ export const withOneBufferLess = (target: TargetInfo): TargetInfo => ({
 /**
  * The target for a value of the option `target`. The interpreter has no kernels, so dumps show those of wasm for it.
  */
-export const targetNamed = (name: string | undefined, device = LEAST_GPU): TargetInfo =>
+export const targetNamed = (name: string | undefined, device = BASELINE_GPU): TargetInfo =>
   name === "webgpu" ? gpuTarget(device) : WASM;

@@ -1,7 +1,7 @@
 import { type ArtefactFiles, type ArtefactOptions, artefactPhases } from "../compiler/artefact/index.ts";
 import { Graph } from "../compiler/ir/graph.ts";
-import { callSite, fail, withCode } from "../compiler/ir/location.ts";
-import { finish, type Phases } from "../compiler/ir/phases.ts";
+import { callSite, fail, translateEngineError } from "../compiler/ir/location.ts";
+import { type Phases, runPhases } from "../compiler/ir/phases.ts";
 import type { QuantizationReport } from "../compiler/options.ts";
 import { COMPILER_OPTION_NAMES, checkCompilerOptions, QUANTIZATIONS } from "../compiler/options.ts";
 import { checkOptions, describe, isPlainObject } from "./core/arguments.ts";
@@ -82,9 +82,9 @@ export async function compile(
     return yield* artefactPhases(fileName, [{ graph, variants }], { ...settings, onQuantized });
   }
   try {
-    const files = signal ? await finishUnlessAborted(phases(), signal, callSite()) : finish(phases());
+    const files = signal ? await finishUnlessAborted(phases(), signal, callSite()) : runPhases(phases());
     return { files, ...reported };
   } catch (error) {
-    throw withCode(error);
+    throw translateEngineError(error);
   }
 }

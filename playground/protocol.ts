@@ -1,7 +1,7 @@
 // The page posts a source to the worker, which answers with reports, from `started` to `done`. A `log` or a `failure` can
 // still follow, from a timer or a promise that the source left behind.
 
-import type { Stage } from "../compiler/stages.ts";
+import type { DumpStage } from "../compiler/stages.ts";
 import type { SourcePosition } from "../runtime/errors.ts";
 
 /** The name that the edited source has in errors and in the IR. */
@@ -41,7 +41,7 @@ export type Report =
   | { readonly kind: "ready"; readonly members: Members }
   | { readonly kind: "started" }
   | { readonly kind: "log"; readonly text: string }
-  | { readonly kind: "stage"; readonly stage: Stage; readonly content: string | Failure }
+  | { readonly kind: "stage"; readonly stage: DumpStage; readonly content: string | Failure }
   | Result
   | { readonly kind: "failure"; readonly failure: Failure }
   /** A worker is not `reusable` once a source has changed the library for later ones. */

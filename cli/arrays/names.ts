@@ -1,4 +1,4 @@
-import { nearest } from "../../library/core/nearest.ts";
+import { closestName } from "../../library/core/nearest.ts";
 import { listChoices } from "../display/text.ts";
 import { refuse } from "../report.ts";
 import type { ArrayFile } from "./array-file.ts";
@@ -26,7 +26,7 @@ export function suggestion(name: string, arrays: ArrayFile): string {
   const paths = namesByPath(arrays);
   const short = [...paths.keys()].filter((path) => path.length <= MAX_SUGGESTION_LENGTH);
   if (short.length === 0) return paths.size === 0 ? "It has no tensors." : "tracefuse inspect lists its tensors.";
-  const hint = `The nearest is ${JSON.stringify(paths.get(nearest(dottedPath(name), short)))}.`;
+  const hint = `The nearest is ${JSON.stringify(paths.get(closestName(dottedPath(name), short)))}.`;
   return paths.size > 1 && paths.size <= LISTED_NAMES ? `${hint} ${listChoices("tensors", [...paths.values()])}` : hint;
 }
 

@@ -1,9 +1,9 @@
 import { type Gpu, USAGE } from "../../runtime/gpu/device.ts";
 import type { Dispatch, GpuStep } from "../../runtime/gpu/manifest.ts";
-import type { PassFor } from "../../runtime/gpu/submission.ts";
+import type { PassSelector } from "../../runtime/gpu/submission.ts";
 
 /** Runs `call`, and returns the milliseconds of each dispatch that it made. */
-export type DispatchClock = (call: (passFor: PassFor) => Promise<void>) => Promise<[Dispatch, number][]>;
+export type DispatchClock = (call: (passFor: PassSelector) => Promise<void>) => Promise<[Dispatch, number][]>;
 
 // The largest query set that WebGPU allows.
 const SET_SIZE = 4096;

@@ -10,7 +10,7 @@ import { ARRAY_TYPES, storedLength } from "../../runtime/arrays.ts";
 import { defaultDevice } from "../../runtime/gpu/default-device.ts";
 import { Gpu, gpuBytes } from "../../runtime/gpu/device.ts";
 import { GpuSession } from "../../runtime/gpu/session.ts";
-import type { PassFor } from "../../runtime/gpu/submission.ts";
+import type { PassSelector } from "../../runtime/gpu/submission.ts";
 import type { TensorSlot } from "../../runtime/manifest.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
 import { evaluateSize, shapeOf } from "../../runtime/sizes.ts";
@@ -51,7 +51,7 @@ export async function gpuRunner(
       typeof leaf === "number" ? ARRAY_TYPES[slot.dtype].of(checkedNumber(slot, leaf)) : storageOf(leaf).view();
     return gpu.upload(slot.dtype, data);
   });
-  async function call(position = 0, passFor?: PassFor): Promise<void> {
+  async function call(position = 0, passFor?: PassSelector): Promise<void> {
     const { outputs, outcome } = module.call(position, inputs, NO_SIZES, [], passFor);
     const failure = await outcome;
     await device.queue.onSubmittedWorkDone();

@@ -3,7 +3,7 @@
 
 import { type Code, type Local, WasmModule } from "../../compiler/codegen-wasm/binaryen/builder.ts";
 import { VECTOR_BYTES } from "../../compiler/codegen-wasm/instructions.ts";
-import { obtain } from "../../compiler/ir/maps.ts";
+import { getOrCompute } from "../../compiler/ir/maps.ts";
 import { range } from "../../compiler/ir/types.ts";
 import { PAGE_BYTES } from "../../runtime/wasm/memory.ts";
 import { optimizing } from "./optimizing.ts";
@@ -136,7 +136,7 @@ export function measurePeakRates(relaxedSimd: boolean): PeakRates {
 
   function tileRate(arithmetic: Arithmetic): number {
     const best = (of: Arithmetic): number =>
-      obtain(rates, of, () => Math.max(...TILE_SHAPES.map((shape) => rateOf(of, shape))));
+      getOrCompute(rates, of, () => Math.max(...TILE_SHAPES.map((shape) => rateOf(of, shape))));
     if (arithmetic !== "int8") return best(arithmetic);
     return Math.max(best("int16"), relaxedSimd ? best("int8") : 0);
   }
@@ -145,7 +145,7 @@ export function measurePeakRates(relaxedSimd: boolean): PeakRates {
     tileRate,
     bandwidth(bytes) {
       const size = Math.min(Math.max(2 ** Math.floor(Math.log2(bytes)), STREAMED_BYTES.min), STREAMED_BYTES.max);
-      return obtain(bandwidths, size, () => bandwidthOf(size));
+      return getOrCompute(bandwidths, size, () => bandwidthOf(size));
     },
   };
 }

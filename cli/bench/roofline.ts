@@ -10,7 +10,7 @@ import { type Bound, sum } from "./runner.ts";
 
 function arithmeticOf(kernel: Kernel): Arithmetic {
   if (kernel.kind !== "product") return "float32";
-  if (kernel.shortFactors || kernel.quantizedFactor?.allowsInt8) return "int8";
+  if (kernel.factorsFitInt16 || kernel.quantizedFactor?.allowsInt8) return "int8";
   return kernel.quantizedFactor ? "int16" : "float32";
 }
 

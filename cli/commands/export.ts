@@ -3,7 +3,7 @@ import type { Graph } from "../../compiler/ir/graph.ts";
 import { hasOperation } from "../../compiler/ir/operations.ts";
 import { inputNames, outputNames, signatureOf } from "../../compiler/ir/signature.ts";
 import { isComplexType } from "../../compiler/ir/types.ts";
-import { symbolsIn } from "../../compiler/kernels/manifest.ts";
+import { sizeSymbolsOf } from "../../compiler/kernels/manifest.ts";
 import { prepareForExport } from "../../compiler/passes/pipeline.ts";
 import type { Sharding } from "../../formats/export/stablehlo/sharding.ts";
 import { formatBytes } from "../display/text.ts";
@@ -59,7 +59,7 @@ export async function exportModel(model: string, flags: ExportFlags): Promise<vo
   const { unsupported, write } = WRITERS[to];
   const ready = prepareForExport(graph, unsupported, compilerOptions(flags));
   // This throws if a symbolic size cannot be read from the shape of an input, as the exported file would have to.
-  symbolsIn(ready);
+  sizeSymbolsOf(ready);
   const content = await write(ready, sharding);
   writeFiles(new Map([[out, content]]), { named: out });
 

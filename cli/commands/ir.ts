@@ -3,7 +3,7 @@ import type { Graph } from "../../compiler/ir/graph.ts";
 import type { CompilerOptions, Target } from "../../compiler/options.ts";
 import { optimize } from "../../compiler/passes/pipeline.ts";
 import { programOf } from "../../compiler/pipeline.ts";
-import { type Stage, stageText } from "../../compiler/stages.ts";
+import { type DumpStage, stageText } from "../../compiler/stages.ts";
 import { PassChanges } from "../diff/changes.ts";
 import { irFiles, isIrWeights } from "../files/ir.ts";
 import { writeOutput } from "../files/write.ts";
@@ -12,21 +12,21 @@ import { loadGraph } from "../model/index.ts";
 import { print, refuse } from "../report.ts";
 
 export interface IrFlags extends ModelFlags {
-  readonly stage?: Stage;
+  readonly stage?: DumpStage;
   readonly diff?: boolean;
   readonly format?: "text" | "dot" | "html";
   readonly out?: string;
 }
 
-const TARGET_OF_STAGE: Partial<Record<Stage, Target>> = { wat: "wasm", wgsl: "webgpu" };
+const TARGET_OF_STAGE: Partial<Record<DumpStage, Target>> = { wat: "wasm", wgsl: "webgpu" };
 
 /** Runs the passes that lead to `stage`, or all of them, only so that `options.dump` is called after each. */
-function runForDump(graph: Graph, stage: Stage | undefined, options: CompilerOptions): void {
+function runForDump(graph: Graph, stage: DumpStage | undefined, options: CompilerOptions): void {
   if (stage === "optimized") optimize(graph, options);
   else programOf(graph, { ...options, target: (stage && TARGET_OF_STAGE[stage]) ?? options.target });
 }
 
-function diffText(graph: Graph, stage: Stage | undefined, options: CompilerOptions): string {
+function diffText(graph: Graph, stage: DumpStage | undefined, options: CompilerOptions): string {
   const changes = new PassChanges(options.dump);
   runForDump(graph, stage, { ...options, dump: changes.record });
   return `${changes.text}\n`;

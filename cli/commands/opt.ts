@@ -2,7 +2,7 @@ import "../../compiler/codegen-wasm/binaryen/load.ts";
 import { extname } from "node:path";
 import { type CatalogEntry, passCatalog } from "../../compiler/passes/catalog.ts";
 import { dumpTraced, type Pass, runPasses } from "../../compiler/passes/pass.ts";
-import { nearest } from "../../library/core/nearest.ts";
+import { closestName } from "../../library/core/nearest.ts";
 import { PassChanges } from "../diff/changes.ts";
 import { formatTable } from "../display/text.ts";
 import { irFiles, isIrWeights } from "../files/ir.ts";
@@ -35,7 +35,7 @@ function passNamed(name: string): Pass {
   if (name === "") refuse("usage", "--passes needs names with commas between, as in Simplify,EliminateDeadCode.");
   const entry = CATALOG.find((candidate) => namesOf(candidate).includes(name));
   if (entry) return entry.pass;
-  const advice = `Did you mean ${nearest(name, CATALOG.flatMap(namesOf))}? tracefuse opt --list shows them all.`;
+  const advice = `Did you mean ${closestName(name, CATALOG.flatMap(namesOf))}? tracefuse opt --list shows them all.`;
   return refuse("usage", `There is no pass or pattern named ${JSON.stringify(name)}. ${advice}`);
 }
 

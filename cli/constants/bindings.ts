@@ -1,4 +1,4 @@
-import { nearest } from "../../library/core/nearest.ts";
+import { closestName } from "../../library/core/nearest.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import type { ArrayFile } from "../arrays/array-file.ts";
 import { openValue } from "../arrays/open.ts";
@@ -63,7 +63,8 @@ export class ConstantBindings {
     const known = [...this.#visited];
     for (const [path, { flag }] of this.#bindings) {
       if (this.#visited.has(path)) continue;
-      const hint = known.length > 1 ? `The nearest is "${nearest(path, known)}".` : listChoices("parameters", known);
+      const hint =
+        known.length > 1 ? `The nearest is "${closestName(path, known)}".` : listChoices("parameters", known);
       refuse("usage", `${flag} names "${path}", which is no parameter of ${file}. ${hint}`);
     }
   }

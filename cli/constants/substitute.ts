@@ -6,7 +6,7 @@ import { inputNames, signatureOf } from "../../compiler/ir/signature.ts";
 import { Emitter } from "../../compiler/ops/emitter.ts";
 import { newBuilder } from "../../compiler/ops/index.ts";
 import { specialize } from "../../compiler/ops/specialize.ts";
-import { splice } from "../../compiler/ops/walk.ts";
+import { walkAndEmit } from "../../compiler/ops/walk.ts";
 import { dataOf, type Tensor } from "../../library/core/tensor.ts";
 import { flatten } from "../../library/core/trees.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
@@ -75,9 +75,9 @@ export function substituteConstants(
     if (value === undefined) return b.builder.addParameter(type, name);
     return typeof value === "number" ? { number: value, name: names[i] } : emitConstant(b, dataOf(value as Tensor));
   });
-  const results = splice(b, sized, inputs, (_, op, operands) => {
+  const results = walkAndEmit(b, sized, inputs, (_, op, operands) => {
     const [first] = operands;
-    if (!first || !("number" in first)) return b.repeat(op, operands as Value[]);
+    if (!first || !("number" in first)) return b.clone(op, operands as Value[]);
     const { dtype } = op.results[0].type;
     const data = convertInput(first.name, singleValue(dtype === "bool" ? first.number !== 0 : first.number), dtype);
     return [emitConstant(b, { dtype, shape: [], data })];

@@ -4,7 +4,7 @@ import { allOperations } from "../../compiler/ir/operations.ts";
 import type { CompilerOptions } from "../../compiler/options.ts";
 import type { PassDump } from "../../compiler/passes/pass.ts";
 import { programOf } from "../../compiler/pipeline.ts";
-import { type Stage, stageText } from "../../compiler/stages.ts";
+import { type DumpStage, stageText } from "../../compiler/stages.ts";
 import { kernelsText, watText, wgslText } from "./code.ts";
 import type { Drawing, ViewerData } from "./data.ts";
 import { diagramOf } from "./diagram.ts";
@@ -33,7 +33,7 @@ class PassLog {
 const bodyOf = (text: string): string => text.replace(/^.*\n.*\n/, "");
 
 /** The index of the dump that shows `stage`. Any stage after `optimized` opens at the last. */
-function openingDump(dumps: readonly PassDump[], traced: Graph, stage: Stage, options: CompilerOptions): number {
+function openingDump(dumps: readonly PassDump[], traced: Graph, stage: DumpStage, options: CompilerOptions): number {
   if (stage === "traced") return 0;
   const body = stage === "optimized" ? bodyOf(stageText(traced, stage, options)) : undefined;
   const found = dumps.findIndex(({ text }) => bodyOf(text) === body);
@@ -56,7 +56,12 @@ async function draw(dumps: readonly PassDump[], opening: number): Promise<Map<nu
 }
 
 /** Compiles `traced`, and gathers all that the page shows. The page opens at `stage`. */
-export async function collect(model: string, traced: Graph, stage: Stage, given: CompilerOptions): Promise<ViewerData> {
+export async function collect(
+  model: string,
+  traced: Graph,
+  stage: DumpStage,
+  given: CompilerOptions,
+): Promise<ViewerData> {
   const target = stage === "wgsl" || (stage !== "wat" && given.target === "webgpu") ? "webgpu" : "wasm";
   const options: CompilerOptions = { ...given, target, dump: undefined };
   const sites = new Sites(traced);

@@ -3,7 +3,7 @@ import { hashBytes } from "../../runtime/weights.ts";
 import { inheritedOptions, withInheritedOptions } from "../inherited-options.ts";
 import type { Graph } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
-import { finish, type Phases } from "../ir/phases.ts";
+import { type Phases, runPhases } from "../ir/phases.ts";
 import type { Program } from "../kernels/kernel.ts";
 import { stagesOf } from "../kernels/stages.ts";
 import type { BuildOptions, CompilerOptions, Quantization } from "../options.ts";
@@ -155,4 +155,4 @@ export function* artefactPhases(
 }
 
 export const buildArtefact = (...args: Parameters<typeof artefactPhases>): ArtefactFiles =>
-  finish(artefactPhases(...args));
+  runPhases(artefactPhases(...args));

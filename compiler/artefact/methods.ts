@@ -5,7 +5,7 @@ import { fail } from "../ir/location.ts";
 import type { Phases } from "../ir/phases.ts";
 import { sameType } from "../ir/types.ts";
 import type { Program } from "../kernels/kernel.ts";
-import { inputsOf } from "../kernels/manifest.ts";
+import { inputSlotsOf } from "../kernels/manifest.ts";
 import type { BuildOptions, CompilerOptions } from "../options.ts";
 import { programPhases } from "../pipeline.ts";
 import type { Carries } from "./carry.ts";
@@ -57,7 +57,8 @@ export function* growingProgram(
 
 /** Whether a method that was declared for `usual` can run `other` too: it takes the same inputs, and keeps its state. */
 function isInterchangeable(usual: Graph, other: Graph, carries: Carries): boolean {
-  const slotsOf = (graph: Graph): string => JSON.stringify([graph.signature, inputsOf(graph).map(({ slot }) => slot)]);
+  const slotsOf = (graph: Graph): string =>
+    JSON.stringify([graph.signature, inputSlotsOf(graph).map(({ slot }) => slot)]);
   const keepsType = ([parameter, result]: [number, number]): boolean =>
     sameType(other.parameters[parameter].type, other.results[result].type);
   return slotsOf(usual) === slotsOf(other) && [...carries].every(keepsType);

@@ -8,7 +8,7 @@ import { WgslBuild } from "../codegen-wgsl/module.ts";
 import { isHeavy } from "../codegen-wgsl/shortlists.ts";
 import type { Phases } from "../ir/phases.ts";
 import type { Program } from "../kernels/kernel.ts";
-import { portable } from "../kernels/manifest.ts";
+import { withoutSourceFolders } from "../kernels/manifest.ts";
 import { stagesOf } from "../kernels/stages.ts";
 import type { CompiledTarget, CompilerOptions } from "../options.ts";
 import { weightImage } from "./weights-file.ts";
@@ -39,7 +39,11 @@ export const PAYLOADS: Record<
       const { module, table, functions } = build;
       const { file: weights, bytes: staticBytes } = weightImage(table.weights, ALIGNMENT, true);
       yield* module.shrinkPhases();
-      const manifest = { functions: functions.map(portable), staticBytes, moduleStamp: stampOf(module.binary()) };
+      const manifest = {
+        functions: functions.map(withoutSourceFolders),
+        staticBytes,
+        moduleStamp: stampOf(module.binary()),
+      };
       module.export("setup", manifest.moduleStamp);
       yield* embedRelaxedTiles(module);
       const picksSchedules = functions.some(({ tileFamilies }) => tileFamilies);
@@ -56,7 +60,7 @@ export const PAYLOADS: Record<
     const { file: weights, offsets } = weightImage(table.weights, 8, false);
     yield;
     const moduleStamp = stampOf(new TextEncoder().encode(code));
-    const manifest = { functions: functions.map(portable), constants, offsets, moduleStamp };
+    const manifest = { functions: functions.map(withoutSourceFolders), constants, offsets, moduleStamp };
     const picksSchedules = functions.some(({ choices }) => choices);
     return { kind: "wgsl", code: `${code}\n// ${moduleStamp}\n`, weights, manifest, picksSchedules };
   },

@@ -1,5 +1,5 @@
 import type { Dim } from "../ir/dim.ts";
-import { isCondition, isKernel, type Kernel, type ProgramStep, type StageStep } from "../kernels/kernel.ts";
+import { isKernel, isLoopCondition, type Kernel, type ProgramStep, type StageStep } from "../kernels/kernel.ts";
 import type { Buffer, Expr } from "../loops/expr.ts";
 import type { Code } from "./binaryen/builder.ts";
 import type { Emitter } from "./emitter.ts";
@@ -33,7 +33,7 @@ export function emitSteps(e: Emitter, polling: Polling, steps: readonly ProgramS
         w.if(w.op("i32.le_s", read(step.index), w.i32(i)), branch, rest),
       ];
       for (const statement of step.branches.map(block).reduceRight(choose)) e.push(statement);
-    } else if (isCondition(step.repeats)) {
+    } else if (isLoopCondition(step.repeats)) {
       const { steps: test, flag, checked } = step.repeats;
       e.push(
         polling.forever(step, (exitIf) => [

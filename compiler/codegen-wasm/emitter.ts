@@ -2,7 +2,7 @@ import { bytesPerElement } from "../../runtime/arrays.ts";
 import type { Dim } from "../ir/dim.ts";
 import type { DType } from "../ir/dtype.ts";
 import { range } from "../ir/types.ts";
-import { byteArithmetic, type Counters, indexArithmetic, sizeArithmetic } from "../loops/arithmetic.ts";
+import { byteArithmetic, type IndexEnvironment, indexArithmetic, sizeArithmetic } from "../loops/arithmetic.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import {
   type Buffer,
@@ -231,7 +231,7 @@ export class Emitter {
 
   /** `start + index * scale`, as a scalar for the `first` lane or as vectors for `all` lanes. */
   position(index: Index, which: "first" | "all", scale = 1, start?: Expr): Expr {
-    const counters: Counters = {
+    const counters: IndexEnvironment = {
       symbol: this.symbol,
       counter: (variable) => this.#counters.get(variable)?.[which],
       depth: (variable) => this.#counters.get(variable)?.depth ?? 0,

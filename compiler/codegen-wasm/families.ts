@@ -1,5 +1,5 @@
 import type { Kernel, Program } from "../kernels/kernel.ts";
-import { type Choice, chooseSchedule } from "../kernels/scheduling.ts";
+import { type ChosenSchedule, chooseSchedule } from "../kernels/scheduling.ts";
 import { attention } from "./attention/index.ts";
 import { byteDepthwise } from "./byte-depthwise/index.ts";
 import { depthwise } from "./depthwise/index.ts";
@@ -27,7 +27,7 @@ export const WASM_FAMILIES: readonly WasmFamily[] = [
   quantized,
 ];
 
-export const scheduleOf = (kernel: Kernel, program: Program): Choice<WasmFamily> =>
+export const scheduleOf = (kernel: Kernel, program: Program): ChosenSchedule<WasmFamily> =>
   chooseSchedule(WASM_FAMILIES, kernel, program);
 
 export function describeSchedule(kernel: Kernel, program: Program): string {

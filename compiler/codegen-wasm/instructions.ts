@@ -1,4 +1,4 @@
-import { bigElements, elementsOf } from "../ir/elements.ts";
+import { asBigInt64, elementsOf } from "../ir/elements.ts";
 import { range } from "../ir/types.ts";
 import {
   type Comparison,
@@ -40,13 +40,13 @@ function mnemonic(prefix: ValueType | LaneShape, { op, from }: TypedOp): Instruc
 }
 
 export function constantCode(w: WasmModule, type: ScalarType, value: number): Code {
-  if (type === "i64") return w.op("i64.const", bigElements(elementsOf("int64", [value]))[0]);
+  if (type === "i64") return w.op("i64.const", asBigInt64(elementsOf("int64", [value]))[0]);
   return isFloatType(type) ? w.op(`${scalarValueType(type)}.const`, value) : w.i32(value);
 }
 
 /** A vector with `value` in all its lanes. */
 export function constantVectorCode(w: WasmModule, type: ScalarType, value: number): Code {
-  if (type === "i64") return w.v128(bigElements(elementsOf("int64", [value, value])).slice());
+  if (type === "i64") return w.v128(asBigInt64(elementsOf("int64", [value, value])).slice());
   if (type === "f64") return w.v128(Float64Array.of(value, value));
   const lanes = type === "f32" ? new Float32Array(LANES) : new Int32Array(LANES);
   return w.v128(lanes.fill(type === "bool" ? -value : value));

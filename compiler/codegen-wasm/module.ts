@@ -3,8 +3,8 @@ import type { Size } from "../../runtime/manifest.ts";
 import type { WasmFunctionManifest } from "../../runtime/wasm/frame.ts";
 import { dependsOnData, withDataSizesRenumbered } from "../ir/data-sizes.ts";
 import { type Dim, maxDim, namedDim, substituteDim } from "../ir/dim.ts";
-import { obtain } from "../ir/maps.ts";
-import { finish, type Phases } from "../ir/phases.ts";
+import { getOrCompute } from "../ir/maps.ts";
+import { type Phases, runPhases } from "../ir/phases.ts";
 import {
   type BufferLocation,
   buffersOf,
@@ -14,7 +14,7 @@ import {
   statementsOf,
 } from "../kernels/kernel.ts";
 import { kernelKey } from "../kernels/print.ts";
-import type { Candidate, Threshold } from "../kernels/scheduling.ts";
+import type { ScheduleCandidate, Threshold } from "../kernels/scheduling.ts";
 import { dataDimsOf, dataSymbolsOf, stagesOf } from "../kernels/stages.ts";
 import { type LoopNumbers, loopNumbers, routineLoops } from "../kernels/time-limit.ts";
 import { WeightTable } from "../kernels/weights.ts";
@@ -170,7 +170,7 @@ export class WasmBuild {
   /** Defines the function `name`, which runs a kernel with one schedule. */
   #scheduledFunction(
     name: string,
-    { family, schedule }: Candidate<WasmFamily>,
+    { family, schedule }: ScheduleCandidate<WasmFamily>,
     context: KernelContext,
   ): KernelFunction {
     const { kernel, program, loops, sharesMath, tied } = context;
@@ -255,7 +255,7 @@ export class WasmBuild {
   /** Returns how to call a kernel. Its function is defined first, unless one with the same `key` exists. */
   #callOf(context: KernelContext, key: string, dataSymbols: readonly Size[]): KernelCall {
     const { kernel, program, symbols, tied } = context;
-    const fn = obtain(this.#kernels, key, () => ({ ...this.#kernelFunction(context), symbols }));
+    const fn = getOrCompute(this.#kernels, key, () => ({ ...this.#kernelFunction(context), symbols }));
     this.functionNames.set(kernel, fn.name);
     const locations = locationsOf(kernel, program);
     const unread = tied ? [buffersOf(kernel).indexOf(tied.buffer)] : fn.unread;
@@ -299,7 +299,7 @@ export class WasmBuild {
 export function withWasm<T>(programs: readonly Program[], use: (build: WasmBuild) => T, timed = false): T {
   const build = new WasmBuild(programs, { timed });
   try {
-    finish(build.emit(programs));
+    runPhases(build.emit(programs));
     return use(build);
   } finally {
     build.module.dispose();

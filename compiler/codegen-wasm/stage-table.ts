@@ -1,9 +1,9 @@
 import type { Size, StagedBuffer, StageManifest } from "../../runtime/manifest.ts";
 import { roundUp } from "../../runtime/wasm/memory.ts";
 import { type Dim, maxDim, mulDims, toSize } from "../ir/dim.ts";
-import { addTo, obtain } from "../ir/maps.ts";
+import { addTo, getOrCompute } from "../ir/maps.ts";
 import type { BufferLocation, Kernel, Program, StageStep } from "../kernels/kernel.ts";
-import { isSettledAt, openedBy, stageChecks, stagesOf, stagesOfKernels } from "../kernels/stages.ts";
+import { becomesKnownAt, stageChecks, stagesOf, stagesOfKernels, stagesOpenedBy } from "../kernels/stages.ts";
 
 const keyOf = (location: BufferLocation): string => ("index" in location ? `${location.kind} ${location.index}` : "");
 
@@ -46,7 +46,7 @@ export class StageTable {
 
   /** The word with the value of a data size, or of a formula of them. */
   wordOfSymbol(symbol: Size): number {
-    return obtain(this.#symbols, String(symbol), () => ({ symbol, word: this.#length++ })).word;
+    return getOrCompute(this.#symbols, String(symbol), () => ({ symbol, word: this.#length++ })).word;
   }
 
   /** The word with the address of `location`, if a stage allocates it. */
@@ -57,7 +57,7 @@ export class StageTable {
   /** The word with the address of a work space of `bytes`, which the stage that `kernel` runs in allocates. */
   wordOfWorkSpace(kernel: Kernel, bytes: Dim): number {
     const stage = this.#stageOfKernel.get(kernel) as StageStep;
-    const space = obtain(this.#workSpaces, stage, () => ({ word: this.#length++, bytes }));
+    const space = getOrCompute(this.#workSpaces, stage, () => ({ word: this.#length++, bytes }));
     space.bytes = maxDim(space.bytes, bytes);
     return space.word;
   }
@@ -68,12 +68,12 @@ export class StageTable {
     const formulas = [...this.#symbols.values()].filter(({ symbol }) => typeof symbol === "object");
     return this.stages.map((stage) => {
       // The buffers of the stage after a `cond` include its results, so the branch has allocated them already.
-      const own = exits.has(stage) ? [] : openedBy(stage).flatMap((opened) => this.#buffers.get(opened) ?? []);
+      const own = exits.has(stage) ? [] : stagesOpenedBy(stage).flatMap((opened) => this.#buffers.get(opened) ?? []);
       const work = this.#workSpaces.get(stage);
       return {
         ...stageChecks(this.#program, stage, (name) => this.wordOfSymbol(name)),
         formulas: formulas
-          .filter(({ symbol }) => isSettledAt(stage, symbol))
+          .filter(({ symbol }) => becomesKnownAt(stage, symbol))
           .map(({ symbol, word }) => ({ word, size: symbol })),
         buffers: work ? [...own, { word: work.word, bytes: toSize(work.bytes) }] : own,
       };

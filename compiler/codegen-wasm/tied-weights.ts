@@ -1,5 +1,5 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
-import { addTo, obtain } from "../ir/maps.ts";
+import { addTo, getOrCompute } from "../ir/maps.ts";
 import { buffersOf, expressionsOf, factorsOf, type Kernel, type Program } from "../kernels/kernel.ts";
 import { plainWeight, WeightTable } from "../kernels/weights.ts";
 import type { Buffer, Expr } from "../loops/expr.ts";
@@ -57,7 +57,7 @@ export function findTiedWeights(programs: readonly Program[]): Map<Kernel, TiedW
       if (!prepacking || !reader) continue;
       for (const { kernel, buffer } of readers.get(identityOf(program, reader.source)) ?? []) {
         if (buffer.dtype === reader.source.dtype)
-          obtain(tied, kernel, () => ({ buffer, product, program, prepacking, reader }));
+          getOrCompute(tied, kernel, () => ({ buffer, product, program, prepacking, reader }));
       }
     }
   }

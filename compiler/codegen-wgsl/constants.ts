@@ -1,7 +1,7 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
 import type { GpuConstant } from "../../runtime/gpu/manifest.ts";
 import { DTYPES, isInteger } from "../ir/dtype.ts";
-import { memoized, obtain } from "../ir/maps.ts";
+import { getOrCompute, memoized } from "../ir/maps.ts";
 import { bytesIn, plainWeight, WeightTable } from "../kernels/weights.ts";
 import type { Buffer } from "../loops/expr.ts";
 
@@ -17,7 +17,7 @@ export class ConstantTable {
     const dtype = isPackable(buffer) ? "uint32" : buffer.dtype;
     const weight = this.weights.positionOf(plainWeight(data));
     const key = `${weight} ${dtype}`;
-    return obtain(this.#numbers, key, () => this.constants.push({ dtype, weight, length: data.length }) - 1);
+    return getOrCompute(this.#numbers, key, () => this.constants.push({ dtype, weight, length: data.length }) - 1);
   }
 }
 

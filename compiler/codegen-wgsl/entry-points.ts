@@ -1,7 +1,7 @@
 import { KERNEL_MARK } from "../../runtime/gpu/manifest.ts";
 import type { Dim } from "../ir/dim.ts";
 import { fail } from "../ir/location.ts";
-import { obtain } from "../ir/maps.ts";
+import { getOrCompute } from "../ir/maps.ts";
 import { buffersOf, type Kernel, type Program } from "../kernels/kernel.ts";
 import { describeKernel } from "../kernels/print.ts";
 import { type Buffer, scalarTypeOf } from "../loops/expr.ts";
@@ -58,7 +58,7 @@ export class ModuleText {
     const code = writeDispatch(plan, w, symbols.length, isDivisible(kernel, plan.groups));
     if (![...w.bindings.values()].some(({ written }) => written)) return undefined;
     checkBindingCount(kernel, w.bindings.size, program);
-    const { position } = obtain(this.#entries, code, () => ({
+    const { position } = getOrCompute(this.#entries, code, () => ({
       position: this.#entries.size,
       heading: `${comment(describeKernel(kernel)).slice("// ".length)}\n${comment(plan.description)}`,
     }));

@@ -9,11 +9,11 @@ import {
 import { hashBytes } from "../../runtime/weights.ts";
 import { dependsOnData } from "../ir/data-sizes.ts";
 import { type Dim, maxDim, mulDims, toSize } from "../ir/dim.ts";
-import { addTo, obtain } from "../ir/maps.ts";
+import { addTo, getOrCompute } from "../ir/maps.ts";
 import {
   buffersOf,
-  isCondition,
   isKernel,
+  isLoopCondition,
   type Kernel,
   type Program,
   type ProgramStep,
@@ -117,7 +117,7 @@ export class ManifestBuilder {
         return { index: this.#refTo(step.index), branches: step.branches.map((branch) => this.#convert(branch)) };
       const { repeats } = step;
       const loop = this.#loopNumbers?.get(step);
-      if (!isCondition(repeats)) return { loop, trips: toSize(repeats), body: this.#convert(step.body) };
+      if (!isLoopCondition(repeats)) return { loop, trips: toSize(repeats), body: this.#convert(step.body) };
       this.#mayNotEnd = true;
       return {
         loop,
@@ -181,7 +181,7 @@ export class ManifestBuilder {
 
   #writeOnce(kernel: Kernel): WrittenKernel {
     const key = `${buffersOf(kernel).map(({ size }) => size)}\n${kernelKey(kernel, this.#program.locations)}`;
-    return obtain(this.#written, key, () => this.#write(kernel));
+    return getOrCompute(this.#written, key, () => this.#write(kernel));
   }
 
   #write(kernel: Kernel, plans?: DispatchPlan[]): WrittenKernel {

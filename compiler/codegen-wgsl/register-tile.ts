@@ -1,5 +1,5 @@
 import { ceilDivDims, type Dim, exactQuotient, productOf, subDims } from "../ir/dim.ts";
-import { obtain } from "../ir/maps.ts";
+import { getOrCompute } from "../ir/maps.ts";
 import { range } from "../ir/types.ts";
 import { buffersWritten, type ProductKernel, type Reduction, reductionsOf } from "../kernels/kernel.ts";
 import { type Expr, reachable } from "../loops/expr.ts";
@@ -121,7 +121,7 @@ function accumulate(
   const names = reductionsOf(kernel).map(({ body }) =>
     results.map((result) => {
       const terms = run.map((term) => substitute(k, body, new Map([...result, ...term])));
-      return obtain(sums, terms.map(({ id }) => id).join(), () => ({ name: w.fresh("sum"), terms })).name;
+      return getOrCompute(sums, terms.map(({ id }) => id).join(), () => ({ name: w.fresh("sum"), terms })).name;
     }),
   );
   const all = [...sums.values()];

@@ -3,10 +3,10 @@ import { dependsOnData } from "../ir/data-sizes.ts";
 import { type Dim, productOf, symbolsOf } from "../ir/dim.ts";
 import { buffersRead, type Kernel, type Program } from "../kernels/kernel.ts";
 import {
-  type Candidate,
   candidatesOf,
   costsAt,
   estimateWith,
+  type ScheduleCandidate,
   type SizeEstimate,
   scheduleSettings,
 } from "../kernels/scheduling.ts";
@@ -36,7 +36,7 @@ const COST_RATIO = { max: 10, fewTerms: 2 ** 24 };
 
 export interface Shortlists {
   /** The first is the default at typical sizes. */
-  readonly candidates: readonly Candidate<WgslFamily>[];
+  readonly candidates: readonly ScheduleCandidate<WgslFamily>[];
   /** As in `ScheduleChoice`. */
   readonly symbols: readonly string[];
   readonly shortlists: readonly (readonly number[])[];

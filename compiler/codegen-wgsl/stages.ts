@@ -4,7 +4,7 @@ import { isDataFormula } from "../ir/data-sizes.ts";
 import { type Dim, mulDims, toSize } from "../ir/dim.ts";
 import { addTo, memoized } from "../ir/maps.ts";
 import type { Program, StageStep } from "../kernels/kernel.ts";
-import { dataDimsOf, dataSymbolsOf, openedBy, stageChecks, stagesOf } from "../kernels/stages.ts";
+import { dataDimsOf, dataSymbolsOf, stageChecks, stagesOf, stagesOpenedBy } from "../kernels/stages.ts";
 
 /** The sizes from data that follow the named ones in the uniform buffer of `program`. */
 export const dataSymbolsIn = memoized(({ steps, kernels }: Program): Size[] =>
@@ -36,7 +36,7 @@ export function stageFields(program: Program, parts: ReadonlyMap<StageStep, Dim>
     stages: stages.map((stage) => ({
       ...stageChecks(program, stage, (name) => stage.sizes.indexOf(name)),
       formulas: [],
-      buffers: openedBy(stage).flatMap((opened) => buffers.get(opened) ?? []),
+      buffers: stagesOpenedBy(stage).flatMap((opened) => buffers.get(opened) ?? []),
     })),
   };
 }

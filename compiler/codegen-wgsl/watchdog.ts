@@ -43,9 +43,9 @@ export const mayRunLong = (kernel: Kernel): boolean => serialSteps(kernel) > SER
 
 function arithmeticOf(kernel: Kernel): Dim {
   if (kernel.kind === "attention") return mulDims(attentionTerms(kernel), 4);
-  if (kernel.kind === "routine" && !kernel.spread) return Math.min(serialSteps(kernel), SERIAL_STEPS) * COST.serial;
+  if (kernel.kind === "routine" && !kernel.instances) return Math.min(serialSteps(kernel), SERIAL_STEPS) * COST.serial;
   if (kernel.kind === "routine")
-    return mulDims(kernel.spread?.count ?? 1, COST.element * allStatements(kernel.statements).length);
+    return mulDims(kernel.instances?.count ?? 1, COST.element * allStatements(kernel.statements).length);
   const points = extentOf([...kernel.outer, ...kernel.inner]);
   const each = expressionsOf(kernel).reduce((sum, { op }) => sum + (op === "call" ? COST.call : 1), COST.element);
   return kernel.kind === "product"

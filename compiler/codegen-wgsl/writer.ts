@@ -1,7 +1,7 @@
 import { type Dim, exactQuotient } from "../ir/dim.ts";
 import { DTYPES } from "../ir/dtype.ts";
-import { obtain } from "../ir/maps.ts";
-import { type Counters, indexArithmetic, quotientArithmetic, sizeArithmetic } from "../loops/arithmetic.ts";
+import { getOrCompute } from "../ir/maps.ts";
+import { type IndexEnvironment, indexArithmetic, quotientArithmetic, sizeArithmetic } from "../loops/arithmetic.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import {
   type Buffer,
@@ -294,7 +294,8 @@ export class Writer {
 
   /** `index`, as a scalar for the `first` lane or as a vector for `all` lanes. */
   position(index: Index, which: "first" | "all"): Expr {
-    const counter: Counters["counter"] = (variable) => this.#find((scope) => scope.counters.get(variable))?.[which];
+    const counter: IndexEnvironment["counter"] = (variable) =>
+      this.#find((scope) => scope.counters.get(variable))?.[which];
     return indexArithmetic(this.k, index, { symbol: this.symbol, counter, depth: () => 0 });
   }
 
@@ -318,7 +319,7 @@ export class Writer {
       const perVector = LANE_NAMES.length * this.#perWord(buffer);
       const split = this.bindings.has(buffer) || written.includes(buffer) ? undefined : splitIndex(index, perVector);
       if (!split) continue;
-      const elements = obtain(elementsRead, `${buffer.id} ${split.whole.key}`, () => new Set<number>());
+      const elements = getOrCompute(elementsRead, `${buffer.id} ${split.whole.key}`, () => new Set<number>());
       if (elements.add(split.rest).size === perVector) this.bindingForms.set(buffer, "wide");
     }
   }
@@ -452,7 +453,7 @@ export class Writer {
   #loadFromEntry(load: LoadExpr, index: Index, offset: number): WgslValue {
     const { buffer } = load;
     const position = this.position(index, "first");
-    const fetch = obtain(this.#fetches, `${buffer.id} ${position.id}`, () => this.k.given("entry", "u32"));
+    const fetch = getOrCompute(this.#fetches, `${buffer.id} ${position.id}`, () => this.k.given("entry", "u32"));
     if (!this.#find((scope) => scope.values.get(fetch)))
       this.bind(fetch, this.let(this.#readEntry(load, this.subscript(position).code)));
     const element = this.#elementOf(buffer, this.code(fetch), offset);

@@ -4,7 +4,7 @@ import { NameSupply } from "../ir/names.ts";
 import { signatureOf } from "../ir/signature.ts";
 import type { Shape } from "../ir/types.ts";
 import type { Emitter } from "../ops/emitter.ts";
-import { remake, splice } from "../ops/walk.ts";
+import { buildReplacement, walkAndEmit } from "../ops/walk.ts";
 import type { Append } from "./appends.ts";
 
 // A cache that grows becomes a buffer with room to spare, whose start is the cache:
@@ -102,10 +102,10 @@ function emitWithBuffers(b: Emitter, graph: Graph, caches: ReadonlyMap<number, G
   const inputs = parameters.map((_, i) => currentValue(i));
   const replacements = new Map<Value, Value>();
   const latest = (value: Value): Value => replacements.get(value) ?? value;
-  const results = splice(b, graph, inputs, (_, op, given) => {
+  const results = walkAndEmit(b, graph, inputs, (_, op, given) => {
     const operands = given.map(latest);
     const append = appends.get(op);
-    if (!append) return b.repeat(op, operands);
+    if (!append) return b.clone(op, operands);
     const { parameter, axis } = append;
     buffers[parameter] = writeAppended(b, buffers[parameter], caches.get(parameter) as GrowingParameter, operands);
     appendOperands.set(append, operands);
@@ -140,7 +140,7 @@ export function withBuffers(
   caches: ReadonlyMap<number, GrowingParameter>,
   taken: Iterable<string> = [],
 ): Graph {
-  const remade = remake(graph, (b) => emitWithBuffers(b, graph, caches));
+  const remade = buildReplacement(graph, (b) => emitWithBuffers(b, graph, caches));
   const supply = new NameSupply();
   for (const name of taken) supply.take(name);
   const signature = signatureOf(graph);

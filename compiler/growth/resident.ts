@@ -8,7 +8,7 @@ import { NameSupply } from "../ir/names.ts";
 import type { Program } from "../kernels/kernel.ts";
 import { conditionsOf } from "../kernels/manifest.ts";
 import { Emitter } from "../ops/emitter.ts";
-import { remake, splice, withoutDeadCode } from "../ops/walk.ts";
+import { buildReplacement, walkAndEmit, withoutDeadCode } from "../ops/walk.ts";
 import type { BuildOptions } from "../options.ts";
 import { withoutChecks } from "../passes/pipeline.ts";
 import { type Append, appendOf, passedThrough } from "./appends.ts";
@@ -57,9 +57,9 @@ function findAliases(graph: Graph, { donated }: BuildOptions): Map<number, numbe
 
 /** `graph` with an empty tensor for each result among `aliases`. */
 const withoutAliases = (graph: Graph, aliases: ReadonlyMap<number, number>): Graph =>
-  remake(graph, (b) => {
+  buildReplacement(graph, (b) => {
     const parameters = graph.parameters.map(({ type, name }) => b.builder.addParameter(type, name));
-    const results = splice(b, graph, parameters, (_, op, operands) => b.repeat(op, operands));
+    const results = walkAndEmit(b, graph, parameters, (_, op, operands) => b.clone(op, operands));
     return results.map((result, i) => (aliases.has(i) ? b.zeros({ dtype: "float32", shape: [0] }) : result));
   });
 
@@ -75,7 +75,7 @@ function startsFunction(graph: Graph, starts: readonly Value[]): { graph: Graph;
   const b = new Emitter(new GraphBuilder(`${graph.name}.starts`, graph.dialect));
   const parameters = pruned.parameters.map(({ type, name }) => b.builder.addParameter(type, name));
   addSizeParameter(b, namedSizesOf(graph).map(namedDim));
-  const results = splice(b, pruned, parameters, (_, op, operands) => b.repeat(op, operands));
+  const results = walkAndEmit(b, pruned, parameters, (_, op, operands) => b.clone(op, operands));
   return { graph: b.builder.finalize(results), leaves };
 }
 

@@ -15,7 +15,7 @@ import {
   type Value,
 } from "./graph.ts";
 import type { OpKind } from "./kinds.ts";
-import { checkLimit, LIMITS, ROLL_UP } from "./limits.ts";
+import { checkLimit, LIMITS, UNROLLING_ADVICE } from "./limits.ts";
 import { fail } from "./location.ts";
 import { memoized } from "./maps.ts";
 import { isComplexType, type TensorType } from "./types.ts";
@@ -171,7 +171,13 @@ export class GraphBuilder {
       this.#size += operations;
     }
     if (++this.#size <= LIMITS.operations) return;
-    checkLimit(this.#size, LIMITS.operations, () => `${this.#name} has grown to ${this.#size} ops`, ROLL_UP, location);
+    checkLimit(
+      this.#size,
+      LIMITS.operations,
+      () => `${this.#name} has grown to ${this.#size} ops`,
+      UNROLLING_ADVICE,
+      location,
+    );
   }
 
   finalize(results: readonly Value[], signature?: Signature): Graph {

@@ -24,7 +24,7 @@ export const substituteCondition = (condition: Condition, sizes: ReadonlyMap<str
 });
 
 /** Returns true or false if `condition` provably has that value at all sizes, and otherwise `undefined`. */
-export function truthOf({ left, relation, right }: Condition): boolean | undefined {
+export function staticTruthOf({ left, relation, right }: Condition): boolean | undefined {
   if (left === right || (relation === ">=" && provablyAtMost(right, left))) return true;
   return typeof subDims(left, right) === "number" ? false : undefined;
 }
@@ -63,7 +63,7 @@ export class Conditions {
   /** Records `condition`, unless it is always true or recorded already. */
   assume(condition: Condition): boolean {
     const { left, relation, right } = condition;
-    const truth = truthOf(condition);
+    const truth = staticTruthOf(condition);
     if (truth !== undefined) return truth;
     const key = `${subDims(left, right)} ${relation}`;
     const hasMirrorImage = relation === "==" && this.#known.has(`${subDims(right, left)} ==`);

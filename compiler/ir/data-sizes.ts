@@ -4,7 +4,7 @@ import { type Condition, formatCondition } from "./conditions.ts";
 import { type Dim, namedDim, type SymbolicDim, symbolsOf } from "./dim.ts";
 import type { Graph, Operation, Origin } from "./graph.ts";
 import { fail } from "./location.ts";
-import { memoized, obtain } from "./maps.ts";
+import { getOrCompute, memoized } from "./maps.ts";
 import { allOperations } from "./operations.ts";
 
 // A data size is a named size, such as `#0`, whose value the program computes: the length of a NonZero's result, for
@@ -34,7 +34,7 @@ export const dependsOnData = (dim: Dim): boolean => dataSizesOf(dim).length > 0;
  */
 export function withDataSizesRenumbered(text: string): string {
   const numbers = new Map<string, number>();
-  return text.replace(/"#\d+"/g, (name) => `"#${obtain(numbers, name, () => numbers.size)}"`);
+  return text.replace(/"#\d+"/g, (name) => `"#${getOrCompute(numbers, name, () => numbers.size)}"`);
 }
 
 /** The data sizes that a manifest's size expression mentions. */
@@ -79,14 +79,14 @@ export const allBoundSizes = (graph: Graph): string[] => [
 ];
 
 /** Says when to check each of a graph's conditions on data sizes: as soon as all the sizes in it are bound. */
-export interface DueConditions {
+export interface ConditionSchedule {
   /** The conditions that mention only sizes bound outside the graph. */
   readonly onEntry: readonly Condition[];
   readonly after: ReadonlyMap<Operation, readonly Condition[]>;
 }
 
 /** Finds the earliest point at which each condition can be checked. `outer` lists the data sizes in scope on entry. */
-export function dueConditions(graph: Graph, outer: Iterable<string>): DueConditions {
+export function scheduleConditions(graph: Graph, outer: Iterable<string>): ConditionSchedule {
   const known = new Set(outer);
   const waiting = new Set(graph.conditions.filter(isDataCondition));
   const takeCheckable = (): Condition[] => {

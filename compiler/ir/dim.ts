@@ -2,7 +2,7 @@ import type { Size } from "../../runtime/manifest.ts";
 import { evaluateSize } from "../../runtime/sizes.ts";
 import { checkLimit, LIMITS } from "./limits.ts";
 import { fail } from "./location.ts";
-import { memoized, obtain } from "./maps.ts";
+import { getOrCompute, memoized } from "./maps.ts";
 
 // Symbolic sizes and their arithmetic. A size is a polynomial in canonical form, interned by its text, so `n + n` and
 // `2*n` are the same object. See docs/internals/sizes.md.
@@ -174,8 +174,8 @@ function memoizedCommutative(f: (a: Dim, b: Dim) => Dim): (a: Dim, b: Dim) => Di
   const resultsWith = memoized((_: SymbolicDim) => new Map<Dim, Dim>());
   return (a, b) =>
     typeof a === "number"
-      ? obtain(resultsWith(b as SymbolicDim), a, () => f(a, b))
-      : obtain(resultsWith(a), b, () => f(a, b));
+      ? getOrCompute(resultsWith(b as SymbolicDim), a, () => f(a, b))
+      : getOrCompute(resultsWith(a), b, () => f(a, b));
 }
 
 const addSymbolic = memoizedCommutative((a, b) => fromTerms([...termsOf(a), ...termsOf(b)]));

@@ -10,7 +10,7 @@ export type Scalar = number | bigint;
 export const INT64_MAX = 2n ** 63n - 1n;
 
 /** Casts the data of an int64 tensor to the array type that it has at run time. */
-export const bigElements = (data: TypedArray): BigInt64Array => data as unknown as BigInt64Array;
+export const asBigInt64 = (data: TypedArray): BigInt64Array => data as unknown as BigInt64Array;
 
 /** `value` truncated and saturated. NaN becomes 0. */
 function toInt64(value: Scalar): bigint {
@@ -35,15 +35,15 @@ export function elementsOf(dtype: DType, values: ArrayLike<Scalar>): TypedArray 
   const plain = ArrayBuffer.isView(values) && !(values instanceof BigInt64Array);
   const numbers = plain ? (values as ArrayLike<number>) : Array.from(values, (value) => toNumber(dtype, value));
   if (dtype === "complex64") return joinParts(numbers, new Float32Array(numbers.length));
-  return rounded(dtype, copyOf(dtype, numbers));
+  return roundIfHalf(dtype, copyOf(dtype, numbers));
 }
 
 /** Rounds `data` to the precision of `dtype` if that is a 16-bit float, which is stored as float32. */
-export const rounded = (dtype: DType, data: TypedArray): TypedArray =>
+export const roundIfHalf = (dtype: DType, data: TypedArray): TypedArray =>
   isHalf(dtype) ? data.map((value) => roundToHalf(dtype, value)) : data;
 
 /** Whether an integer or bool `dtype` can represent `value`. The number 2⁶³ stands for the greatest int64. */
-export function holds(dtype: DType, value: Scalar): boolean {
+export function canRepresent(dtype: DType, value: Scalar): boolean {
   const { lowest, highest } = DTYPES[dtype];
   if (typeof value === "number") return Number.isInteger(value) && value >= lowest && value <= highest;
   return value >= lowest && value <= (dtype === "int64" ? INT64_MAX : highest);

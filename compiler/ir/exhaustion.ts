@@ -21,7 +21,7 @@ function hasStackLeft(): boolean {
  * Returns a `TracefuseError` if `error` says that the engine ran out of stack or memory. While the stack is still
  * nearly full it returns `undefined`, and leaves the translation to a handler further out.
  */
-export function codedExhaustion(error: unknown): TracefuseError | undefined {
+export function exhaustionError(error: unknown): TracefuseError | undefined {
   if (!(error instanceof Error) || !NAMES.includes(error.name) || !hasStackLeft()) return undefined;
   const { message } = error;
   if (FULL_STACK.test(message)) {

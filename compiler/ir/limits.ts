@@ -43,7 +43,7 @@ export const LIMITS = {
 } as const;
 
 /** The advice in the error for a graph that is too large. */
-export const ROLL_UP =
+export const UNROLLING_ADVICE =
   "Tracing unrolls JavaScript loops and inlines calls: use lax.scan, lax.foriLoop or lax.whileLoop.";
 
 /** Throws if `amount` is over `limit`. `describe` returns the start of the message, such as "The graph has 12 ops". */

@@ -1,7 +1,7 @@
 import { type ErrorCode, type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
-import { codedExhaustion } from "./exhaustion.ts";
-import { obtain } from "./maps.ts";
-import { type Marks, marked } from "./marks.ts";
+import { exhaustionError } from "./exhaustion.ts";
+import { getOrCompute } from "./maps.ts";
+import { type Marks, markLocation } from "./marks.ts";
 
 // Source locations. Each traced op records the user's line from a stack trace, so that errors and dumps can point at
 // it.
@@ -91,7 +91,7 @@ let positionByStack: Map<string, SourcePosition | undefined> | undefined;
 function captureLocation(): Location {
   if (!positionByStack) return new CallSite();
   for (const depth of [USUAL_DEPTH, STACK_DEPTH]) {
-    const position = obtain(positionByStack, captureStack(depth).stack ?? "", userPosition);
+    const position = getOrCompute(positionByStack, captureStack(depth).stack ?? "", userPosition);
     if (position) return { position };
   }
   return { position: undefined };
@@ -103,11 +103,11 @@ let sharedLocation: Location | undefined;
 /** The line of the user's code that is running now. */
 export function callSite(): Location {
   const site = sharedLocation ?? captureLocation();
-  return isNaNExpected ? marked(site, { masked: true }) : site;
+  return isNaNExpected ? markLocation(site, { masked: true }) : site;
 }
 
 /** Calls `f`, and gives all of its ops the location of the current line. The stack is then captured only once. */
-export function atOneCallSite<T>(f: () => T): T {
+export function withSharedLocation<T>(f: () => T): T {
   const outer = sharedLocation;
   sharedLocation ??= Object.assign(captureLocation(), { shared: true });
   try {
@@ -117,15 +117,15 @@ export function atOneCallSite<T>(f: () => T): T {
   }
 }
 
-/** Whether `atOneCallSite` is running, as it is throughout the call of an imported model. */
-export const isAtOneCallSite = (): boolean => sharedLocation !== undefined;
+/** Whether `withSharedLocation` is running, as it is throughout the call of an imported model. */
+export const hasSharedLocation = (): boolean => sharedLocation !== undefined;
 
 /**
  * Calls `f`, and parses each stack trace as soon as it is captured. Use this when the graph will be cached: an unread
  * stack trace keeps the function and the `this` of every frame alive, and through them the arguments of the current
  * call.
  */
-export function keepingNoStacks<T>(f: () => T): T {
+export function withEagerLocations<T>(f: () => T): T {
   const outer = positionByStack;
   positionByStack ??= new Map();
   try {
@@ -163,8 +163,8 @@ export const withoutFolders = (position: SourcePosition): SourcePosition => ({
  * Turns the engine's error for a full stack or memory into a `TracefuseError` at the user's line. Returns any other as
  * it is.
  */
-export function withCode(error: unknown): unknown {
-  const coded = codedExhaustion(error);
+export function translateEngineError(error: unknown): unknown {
+  const coded = exhaustionError(error);
   if (!coded) return error;
   const position = userPosition((error as Error).stack ?? "") ?? callSite().position;
   return new TracefuseError(coded.code, coded.reason, position);
@@ -173,11 +173,11 @@ export function withCode(error: unknown): unknown {
 /**
  * Runs `action`. A `TracefuseError` that has no position is rethrown with `location`, or with the user's current line.
  */
-export function atCallSite<T>(action: () => T, location?: Location): T {
+export function locatingErrors<T>(action: () => T, location?: Location): T {
   try {
     return action();
   } catch (error) {
-    if (!(error instanceof TracefuseError) || error.position) throw withCode(error);
+    if (!(error instanceof TracefuseError) || error.position) throw translateEngineError(error);
     return fail(error.code, error.reason, location);
   }
 }

@@ -4,7 +4,7 @@ type Lookup<Key, T> = { has(key: Key): boolean; get(key: Key): T | undefined; se
  * Returns the entry of `cache` for `key`, and computes it with `f` the first time. A result of `undefined` is cached
  * too.
  */
-export function obtain<Key, T>(cache: Lookup<Key, T>, key: Key, f: (key: Key) => T): T {
+export function getOrCompute<Key, T>(cache: Lookup<Key, T>, key: Key, f: (key: Key) => T): T {
   const found = cache.get(key);
   if (found !== undefined || cache.has(key)) return found as T;
   const computed = f(key);
@@ -15,7 +15,7 @@ export function obtain<Key, T>(cache: Lookup<Key, T>, key: Key, f: (key: Key) =>
 /** Caches `f` by the identity of its argument, for as long as that object lives. */
 export function memoized<Key extends object, T>(f: (key: Key) => T): (key: Key) => T {
   const cache = new WeakMap<Key, T>();
-  return (key) => obtain(cache, key, f);
+  return (key) => getOrCompute(cache, key, f);
 }
 
 /** Adds `item` to the list under `key`. */

@@ -51,17 +51,17 @@ class MarkedLocation implements Location {
 }
 
 /** `location` with more marks. Its position is still computed lazily. */
-export const marked = (location: Location | undefined, marks: Marks): Location =>
+export const markLocation = (location: Location | undefined, marks: Marks): Location =>
   new MarkedLocation(location?.source ?? location, Object.assign({}, location?.marks, marks));
 
 /**
  * The location for an op at `own` when it is inlined from a region of an op at `outer`. It inherits the outer marks,
  * and the outer position if it has none.
  */
-export function within(own: Location | undefined, outer: Location | undefined): Location | undefined {
+export function inlinedLocation(own: Location | undefined, outer: Location | undefined): Location | undefined {
   if (!own || !outer || own === outer) return own ?? outer;
   const hasOnlyMarks = own.marks && !own.source;
   if (!outer.marks && !hasOnlyMarks) return own;
   const lanes = [...new Set([...(outer.marks?.lanes ?? []), ...(own.marks?.lanes ?? [])])];
-  return marked(hasOnlyMarks ? outer : own, { ...outer.marks, ...own.marks, lanes });
+  return markLocation(hasOnlyMarks ? outer : own, { ...outer.marks, ...own.marks, lanes });
 }

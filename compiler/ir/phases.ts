@@ -5,7 +5,7 @@
 export type Phases<T> = Generator<void, T, void>;
 
 /** Runs `phases` to the end without pausing. */
-export function finish<T>(phases: Phases<T>): T {
+export function runPhases<T>(phases: Phases<T>): T {
   for (;;) {
     const step = phases.next();
     if (step.done) return step.value;

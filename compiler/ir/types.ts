@@ -38,7 +38,7 @@ type AxisRange = readonly [start: number, stop: number];
  * Splits a reshape into the smallest independent groups of axes. From `[2, 3, 4]` to `[6, 2, 2]`, the axes `[0, 2)`
  * become `[0, 1)`, and `[2, 3)` become `[1, 3)`.
  */
-export function regroupings(from: Shape, to: Shape): { from: AxisRange; to: AxisRange }[] {
+export function reshapeGroups(from: Shape, to: Shape): { from: AxisRange; to: AxisRange }[] {
   const prefixProducts = (shape: Shape): Dim[] => {
     const products: Dim[] = [1];
     for (const size of shape) products.push(mulDims(products[products.length - 1], size));
@@ -70,7 +70,7 @@ export const isComplexType = (type: TensorType): boolean => type.dtype === "comp
  * Undoes the lowering of a complex operand, for display. `pairs` lists the positions of the operands that were lowered
  * from complex64 to float32 with a last axis of 2, and `x` is the operand at `position`.
  */
-export const asShown = <T extends TensorType>(x: T, position: number, pairs: readonly number[] = []): T =>
+export const restoreComplexType = <T extends TensorType>(x: T, position: number, pairs: readonly number[] = []): T =>
   pairs.includes(position) && x.dtype === "float32" && x.shape.at(-1) === 2
     ? { ...x, dtype: "complex64", shape: x.shape.slice(0, -1) }
     : x;

@@ -9,7 +9,7 @@ import type { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, nestedIndices, type Reducer, reachable } from "../loops/expr.ts";
 import type { Index, Variable } from "../loops/index-math.ts";
 import { allStatements, type Statement, type Store, statementRoots, storeRoots } from "../loops/routine.ts";
-import type { AttentionFormulas, AttentionUnknowns } from "../ops/lowering.ts";
+import type { AttentionFormulas, AttentionIntermediates } from "../ops/lowering.ts";
 import type { LinalgName } from "../ops/primitives/composite/linalg.ts";
 import type { EncodingName } from "../ops/primitives/encodings.ts";
 import type { TargetInfo } from "../target.ts";
@@ -91,7 +91,7 @@ export interface ProductKernel extends KernelBase {
   readonly kind: "product";
   readonly factors: readonly [Expr, Expr];
   /** Set when both factors are integers that fit int16. */
-  readonly shortFactors: boolean;
+  readonly factorsFitInt16: boolean;
   /** Set when the second factor is a quantized matrix. */
   readonly quantizedFactor?: QuantizedFactor;
   readonly result: Expr;
@@ -116,11 +116,11 @@ export interface AttentionKernel extends KernelBase {
   readonly kind: "attention";
   readonly axes: AttentionAxes;
   readonly formulas: AttentionFormulas;
-  readonly unknowns: AttentionUnknowns;
+  readonly unknowns: AttentionIntermediates;
 }
 
 /** Makes a routine run as `count` independent instances, in any order. `position` is the number of the instance. */
-export interface Spread {
+export interface RoutineInstances {
   readonly count: Dim;
   readonly position: Expr;
 }
@@ -136,7 +136,7 @@ export interface RoutineKernel extends KernelBase {
   readonly kind: "routine";
   readonly statements: readonly Statement[];
   /** Without this it runs once. */
-  readonly spread?: Spread;
+  readonly instances?: RoutineInstances;
 }
 
 /** A factorisation or a triangular solve, which the target has procedures for. It has no loops or stores of its own. */
@@ -146,7 +146,7 @@ export interface LinalgKernel extends KernelBase {
   readonly operands: readonly Buffer[];
   readonly results: readonly Buffer[];
   /** Whether anything reads each result. An unused result may be left unwritten. */
-  readonly wanted: readonly boolean[];
+  readonly isResultUsed: readonly boolean[];
 }
 
 /** A kernel that is a nest of loops. */
@@ -224,12 +224,12 @@ export interface StageStep {
 export type ProgramStep = Kernel | LoopStep | BranchStep | StageStep;
 
 export const isKernel = (step: ProgramStep): step is Kernel => !("control" in step);
-export const isCondition = (repeats: LoopStep["repeats"]): repeats is LoopCondition =>
+export const isLoopCondition = (repeats: LoopStep["repeats"]): repeats is LoopCondition =>
   typeof repeats === "object" && "flag" in repeats;
 
 /** Returns the steps of one trip of `loop`: its condition, and then its body. */
 export const stepsInside = ({ repeats, body }: LoopStep): ProgramStep[] => [
-  ...(isCondition(repeats) ? repeats.steps : []),
+  ...(isLoopCondition(repeats) ? repeats.steps : []),
   ...body,
 ];
 
@@ -237,14 +237,16 @@ export const stepsInside = ({ repeats, body }: LoopStep): ProgramStep[] => [
 export function blocksOf(step: ProgramStep): readonly (readonly ProgramStep[])[] {
   if (isKernel(step) || step.control === "stage") return [];
   if (step.control === "branch") return step.branches;
-  return isCondition(step.repeats) ? [step.repeats.steps, step.body] : [step.body];
+  return isLoopCondition(step.repeats) ? [step.repeats.steps, step.body] : [step.body];
 }
 
 /** Returns `step` with `rewrite` applied to each of its nested lists of steps. */
 export function mapBlocks(step: ProgramStep, rewrite: (block: readonly ProgramStep[]) => ProgramStep[]): ProgramStep {
   if (isKernel(step) || step.control === "stage") return step;
   if (step.control === "branch") return { ...step, branches: step.branches.map((branch) => rewrite(branch)) };
-  const repeats = isCondition(step.repeats) ? { ...step.repeats, steps: rewrite(step.repeats.steps) } : step.repeats;
+  const repeats = isLoopCondition(step.repeats)
+    ? { ...step.repeats, steps: rewrite(step.repeats.steps) }
+    : step.repeats;
   return { ...step, repeats, body: rewrite(step.body) };
 }
 
@@ -300,7 +302,7 @@ export const statementsOf = (kernel: Kernel): readonly Statement[] =>
 export const factorsOf = (kernel: Kernel): readonly Expr[] => (kernel.kind === "product" ? kernel.factors : []);
 
 /** Returns the formulas of an attention by name, and none for any other kernel. */
-export const formulasOf = (kernel: Kernel): [name: string, formula: Expr][] =>
+export const attentionFormulasOf = (kernel: Kernel): [name: string, formula: Expr][] =>
   kernel.kind === "attention" ? Object.entries(kernel.formulas).filter(([, formula]) => formula) : [];
 
 /** Returns every store of `kernel`, including those among its statements. */
@@ -315,7 +317,7 @@ export const expressionsOf = memoized((kernel: Kernel): readonly Expr[] =>
     ? membersOf(kernel).flatMap(expressionsOf)
     : reachable([
         ...factorsOf(kernel),
-        ...formulasOf(kernel).map(([, formula]) => formula),
+        ...attentionFormulasOf(kernel).map(([, formula]) => formula),
         ...allStatements(statementsOf(kernel)).flatMap(statementRoots),
         ...kernel.stores.flatMap(storeRoots),
       ]),

@@ -7,7 +7,7 @@ import type { Graph, Operation } from "../ir/graph.ts";
 import { checkLimit, LIMITS } from "../ir/limits.ts";
 import { fail, type Location } from "../ir/location.ts";
 import { allOperations, hasOperation } from "../ir/operations.ts";
-import { formatShape, regroupings, type Shape } from "../ir/types.ts";
+import { formatShape, reshapeGroups, type Shape } from "../ir/types.ts";
 import { boundsOf } from "../loops/index-math.ts";
 import { extentOf } from "../loops/loops.ts";
 import { expressionsOf, indicesOf, type Kernel, membersOf, type Program, storesOf } from "./kernel.ts";
@@ -29,7 +29,7 @@ function recordOperationCounts({ kind, inputs, attributes, results, location }: 
   if (kind === "reshape") {
     const from = inputs[0].type.shape;
     const to = results[0].type.shape;
-    for (const group of regroupings(from, to)) {
+    for (const group of reshapeGroups(from, to)) {
       record(productOf(from.slice(...group.from)), () => `the axes that are regrouped in ${of(to)}`, location);
     }
   }
@@ -49,7 +49,7 @@ function recordKernelCounts(kernel: Kernel, flat: boolean, record: RecordCount):
   const op = kernel.ops.at(-1);
   const describe = (): string => `the elements of one kernel${op ? ` (${op.kind})` : ""}`;
   const stores = storesOf(kernel);
-  if (kernel.kind === "routine" && kernel.spread) record(kernel.spread.count, describe, op?.location);
+  if (kernel.kind === "routine" && kernel.instances) record(kernel.instances.count, describe, op?.location);
   if (flat) record(extentOf(kernel.outer), describe, op?.location);
   if (flat || kernel.kind === "product") record(extentOf(kernel.inner), describe, op?.location);
   for (const { terms } of indicesOf(expressionsOf(kernel), stores)) {

@@ -20,5 +20,5 @@ export const linalgKernel = (
   stores: [],
   operands,
   results,
-  wanted,
+  isResultUsed: wanted,
 });

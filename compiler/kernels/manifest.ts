@@ -24,13 +24,13 @@ import { loggedValues, usesLog } from "./routines/log.ts";
  * Returns the inputs that the host must supply. A tensor parameter is one input. The host converts JavaScript numbers,
  * so a number is one input for each `convert` that reads it.
  */
-export function inputsOf(graph: Graph): { value: Value | undefined; slot: InputSlot }[] {
+export function inputSlotsOf(graph: Graph): { value: Value | undefined; slot: InputSlot }[] {
   const names = inputNames(signatureOf(graph));
   const results = new Set(graph.results);
   const converted = new Map<Value, Value[]>();
   for (const op of graph.operations)
     if (op.inputs[0]?.type.dtype === NUMBER_DTYPE) addTo(converted, op.inputs[0], op.results[0]);
-  return graph.parameters.flatMap((parameter, leaf): ReturnType<typeof inputsOf> => {
+  return graph.parameters.flatMap((parameter, leaf): ReturnType<typeof inputSlotsOf> => {
     const { dtype, shape } = parameter.type;
     const name = names[leaf];
     if (dtype !== NUMBER_DTYPE) return [{ value: parameter, slot: { name, leaf, dtype, shape: shape.map(toSize) } }];
@@ -51,7 +51,7 @@ export function inputsOf(graph: Graph): { value: Value | undefined; slot: InputS
  * Returns the sizes that are passed to the kernels of `graph`: named sizes, and size formulas in floats. Each name must
  * be an axis of some input, or a call could not determine it.
  */
-export function symbolsIn(graph: Graph): Size[] {
+export function sizeSymbolsOf(graph: Graph): Size[] {
   const axes = graph.parameters.flatMap((parameter) => parameter.type.shape);
   const inputSizes = new Set(axes.map(toSize).filter((size) => typeof size === "string"));
   const mentioned = new Set<Dim>([...axes, ...graph.conditions.flatMap(({ left, right }) => [left, right])]);
@@ -85,9 +85,9 @@ export function manifestOf(graph: Graph, checks: readonly Operation[], log?: Log
       ...signature,
       parameters: signature.parameters.map((own) => ({ ...own, name: own.name || "inputs" })),
     },
-    inputs: inputsOf(graph).map(({ slot }) => slot),
+    inputs: inputSlotsOf(graph).map(({ slot }) => slot),
     outputs: graph.results.map(({ type }, i) => ({ name: names[i], dtype: type.dtype, shape: type.shape.map(toSize) })),
-    symbols: symbolsIn(graph),
+    symbols: sizeSymbolsOf(graph),
     conditions: conditionsOf(graph),
     checks: checks.map((op) => ({
       message: (op.attributes.message ?? op.attributes.label) as string,
@@ -110,7 +110,7 @@ export function withComplexSlots<M extends FunctionManifest>(manifest: M, { para
 }
 
 /** Returns `manifest` without the folders in its source positions, so that an artefact reveals no local paths. */
-export const portable = <M extends FunctionManifest>(manifest: M): M => ({
+export const withoutSourceFolders = <M extends FunctionManifest>(manifest: M): M => ({
   ...manifest,
   timeLimit: manifest.timeLimit && {
     ...manifest.timeLimit,

@@ -11,14 +11,14 @@ import type { Atom, Index, Variable } from "../loops/index-math.ts";
 import { type Block, type Statement, type Store, statementRoots, storeRoots } from "../loops/routine.ts";
 import { FUSION_BLOCKERS } from "./fusion/blockers.ts";
 import {
+  attentionFormulasOf,
   type BufferLocation,
   buffersOf,
   buffersRead,
   buffersWritten,
   factorsOf,
-  formulasOf,
-  isCondition,
   isKernel,
+  isLoopCondition,
   type Kernel,
   membersOf,
   type Program,
@@ -88,7 +88,8 @@ class KernelPrinter {
     const { outer, inner, stores } = kernel;
     this.#lines.push(`for ${this.#loops(outer) || "once"}${inner.length > 0 ? `, along ${this.#loops(inner)}` : ""}`);
     for (const statement of statementsOf(kernel)) this.#statement(statement, "  ");
-    for (const [name, formula] of formulasOf(kernel)) this.#lines.push(`  ${name} is ${this.#define([formula], "  ")}`);
+    for (const [name, formula] of attentionFormulasOf(kernel))
+      this.#lines.push(`  ${name} is ${this.#define([formula], "  ")}`);
     this.#define([...factorsOf(kernel), ...stores.flatMap(storeRoots)], "  ");
     return [...this.#lines, ...stores.map((store) => `  ${this.#store(store)}`)];
   }
@@ -189,7 +190,7 @@ function kernelLines(kernel: Kernel, nameOf: BufferNamer, format: typeof formatE
     const [{ inputs, results, attributes }] = kernel.ops;
     const operands = kernel.operands.map((buffer, i) => `${nameOf(buffer)}: ${formatType(inputs[i].type)}`);
     const targets = kernel.results.map(
-      (buffer, i) => `${kernel.wanted[i] ? nameOf(buffer) : "_"}: ${formatType(results[i].type)}`,
+      (buffer, i) => `${kernel.isResultUsed[i] ? nameOf(buffer) : "_"}: ${formatType(results[i].type)}`,
     );
     return [`${targets.join(", ")} = call ${operands.join(", ")} ${formatAttributes(attributes)}`];
   }
@@ -203,7 +204,7 @@ export function kernelKey(kernel: Kernel, locations: Program["locations"]): stri
     (buffer) => `${buffer.dtype} ${locations.get(buffer)?.kind === "constant" && buffer.size}`,
   );
   const kinds = membersOf(kernel).map((member) =>
-    member.kind === "product" ? `product ${member.shortFactors} ${member.quantizedFactor?.allowsInt8}` : member.kind,
+    member.kind === "product" ? `product ${member.factorsFitInt16} ${member.quantizedFactor?.allowsInt8}` : member.kind,
   );
   if (kernel.kind === "bundle") kinds.push(`bundle ${kernel.prologue?.storesRows}`);
   const lines = kernelLines(kernel, (buffer) => `b${buffers.indexOf(buffer)}`, formatNumber);
@@ -263,7 +264,7 @@ export function printProgram(program: Program, scheduleOf: (kernel: Kernel) => s
     if (step.control === "branch")
       return step.branches.flatMap((branch, i) => nested(`case ${i} of ${nameOf(step.index)}:`, branch));
     const { repeats, body } = step;
-    if (!isCondition(repeats)) return nested(`repeat ${repeats} times:`, body);
+    if (!isLoopCondition(repeats)) return nested(`repeat ${repeats} times:`, body);
     return [...nested("loop:", repeats.steps), ...nested(`and if ${nameOf(repeats.flag)}, go on with:`, body)];
   };
   const lines = [

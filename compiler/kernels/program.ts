@@ -8,7 +8,7 @@ import { planBuffers } from "./buffers/plan.ts";
 import { undoLogsOf, withRollback } from "./buffers/rollback.ts";
 import { verifyPlan } from "./buffers/verify.ts";
 import { type BufferLocation, kernelsOf, type Program } from "./kernel.ts";
-import { inputsOf, manifestOf } from "./manifest.ts";
+import { inputSlotsOf, manifestOf } from "./manifest.ts";
 import { logLayoutOf } from "./routines/log.ts";
 import { type ProgramContext, stepsOf } from "./steps.ts";
 import { checksKernels, type WatchOptions, watchesKernels, watchSteps } from "./watch.ts";
@@ -45,7 +45,7 @@ export function buildProgram(graph: Graph, target: TargetInfo, options: ProgramO
     locations.set(buffer, location);
     return buffer;
   };
-  const inputs = inputsOf(graph).flatMap(({ value, slot }, index) =>
+  const inputs = inputSlotsOf(graph).flatMap(({ value, slot }, index) =>
     value ? { value, slot, index, buffer: newBufferAt(value, { kind: "input", index }) } : [],
   );
   const outputs = graph.results.map((value, index) => newBufferAt(value, { kind: "output", index }));

@@ -26,33 +26,33 @@ export interface ScheduleFamily<K extends Kernel = Kernel, S = unknown> {
   threshold?(schedule: S): Threshold | undefined;
 }
 
-export interface Candidate<F extends ScheduleFamily> {
+export interface ScheduleCandidate<F extends ScheduleFamily> {
   readonly family: F;
   readonly schedule: unknown;
 }
 
 /** The schedule of a kernel. A call whose sizes are below the threshold of the `fallback` takes that one instead. */
-export interface Choice<F extends ScheduleFamily> extends Candidate<F> {
-  readonly fallback?: Candidate<F> & Threshold;
+export interface ChosenSchedule<F extends ScheduleFamily> extends ScheduleCandidate<F> {
+  readonly fallback?: ScheduleCandidate<F> & Threshold;
 }
 
 /** For tests: `pick` overrides the cost models, unless it returns `undefined`. */
 export const scheduleSettings: {
-  pick?: <F extends ScheduleFamily>(candidates: readonly Candidate<F>[]) => Candidate<F> | undefined;
+  pick?: <F extends ScheduleFamily>(candidates: readonly ScheduleCandidate<F>[]) => ScheduleCandidate<F> | undefined;
 } = {};
 
 export function candidatesOf<F extends ScheduleFamily>(
   families: readonly F[],
   kernel: Kernel,
   program: Program,
-): Candidate<F>[] {
+): ScheduleCandidate<F>[] {
   return families
     .filter(({ kinds }) => kinds.includes(kernel.kind))
     .flatMap((family) => family.candidates(kernel, program).map((schedule) => ({ family, schedule })));
 }
 
 /** The cost of each candidate, which is infinite below its threshold. */
-export function costsAt(candidates: readonly Candidate<ScheduleFamily>[], sizeOf: SizeEstimate): number[] {
+export function costsAt(candidates: readonly ScheduleCandidate<ScheduleFamily>[], sizeOf: SizeEstimate): number[] {
   return candidates.map(({ family, schedule }) => {
     const threshold = family.threshold?.(schedule);
     return threshold && sizeOf(threshold.size) < threshold.least ? Infinity : family.cost(schedule, sizeOf);
@@ -60,7 +60,10 @@ export function costsAt(candidates: readonly Candidate<ScheduleFamily>[], sizeOf
 }
 
 /** Returns the candidate of least cost. The first one wins a tie. */
-function cheapest<F extends ScheduleFamily>(candidates: readonly Candidate<F>[], sizeOf: SizeEstimate): Candidate<F> {
+function cheapest<F extends ScheduleFamily>(
+  candidates: readonly ScheduleCandidate<F>[],
+  sizeOf: SizeEstimate,
+): ScheduleCandidate<F> {
   const costs = costsAt(candidates, sizeOf);
   return candidates[costs.reduce((best, cost, i) => (cost < costs[best] ? i : best), 0)];
 }
@@ -89,7 +92,7 @@ export function chooseSchedule<F extends ScheduleFamily>(
   families: readonly F[],
   kernel: Kernel,
   program: Program,
-): Choice<F> {
+): ChosenSchedule<F> {
   const candidates = candidatesOf(families, kernel, program);
   const picked = scheduleSettings.pick?.(candidates);
   if (picked) return picked;

@@ -34,7 +34,10 @@ export const isStage = (step: ProgramStep): step is StageStep => !isKernel(step)
 export type OpenStages = readonly StageStep[];
 
 /** Returns the stages whose buffers are allocated when `stage` begins: its chain of `exit` stages, and then itself. */
-export const openedBy = (stage: StageStep): OpenStages => [...(stage.exit ? openedBy(stage.exit) : []), stage];
+export const stagesOpenedBy = (stage: StageStep): OpenStages => [
+  ...(stage.exit ? stagesOpenedBy(stage.exit) : []),
+  stage,
+];
 
 /** Returns the stages of `steps`, including those in loops and branches, in program order. */
 export const stagesOf = (steps: readonly ProgramStep[]): StageStep[] =>
@@ -56,7 +59,7 @@ export function stagesOfKernels(steps: readonly ProgramStep[]): Map<Kernel, Stag
 }
 
 /** Whether `stage` is the point at which `size` can first be computed. */
-export function isSettledAt({ sizes, known }: StageStep, size: Size): boolean {
+export function becomesKnownAt({ sizes, known }: StageStep, size: Size): boolean {
   const names = dataSizesInFormula(size);
   return names.some((name) => sizes.includes(name)) && names.every((name) => known.has(name));
 }
@@ -114,6 +117,6 @@ export function stageChecks(
       ...(repeated.includes(sizes[i]) && { again: true }),
     })),
     conditions: conditions.map(toSizeCondition),
-    counts: manifest.counts?.filter(({ size }) => isSettledAt(stage, size)),
+    counts: manifest.counts?.filter(({ size }) => becomesKnownAt(stage, size)),
   };
 }

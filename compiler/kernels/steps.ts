@@ -1,5 +1,5 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
-import { type DueConditions, dueConditions, sizesBoundBy, usesDataSizes } from "../ir/data-sizes.ts";
+import { type ConditionSchedule, scheduleConditions, sizesBoundBy, usesDataSizes } from "../ir/data-sizes.ts";
 import type { Dim } from "../ir/dim.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { hasEffect, isStandalone } from "../ir/operations.ts";
@@ -8,7 +8,7 @@ import { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, newBuffer } from "../loops/expr.ts";
 import { loopsOver } from "../loops/index-math.ts";
 import { primitiveOf } from "../ops/index.ts";
-import { fillOf, literalOf } from "../ops/primitives/constants.ts";
+import { literalOf, splatValueOf } from "../ops/primitives/constants.ts";
 import type { TargetLimits } from "../target.ts";
 import { bundleKernels } from "./fusion/bundles.ts";
 import { formKernels } from "./fusion/form-kernels.ts";
@@ -49,7 +49,7 @@ function copyKernel(from: Buffer, to: Buffer): Kernel {
  * splat is never stored across a loop.
  */
 function splatOps(value: Value): Operation[] | undefined {
-  if (fillOf(value) === undefined) return undefined;
+  if (splatValueOf(value) === undefined) return undefined;
   const producer = value.producer as Operation;
   return producer.traits.literal ? [producer] : [producer.inputs[0].producer as Operation, producer];
 }
@@ -77,7 +77,7 @@ class BlockBuilder {
   readonly #mustStore = new Set<Value>();
   /** The data sizes that are in scope. */
   #known: ReadonlySet<string>;
-  readonly #due: DueConditions;
+  readonly #due: ConditionSchedule;
   /** If this block is a branch, the stage after its `cond`. It is cleared once all of that stage's sizes are bound. */
   #exit: StageStep | undefined;
 
@@ -91,7 +91,7 @@ class BlockBuilder {
     this.#context = context;
     this.#buffers = new Map(given);
     this.#known = known;
-    this.#due = dueConditions(graph, known);
+    this.#due = scheduleConditions(graph, known);
     this.#exit = exit;
     // A branch that is not taken must neither check its conditions nor take memory.
     const isStaged = owner?.kind === "cond" && known.size > 0 && graph.operations.some(usesDataSizes);

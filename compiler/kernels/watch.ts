@@ -11,8 +11,8 @@ import { rebuild } from "../ops/walk.ts";
 import {
   buffersRead,
   buffersWritten,
-  isCondition,
   isKernel,
+  isLoopCondition,
   type Kernel,
   kernelsOf,
   mapBlocks,
@@ -59,7 +59,7 @@ const writeSameResult = (a: ProgramStep | undefined, b: ProgramStep | undefined)
 
 /** If `step` is a `while`, makes it end once a check has failed, since its condition may then never become false. */
 function stoppingOnFailure(step: ProgramStep): ProgramStep {
-  if (isKernel(step) || step.control !== "loop" || !isCondition(step.repeats)) return step;
+  if (isKernel(step) || step.control !== "loop" || !isLoopCondition(step.repeats)) return step;
   return { ...step, repeats: { ...step.repeats, checked: true } };
 }
 
@@ -126,13 +126,13 @@ function describeOperation(op: Operation): string {
 export function watchOperations(graph: Graph, watch: WatchOptions = {}): Graph {
   if (!watchesKernels(watch)) return graph;
   return rebuild(graph, (b, op, inputs) => {
-    if (op.traits.literal || op.traits.effect) return b.repeat(op, inputs);
-    if (isControl(op)) return b.repeat(op, inputs, (region) => watchOperations(region, watch));
+    if (op.traits.literal || op.traits.effect) return b.clone(op, inputs);
+    if (isControl(op)) return b.clone(op, inputs, (region) => watchOperations(region, watch));
     const owner = describeOperation(op);
     for (const [i, input] of inputs.entries()) {
       if (input.type.dtype !== NUMBER_DTYPE) emitInputWatch(b, watch, input, i, owner);
     }
-    const results = b.repeat(op, inputs);
+    const results = b.clone(op, inputs);
     for (const [i, result] of results.entries()) emitOutputWatch(b, watch, result, i, owner);
     return results;
   });

@@ -6,7 +6,7 @@ import { type Atom, atomIndex, type Index, type Variable, variablesOf } from "./
 // Turns sizes and indices, which are symbolic, into the integer expressions that a kernel evaluates.
 
 /** How a target supplies the variables of an index: the values of named sizes and of loop counters. */
-export interface Counters {
+export interface IndexEnvironment {
   symbol(name: string): Expr;
   /** `undefined` for a counter that stays at 0. */
   counter(variable: Variable): Expr | undefined;
@@ -18,7 +18,7 @@ export interface Counters {
 export function sizeArithmetic(
   k: ExprBuilder,
   dim: Dim,
-  symbol: Counters["symbol"],
+  symbol: IndexEnvironment["symbol"],
   type: "i32" | "i64" = "i32",
 ): Expr {
   const mayBeNegative = (expr: Expr): boolean =>
@@ -41,7 +41,7 @@ export function sizeArithmetic(
  * A size in bytes, as an i32 to add to an address. It may exceed 2³¹. Sums and products are still correct when they
  * wrap, but a quotient, minimum or maximum is not, so a size that contains one is computed in i64.
  */
-export function byteArithmetic(k: ExprBuilder, dim: Dim, symbol: Counters["symbol"]): Expr {
+export function byteArithmetic(k: ExprBuilder, dim: Dim, symbol: IndexEnvironment["symbol"]): Expr {
   const canWrap =
     typeof dim === "number" || dim.terms.every(({ factors }) => factors.every(({ kind }) => kind === "symbol"));
   if (canWrap) return sizeArithmetic(k, dim, symbol);
@@ -50,7 +50,12 @@ export function byteArithmetic(k: ExprBuilder, dim: Dim, symbol: Counters["symbo
 }
 
 /** `numerator / divisor` for a numerator that is not negative. A divisor of 0 belongs to a loop that never runs. */
-export function quotientArithmetic(k: ExprBuilder, numerator: Expr, divisor: Dim, symbol: Counters["symbol"]): Expr {
+export function quotientArithmetic(
+  k: ExprBuilder,
+  numerator: Expr,
+  divisor: Dim,
+  symbol: IndexEnvironment["symbol"],
+): Expr {
   if (typeof divisor === "number" && divisor > 0 && (divisor & (divisor - 1)) === 0) {
     return k.shr(numerator, Math.log2(divisor));
   }
@@ -62,7 +67,13 @@ export function quotientArithmetic(k: ExprBuilder, numerator: Expr, divisor: Dim
  * `start + index * scale` as i32 arithmetic. The terms are added from the outermost loop inwards, so that every partial
  * sum can be hoisted as far as possible.
  */
-export function indexArithmetic(k: ExprBuilder, index: Index, counters: Counters, scale = 1, start?: Expr): Expr {
+export function indexArithmetic(
+  k: ExprBuilder,
+  index: Index,
+  counters: IndexEnvironment,
+  scale = 1,
+  start?: Expr,
+): Expr {
   const size = (dim: Dim): Expr => sizeArithmetic(k, dim, counters.symbol);
   const depth = (atom: Atom): number => Math.max(0, ...variablesOf(atomIndex(atom)).map(counters.depth));
   const atomValue = (atom: Atom): Expr | undefined => {

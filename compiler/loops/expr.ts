@@ -102,10 +102,10 @@ export const nestedIndices = (index: Index): Index[] => [
 ];
 
 /** The expressions that compute the data-dependent parts of `index`, such as the positions of a gather. */
-export function computedIn({ terms }: Index, found: Expr[] = []): Expr[] {
+export function computedPositionsIn({ terms }: Index, found: Expr[] = []): Expr[] {
   for (const { atom } of terms) {
     if (atom.kind === "computed") found.push(atom.value);
-    if (atom.kind === "quotient") computedIn(atom.numerator, found);
+    if (atom.kind === "quotient") computedPositionsIn(atom.numerator, found);
   }
   return found;
 }
@@ -119,7 +119,7 @@ export function reachable(roots: readonly Expr[], isLeaf: (expr: Expr) => boolea
   for (const expr of found) {
     if (isLeaf(expr)) continue;
     for (const operand of expr.operands) found.add(operand);
-    if ("index" in expr) for (const value of computedIn(expr.index)) found.add(value);
+    if ("index" in expr) for (const value of computedPositionsIn(expr.index)) found.add(value);
   }
   return [...found].sort((a, b) => a.id - b.id);
 }

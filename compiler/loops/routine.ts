@@ -1,6 +1,6 @@
 import type { Dim } from "../ir/dim.ts";
 import type { Location } from "../ir/location.ts";
-import { type Buffer, computedIn, type Expr, type Reducer } from "./expr.ts";
+import { type Buffer, computedPositionsIn, type Expr, type Reducer } from "./expr.ts";
 import type { Index } from "./index-math.ts";
 
 // A routine is a kernel of sequential scalar code with loops and branches, as opposed to a loop nest. These are its
@@ -68,7 +68,7 @@ export const allStatements = (statements: readonly Statement[]): Statement[] =>
 export const storeRoots = ({ value, condition, index }: Store): Expr[] => [
   value,
   ...(condition ? [condition] : []),
-  ...computedIn(index),
+  ...computedPositionsIn(index),
 ];
 
 /** The expressions that a statement evaluates itself. */

@@ -1,4 +1,4 @@
-import { obtain } from "../ir/maps.ts";
+import { getOrCompute } from "../ir/maps.ts";
 import type { ExprBuilder } from "./builder.ts";
 import type { Expr } from "./expr.ts";
 import {
@@ -54,6 +54,6 @@ export function substitute(
     return k.withOperands(expr, operands);
   };
   const inExpr = (expr: Expr): Expr =>
-    expr.variables.size === 0 ? expr : obtain(done, expr, () => replace?.(expr) ?? rebuild(expr));
+    expr.variables.size === 0 ? expr : getOrCompute(done, expr, () => replace?.(expr) ?? rebuild(expr));
   return inExpr(root);
 }

@@ -13,7 +13,7 @@ import {
   type Value,
 } from "../ir/graph.ts";
 import type { OpKind } from "../ir/kinds.ts";
-import { type Marks, marked } from "../ir/marks.ts";
+import { type Marks, markLocation } from "../ir/marks.ts";
 import { axesOf, isStatic, type Shape, sameShape, sameType, type TensorType } from "../ir/types.ts";
 import type { Tangent } from "./primitive.ts";
 import type { RegionHeader } from "./regions.ts";
@@ -71,14 +71,14 @@ export class Emitter {
   }
 
   /** The name and dialect for a new region, to pass to `buildRegion`. */
-  header(name: string): RegionHeader {
+  regionHeader(name: string): RegionHeader {
     return { name, dialect: this.builder.dialect };
   }
 
   /** Calls `emit` with `marks` added to the origin. */
-  marking<T>(marks: Marks, emit: () => T): T {
+  withMarks<T>(marks: Marks, emit: () => T): T {
     const { location, scope } = this.origin;
-    return this.withOrigin({ location: marked(location, marks), scope }, emit);
+    return this.withOrigin({ location: markLocation(location, marks), scope }, emit);
   }
 
   /** Calls `emit` with another origin. */
@@ -91,7 +91,7 @@ export class Emitter {
   }
 
   /** Emits a copy of `op` on other inputs, with each of its regions passed through `change`. */
-  repeat(op: Operation, inputs: readonly Value[], change?: (region: Graph) => Graph): Value[] {
+  clone(op: Operation, inputs: readonly Value[], change?: (region: Graph) => Graph): Value[] {
     const { kind, attributes, regions } = op;
     if (regions.length > 0) {
       return this.emit(kind, inputs, attributes, change ? regions.map((region) => change(region)) : regions);
@@ -142,7 +142,7 @@ export class Emitter {
   select = (condition: Value, x: Operand, y: Operand): Value => this.op("select", [condition, x, y]);
 
   /** Adds up tangents, skipping symbolic zeros. */
-  total(terms: readonly Tangent[]): Tangent {
+  sumTangents(terms: readonly Tangent[]): Tangent {
     return terms.reduce((sum, term) => (sum && term ? this.add(sum, term) : (sum ?? term)), undefined);
   }
 
@@ -189,7 +189,7 @@ export class Emitter {
   }
 
   /** NumPy's `keepdims`: puts the `axes` that a reduction removed from `shape` back into `reduced`, with size 1. */
-  keepAxes(reduced: Value, shape: Shape, axes: readonly number[]): Value {
+  restoreAxes(reduced: Value, shape: Shape, axes: readonly number[]): Value {
     const kept = shape.map((size, axis) => (axes.includes(axis) ? 1 : size));
     return this.reshape(reduced, kept);
   }

@@ -3,17 +3,17 @@ import { Deadline } from "../../runtime/timeout.ts";
 import { mapDims } from "../ir/attributes.ts";
 import { bindsSizes, checkSizeScopes } from "../ir/data-sizes.ts";
 import { type Dim, substituteDim } from "../ir/dim.ts";
-import { joinParts, partOf, rounded } from "../ir/elements.ts";
+import { joinParts, partOf, roundIfHalf } from "../ir/elements.ts";
 import type { Graph, Operation } from "../ir/graph.ts";
 import { checkTensorSize } from "../ir/limits.ts";
-import { atCallSite } from "../ir/location.ts";
+import { locatingErrors } from "../ir/location.ts";
 import { allOperations } from "../ir/operations.ts";
 import { isComplexType, isStatic } from "../ir/types.ts";
-import { BoundSizes } from "./bound-sizes.ts";
+import { DataSizeValues } from "./data-size-values.ts";
 import { primitiveOf } from "./index.ts";
 import type { StaticType } from "./primitive.ts";
 import { branchAt } from "./primitives/control/cond.ts";
-import { walk } from "./walk.ts";
+import { walkAndRelease } from "./walk.ts";
 
 // The reference interpreter. It runs a graph op by op through each record's `evaluate`, and every target is tested
 // against it.
@@ -38,17 +38,17 @@ export function evaluate(
     };
     return [{ dtype: "complex64", shape, data: joinParts(evaluatePart(0), evaluatePart(1)) }];
   }
-  const results = atCallSite(() => rules.evaluate(inputs, attributes, { outputs, regions, run }), location);
-  return outputs.map(({ dtype, shape }, i) => ({ dtype, shape, data: rounded(dtype, results[i]) }));
+  const results = locatingErrors(() => rules.evaluate(inputs, attributes, { outputs, regions, run }), location);
+  return outputs.map(({ dtype, shape }, i) => ({ dtype, shape, data: roundIfHalf(dtype, results[i]) }));
 }
 
 /** Runs `graph` on `inputs`. Its shapes must be static, except for data sizes: `specialize` it first. */
 export function interpret(graph: Graph, inputs: readonly TensorData[], after?: AfterRegion): TensorData[] {
   if (bindsSizes(graph)) {
     checkSizeScopes(graph);
-    return interpretBinding(graph, inputs, new BoundSizes(graph), after);
+    return interpretWithDataSizes(graph, inputs, new DataSizeValues(graph), after);
   }
-  return walk(graph, inputs, (op, operands) => {
+  return walkAndRelease(graph, inputs, (op, operands) => {
     const outputs = op.results.map((result) => result.type as StaticType);
     if (!after) return evaluate(op, operands, outputs);
     return evaluate(op, operands, outputs, (region, regionInputs) => {
@@ -63,23 +63,23 @@ export function interpret(graph: Graph, inputs: readonly TensorData[], after?: A
  * Like `interpret`, for a graph with data sizes. Their current values are substituted into each op before it is
  * evaluated.
  */
-export function interpretBinding(
+export function interpretWithDataSizes(
   graph: Graph,
   inputs: readonly TensorData[],
-  sizes: BoundSizes,
+  sizes: DataSizeValues,
   after?: AfterRegion,
   evaluateOp = evaluate,
 ): TensorData[] {
   const resolve = (dim: Dim): number => substituteDim(dim, (name) => sizes.values.get(name)) as number;
-  return walk(graph, inputs, (op, operands) => {
+  return walkAndRelease(graph, inputs, (op, operands) => {
     if (op.kind === "bind_size") {
       const values = operands.map(({ data }) => data[0]);
       sizes.bind(op, values);
       return operands.slice(0, 1);
     }
     const run = (region: Graph, regionInputs: readonly TensorData[]): TensorData[] => {
-      const inner = new BoundSizes(region, sizes.values);
-      const results = interpretBinding(region, regionInputs, inner, after, evaluateOp);
+      const inner = new DataSizeValues(region, sizes.values);
+      const results = interpretWithDataSizes(region, regionInputs, inner, after, evaluateOp);
       sizes.adopt(op, inner);
       after?.(op);
       return results;

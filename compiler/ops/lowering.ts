@@ -11,7 +11,7 @@ import type { Index } from "../loops/index-math.ts";
 // A lowering fixes no loop order, tiling or target. Fusion composes these formulas into kernels.
 
 /** One iteration of an op's loop nest. */
-export interface Point {
+export interface LoopPoint {
   /** The position in the result. */
   readonly index: readonly Index[];
   /** The position in the axes that are reduced. */
@@ -25,14 +25,14 @@ export interface ElementLowering {
   readonly kind: "element";
   /** The operands that may have an element read more than once. */
   readonly repeats?: readonly number[];
-  at(k: ExprBuilder, point: Point): Expr;
+  at(k: ExprBuilder, point: LoopPoint): Expr;
 }
 
 /** Each element of the result combines values over the axes `over`, through `k.reduce`. */
 export interface ReduceLowering {
   readonly kind: "reduce";
   readonly over: Shape;
-  at(k: ExprBuilder, point: Point): Expr;
+  at(k: ExprBuilder, point: LoopPoint): Expr;
 }
 
 /** Each element of the result is a sum of products over the axes `over`. */
@@ -47,13 +47,13 @@ export interface ContractionLowering {
   readonly shortRuns?: boolean;
   /** Set when each channel of the second factor meets only its own channel of the first. */
   readonly depthwise?: boolean;
-  factors(point: Point): [Expr, Expr];
+  factors(point: LoopPoint): [Expr, Expr];
 }
 
 /**
  * Placeholders for the intermediate values of attention, which the schedule computes and substitutes into the formulas.
  */
-export interface AttentionUnknowns {
+export interface AttentionIntermediates {
   /** The dot product of a query and a key. */
   readonly product: Expr;
   /**
@@ -93,7 +93,7 @@ export interface AttentionLowering {
   readonly over: Shape;
   /** The operands that are broadcast over the scores. The others are copied, packed or streamed about once. */
   readonly repeats: readonly number[];
-  at(k: ExprBuilder, point: Point, unknowns: AttentionUnknowns): AttentionFormulas;
+  at(k: ExprBuilder, point: LoopPoint, unknowns: AttentionIntermediates): AttentionFormulas;
 }
 
 /** One value, and where in the result it goes. */
@@ -104,26 +104,26 @@ export interface Placement {
 }
 
 /** One loop nest that writes into part of the result. */
-export interface Write {
+export interface WriteLoop {
   readonly shape: Shape;
   /** How to combine a value with the element that is already there. By default the value replaces it. */
   readonly combine?: Reducer;
   /** Set when two points may write to one place. The last one then wins, unless there is a `combine`. */
   readonly collides?: boolean;
   /** A point may write to several places, which then share their arithmetic. */
-  at(k: ExprBuilder, point: Point): Placement | readonly Placement[];
+  at(k: ExprBuilder, point: LoopPoint): Placement | readonly Placement[];
 }
 
 /**
  * For each point of `shape`, a sequential loop that keeps a running total and stores a value on every iteration, as
  * `cumsum` does. The loop's counter is `inner[0]`.
  */
-export interface Runs {
+export interface RunningTotalLoop {
   readonly shape: Shape;
   readonly totalType: ScalarType;
   at(
     k: ExprBuilder,
-    point: Point,
+    point: LoopPoint,
   ): { length: Expr; initial: number; next(total: Expr): Expr; target: readonly Index[]; value(total: Expr): Expr };
 }
 
@@ -131,8 +131,8 @@ export interface Runs {
 export interface WritesLowering {
   readonly kind: "writes";
   readonly base?: number;
-  readonly writes: readonly Write[];
-  readonly runs?: Runs;
+  readonly writes: readonly WriteLoop[];
+  readonly runs?: RunningTotalLoop;
   /** An alternative lowering, element by element. It does more work, but takes one kernel and can be inlined. */
   readonly asElements?: ElementLowering;
 }
@@ -144,7 +144,7 @@ export interface WritesLowering {
 export interface CheckLowering {
   readonly kind: "check";
   readonly over: Shape;
-  flags(k: ExprBuilder, point: Point): Expr;
+  flags(k: ExprBuilder, point: LoopPoint): Expr;
 }
 
 /** An op as loops, in a form that no target has shaped yet. */
@@ -155,8 +155,8 @@ export type Lowering =
  * A loop keeps tensors of up to this many elements in local variables. Above four vectors' worth, vectorized kernels
  * are faster.
  */
-export const MOST_LOCALS = 16;
+export const MAX_LOCAL_ELEMENTS = 16;
 
 export function fitsLocals(shape: Shape): boolean {
-  return isStatic(shape) && elementCount(shape) <= MOST_LOCALS;
+  return isStatic(shape) && elementCount(shape) <= MAX_LOCAL_ELEMENTS;
 }

@@ -5,7 +5,7 @@ import { fail } from "../ir/location.ts";
 import { hasEffect } from "../ir/operations.ts";
 import { formatTypes, type TensorType } from "../ir/types.ts";
 import { Emitter } from "./emitter.ts";
-import { countOf, either, type Mask } from "./masks.ts";
+import { countTrue, type Mask, unionMasks } from "./masks.ts";
 import { withoutDeadCode } from "./walk.ts";
 
 // Helpers for the rules of loops and branches, which build new regions out of old ones.
@@ -31,7 +31,7 @@ const mayNotTerminate = (op: Operation): boolean =>
   op.kind === "while" || op.regions.some((region) => region.operations.some(mayNotTerminate));
 
 /** Whether it is safe to run `op` where the program would not have: it has no effect, and it always terminates. */
-export const isHarmless = (op: Operation): boolean => !hasEffect(op) && !mayNotTerminate(op);
+export const isSpeculatable = (op: Operation): boolean => !hasEffect(op) && !mayNotTerminate(op);
 
 /**
  * Finds which parts of a loop's state a transform affects. If only `x` has a tangent at first and the body computes `y
@@ -41,8 +41,8 @@ export const isHarmless = (op: Operation): boolean => !hasEffect(op) && !mayNotT
 export function fixedPoint<T>(initial: Mask, step: (state: Mask) => [result: T, next: Mask]): [result: T, state: Mask] {
   for (let state = initial; ; ) {
     const [result, next] = step(state);
-    const grown = either(state, next);
-    if (countOf(grown) === countOf(state)) return [result, state];
+    const grown = unionMasks(state, next);
+    if (countTrue(grown) === countTrue(state)) return [result, state];
     state = grown;
   }
 }

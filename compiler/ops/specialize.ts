@@ -4,11 +4,11 @@ import { allBoundSizes, bindsSizes } from "../ir/data-sizes.ts";
 import { type Dim, namedDim, substituteDim } from "../ir/dim.ts";
 import { Graph, type Operation } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
-import { obtain } from "../ir/maps.ts";
+import { getOrCompute } from "../ir/maps.ts";
 import type { TensorType } from "../ir/types.ts";
 import { Emitter } from "./emitter.ts";
 import { newBuilder } from "./index.ts";
-import { splice } from "./walk.ts";
+import { walkAndEmit } from "./walk.ts";
 
 // Substitutes values for named sizes throughout a graph.
 
@@ -16,7 +16,7 @@ import { splice } from "./walk.ts";
 function substitutionOf(sizes: ReadonlyMap<string, Dim>): (dim: Dim) => Dim {
   const known = new Map<Dim, Dim>();
   const substitute = (dim: Dim): Dim => substituteDim(dim, (name) => sizes.get(name));
-  return (dim) => obtain(known, dim, substitute);
+  return (dim) => getOrCompute(known, dim, substitute);
 }
 
 /**
@@ -45,7 +45,7 @@ export function specialize(graph: Graph, sizes: ReadonlyMap<string, Dim>): Graph
     fail("shape-mismatch", `${graph.name} needs ${formatCondition(condition)}, but got ${given}.`);
   }
   const parameters = graph.parameters.map(({ type, name }) => b.builder.addParameter(fixType(type), name));
-  const results = splice(b, graph, parameters, (_, op, inputs) => {
+  const results = walkAndEmit(b, graph, parameters, (_, op, inputs) => {
     const { attributes, regions } = specializeOperation(op, sizes, fix);
     return b.emit(op.kind, inputs, attributes, regions);
   });

@@ -1,6 +1,6 @@
 import { GraphBuilder } from "../ir/builder.ts";
 import { Graph, type Operation, type Value } from "../ir/graph.ts";
-import { within } from "../ir/marks.ts";
+import { inlinedLocation } from "../ir/marks.ts";
 import { hasEffect } from "../ir/operations.ts";
 import { Emitter } from "./emitter.ts";
 
@@ -13,12 +13,7 @@ type Visitor<T> = (op: Operation, inputs: T[]) => readonly T[];
  * Interprets `graph` over values of any type `T`. `step` maps the operands of each op to its results, and `values`
  * stores them.
  */
-export function walkKeeping<T>(
-  graph: Graph,
-  inputs: readonly T[],
-  step: Visitor<T>,
-  values = new Map<Value, T>(),
-): T[] {
+export function walkGraph<T>(graph: Graph, inputs: readonly T[], step: Visitor<T>, values = new Map<Value, T>()): T[] {
   const read = (value: Value): T => values.get(value) as T;
   const define = (defined: readonly Value[], given: readonly T[]): void => {
     for (let i = 0; i < defined.length; i++) values.set(defined[i], given[i]);
@@ -29,7 +24,7 @@ export function walkKeeping<T>(
 }
 
 /** Like `walkGraph`, but drops each value after its last use. Use it when the values hold tensor data. */
-export function walk<T>(graph: Graph, inputs: readonly T[], step: Visitor<T>): T[] {
+export function walkAndRelease<T>(graph: Graph, inputs: readonly T[], step: Visitor<T>): T[] {
   const lastUse = new Map<Value, Operation>();
   for (const op of graph.operations) for (const input of op.inputs) lastUse.set(input, op);
   for (const result of graph.results) lastUse.delete(result);
@@ -38,7 +33,7 @@ export function walk<T>(graph: Graph, inputs: readonly T[], step: Visitor<T>): T
     for (const input of op.inputs) if (lastUse.get(input) === op) values.delete(input);
     return step(op, operands);
   };
-  return walkKeeping(graph, inputs, releasing, values);
+  return walkGraph(graph, inputs, releasing, values);
 }
 
 export type Rewrite = (b: Emitter, op: Operation, inputs: Value[]) => readonly Value[];
@@ -47,15 +42,15 @@ export type Rewrite = (b: Emitter, op: Operation, inputs: Value[]) => readonly V
  * Like `walkGraph`, for a `step` that emits ops with `b`. They get the origin of the op that they replace, or the
  * emitter's current origin if that op has none.
  */
-export function splice<T>(
+export function walkAndEmit<T>(
   b: Emitter,
   graph: Graph,
   inputs: readonly T[],
   step: (b: Emitter, op: Operation, inputs: T[]) => readonly T[],
 ): T[] {
   const outer = b.origin;
-  const results = walkKeeping(graph, inputs, (op, operands) => {
-    b.origin = { location: within(op.location, outer.location), scope: op.scope ?? outer.scope };
+  const results = walkGraph(graph, inputs, (op, operands) => {
+    b.origin = { location: inlinedLocation(op.location, outer.location), scope: op.scope ?? outer.scope };
     return step(b, op, operands);
   });
   b.origin = outer;
@@ -65,14 +60,14 @@ export function splice<T>(
 /** Emits a copy of the ops of `body`, and returns its results. Any `inputs` beyond its parameters are ignored. */
 export function inline(b: Emitter, body: Graph, inputs: readonly Value[]): Value[] {
   for (const condition of body.conditions) b.builder.sizes.assume(condition);
-  return splice(b, body, inputs, (_, op, operands) => b.repeat(op, operands));
+  return walkAndEmit(b, body, inputs, (_, op, operands) => b.clone(op, operands));
 }
 
 /**
  * Builds a graph with the name, conditions and signature of `graph`. `body` adds the parameters and ops, and returns
  * the results.
  */
-export function remake(
+export function buildReplacement(
   graph: Graph,
   body: (b: Emitter) => readonly Value[],
   b = new Emitter(new GraphBuilder(graph.name, graph.dialect)),
@@ -85,12 +80,12 @@ export function remake(
 export function rebuild(graph: Graph, rewrite: Rewrite, emitter?: Emitter): Graph {
   const body = (b: Emitter): Value[] => {
     const parameters = graph.parameters.map(({ type, name }) => b.builder.addParameter(type, name));
-    return splice(b, graph, parameters, (_, op, inputs) => {
+    return walkAndEmit(b, graph, parameters, (_, op, inputs) => {
       b.rebuilding = op;
       return rewrite(b, op, inputs);
     });
   };
-  return remake(graph, body, emitter);
+  return buildReplacement(graph, body, emitter);
 }
 
 /** `graph` without the ops that neither a result nor an effect needs. */

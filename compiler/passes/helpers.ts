@@ -1,7 +1,7 @@
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import type { TensorType } from "../ir/types.ts";
 import type { Emitter } from "../ops/emitter.ts";
-import { fillOf } from "../ops/primitives/constants.ts";
+import { splatValueOf } from "../ops/primitives/constants.ts";
 import { buildRegion } from "../ops/regions.ts";
 
 /** Builds a region for a loop or a branch that a pass introduces. Its ops get the source location of the op being rewritten. */
@@ -11,10 +11,10 @@ export function newRegion(
   parameterGroups: readonly (readonly TensorType[])[],
   body: (b: Emitter, ...groups: Value[][]) => readonly Value[],
 ): Graph {
-  return buildRegion(outer.header(name), parameterGroups, (b, ...groups) => {
+  return buildRegion(outer.regionHeader(name), parameterGroups, (b, ...groups) => {
     b.origin = outer.origin;
     return body(b, ...groups);
   });
 }
 
-export const padsWithZeros = (op: Operation): boolean => op.kind === "pad" && fillOf(op.inputs[1]) === 0;
+export const padsWithZeros = (op: Operation): boolean => op.kind === "pad" && splatValueOf(op.inputs[1]) === 0;

@@ -1,5 +1,5 @@
 import { Graph } from "../ir/graph.ts";
-import { finish, type Phases } from "../ir/phases.ts";
+import { type Phases, runPhases } from "../ir/phases.ts";
 import { verify } from "../ir/verifier.ts";
 import { dialect } from "../ops/index.ts";
 import type { WeightChannels } from "./encodings/channels.ts";
@@ -75,4 +75,4 @@ export function* passPhases(graph: Graph, passes: readonly Pass[], { dump }: Pas
 }
 
 export const runPasses = (graph: Graph, passes: readonly Pass[], options?: PassOptions): Graph =>
-  finish(passPhases(graph, passes, options));
+  runPhases(passPhases(graph, passes, options));

@@ -2,7 +2,7 @@ import type { Operation, Value } from "../ir/graph.ts";
 import type { OpKind } from "../ir/kinds.ts";
 import type { OpTraits } from "../ir/traits.ts";
 import type { Emitter } from "../ops/emitter.ts";
-import { fillOf } from "../ops/primitives/constants.ts";
+import { splatValueOf } from "../ops/primitives/constants.ts";
 
 // The language of rewrite patterns. A pattern has a name, a tree of matchers, and a function that emits the
 // replacement:
@@ -31,7 +31,7 @@ export const any = <Name extends string>(name: Name): ValueMatcher<Name> => ({
 
 /** Matches a constant whose every element is `fill`. 0 and -0 are different. */
 export const filledWith = (fill: number): ValueMatcher<never> => ({
-  matchValue: (value) => Object.is(fillOf(value), fill),
+  matchValue: (value) => Object.is(splatValueOf(value), fill),
 });
 
 /** Matches what `inner` matches, and gives that value a name. */

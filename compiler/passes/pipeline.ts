@@ -2,7 +2,7 @@ import { refuseDataSizes } from "../ir/data-sizes.ts";
 import type { Graph, Operation } from "../ir/graph.ts";
 import type { OpKind } from "../ir/kinds.ts";
 import { hasOperation } from "../ir/operations.ts";
-import { finish, type Phases } from "../ir/phases.ts";
+import { type Phases, runPhases } from "../ir/phases.ts";
 import { type TargetInfo, WASM, WEBGPU } from "../target.ts";
 import { blockAttention, FOR_CACHE, FOR_GRID } from "./attention/block.ts";
 import { findAttention } from "./attention/find.ts";
@@ -296,7 +296,7 @@ export function optimizePhases(graph: Graph, options: PassOptions): Phases<Graph
   return runGroups(OPTIMIZE, graph, WASM, options);
 }
 
-export const optimize = (graph: Graph, options: PassOptions): Graph => finish(optimizePhases(graph, options));
+export const optimize = (graph: Graph, options: PassOptions): Graph => runPhases(optimizePhases(graph, options));
 
 export const legalize = (graph: Graph, target: TargetInfo, options: PassOptions): Phases<Graph> =>
   runGroups(LEGALIZE, graph, target, options);

@@ -1,6 +1,6 @@
 import { type Graph, NO_ATTRIBUTES, NO_REGIONS, type Operation, type Value } from "../ir/graph.ts";
 import type { OpKind } from "../ir/kinds.ts";
-import { obtain } from "../ir/maps.ts";
+import { getOrCompute } from "../ir/maps.ts";
 import { hasOperation } from "../ir/operations.ts";
 import type { TensorType } from "../ir/types.ts";
 import { Emitter } from "../ops/emitter.ts";
@@ -16,7 +16,7 @@ type PatternsByKind = (kind: OpKind) => readonly Pattern[];
 function byKind(patterns: readonly Pattern[]): PatternsByKind {
   const known = new Map<OpKind, Pattern[]>();
   const matching = (kind: OpKind): Pattern[] => patterns.filter(({ kinds }) => kinds?.includes(kind) ?? true);
-  return (kind) => obtain(known, kind, matching);
+  return (kind) => getOrCompute(known, kind, matching);
 }
 
 /**
@@ -66,7 +66,7 @@ class Rewriter extends Emitter {
 export function applyPatterns(graph: Graph, patterns: readonly Pattern[], fired: PatternCounts = {}): Graph {
   const patternsFor = byKind(patterns);
   const mayMatch = (block: Graph): boolean => hasOperation(block, ({ kind }) => patternsFor(kind).length > 0);
-  const rewrite = (b: Emitter, op: Operation, inputs: Value[]): Value[] => b.repeat(op, inputs, apply);
+  const rewrite = (b: Emitter, op: Operation, inputs: Value[]): Value[] => b.clone(op, inputs, apply);
   const apply = (block: Graph): Graph =>
     mayMatch(block) ? rebuild(block, rewrite, new Rewriter(block.name, patternsFor, fired)) : block;
   return apply(graph);

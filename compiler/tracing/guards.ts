@@ -5,8 +5,8 @@ import {
   formatCondition,
   holdsAt,
   negate,
+  staticTruthOf,
   substituteCondition,
-  truthOf,
 } from "../ir/conditions.ts";
 import { isDataCondition } from "../ir/data-sizes.ts";
 import { type Dim, substituteDim, symbolsOf } from "../ir/dim.ts";
@@ -58,7 +58,7 @@ function recordGuard(guard: Guard): void {
  * it.
  */
 export function decide(condition: Condition, usual: boolean, implied = false): boolean {
-  const truth = truthOf(condition);
+  const truth = staticTruthOf(condition);
   if (truth !== undefined) return truth;
   if (isDataCondition(condition)) return usual;
   const holds = scope?.example ? holdsAt(condition, scope.example) : usual;
@@ -92,7 +92,7 @@ export function exampleFor(sizes: ReadonlyMap<string, Dim>): Sizes | undefined {
 export function assumesNoBroadcast(condition: Condition): boolean {
   if (isDataCondition(condition)) return !findSizes([], [negate(condition)]);
   if (scope && !scope.noBroadcast) return false;
-  if (truthOf(condition) === undefined) {
+  if (staticTruthOf(condition) === undefined) {
     scope?.noBroadcast?.push(condition);
     recordGuard({ condition, usual: true, implied: true });
   }
@@ -100,13 +100,16 @@ export function assumesNoBroadcast(condition: Condition): boolean {
 }
 
 /** What a trace returned or threw, and the guards under which it would do the same again. */
-export type Attempt<T> = { readonly guards: readonly Guard[] } & ({ readonly value: T } | { readonly error: unknown });
+export type GuardedTrace<T> = { readonly guards: readonly Guard[] } & (
+  | { readonly value: T }
+  | { readonly error: unknown }
+);
 
 /**
  * Calls `trace` with `example` answering its questions, and collects its guards. If the example turns out to broadcast
  * a symbolic size, it traces again with `broadcasts` as the guard of the variant in which any size may broadcast.
  */
-export function attemptAt<T>(example: Sizes | undefined, trace: () => T, broadcasts?: Guard): Attempt<T> {
+export function traceWithGuards<T>(example: Sizes | undefined, trace: () => T, broadcasts?: Guard): GuardedTrace<T> {
   const outer = scope;
   const guards = new Map(broadcasts ? [["", broadcasts]] : []);
   const noBroadcast: Condition[] = [];
@@ -120,5 +123,5 @@ export function attemptAt<T>(example: Sizes | undefined, trace: () => T, broadca
   scope = outer;
   const fitsExample = !example || noBroadcast.every((condition) => holdsAt(condition, example));
   if (fitsExample) return { ...outcome, guards: [...guards.values()] };
-  return attemptAt(example, trace, { condition: negate(allOf(noBroadcast)), usual: false, implied: true });
+  return traceWithGuards(example, trace, { condition: negate(allOf(noBroadcast)), usual: false, implied: true });
 }

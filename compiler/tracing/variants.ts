@@ -3,7 +3,7 @@ import type { Sizes } from "../../runtime/sizes.ts";
 import { holdsAt, negate } from "../ir/conditions.ts";
 import { type Graph, withConditions } from "../ir/graph.ts";
 import { findSizes } from "./find-sizes.ts";
-import { type Attempt, attemptAt, type Guard } from "./guards.ts";
+import { type Guard, type GuardedTrace, traceWithGuards } from "./guards.ts";
 
 // Finds all the variants of a function ahead of time, for an artefact, which cannot trace again when a guard fails.
 
@@ -13,7 +13,7 @@ const MAX_TRACES = 64;
 const conditionsOf = (guards: readonly Guard[]) => guards.map(({ condition }) => condition);
 
 /** `graph` with its `guards` added as conditions, so that it rejects the sizes that fail them. */
-export const guarded = (graph: Graph, guards: readonly Guard[]): Graph =>
+export const withGuards = (graph: Graph, guards: readonly Guard[]): Graph =>
   withConditions(graph, conditionsOf(guards.filter(({ implied }) => !implied)));
 
 /**
@@ -50,9 +50,9 @@ export class Variants {
       return this.flags.get(position);
     };
     this.#trace = () => trace(flagAt);
-    const first = attemptAt(undefined, this.#trace);
+    const first = traceWithGuards(undefined, this.#trace);
     this.#search = this.#searchVariants(names, first);
-    this.usual = "value" in first ? guarded(first.value, first.guards) : this.#search.next().value;
+    this.usual = "value" in first ? withGuards(first.value, first.guards) : this.#search.next().value;
     if (!this.usual && "error" in first) throw first.error;
   }
 
@@ -82,9 +82,9 @@ export class Variants {
   at(sizes: Sizes, flagAt?: FlagReader): Graph {
     const fits = this.usual.conditions.every((condition) => holdsAt(condition, sizes));
     if (fits && this.flags.size === 0) return this.usual;
-    const attempt = attemptAt(sizes, () => this.#traceWith(flagAt));
+    const attempt = traceWithGuards(sizes, () => this.#traceWith(flagAt));
     if ("error" in attempt) throw attempt.error;
-    return guarded(attempt.value, attempt.guards);
+    return withGuards(attempt.value, attempt.guards);
   }
 
   /**
@@ -98,7 +98,7 @@ export class Variants {
   /**
    * For each guard of each trace, finds sizes that pass the guards before it and fail that one, and traces for them.
    */
-  *#searchVariants(names: readonly string[], first: Attempt<Graph>): Generator<Graph> {
+  *#searchVariants(names: readonly string[], first: GuardedTrace<Graph>): Generator<Graph> {
     const attempts = [first];
     const isNew = (sizes: Sizes): boolean =>
       !attempts.some(({ guards }) => guards.every(({ condition }) => holdsAt(condition, sizes)));
@@ -110,7 +110,7 @@ export class Variants {
         if (!findSizes([], [failed])) continue;
         const example = findSizes(names, [...conditionsOf(guards.slice(0, position)), failed], isNew);
         if (!example) continue;
-        const attempt = attemptAt(example, this.#trace);
+        const attempt = traceWithGuards(example, this.#trace);
         attempts.push(attempt);
         if ("error" in attempt) {
           // The function fails on these sizes eagerly too.

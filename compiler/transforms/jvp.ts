@@ -3,9 +3,9 @@ import { fail } from "../ir/location.ts";
 import { labelOf } from "../ir/names.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../ops/index.ts";
-import { type Mask, present } from "../ops/masks.ts";
+import { definedOnly, type Mask } from "../ops/masks.ts";
 import type { Duals, Tangent, Transforms } from "../ops/primitive.ts";
-import { splice, withoutDeadCode } from "../ops/walk.ts";
+import { walkAndEmit, withoutDeadCode } from "../ops/walk.ts";
 import { withRegisteredGradient } from "./registered.ts";
 
 // Forward-mode differentiation: copies a graph, and emits each op's tangent beside it with the op's `jvp` rule.
@@ -31,7 +31,7 @@ function differentiateOp(b: Emitter, context: JvpContext, op: Operation, inputs:
     if (registered) return registered;
   }
   const { jvp } = primitiveOf(op.kind);
-  if (!jvp || !isActive) return { outputs: b.repeat(op, inputs), tangents: [] };
+  if (!jvp || !isActive) return { outputs: b.clone(op, inputs), tangents: [] };
 
   // What the rule emits is marked as the gradient of `op`, except for `op` itself and its body, which keep this origin.
   const { origin } = b;
@@ -42,12 +42,12 @@ function differentiateOp(b: Emitter, context: JvpContext, op: Operation, inputs:
       tangents,
       attributes: op.attributes,
       regions: op.regions,
-      primal: () => b.withOrigin(origin, () => b.repeat(op, inputs)),
+      primal: () => b.withOrigin(origin, () => b.clone(op, inputs)),
       differentiate: (...args) => b.withOrigin(origin, () => differentiate(b, context, ...args)),
     });
   // The rule of a loop, a branch or a call also emits the forward ops of its regions, so it is not marked.
   if (op.regions.length > 0 && op.kind !== "composite") return applyRule();
-  return b.marking({ gradientOf: origin.location?.marks?.gradientOf ?? labelOf(op) }, applyRule);
+  return b.withMarks({ gradientOf: origin.location?.marks?.gradientOf ?? labelOf(op) }, applyRule);
 }
 
 const zipDuals = ({ outputs, tangents }: Duals) => outputs.map((value, i) => ({ value, tangent: tangents[i] }));
@@ -63,7 +63,7 @@ function differentiate(
   if (graph.optimized) {
     fail("not-differentiable", `@${graph.name} has been optimized, so its stopGradient barriers may be gone.`);
   }
-  const results = splice(b, graph, zipDuals({ outputs: primals, tangents: seeds }), (_, op, duals) => {
+  const results = walkAndEmit(b, graph, zipDuals({ outputs: primals, tangents: seeds }), (_, op, duals) => {
     const inputs = duals.map((dual) => dual.value);
     const tangents = duals.map((dual) => dual.tangent);
     return zipDuals(differentiateOp(b, context, op, inputs, tangents));
@@ -96,7 +96,7 @@ export function jvpWith(context: JvpContext, graph: Graph, active: Mask, forced:
   const seeds = primals.map(({ type }, i) => (active[i] ? b.builder.addParameter(type) : undefined));
   const { outputs, tangents: found } = differentiate(b, context, graph, primals, seeds);
   const tangents = outputs.map(({ type }, i) => found[i] ?? (forced[i] ? b.zeros(type) : undefined));
-  const live = withoutDeadCode(b.builder.finalize([...outputs, ...present(tangents)]));
+  const live = withoutDeadCode(b.builder.finalize([...outputs, ...definedOnly(tangents)]));
   if (context.mode === "forward") checkForwardMode(live);
   return { graph: live, active: tangents.map(Boolean) };
 }

@@ -4,7 +4,7 @@ import { newBuilder, primitiveOf } from "../ops/index.ts";
 import type { Mask } from "../ops/masks.ts";
 import type { Transforms } from "../ops/primitive.ts";
 import { literalOf } from "../ops/primitives/constants.ts";
-import { walkKeeping } from "../ops/walk.ts";
+import { walkGraph } from "../ops/walk.ts";
 
 // Partial evaluation. Reverse mode uses it to separate the output of `jvp` into a forward pass and a linear function of
 // the tangents. For `y = sin(x)`:
@@ -50,10 +50,10 @@ export function partialEvalWith(
     const { producer } = value;
     const isBroadcast = producer?.kind === "broadcast" && producer.inputs[0].producer?.kind !== "broadcast";
     if (producer && (isBroadcast || literalOf(value)?.data.length === 1)) {
-      [copy] = later.repeat(producer, producer.inputs.map(toLater));
+      [copy] = later.clone(producer, producer.inputs.map(toLater));
     } else if (producer && isWatchedDerivative(producer)) {
       const operands = producer.inputs.map(toLater);
-      [copy] = later.withOrigin(producer, () => later.repeat(producer, operands));
+      [copy] = later.withOrigin(producer, () => later.clone(producer, operands));
     } else {
       copy = later.builder.addParameter(value.type);
       residuals.push(value);
@@ -65,12 +65,12 @@ export function partialEvalWith(
   const inputs = graph.parameters.map(({ type }, i) =>
     unknown[i] ? defer(later.builder.addParameter(type)) : now.builder.addParameter(type),
   );
-  const results = walkKeeping(graph, inputs, (op, operands) => {
+  const results = walkGraph(graph, inputs, (op, operands) => {
     now.origin = later.origin = op;
     const isDeferred = operands.map((operand) => deferred.has(operand));
-    if (!isDeferred.includes(true)) return now.repeat(op, operands);
+    if (!isDeferred.includes(true)) return now.clone(op, operands);
     const { partialEval } = primitiveOf(op.kind);
-    if (!partialEval) return later.repeat(op, operands.map(toLater)).map(defer);
+    if (!partialEval) return later.clone(op, operands.map(toLater)).map(defer);
     const { attributes, regions } = op;
     const parts = partialEval(now, later, {
       inputs: operands,

@@ -4,7 +4,7 @@ import { type Graph, type Operation, typesOf, type Value } from "../ir/graph.ts"
 import { labelOf } from "../ir/names.ts";
 import type { TensorType } from "../ir/types.ts";
 import type { Emitter } from "../ops/emitter.ts";
-import { kept, type Mask, merged, present } from "../ops/masks.ts";
+import { definedOnly, type Mask, mergeByMask, whereTrue } from "../ops/masks.ts";
 import type { Duals, Tangent } from "../ops/primitive.ts";
 import { holdsFloats, type JvpRule } from "../ops/primitives/custom/derivative.ts";
 import type { Pullback, TransposeRule } from "../ops/primitives/custom/linear.ts";
@@ -44,19 +44,19 @@ export function withRegisteredGradient(
   const name = labelOf(op);
   const gradient = registeredGradients.get(name);
   if (!gradient) return undefined;
-  const outputs = b.repeat(op, inputs);
+  const outputs = b.clone(op, inputs);
   const { attributes } = op;
   const site = { inputs: typesOf(inputs), outputs: typesOf(outputs), attributes, active: tangents.map(Boolean) };
   const hasTangent = site.outputs.map(({ dtype }) => isInexact(dtype));
-  const floats = kept(site.outputs, hasTangent);
-  const outputTangents = b.emit("custom_linear", [...inputs, ...outputs, ...present(tangents)], {
+  const floats = whereTrue(site.outputs, hasTangent);
+  const outputTangents = b.emit("custom_linear", [...inputs, ...outputs, ...definedOnly(tangents)], {
     name,
     residuals: inputs.length + outputs.length,
     dtypes: floats.map(({ dtype }) => dtype),
     shapes: floats.map(({ shape }) => shape),
     rule: new Opaque<TransposeRule>((seeded) => gradient(site, seeded)),
   });
-  return { outputs, tangents: merged(hasTangent, outputTangents) };
+  return { outputs, tangents: mergeByMask(hasTangent, outputTangents) };
 }
 
 /** The bodies of the calls that `perExampleCall` has built. The op inside one must not be wrapped again. */
@@ -75,14 +75,14 @@ export function perExampleCall(
   if (!registeredGradients.has(name) || callBodies.has(graph)) return undefined;
   const header = { name, dialect: graph.dialect };
   const types = typesOf(op.inputs);
-  const body = buildRegion(header, [types], (b, inputs) => b.repeat(op, inputs));
+  const body = buildRegion(header, [types], (b, inputs) => b.clone(op, inputs));
   callBodies.add(body);
   const isFloat = op.inputs.map(holdsFloats);
   const rule: JvpRule = (active, jvp) => {
     const derivative = jvp(body, active, op.results.map(holdsFloats)).graph;
     return {
-      graph: buildRegion(header, [types, kept(types, isFloat)], (b, inputs, tangents) =>
-        inline(b, derivative, [...inputs, ...kept(tangents, kept(active, isFloat))]),
+      graph: buildRegion(header, [types, whereTrue(types, isFloat)], (b, inputs, tangents) =>
+        inline(b, derivative, [...inputs, ...whereTrue(tangents, whereTrue(active, isFloat))]),
       ),
     };
   };

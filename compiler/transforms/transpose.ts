@@ -1,5 +1,5 @@
 import type { Graph, Operation, Value } from "../ir/graph.ts";
-import { marked } from "../ir/marks.ts";
+import { markLocation } from "../ir/marks.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../ops/index.ts";
 import type { Mask } from "../ops/masks.ts";
@@ -28,7 +28,7 @@ function emitKnownOps(b: Emitter, graph: Graph, known: Map<Value, Value>): Opera
     }
     b.origin = op;
     const operands = op.inputs.map((input) => known.get(input) as Value);
-    const results = b.repeat(op, operands);
+    const results = b.clone(op, operands);
     for (const [i, result] of op.results.entries()) known.set(result, results[i]);
   }
   return linear;
@@ -53,7 +53,7 @@ export function transposeWith(
 
   const cotangentOf = new Map<Value, Tangent>();
   const accumulate = (value: Value, cotangent: Tangent): void => {
-    if (cotangent && !known.has(value)) cotangentOf.set(value, b.total([cotangentOf.get(value), cotangent]));
+    if (cotangent && !known.has(value)) cotangentOf.set(value, b.sumTangents([cotangentOf.get(value), cotangent]));
   };
   for (const [i, result] of graph.results.entries()) {
     if (seeded[i]) accumulate(result, b.builder.addParameter(result.type));
@@ -63,7 +63,7 @@ export function transposeWith(
     const cotangents = op.results.map((result) => cotangentOf.get(result));
     if (!cotangents.some(Boolean)) continue;
     const gradientOf = op.kind === "custom_linear" && { gradientOf: op.attributes.name as string };
-    b.origin = { location: marked(op.location, { transposed: true, ...gradientOf }), scope: op.scope };
+    b.origin = { location: markLocation(op.location, { transposed: true, ...gradientOf }), scope: op.scope };
     const { transpose } = primitiveOf(op.kind);
     const inputs = op.inputs.map((input) => known.get(input));
     if (!transpose || isNonlinearUse(op, inputs)) refuseNonlinear(op.kind, op.location);

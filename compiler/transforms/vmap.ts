@@ -5,7 +5,7 @@ import { newBuilder, primitiveOf } from "../ops/index.ts";
 import type { Mask } from "../ops/masks.ts";
 import type { Primitive, Transforms } from "../ops/primitive.ts";
 import { broadcastToBatch } from "../ops/rules/batching.ts";
-import { splice, withoutDeadCode } from "../ops/walk.ts";
+import { walkAndEmit, withoutDeadCode } from "../ops/walk.ts";
 import { perExampleCall } from "./registered.ts";
 
 /**
@@ -24,10 +24,10 @@ export function batchWith(
     value: b.builder.addParameter(batched[i] ? { dtype: type.dtype, shape: [size, ...type.shape] } : type),
     batched: batched[i],
   }));
-  const results = splice(b, graph, parameters, (_, op, operands) => {
+  const results = walkAndEmit(b, graph, parameters, (_, op, operands) => {
     const inputs = operands.map(({ value }) => value);
     const flags = operands.map((operand) => operand.batched);
-    if (!flags.includes(true)) return b.repeat(op, inputs).map((value) => ({ value, batched: false }));
+    if (!flags.includes(true)) return b.clone(op, inputs).map((value) => ({ value, batched: false }));
     const { kind, attributes, regions } = perExampleCall(op, graph) ?? op;
     // Only ops that cannot get here lack a rule: those without inputs, and those that passes create.
     const batch = primitiveOf(kind).batch as NonNullable<Primitive["batch"]>;

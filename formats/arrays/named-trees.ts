@@ -3,7 +3,7 @@ import { fail } from "../../compiler/ir/location.ts";
 import { formatShape, type TensorType } from "../../compiler/ir/types.ts";
 import { describe, isPlainObject } from "../../library/core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../../library/core/data.ts";
-import { nearest } from "../../library/core/nearest.ts";
+import { closestName } from "../../library/core/nearest.ts";
 import { toTensor } from "../../library/core/operands.ts";
 import { dataOf, Tensor } from "../../library/core/tensor.ts";
 import { flatten, unflatten } from "../../library/core/trees.ts";
@@ -107,7 +107,7 @@ export function readLike(caller: string, arrays: NamedArrays, like: unknown, fil
   const unused = [...arrays.entries.keys()].filter((name) => !names.has(name));
   const missing = (name: string): never => {
     const near = unused.filter((other) => other.length <= MAX_SUGGESTION_LENGTH);
-    const hint = near.length > 0 ? ` The nearest is ${JSON.stringify(nearest(name, near))}.` : "";
+    const hint = near.length > 0 ? ` The nearest is ${JSON.stringify(closestName(name, near))}.` : "";
     return fail("tree-mismatch", `${file} has no tensor ${JSON.stringify(name)}, which like asks for.${hint}`);
   };
   // A model restored with only some of its layers would run and give wrong numbers, so a shorter array is an error.

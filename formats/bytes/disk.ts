@@ -1,6 +1,7 @@
 import { closeSync, openSync, readFileSync, readSync, statSync } from "node:fs";
 import util from "node:util";
 import { fail } from "../../compiler/ir/location.ts";
+import { explainReadError } from "../../runtime/host.ts";
 import type { RandomAccess } from "./random-access.ts";
 
 /** Node reads and writes less than 2 GiB at a time. */
@@ -20,9 +21,7 @@ export function reading<T>(file: string, action: () => T): T {
     return action();
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
-    if (code === "ENOENT" || code === "ENOTDIR") fail("file-not-found", `${file} does not exist.`);
-    if (code === "EISDIR") fail("invalid-file", `${file} is a folder, not a file.`);
-    return fail("invalid-file", `Cannot read ${file}: ${causeOf(error)}.`);
+    return fail(...explainReadError(file, code, causeOf(error)));
   }
 }
 

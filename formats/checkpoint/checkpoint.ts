@@ -1,7 +1,7 @@
 import { isDType } from "../../compiler/ir/dtype.ts";
 import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { nearest } from "../../library/core/nearest.ts";
+import { closestName } from "../../library/core/nearest.ts";
 import { decodeElements, type FileArray } from "../bytes/elements.ts";
 import { locate } from "./locate.ts";
 import { openV1 } from "./v1.ts";
@@ -41,7 +41,7 @@ function suggest(name: string, known: readonly string[]): string {
     .sort((a, b) => b.shared - a.shared)
     .slice(0, SUGGESTIONS.candidates);
   const essences = likely.map(({ full }) => essence(full));
-  return likely[essences.indexOf(nearest(essence(name), essences))].full;
+  return likely[essences.indexOf(closestName(essence(name), essences))].full;
 }
 
 export function openCheckpoint(given: string): Checkpoint {

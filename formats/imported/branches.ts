@@ -3,7 +3,7 @@ import { dependsOnData, isDataCondition, newDataSize } from "../../compiler/ir/d
 import { addDims, type Dim, lowerBound, namedDim, subDims, substituteDim } from "../../compiler/ir/dim.ts";
 import { typesOf } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { obtain } from "../../compiler/ir/maps.ts";
+import { getOrCompute } from "../../compiler/ir/maps.ts";
 import { formatType, type Shape, type TensorType } from "../../compiler/ir/types.ts";
 import { decide, typicalValue } from "../../compiler/tracing/guards.ts";
 import { apply, currentContext } from "../../library/core/dispatch.ts";
@@ -124,7 +124,7 @@ function withCommonSizes(regions: readonly Region[]): Region[] {
     shape.map((size, axis) => {
       const values = all.map((shapes) => shapes[i][axis]);
       if (values.every((value) => value === size)) return size;
-      return obtain(newSizes, values.join(";"), () => ({ size: newDataSize(), values })).size;
+      return getOrCompute(newSizes, values.join(";"), () => ({ size: newDataSize(), values })).size;
     }),
   );
   if (newSizes.size === 0) return [...regions];

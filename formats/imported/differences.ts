@@ -1,7 +1,7 @@
 import { addDims, type Dim, mulDims, subDims } from "../../compiler/ir/dim.ts";
 import type { Value } from "../../compiler/ir/graph.ts";
 import { isStatic, sizeOf } from "../../compiler/ir/types.ts";
-import { Tensor, type Traced } from "../../library/core/tensor.ts";
+import { Tensor, type TracedSource } from "../../library/core/tensor.ts";
 import { knownAt } from "./known.ts";
 
 // Two integers that depend on data may still differ by a known amount, as `i` and `i + 1` do in a loop. This lets a slice
@@ -43,7 +43,7 @@ function stepBack(affine: Affine, known: (element: ElementRef) => Dim | undefine
 }
 
 function affineOf(x: Tensor, at: number): Affine {
-  const { trace, value } = x.source as Traced;
+  const { trace, value } = x.source as TracedSource;
   const known = (element: ElementRef) =>
     knownAt(new Tensor(element.value.type, { trace, value: element.value }), element.at);
   let affine: Affine = { value, at, scale: 1, offset: 0 };

@@ -1,7 +1,7 @@
 import { isHalf } from "../../compiler/ir/dtype.ts";
 import { currentTrace } from "../../library/core/dispatch.ts";
 import { cast } from "../../library/core/operands.ts";
-import { isRecording } from "../../library/core/recording.ts";
+import { isRecording } from "../../library/core/tape-recording.ts";
 import { storageOf, type Tensor, tensorOf } from "../../library/core/tensor.ts";
 
 // In an imported model, float16 and bfloat16 are only storage formats. The importer widens each operand to float32, so

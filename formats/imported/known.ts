@@ -6,7 +6,7 @@ import { LIMITS } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { range } from "../../compiler/ir/types.ts";
 import { decide } from "../../compiler/tracing/guards.ts";
-import { unlessTraced } from "../../library/core/arguments.ts";
+import { readConcrete } from "../../library/core/arguments.ts";
 import { sizesFromData, valuesAreVisible } from "../../library/core/data-sizes.ts";
 import { apply, currentTrace } from "../../library/core/dispatch.ts";
 import { toIndex, toTensor } from "../../library/core/operands.ts";
@@ -53,7 +53,7 @@ function requireKnown(tensor: Tensor, what: string): Dim[] {
     "Call the model outside jit, or fix what it comes from: an input as a concrete tensor (--const), or a size (--dim).";
   const reason = `The value of ${what} must be known to compile it, but it depends on data. ${advice}`;
   // Under `grad` without `jit`, the values of a traced tensor can still be read.
-  return unlessTraced(reason, () => tryKnown(tensor) ?? plainElements(tensor).map(asDim));
+  return readConcrete(reason, () => tryKnown(tensor) ?? plainElements(tensor).map(asDim));
 }
 
 /** Whether `tensor` holds integers that are known only at run time, and few enough of them to be sizes. */

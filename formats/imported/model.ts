@@ -1,6 +1,5 @@
 import type { Dim } from "../../compiler/ir/dim.ts";
-import type { DType } from "../../compiler/ir/dtype.ts";
-import { atOneCallSite, fail } from "../../compiler/ir/location.ts";
+import { fail, withSharedLocation } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
 import { isPlainObject } from "../../library/core/arguments.ts";
 import { isTypedArray } from "../../library/core/data.ts";
@@ -8,15 +7,10 @@ import { toTensor, tracedNumber } from "../../library/core/operands.ts";
 import { Tensor, type TensorLike } from "../../library/core/tensor.ts";
 import { declareInputs } from "../../library/transforms/jit-models.ts";
 import { declareSeed } from "../../library/transforms/model-seeds.ts";
+import type { ModelPort } from "../../runtime/manifest.ts";
 import { markNonNegative, withSizeScope } from "./size-algebra.ts";
 
-/** An input or an output of an imported model. */
-export interface ModelPort {
-  readonly name: string;
-  readonly dtype: DType;
-  /** A string is a named size. It is `undefined` where the file does not even give the rank. */
-  readonly shape: readonly (number | string)[] | undefined;
-}
+export type { ModelPort };
 
 /** A model from another framework's file. */
 export interface ImportedModel {
@@ -126,4 +120,4 @@ export function importedModel({ inputs, outputs, weights, defaults, needsFreshSe
 }
 
 /** Runs the nodes of a model so that all their ops get the source location of the user's call. */
-export const asOneCall = <T>(f: () => T): T => atOneCallSite(() => withSizeScope(f));
+export const asOneCall = <T>(f: () => T): T => withSharedLocation(() => withSizeScope(f));

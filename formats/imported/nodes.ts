@@ -1,5 +1,5 @@
 import type { Dim } from "../../compiler/ir/dim.ts";
-import { fail, withCode } from "../../compiler/ir/location.ts";
+import { fail, translateEngineError } from "../../compiler/ir/location.ts";
 import { namedScope } from "../../compiler/tracing/scopes.ts";
 import { currentTrace } from "../../library/core/dispatch.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
@@ -34,7 +34,7 @@ export function withNodeInErrors<T>({ name, op }: NodeLabel, f: () => T): T {
   try {
     return f();
   } catch (thrown) {
-    const error = withCode(thrown);
+    const error = translateEngineError(thrown);
     if (!(error instanceof Error) || alreadyNamed.has(error)) throw error;
     // Any other kind of error, such as a TypeError, means that the node is malformed in a way that its op does not check.
     const cause = error instanceof TracefuseError ? error : undefined;

@@ -1,10 +1,10 @@
 import { isInteger } from "../../compiler/ir/dtype.ts";
 import { omit } from "../../compiler/ir/types.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
-import { unitOf } from "../../library/linalg/algorithms/scaling.ts";
+import { scalingAlong } from "../../library/linalg/algorithms/scaling.ts";
 import { lax, np } from "../../library/namespaces.ts";
 import { countAlong, extremeOrIdentity } from "../../library/primitives/reduce.ts";
-import { keepAxes, narrow, reshape } from "../../library/primitives/views.ts";
+import { narrow, reshape, restoreAxes } from "../../library/primitives/views.ts";
 
 // Reductions as ONNX and TensorFlow define them. Unlike NumPy's, they keep the dtype and accept an empty axis.
 
@@ -35,7 +35,7 @@ export const extreme =
   (x: Tensor, { axis, keepdims }: ReduceOptions): Tensor => {
     const axes = axis.toSorted((a, b) => a - b);
     const result = extremeOrIdentity(kind, x, axes);
-    return keepdims ? keepAxes(result, x.type.shape, axes) : result;
+    return keepdims ? restoreAxes(result, x.type.shape, axes) : result;
   };
 
 /** Wraps a compound reduction so that integers are reduced in float64, where no intermediate overflows or truncates. */
@@ -48,7 +48,7 @@ export const inFloats =
 function scaleFor(x: Tensor, axis: number[], p: number): Tensor {
   const largest = extreme("max")(lax.stopGradient(x).abs(), { axis, keepdims: true });
   // Dividing by a power of two is exact, but for p > 2 it does not bring the largest element close enough to 1.
-  if (p <= 2) return unitOf(largest, []);
+  if (p <= 2) return scalingAlong(largest, []);
   return np.where(np.logicalAnd(np.isfinite(largest), largest.greater(0)), largest, 1);
 }
 

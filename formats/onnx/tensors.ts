@@ -1,6 +1,6 @@
 import { BinaryReader } from "@bufbuild/protobuf/wire";
 import { type DType, isHalf } from "../../compiler/ir/dtype.ts";
-import { bigElements, type Scalar } from "../../compiler/ir/elements.ts";
+import { asBigInt64, type Scalar } from "../../compiler/ir/elements.ts";
 import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { dataOf, type Tensor, tensorOf } from "../../library/core/tensor.ts";
@@ -66,7 +66,7 @@ function fromList(dtype: DType, length: number, values: Iterable<Scalar>): Typed
   const data = new ARRAY_TYPES[dtype](length);
   let i = 0;
   for (const value of values) {
-    if (dtype === "int64") bigElements(data)[i++] = BigInt(value);
+    if (dtype === "int64") asBigInt64(data)[i++] = BigInt(value);
     else if (isHalf(dtype)) data[i++] = halfValue(dtype, Number(value) & 0xffff);
     else data[i++] = dtype === "bool" ? +(value !== 0) : Number(value);
   }
@@ -117,7 +117,7 @@ export const isStoredAsUint64 = (x: Tensor): boolean => storedAsUint64.has(x);
 
 function uint64In(proto: TensorProto, shape: number[], subject: string, files: ExternalFiles): Tensor {
   const data = elementsIn(proto, "int64", shape, subject, files);
-  if (bigElements(data).some((value) => value < 0n)) {
+  if (asBigInt64(data).some((value) => value < 0n)) {
     fail("unsupported-dtype", `${subject} has a uint64 of 2^63 or more, which is not supported.`);
   }
   const tensor = tensorOf({ dtype: "int64", shape, data });

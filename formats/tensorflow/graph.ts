@@ -1,5 +1,5 @@
 import { fail } from "../../compiler/ir/location.ts";
-import { nearest } from "../../library/core/nearest.ts";
+import { closestName } from "../../library/core/nearest.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { widened } from "../imported/half-floats.ts";
 import { checkInlining } from "../imported/inlining.ts";
@@ -46,7 +46,7 @@ function resolveBody(
     if (node) return [node];
     const hint = user
       ? `, which the node "${user.name}" reads.`
-      : `. The nearest is "${nearest(name, [...byName.keys()])}".`;
+      : `. The nearest is "${closestName(name, [...byName.keys()])}".`;
     return fail("invalid-model", `${source} has no node "${name}"${hint}`);
   };
   const references = requested.map(parseReference);

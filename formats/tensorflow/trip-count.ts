@@ -1,7 +1,7 @@
 import { type Dim, maxDim, minDim, subDims } from "../../compiler/ir/dim.ts";
 import { isInteger } from "../../compiler/ir/dtype.ts";
 import type { Value } from "../../compiler/ir/graph.ts";
-import { Tensor, type Traced } from "../../library/core/tensor.ts";
+import { Tensor, type TracedSource } from "../../library/core/tensor.ts";
 import { traceRegion } from "../../library/lax/control/region.ts";
 import { tryKnown } from "../imported/known.ts";
 
@@ -17,9 +17,9 @@ export function tripCount(
   let count: Dim | undefined;
   const types = first.map(({ type }) => type);
   traceRegion("loop", types, (state) => {
-    const tracedValue = (x: Tensor): Value | undefined => (x.traced ? (x.source as Traced).value : undefined);
+    const tracedValue = (x: Tensor): Value | undefined => (x.traced ? (x.source as TracedSource).value : undefined);
     const known = (value: Value): Dim | undefined =>
-      tryKnown(new Tensor(value.type, { trace: (state[0].source as Traced).trace, value }))?.[0];
+      tryKnown(new Tensor(value.type, { trace: (state[0].source as TracedSource).trace, value }))?.[0];
     const next = body(state).map(tracedValue);
 
     const startOf = (counter: Value): Dim | undefined => {

@@ -4,14 +4,14 @@ import { generate } from "./generate.js";
 import { caseOf, inputsOf, runBody } from "./program.js";
 import { checkCase, randomSetup, readTensors, runInterpreter, toTensors } from "./run.js";
 import { shrinkCase, shrinkProgram } from "./shrink.js";
-import { allOperations, atOneCallSite, TracefuseError } from "./tracefuse.js";
+import { allOperations, TracefuseError, withSharedLocation } from "./tracefuse.js";
 
 const stepsOf = ({ steps }) => steps.flatMap((step) => [step, ...step.bodies.flatMap(stepsOf)]);
 const readsNamedZero = ({ operands }) =>
   operands.some(({ shape, sizes }) => shape?.some((size, axis) => typeof size !== "number" && sizes[axis] === 0));
 
 /** As in the trace, the steps count as the library's own code, so an integer may wrap and a bool may go unused. */
-const runEagerly = (program, inputs) => atOneCallSite(() => runBody(program, toTensors(inputs)));
+const runEagerly = (program, inputs) => withSharedLocation(() => runBody(program, toTensors(inputs)));
 
 /** Compares the traced program with its plain form and, if `eager`, with an eager run. Returns any disagreement. */
 async function checkForms(program, eager, traced) {

@@ -1,4 +1,4 @@
-import { atOneCallSite, Spec, tensorOf, trace } from "./tracefuse.js";
+import { Spec, tensorOf, trace, withSharedLocation } from "./tracefuse.js";
 
 // How a random program is represented.
 //
@@ -60,7 +60,7 @@ export function programOf(steps, results) {
 }
 
 /** Traces `f` with one source location for all ops, since capturing a stack for each is half the cost of a trace. */
-export const traceWithoutLocations = (f, specs) => atOneCallSite(() => trace(f, specs));
+export const traceWithoutLocations = (f, specs) => withSharedLocation(() => trace(f, specs));
 
 /** Traces `program`. Its plain form has static sizes, and avoids transformations and loops wherever it can. */
 export function graphOf(program, plainForm = false) {

@@ -1,13 +1,13 @@
 import {
-  BoundSizes,
+  DataSizeValues,
   decomposition,
   Emitter,
   evaluate,
-  interpretBinding,
+  interpretWithDataSizes,
   isInexact,
   newBuilder,
   PRIMITIVES,
-  rounded,
+  roundIfHalf,
 } from "./tracefuse.js";
 
 // A target may round some ops differently from the interpreter. To find how far that can move the final results, the
@@ -164,7 +164,7 @@ function perturb(op, inputs, result, rng, freedom) {
     if (error > 0) return value + error * (bias ? bias * rng.random() : 2 * rng.random() - 1);
     return errorAt && unsigned && value === 0 && rng.flip() ? -value : value;
   });
-  return { ...result, data: rounded(result.dtype, data) };
+  return { ...result, data: roundIfHalf(result.dtype, data) };
 }
 
 /**
@@ -187,5 +187,5 @@ export function interpretPerturbed(graph, inputs, rng, freedom) {
     const sized = { ...op, results: outputs.map((type) => ({ type })) };
     return op.regions.length > 0 ? results : results.map((result) => perturb(sized, operands, result, rng, freedom));
   };
-  return interpretBinding(graph, inputs, new BoundSizes(graph), countRun, evaluatePerturbed);
+  return interpretWithDataSizes(graph, inputs, new DataSizeValues(graph), countRun, evaluatePerturbed);
 }

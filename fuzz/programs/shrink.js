@@ -11,7 +11,7 @@ import {
   newBuilder,
   PRIMITIVES,
   specialize,
-  walk,
+  walkAndRelease,
   withoutDeadCode,
 } from "./tracefuse.js";
 
@@ -68,7 +68,7 @@ async function valuesOf({ graph, inputs, names }) {
     for (const [i, value] of operations.next().value.results.entries()) data.set(value, results[i]);
     return results;
   };
-  await outcomeOf(() => walk(fixed, inputs, record));
+  await outcomeOf(() => walkAndRelease(fixed, inputs, record));
   return data;
 }
 
@@ -85,7 +85,7 @@ function subgraphCase({ graph, names }, data, operations, results, opened) {
   };
   for (const op of live) {
     const operands = op.inputs.map(copyOf);
-    const made = op === opened ? inline(b, op.regions[0], operands) : b.repeat(op, operands);
+    const made = op === opened ? inline(b, op.regions[0], operands) : b.clone(op, operands);
     for (const [i, value] of op.results.entries()) copies.set(value, made[i]);
   }
   return { graph: b.builder.finalize(results.map(copyOf)), inputs, names };

@@ -67,7 +67,7 @@ export const STATIC_ADVICE = "If it is an argument of a jitted function, list it
  * Calls `read`, which reads the values of a tensor. If that tensor is traced, throws an error with the message
  * `reason`.
  */
-export function unlessTraced<T>(reason: string, read: () => T): T {
+export function readConcrete<T>(reason: string, read: () => T): T {
   try {
     return read();
   } catch (error) {

@@ -1,4 +1,4 @@
-import { isAtOneCallSite } from "../../compiler/ir/location.ts";
+import { hasSharedLocation } from "../../compiler/ir/location.ts";
 import { isPlainObject } from "./arguments.ts";
 
 // Tracks whether the user's code or the library's is running. Some checks, such as the one for integer overflow, apply
@@ -9,7 +9,7 @@ export type Author = "user" | "library";
 let running: Author = "user";
 
 /** Returns whose code is running. An imported model counts as part of the library. */
-export const currentAuthor = (): Author => (isAtOneCallSite() ? "library" : running);
+export const currentAuthor = (): Author => (hasSharedLocation() ? "library" : running);
 
 /** Calls `f` as code of `author`. */
 export function runAs<T>(author: Author, f: () => T): T {

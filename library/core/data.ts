@@ -1,5 +1,5 @@
 import { DTYPES, type DType, isInteger } from "../../compiler/ir/dtype.ts";
-import { elementsOf, holds, INT64_MAX, type Scalar } from "../../compiler/ir/elements.ts";
+import { canRepresent, elementsOf, INT64_MAX, type Scalar } from "../../compiler/ir/elements.ts";
 import { LIMITS } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { ARRAY_TYPES, type TypedArray } from "../../runtime/arrays.ts";
@@ -82,7 +82,7 @@ export function readNested(caller: string, nested: unknown): { shape: number[]; 
 /** Copies `values` into an array of `dtype`. Throws if `dtype` is an integer type that cannot hold one of them. */
 export function exactCopy(caller: string, dtype: DType, values: ArrayLike<Scalar>): TypedArray {
   for (let i = 0; isInteger(dtype) && i < values.length; i++) {
-    if (holds(dtype, values[i])) continue;
+    if (canRepresent(dtype, values[i])) continue;
     const { lowest, highest } = DTYPES[dtype];
     const range = dtype === "int64" ? `${-INT64_MAX - 1n} to ${INT64_MAX}` : `${lowest} to ${highest}`;
     fail(

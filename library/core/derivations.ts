@@ -1,7 +1,7 @@
 import { Storage } from "../../runtime/storage.ts";
 import { runAs } from "./caller.ts";
-import { within } from "./dispatch.ts";
-import { isFollowed } from "./recording.ts";
+import { withTrace } from "./dispatch.ts";
+import { isFollowed } from "./tape-recording.ts";
 import { dataOf, Tensor, tensorOf } from "./tensor.ts";
 import type { Trace } from "./trace.ts";
 
@@ -34,7 +34,7 @@ class Derivation {
       const next = pending[pending.length - 1];
       const missing = next.#args.find((arg) => arg instanceof Derivation && !arg.#precise);
       if (missing) pending.push(missing as Derivation);
-      else within(next.#trace, () => runAs("library", () => (pending.pop() as Derivation).#compute()));
+      else withTrace(next.#trace, () => runAs("library", () => (pending.pop() as Derivation).#compute()));
     }
     return this.#precise;
   }

@@ -3,7 +3,7 @@ import type { Graph } from "../../compiler/ir/graph.ts";
 import type { OpKind } from "../../compiler/ir/kinds.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import { eager } from "../execution/eager.ts";
-import { isRecording, withTapeRecording } from "./recording.ts";
+import { isRecording, withTapeRecording } from "./tape-recording.ts";
 import type { Tensor } from "./tensor.ts";
 import type { Trace } from "./trace.ts";
 
@@ -21,7 +21,7 @@ export function currentContext(): Context<Tensor> {
 }
 
 /** Calls `f` with its ops going to `trace`, or running eagerly if `trace` is undefined. */
-export function within<T>(trace: Trace | undefined, f: () => T): T {
+export function withTrace<T>(trace: Trace | undefined, f: () => T): T {
   const saved = innermost;
   innermost = trace;
   try {

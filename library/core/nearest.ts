@@ -10,7 +10,7 @@ function editDistance(a: string, b: string): number {
 }
 
 /** Returns the entry of `known` that is closest to `name`, for a "Did you mean" hint. */
-export function nearest(name: string, known: readonly string[]): string {
+export function closestName(name: string, known: readonly string[]): string {
   const distances = known.map((candidate) => editDistance(name.toLowerCase(), candidate.toLowerCase()));
   return known[distances.indexOf(Math.min(...distances))];
 }

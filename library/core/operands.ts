@@ -4,18 +4,18 @@ import type { OpKind } from "../../compiler/ir/kinds.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { copyOf } from "../../runtime/arrays.ts";
 import { Storage } from "../../runtime/storage.ts";
-import { markUsed } from "./conditions.ts";
+import { markUsed } from "./bool-uses.ts";
 import { dtypeOfArray, exactCopy, isTypedArray, readNested } from "./data.ts";
 import { preciseValue } from "./derivations.ts";
 import { apply } from "./dispatch.ts";
-import { isFollowed, isRecording } from "./recording.ts";
-import { Tensor, type TensorLike, type Traced, tensorOf } from "./tensor.ts";
+import { isFollowed, isRecording } from "./tape-recording.ts";
+import { Tensor, type TensorLike, type TracedSource, tensorOf } from "./tensor.ts";
 
 // Converts the operands that users pass to tensors, and promotes their dtypes. `caller` is the public name of the
 // function, such as "np.add".
 
 /** Returns the source of `x` if it is a traced JavaScript number. */
-export const tracedNumber = (x: unknown): Traced | undefined =>
+export const tracedNumber = (x: unknown): TracedSource | undefined =>
   x instanceof Tensor && !(x.source instanceof Storage) && x.source.number ? x.source : undefined;
 
 /**

@@ -1,12 +1,12 @@
 import { bindsSizes, refuseDataSizes, sizesBoundBy, usesDataSizes } from "../../compiler/ir/data-sizes.ts";
 import { type DType, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph, Operation } from "../../compiler/ir/graph.ts";
-import { BoundSizes } from "../../compiler/ops/bound-sizes.ts";
+import { DataSizeValues } from "../../compiler/ops/data-size-values.ts";
 import { branchAt } from "../../compiler/ops/primitives/control/cond.ts";
 import { specializeOperation } from "../../compiler/ops/specialize.ts";
-import { walk } from "../../compiler/ops/walk.ts";
+import { walkAndRelease } from "../../compiler/ops/walk.ts";
 import { findNaN, hasWatchedOps } from "../../compiler/passes/find-nan/index.ts";
-import { markUsed } from "./conditions.ts";
+import { markUsed } from "./bool-uses.ts";
 import { valuesAreVisible } from "./data-sizes.ts";
 import { currentContext, currentTrace } from "./dispatch.ts";
 import { toTensor } from "./operands.ts";
@@ -30,9 +30,9 @@ function replayOperation(
  * Replays a graph with data-dependent sizes where values can be read. Each size is read, and later ops are specialized
  * to it.
  */
-function replayWithDataSizes(graph: Graph, inputs: readonly (Tensor | number)[], sizes: BoundSizes): Tensor[] {
+function replayWithDataSizes(graph: Graph, inputs: readonly (Tensor | number)[], sizes: DataSizeValues): Tensor[] {
   const read = (scalar: Tensor | number): number => Number(dataOf(scalar as Tensor).data[0]);
-  return walk(graph, inputs, (op, operands) => {
+  return walkAndRelease(graph, inputs, (op, operands) => {
     if (op.kind === "bind_size") {
       sizes.bind(op, operands.map(read));
       return operands.slice(0, 1);
@@ -45,7 +45,7 @@ function replayWithDataSizes(graph: Graph, inputs: readonly (Tensor | number)[],
     const isBranch = op.kind === "cond";
     const region = isBranch ? branchAt(op.regions, read(operands[0])) : op.regions[0];
     if (op.kind === "custom_derivative") refuseDataSizes(region, "Its custom rule then works only under jit.");
-    const inner = new BoundSizes(region, sizes.values);
+    const inner = new DataSizeValues(region, sizes.values);
     const results = replayWithDataSizes(region, operands.slice(isBranch ? 1 : 0), inner);
     sizes.adopt(op, inner);
     return results;
@@ -64,12 +64,12 @@ export function replay(
   markUsed(inputs);
   const checked = !currentTrace() && hasWatchedOps(graph) ? findNaN(graph, false) : graph;
   if (knownSizes.size > 0 || (bindsSizes(graph) && valuesAreVisible())) {
-    const sizes = new BoundSizes(checked, knownSizes);
+    const sizes = new DataSizeValues(checked, knownSizes);
     const results = replayWithDataSizes(checked, inputs, sizes);
     for (const [name, value] of sizes.values) knownSizes.set(name, value);
     return results;
   }
   for (const condition of graph.conditions) currentTrace()?.require(condition);
   const context = currentContext();
-  return walk(checked, inputs, (op, operands) => replayOperation(graph, op, operands, context)) as Tensor[];
+  return walkAndRelease(checked, inputs, (op, operands) => replayOperation(graph, op, operands, context)) as Tensor[];
 }

@@ -1,7 +1,7 @@
 import type { Dim } from "../../compiler/ir/dim.ts";
 import type { DType } from "../../compiler/ir/dtype.ts";
 import type { Value } from "../../compiler/ir/graph.ts";
-import { atCallSite, fail } from "../../compiler/ir/location.ts";
+import { fail, locatingErrors } from "../../compiler/ir/location.ts";
 import { formatShape, sizeOf, type TensorType } from "../../compiler/ir/types.ts";
 import { copyOf, type TensorData, type TypedArray } from "../../runtime/arrays.ts";
 import { formatValues } from "../../runtime/format.ts";
@@ -37,7 +37,7 @@ interface ArrayTypes {
 }
 
 /** The source of a traced tensor: the SSA value that stands for it in the graph that `trace` is recording. */
-export interface Traced {
+export interface TracedSource {
   readonly trace: Trace;
   readonly value: Value;
   /** Set for a JavaScript number, which has no dtype until it meets a tensor. */
@@ -61,12 +61,12 @@ export class Tensor<
   /** @internal */
   readonly type: TensorType;
   /** @internal */
-  readonly source: Storage | Traced;
+  readonly source: Storage | TracedSource;
   /** @internal */
   readonly uncloneable = UNCLONEABLE;
 
   /** @internal */
-  constructor(type: TensorType, source: Storage | Traced) {
+  constructor(type: TensorType, source: Storage | TracedSource) {
     this.type = type;
     this.source = source;
   }
@@ -201,7 +201,7 @@ export function storageOf(tensor: Tensor): Storage {
   return source;
 }
 
-const elementsOf = (tensor: Tensor): TypedArray => atCallSite(() => storageOf(tensor).view());
+const elementsOf = (tensor: Tensor): TypedArray => locatingErrors(() => storageOf(tensor).view());
 
 /** Returns the elements of `tensor` without copying them. The caller must not write to them. */
 export const dataOf = (tensor: Tensor): TensorData => ({

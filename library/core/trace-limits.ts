@@ -1,6 +1,6 @@
 import type { OpKind } from "../../compiler/ir/kinds.ts";
-import { checkLimit, LIMITS, ROLL_UP } from "../../compiler/ir/limits.ts";
-import { callSite, type Location, withCode } from "../../compiler/ir/location.ts";
+import { checkLimit, LIMITS, UNROLLING_ADVICE } from "../../compiler/ir/limits.ts";
+import { callSite, type Location, translateEngineError } from "../../compiler/ir/location.ts";
 import { primitiveOf } from "../../compiler/ops/index.ts";
 
 // Limits on tracing, which turn endless recursion or a huge unrolled loop into an error that says what to do.
@@ -18,7 +18,7 @@ export function withTraceLimits<T>(record: () => T): T {
     checkLimit(depth, LIMITS.traceNesting, () => `Transformations, loops and branches nest ${depth} deep`, advice);
     return record();
   } catch (error) {
-    throw withCode(error);
+    throw translateEngineError(error);
   } finally {
     depth--;
   }
@@ -27,7 +27,7 @@ export function withTraceLimits<T>(record: () => T): T {
 const claim = (): string => `Tracing has recorded ${tracedOps} ops`;
 
 /** Counts one op towards the limit. Ops that are replayed from an existing graph are not counted. */
-export const countTracedOp = (): void => checkLimit(++tracedOps, LIMITS.tracedOperations, claim, ROLL_UP);
+export const countTracedOp = (): void => checkLimit(++tracedOps, LIMITS.tracedOperations, claim, UNROLLING_ADVICE);
 
 const NOWHERE: Location = { position: undefined };
 

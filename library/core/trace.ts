@@ -7,7 +7,7 @@ import { fail, type Location } from "../../compiler/ir/location.ts";
 import { INLINE_LIMIT } from "../../compiler/ir/text/printer.ts";
 import type { TensorType } from "../../compiler/ir/types.ts";
 import { primitiveOf } from "../../compiler/ops/index.ts";
-import { silenced } from "../../compiler/ops/primitives/control/prints.ts";
+import { withoutPrints } from "../../compiler/ops/primitives/control/prints.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import { createDefaultEngine, graphEngine, type TracingEngine } from "../../compiler/tracing/engines.ts";
 import { inScope, scopePath } from "../../compiler/tracing/scopes.ts";
@@ -15,10 +15,10 @@ import { warnOfUnrolling } from "../../compiler/tracing/warnings.ts";
 import type { Signature } from "../../runtime/manifest.ts";
 import { Storage } from "../../runtime/storage.ts";
 import { eager } from "../execution/eager.ts";
-import { BoolUseTracker } from "./conditions.ts";
-import { currentTrace, within } from "./dispatch.ts";
-import { constantSources, isFollowed } from "./recording.ts";
-import { dataOf, Tensor, type Traced } from "./tensor.ts";
+import { BoolUseTracker } from "./bool-uses.ts";
+import { currentTrace, withTrace } from "./dispatch.ts";
+import { constantSources, isFollowed } from "./tape-recording.ts";
+import { dataOf, Tensor, type TracedSource } from "./tensor.ts";
 import { countTracedOp, locationForOp, withTraceLimits } from "./trace-limits.ts";
 
 /**
@@ -117,7 +117,7 @@ export class Trace implements Context<Tensor> {
    * Converts a number parameter of this trace to `dtype`. The conversion is recorded here, so no other op or inner
    * trace ever has a number as an operand.
    */
-  cast({ value }: Traced, dtype: DType): Tensor {
+  cast({ value }: TracedSource, dtype: DType): Tensor {
     this.#checkOpen();
     this.boolUses.read(value);
     const casts = this.#casts.get(value) ?? new Map<DType, Tensor>();
@@ -152,7 +152,7 @@ export class Trace implements Context<Tensor> {
       // Unlike arrow functions, bound functions add no stack frames. Traces nested up to the limit have to fit on the
       // stack.
       const unscoped = (inScope<TraceOutputs>).bind(null, undefined, f);
-      const { results, signature } = withTraceLimits((within<TraceOutputs>).bind(null, this, unscoped));
+      const { results, signature } = withTraceLimits((withTrace<TraceOutputs>).bind(null, this, unscoped));
       const values = results.map((result) => this.#lift(result));
       const graph = this.#engine.finalize(values, this.captures.length === 0 ? signature : undefined);
       if (!(graph instanceof Graph))
@@ -169,7 +169,7 @@ export class Trace implements Context<Tensor> {
    * Evaluates a value of this trace, so that user code can read it. Throws if that is impossible or would lose a
    * derivative.
    */
-  concretize({ value }: Traced): Tensor {
+  concretize({ value }: TracedSource): Tensor {
     this.#checkOpen();
     if (!this.#lazy) {
       const advice = "Compute with tensor ops such as np.where, or pass the value through staticArgnums.";
@@ -197,7 +197,7 @@ export class Trace implements Context<Tensor> {
     for (const op of pending.splice(0)) {
       // Skip prints: they happen later, when the whole graph runs.
       if (op.kind === "print") continue;
-      const results = eager.apply(op.kind, op.inputs.map(actual), { ...op, regions: op.regions.map(silenced) });
+      const results = eager.apply(op.kind, op.inputs.map(actual), { ...op, regions: op.regions.map(withoutPrints) });
       for (const [i, result] of results.entries()) known.set(op.results[i], result);
     }
     return actual(value);
@@ -267,6 +267,6 @@ export class Trace implements Context<Tensor> {
 
   #capture(tensor: Tensor): Value {
     this.captures.push(tensor);
-    return (this.parameterFor(tensor).source as Traced).value;
+    return (this.parameterFor(tensor).source as TracedSource).value;
   }
 }

@@ -120,12 +120,12 @@ function checkSameClass(structure: object, tree: unknown, name: string): void {
  * Like `unflatten`, but keeps `undefined` where `tree` has it, instead of `null`, so that default parameters still
  * apply.
  */
-export function refill(tree: unknown, structure: Structure, leaves: readonly unknown[]): unknown {
+export function unflattenLike(tree: unknown, structure: Structure, leaves: readonly unknown[]): unknown {
   if (structure === null) return tree;
   if (typeof structure === "number") return leaves[structure];
   const node = tree as Record<string, unknown>;
-  if (Array.isArray(structure)) return structure.map((child, i) => refill(node[i], child, leaves));
-  const children = Object.entries(structure).map(([key, child]) => [key, refill(node[key], child, leaves)]);
+  if (Array.isArray(structure)) return structure.map((child, i) => unflattenLike(node[i], child, leaves));
+  const children = Object.entries(structure).map(([key, child]) => [key, unflattenLike(node[key], child, leaves)]);
   const instance = splitInstance(tree);
   return instance ? joinInstance(instance, Object.fromEntries(children)) : Object.fromEntries(children);
 }

@@ -1,7 +1,7 @@
 import type { Graph } from "../../compiler/ir/graph.ts";
 import type { Location } from "../../compiler/ir/location.ts";
-import { within } from "../../compiler/ir/marks.ts";
-import { walk } from "../../compiler/ops/walk.ts";
+import { inlinedLocation } from "../../compiler/ir/marks.ts";
+import { walkAndRelease } from "../../compiler/ops/walk.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import type { Tensor } from "../core/tensor.ts";
 
@@ -16,8 +16,8 @@ export function runCall(
   location?: Location,
 ): Tensor[] {
   const seen = new Set(inputs);
-  const results = walk(body, inputs, (op, operands) =>
-    context.apply(op.kind, operands, { ...op, location: within(op.location, location) }),
+  const results = walkAndRelease(body, inputs, (op, operands) =>
+    context.apply(op.kind, operands, { ...op, location: inlinedLocation(op.location, location) }),
   );
   return results.map((result) => {
     if (seen.has(result)) return context.apply("reshape", [result], { attributes: { shape: result.shape } })[0];

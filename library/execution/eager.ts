@@ -19,11 +19,11 @@ import type { StaticType } from "../../compiler/ops/primitive.ts";
 import { hasWatchedOps } from "../../compiler/passes/find-nan/index.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import { dataOf, storageOf, Tensor, tensorOf } from "../core/tensor.ts";
-import { BoundedCache } from "./bounded-cache.ts";
 import { runCall } from "./eager-calls.ts";
 import { liftScalars, regionsKey } from "./eager-control.ts";
 import { type Executable, makeExecutable } from "./executable.ts";
-import { NamedSizes } from "./named-sizes.ts";
+import { LruCache } from "./lru-cache.ts";
+import { LongSizeNames } from "./named-sizes.ts";
 
 // An op with this much work is compiled. The interpreter would take about 0.2 ms, and compiling takes some tens of
 // times that.
@@ -51,7 +51,7 @@ const OTHERS_WITH_NAMED_SIZES: ReadonlySet<OpKind> = new Set<OpKind>([
   "cummax",
 ]);
 
-const kernels = new BoundedCache<Executable>(512, (kernel) => kernel.release());
+const kernels = new LruCache<Executable>(512, (kernel) => kernel.release());
 
 /** About how many elements an op reads or multiplies. */
 function workOf(
@@ -91,7 +91,7 @@ function kernelFor(
   const signature = `${kind}${formatAttributes(attributes)}${types.map(formatType)}`;
   const settings = JSON.stringify([position, options, regions.map(hasWatchedOps)]);
   const key = signature + regionsKey(regions) + settings;
-  return kernels.obtain(key, () => {
+  return kernels.getOrCreate(key, () => {
     const builder = newBuilder(kind);
     const inputs = types.map((type) => builder.addParameter(type)).slice(0, operandCount);
     const results = builder.addOperation(kind, inputs, { attributes, regions, location: { position } });
@@ -111,7 +111,7 @@ function runWithNamedSizes(call: OpCall, inputs: readonly Tensor[], output: Tens
     ? [tensorOf({ dtype: "bool", shape: [...(output.shape as number[]), 0], data: new Uint8Array(0) })]
     : [];
   const operands = [...inputs, ...sizeOperands];
-  const sizes = new NamedSizes(operands.map(({ type }) => type));
+  const sizes = new LongSizeNames(operands.map(({ type }) => type));
   const attributes = shape ? { ...call.attributes, shape: sizes.inShape(shape) } : call.attributes;
   const types = operands.map(({ type }) => sizes.inType(type));
   return kernelFor({ ...call, attributes }, types, undefined, inputs.length)(operands);

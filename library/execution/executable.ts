@@ -1,9 +1,9 @@
 import { withInheritedOptions } from "../../compiler/inherited-options.ts";
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
-import { atCallSite, fail } from "../../compiler/ir/location.ts";
+import { fail, locatingErrors } from "../../compiler/ir/location.ts";
 import { memoized } from "../../compiler/ir/maps.ts";
-import { inputsOf } from "../../compiler/kernels/manifest.ts";
+import { inputSlotsOf } from "../../compiler/kernels/manifest.ts";
 import { watchOperations } from "../../compiler/kernels/watch.ts";
 import { interpretWithin } from "../../compiler/ops/interpreter.ts";
 import { specialize } from "../../compiler/ops/specialize.ts";
@@ -42,7 +42,7 @@ interface Compiled {
 
 function interpreted(source: Graph, options: BuildOptions): Compiled {
   const graph = watchOperations(optimize(source, options), options.debug);
-  const numbers = inputsOf(graph).filter(({ slot }) => slot.number);
+  const numbers = inputSlotsOf(graph).filter(({ slot }) => slot.number);
   const asData = (input: Tensor | number): TensorData =>
     typeof input === "number" ? { dtype: NUMBER_DTYPE, shape: [], data: Float64Array.of(input) } : dataOf(input);
   const run: Compiled["run"] = (inputs, { sizes }) => {
@@ -125,7 +125,7 @@ export function makeExecutable(graph: Graph, options: BuildOptions): Executable 
   const sizesOf = callSizesOf(graph);
   const compiled: Record<string, Compiled> = {};
   const executable = (inputs: Inputs): Tensor[] =>
-    atCallSite(() => {
+    locatingErrors(() => {
       const target = targetOf(graph, options, inputs);
       const call = sizesOf(inputs);
       const gpu = target === "webgpu" ? gpuOf(inputs) : undefined;

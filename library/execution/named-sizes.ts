@@ -9,7 +9,7 @@ import type { Shape, TensorType } from "../../compiler/ir/types.ts";
 const MAX_FIXED_SIZE = 64;
 
 /** Gives a name to the first long size of each shape. Equal sizes get the same name. */
-export class NamedSizes {
+export class LongSizeNames {
   readonly #names = new Map<Dim, Dim>();
 
   constructor(types: readonly TensorType[]) {

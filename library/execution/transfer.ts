@@ -1,8 +1,8 @@
 import { refuseFloat64 } from "../../compiler/codegen-wgsl/float64.ts";
-import { atCallSite, fail } from "../../compiler/ir/location.ts";
+import { fail, locatingErrors } from "../../compiler/ir/location.ts";
 import { GpuStorage } from "../../runtime/gpu/storage.ts";
 import { describe } from "../core/arguments.ts";
-import { recordCopy } from "../core/recording.ts";
+import { recordCopy } from "../core/tape-recording.ts";
 import { storageOf, Tensor, tensorOf } from "../core/tensor.ts";
 import { currentGpu } from "../webgpu.ts";
 
@@ -15,7 +15,7 @@ export function moveTo(x: Tensor, device: unknown): Tensor {
   if (x.dtype === "float64") refuseFloat64("this tensor is float64");
   const gpu = currentGpu();
   const data = storageOf(x).view();
-  const lease = atCallSite(() => gpu.upload(x.dtype, data));
+  const lease = locatingErrors(() => gpu.upload(x.dtype, data));
   return recordCopy(x, new Tensor(x.type, new GpuStorage(gpu, x.dtype, data.length, lease)));
 }
 

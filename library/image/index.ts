@@ -7,8 +7,8 @@ import { resultType, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { checkReal } from "../primitives/pointwise.ts";
 import { jitWhenLarge } from "../transforms/large-calls.ts";
-import { bySize, type Stretch } from "./places.ts";
-import { type Method, resample } from "./resample.ts";
+import { type AxisResize, resizeToSize } from "./positions.ts";
+import { type ResampleOptions, resample } from "./resample.ts";
 
 const MODES = {
   nearest: "nearest",
@@ -30,10 +30,12 @@ export interface ResizeOptions {
   readonly antialias?: boolean;
 }
 
-const resized = jitWhenLarge(({ x }: { x: Tensor }, { method, axes }: { method: Method; axes: Stretch[] }) => {
-  const input = method.mode === "nearest" ? x : toTensor("image.resize", x, resultType("image.resize", [x], "float"));
-  return resample(method, input, axes);
-});
+const resized = jitWhenLarge(
+  ({ x }: { x: Tensor }, { method, axes }: { method: ResampleOptions; axes: AxisResize[] }) => {
+    const input = method.mode === "nearest" ? x : toTensor("image.resize", x, resultType("image.resize", [x], "float"));
+    return resample(method, input, axes);
+  },
+);
 
 /**
  * Resizes `image` to `shape`, which has a size for every axis, including the batch and the channels. Pixels lie at the
@@ -49,7 +51,7 @@ export function resize(image: TensorLike, shape: ShapeLike, method: ResizeMethod
   const to = checkShape(caller, shape);
   if (to.length !== x.ndim) shapeMismatch(caller, "a new size for every axis, channels included", [from, to]);
   if (from.includes(0) && !to.includes(0)) shapeMismatch(caller, "an image that has pixels", [from, to]);
-  const axes = from.flatMap((size, axis) => (size === to[axis] ? [] : bySize(axis, size, to[axis])));
+  const axes = from.flatMap((size, axis) => (size === to[axis] ? [] : resizeToSize(axis, size, to[axis])));
   if (mode !== "nearest") {
     checkReal(caller, x);
     if (antialias && axes.some(({ over, under }) => typeof over !== "number" || typeof under !== "number")) {
@@ -60,7 +62,7 @@ export function resize(image: TensorLike, shape: ShapeLike, method: ResizeMethod
       );
     }
   }
-  const settings: Method = {
+  const settings: ResampleOptions = {
     mode,
     coordinates: "half_pixel",
     rounding: "round_prefer_ceil",

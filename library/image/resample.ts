@@ -7,7 +7,7 @@ import * as np from "../np/index.ts";
 import { filled } from "../primitives/pointwise.ts";
 import { broadcast, reshape } from "../primitives/views.ts";
 import { FILTERS, type Filter } from "./filters.ts";
-import { type Coordinates, type InputPositions, inputPositions, type Stretch } from "./places.ts";
+import { type AxisResize, type Coordinates, type InputPositions, inputPositions } from "./positions.ts";
 
 // The resampler behind both `image.resize` and ONNX's Resize.
 
@@ -21,7 +21,7 @@ export const ROUNDINGS = {
 
 export type Rounding = keyof typeof ROUNDINGS;
 
-export interface Method {
+export interface ResampleOptions {
   readonly mode: "nearest" | Filter;
   readonly coordinates: Coordinates;
   /** The first versions of ONNX have no rounding mode: they round down when they enlarge, and up when they shrink. */
@@ -41,9 +41,9 @@ const along = (x: Tensor, axis: number, values: Tensor): Tensor =>
   reshape(values, [values.shape[0], ...x.shape.slice(axis + 1).map(() => 1)]);
 
 function nearest(
-  { rounding }: Method,
+  { rounding }: ResampleOptions,
   x: Tensor,
-  { axis, over, under }: Stretch,
+  { axis, over, under }: AxisResize,
   { pixel, rest, whole }: InputPositions,
 ): Tensor {
   const roundsUp = ROUNDINGS[rounding ?? (over < under ? "ceil" : "floor")];
@@ -60,9 +60,9 @@ const FEW_TAPS = 4;
 const weighted = (pixels: Tensor, weights: Tensor): Tensor => np.where(weights.equal(0), 0, pixels).mul(weights);
 
 function filtered(
-  { mode, antialias, cubicSlope = -0.75, excludesOutside }: Method,
+  { mode, antialias, cubicSlope = -0.75, excludesOutside }: ResampleOptions,
   x: Tensor,
-  resize: Stretch,
+  resize: AxisResize,
   { pixel, rest, whole }: InputPositions,
 ): Tensor {
   const { axis, from, to, over, under } = resize;
@@ -89,8 +89,8 @@ function filtered(
 
 /** Returns whether a resize only repeats each pixel `over` times. */
 function repeats(
-  { mode, coordinates, rounding = "floor" }: Method,
-  { from, to, over, under, region, coversAxis }: Stretch,
+  { mode, coordinates, rounding = "floor" }: ResampleOptions,
+  { from, to, over, under, region, coversAxis }: AxisResize,
 ): boolean {
   if (typeof over !== "number" || to !== mulDims(from, over) || under !== 1) return false;
   if (region) return over === 1 && coversAxis === true && from !== 1;
@@ -100,7 +100,7 @@ function repeats(
   return coordinates === "asymmetric" ? rounding === "floor" : rounding.startsWith("round");
 }
 
-function repeated(x: Tensor, resizes: readonly Stretch[]): Tensor {
+function repeated(x: Tensor, resizes: readonly AxisResize[]): Tensor {
   const { shape } = x.type;
   const times = shape.map((_, i) => resizes.find(({ axis }) => axis === i)?.over ?? 1);
   if (times.every((count) => count === 1)) return x;
@@ -111,7 +111,7 @@ function repeated(x: Tensor, resizes: readonly Stretch[]): Tensor {
 }
 
 /** Resizes one axis after another. */
-export function resample(method: Method, input: Tensor, resizes: readonly Stretch[]): Tensor {
+export function resample(method: ResampleOptions, input: Tensor, resizes: readonly AxisResize[]): Tensor {
   const { mode, coordinates } = method;
   const rest = resizes.filter((resize) => !repeats(method, resize));
   const float = input.dtype === "float64" ? "float64" : "float32";

@@ -13,7 +13,7 @@ import type { GetOptions } from "./get.ts";
 import type { Index } from "./parse.ts";
 import { clamp } from "./positions.ts";
 import { type AxisPick, resolveIndex } from "./selection.ts";
-import type { Run } from "./slices.ts";
+import type { ResolvedSlice } from "./slices.ts";
 
 /**
  * Updates of the selected elements of a tensor. Each returns a new tensor, with `value` broadcast over those elements.
@@ -35,7 +35,7 @@ export interface IndexedUpdates {
 }
 
 type Update = Exclude<keyof IndexedUpdates, "get">;
-type Sliced = AxisPick & Run;
+type Sliced = AxisPick & ResolvedSlice;
 
 const takesAll = (pick: AxisPick): boolean =>
   pick.kind === "slice" && pick.first === 0 && pick.count === pick.size && !pick.reversed;

@@ -11,10 +11,10 @@ import { gather, rejectEmptyAxis } from "./gather.ts";
 import type { Index } from "./parse.ts";
 import { inRange } from "./positions.ts";
 import { type AxisPick, resolveIndex, type Selection } from "./selection.ts";
-import type { Run } from "./slices.ts";
+import type { ResolvedSlice } from "./slices.ts";
 
 /** Returns the slice of an axis to take before any gather. */
-function sliceOf(pick: AxisPick): Run {
+function sliceOf(pick: AxisPick): ResolvedSlice {
   if (pick.kind === "slice") return pick;
   const whole = { first: 0, count: pick.size, stride: 1, reversed: false };
   if (pick.kind === "array") return whole;

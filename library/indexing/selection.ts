@@ -9,11 +9,11 @@ import { Compaction } from "../np/sorting/compaction.ts";
 import { broadcast, commonShape, flattened, mayMatch } from "../primitives/views.ts";
 import { type Index, type IndexEntry, parseIndex } from "./parse.ts";
 import { wrapPositions } from "./positions.ts";
-import { type Run, resolveSlice, wrapPosition } from "./slices.ts";
+import { type ResolvedSlice, resolveSlice, wrapPosition } from "./slices.ts";
 
 /** What an index selects from one axis. Indices count from the front, and may be out of range. */
 export type AxisPick = { readonly size: Dim; readonly added?: boolean } & (
-  | ({ readonly kind: "slice" } & Run)
+  | ({ readonly kind: "slice" } & ResolvedSlice)
   | { readonly kind: "integer"; readonly position: Dim }
   | { readonly kind: "array"; readonly positions: Tensor }
 );

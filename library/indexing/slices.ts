@@ -21,7 +21,7 @@ export interface SliceBounds {
  * A resolved slice: `count` entries, `stride` apart, starting at `first`. If `reversed`, they are counted from the far
  * end.
  */
-export interface Run {
+export interface ResolvedSlice {
   readonly first: Dim;
   readonly count: Dim;
   readonly stride: number;
@@ -37,7 +37,7 @@ export function wrapPosition(position: Dim, size: Dim): Dim {
 }
 
 /** Resolves a slice against an axis of `size`. Bounds out of range are clamped. */
-export function resolveSlice({ start, stop, step }: SliceBounds, size: Dim): Run {
+export function resolveSlice({ start, stop, step }: SliceBounds, size: Dim): ResolvedSlice {
   const reversed = step < 0;
   const stride = Math.abs(step);
   const place = (bound: Dim): Dim =>

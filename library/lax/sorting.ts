@@ -10,7 +10,7 @@ import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { runFused } from "../primitives/fused.ts";
 import { checkReal, op } from "../primitives/pointwise.ts";
 import { orderBy, permuteAlong, sortedBy } from "../primitives/sort.ts";
-import { agree, mayMatch, narrow } from "../primitives/views.ts";
+import { mayMatch, narrow, unifyAxes } from "../primitives/views.ts";
 
 export interface SortKeyValOptions {
   /** The axis to sort along: the last by default. */
@@ -37,7 +37,7 @@ function sortTogether(caller: string, operands: readonly TensorLike[], options: 
   const axes = axesOf(shape);
   const tensors = given.map((x) => {
     if (!mayMatch(shape, x.type.shape)) shapeMismatch(caller, "operands of one shape", [shape, x.type.shape]);
-    return agree(given[0], axes, x, axes)[1];
+    return unifyAxes(given[0], axes, x, axes)[1];
   });
   const order = orderBy(axis, tensors.slice(0, numKeys));
   return tensors.map((x) => permuteAlong(x, order, axis));

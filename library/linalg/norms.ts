@@ -9,7 +9,7 @@ import { stopGradient } from "../lax/elementwise.ts";
 import { isfinite, isnan } from "../np/elementwise/comparison.ts";
 import { filled, op, toFloat } from "../primitives/pointwise.ts";
 import { type Axis, reducedAxes, reduceKeepdims, toWorkingDType } from "../primitives/reduce.ts";
-import { keepAxes, reshape, transpose } from "../primitives/views.ts";
+import { reshape, restoreAxes, transpose } from "../primitives/views.ts";
 import { asScalar, diagonalLength, reduceMatrix, select } from "./algorithms/matrices.ts";
 import { euclideanLength } from "./algorithms/scaling.ts";
 import { checkSquare, toMatrices } from "./operands.ts";
@@ -64,7 +64,7 @@ const matrixNormAlong: Norm = (caller, x, axes, ord) => {
   }
   const values = runSvdvals(transpose(x, [...omit(axesOf(x.shape), axes), ...axes]));
   const last = values.ndim - 1;
-  return keepAxes(ord === "nuc" ? reduceKeepdims("sum", values, [last]) : extreme(values, last), x.type.shape, axes);
+  return restoreAxes(ord === "nuc" ? reduceKeepdims("sum", values, [last]) : extreme(values, last), x.type.shape, axes);
 };
 
 function measure(caller: string, kind: Norm, x: Tensor, axes: readonly number[], ord: unknown, keepdims: unknown) {

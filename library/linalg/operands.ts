@@ -1,13 +1,13 @@
 import { workingDType } from "../../compiler/ir/dtype.ts";
-import { atOneCallSite } from "../../compiler/ir/location.ts";
-import { obtain } from "../../compiler/ir/maps.ts";
+import { withSharedLocation } from "../../compiler/ir/location.ts";
+import { getOrCompute } from "../../compiler/ir/maps.ts";
 import { formatType } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { currentTrace } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
-import { isFollowed } from "../core/recording.ts";
+import { isFollowed } from "../core/tape-recording.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
-import { BoundedCache } from "../execution/bounded-cache.ts";
+import { LruCache } from "../execution/lru-cache.ts";
 import { toFloat } from "../primitives/pointwise.ts";
 import { broadcast, mayEqual } from "../primitives/views.ts";
 import type { AnyFunction } from "../transforms/functions.ts";
@@ -49,7 +49,7 @@ const MIN_NAMED_SIZE = 5;
  */
 function specsFor(args: readonly unknown[]): (Spec | null)[] {
   const names = new Map<number, string>();
-  const named = (size: number) => (size < MIN_NAMED_SIZE ? size : obtain(names, size, () => `n${names.size}`));
+  const named = (size: number) => (size < MIN_NAMED_SIZE ? size : getOrCompute(names, size, () => `n${names.size}`));
   return args.map((x) => (x instanceof Tensor ? spec(x.dtype, x.shape.map(named)) : null));
 }
 
@@ -69,14 +69,14 @@ export function linalgFunction<F extends (a: Tensor, ...rest: never[]) => Tensor
   const linalg = (a: Tensor, ...rest: unknown[]): unknown => {
     const widen = (x: unknown) => (x instanceof Tensor ? cast(x, workingDType(x.dtype)) : x);
     const round = (x: Tensor): Tensor => (x.dtype === workingDType(a.dtype) ? cast(x, a.dtype) : x);
-    const result = atOneCallSite(() => (f as AnyFunction)(widen(a), ...rest.map(widen)));
+    const result = withSharedLocation(() => (f as AnyFunction)(widen(a), ...rest.map(widen)));
     return Array.isArray(result) ? result.map(round) : round(result);
   };
-  const compiled = new BoundedCache<Jitted<AnyFunction>>(CACHED_FORMS, (jitted) => jitted.clearCache());
+  const compiled = new LruCache<Jitted<AnyFunction>>(CACHED_FORMS, (jitted) => jitted.clearCache());
   return ((a: Tensor, ...rest: unknown[]) => {
     if (currentTrace()) return linalg(a, ...rest);
     const specs = [a, ...rest].every(suitsNamedSizes) ? specsFor([a, ...rest]) : undefined;
     const key = String(specs?.map((own) => own && formatType(own)));
-    return compiled.obtain(key, () => jit(linalg as AnyFunction, { specs }))(a, ...rest);
+    return compiled.getOrCreate(key, () => jit(linalg as AnyFunction, { specs }))(a, ...rest);
   }) as unknown as F;
 }

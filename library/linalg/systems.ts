@@ -3,7 +3,7 @@ import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkChoice, checkFlag, checkOptions, describe } from "../core/arguments.ts";
 import { promote } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { agree, commonShape, mayEqual } from "../primitives/views.ts";
+import { commonShape, mayEqual, unifyAxes } from "../primitives/views.ts";
 import { determinant, logDeterminant } from "./algorithms/determinant.ts";
 import { invert, solveSquare } from "./algorithms/lu.ts";
 import { adjoint, asColumn, asScalar, asVector, batchOf, heightOf, transposed } from "./algorithms/matrices.ts";
@@ -24,7 +24,7 @@ function solveChecked(
     shapeMismatch(caller, "b to have as many rows as a", [a.shape, b.shape]);
   }
   commonShape(caller, [batchOf(left), batchOf(right)]);
-  const [square, sides] = agree(left, [left.ndim - 2], right, [right.ndim - 2]);
+  const [square, sides] = unifyAxes(left, [left.ndim - 2], right, [right.ndim - 2]);
   const x = solver(checkSquare(caller, square), sides);
   return isVector ? asVector(x) : x;
 }

@@ -8,7 +8,7 @@ import { cast, toTensor } from "../core/operands.ts";
 import { checkFraction, checkNotNegative } from "../core/ranges.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { op, toFloat, toScalar } from "../primitives/pointwise.ts";
-import { type Axis, inWorkingDType, meanKeeping, reducedAxes, toWorkingDType } from "../primitives/reduce.ts";
+import { type Axis, inWorkingDType, meanKeepdims, reducedAxes, toWorkingDType } from "../primitives/reduce.ts";
 import { broadcast, checkBroadcastable, checkedBroadcast, mayDivide, reshape } from "../primitives/views.ts";
 import { jitWhenLarge } from "../transforms/large-calls.ts";
 
@@ -60,7 +60,7 @@ export interface RmsNormOptions extends Pick<AffineOptions, "scale"> {
 }
 
 const applyRmsNorm = jitWhenLarge((operands: Operands, axes: number[]) =>
-  inWorkingDType(operands.x, (x) => rescale(x, meanKeeping(x.square(), axes), operands)),
+  inWorkingDType(operands.x, (x) => rescale(x, meanKeepdims(x.square(), axes), operands)),
 );
 
 /** Returns `x` divided by its root mean square along an axis, times `scale`. */
@@ -85,9 +85,9 @@ const applyGroupNorm = jitWhenLarge((operands: Operands, grouping: Dim[]) =>
     const { shape } = x.type;
     // Average over space first, which reads whole rows of channels. Only a few values are then left to group.
     const groupMean = (values: Tensor): Tensor => {
-      const channels = meanKeeping(values, range(1, shape.length - 1));
+      const channels = meanKeepdims(values, range(1, shape.length - 1));
       const grouped = [shape[0], ...grouping];
-      return reshape(broadcast(meanKeeping(reshape(channels, grouped), [2]), grouped), channels.type.shape);
+      return reshape(broadcast(meanKeepdims(reshape(channels, grouped), [2]), grouped), channels.type.shape);
     };
     const centred = x.sub(groupMean(x));
     return rescale(centred, groupMean(centred.square()), operands);
@@ -132,9 +132,9 @@ export interface BatchNormOptions extends AffineOptions {
 
 const trainBatchNorm = jitWhenLarge((operands: Operands & BatchStats & { momentum: Tensor }, axes: number[]) => {
   const x = toWorkingDType(operands.x);
-  const mean = meanKeeping(x, axes);
+  const mean = meanKeepdims(x, axes);
   const centred = x.sub(mean);
-  const variance = meanKeeping(centred.square(), axes);
+  const variance = meanKeepdims(centred.square(), axes);
   const { momentum } = operands;
   const blend = (old: Tensor, latest: Tensor): Tensor => old.mul(momentum).add(latest.mul(op("sub", 1, momentum)));
   return [

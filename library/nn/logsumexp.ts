@@ -6,7 +6,7 @@ import type { ReduceArguments, ReduceOptions } from "../np/reductions/basic.ts";
 import { planReduction, readReduceOptions } from "../np/reductions/plan.ts";
 import { filled, op, promoteOperands, toFloat } from "../primitives/pointwise.ts";
 import { extremeOrIdentity, inWorkingDType, reduce } from "../primitives/reduce.ts";
-import { broadcast, commonShape, keepAxes } from "../primitives/views.ts";
+import { broadcast, commonShape, restoreAxes } from "../primitives/views.ts";
 
 export interface LogsumexpOptions extends ReduceOptions {
   /** A weight for each exponential. */
@@ -37,7 +37,7 @@ function shiftedSum(caller: string, values: Tensor, options: ReduceOptions, weig
   const weighed = weights ? op("select", weights.notEqual(0), counted, -Infinity) : counted;
   const peak = extremeOrIdentity("max", op("stop_gradient", realPart(weighed)), axes);
   const shift = op("select", op("is_finite", peak), peak, 0);
-  const exponents = counted.sub(keepAxes(shift, values.type.shape, axes));
+  const exponents = counted.sub(restoreAxes(shift, values.type.shape, axes));
   const terms = weights ? weightedExponentials(exponents, masked("sum", weights)) : exponents.exp();
   // A sum of only zeros has the logarithm -∞ and the derivative 0. Differentiating log(0) would give 0 / 0.
   const logOf = (x: Tensor): Tensor => {

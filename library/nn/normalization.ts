@@ -6,7 +6,7 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { computeMean } from "../np/reductions/implementations.ts";
 import { type CompositeName, composite } from "../primitives/composite.ts";
 import { op, toFloat, toScalar } from "../primitives/pointwise.ts";
-import { type Axis, inWorkingDType, meanKeeping, reducedAxes } from "../primitives/reduce.ts";
+import { type Axis, inWorkingDType, meanKeepdims, reducedAxes } from "../primitives/reduce.ts";
 import { checkBroadcastable } from "../primitives/views.ts";
 
 interface NormalizeOptions {
@@ -52,8 +52,8 @@ function normalize(caller: string, name: CompositeName, x: TensorLike, options: 
   const attributes: Attributes = typeof epsilon === "number" ? { axes, epsilon } : { axes };
   const result = composite(name, [a, ...steps.map(({ operand }) => operand)], attributes, (input, ...operands) => {
     // Use two passes: `mean(x²) - mean²` would lose a small variance around a large mean.
-    const centred = input.sub(meanKeeping(input, axes));
-    const standard = centred.mul(op("rsqrt", meanKeeping(centred.square(), axes).add(offset)));
+    const centred = input.sub(meanKeepdims(input, axes));
+    const standard = centred.mul(op("rsqrt", meanKeepdims(centred.square(), axes).add(offset)));
     return steps.reduce((value, { kind }, i) => op(kind, value, operands[i]), standard);
   });
   return cast(result, given.dtype);

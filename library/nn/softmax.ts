@@ -4,7 +4,7 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { type CompositeName, composite } from "../primitives/composite.ts";
 import { op, toBool, toFloat } from "../primitives/pointwise.ts";
 import { type Axis, extremeOrIdentity, inWorkingDType, reducedAxes, reduceKeepdims } from "../primitives/reduce.ts";
-import { checkedBroadcast, keepAxes } from "../primitives/views.ts";
+import { checkedBroadcast, restoreAxes } from "../primitives/views.ts";
 
 export interface SoftmaxOptions {
   /** The default is the last axis. */
@@ -14,7 +14,7 @@ export interface SoftmaxOptions {
 }
 
 const peakOf = (logits: Tensor, axes: readonly number[]): Tensor =>
-  keepAxes(extremeOrIdentity("max", logits, axes), logits.type.shape, axes);
+  restoreAxes(extremeOrIdentity("max", logits, axes), logits.type.shape, axes);
 
 /** Applies the composite `name` to the elements that `where` selects. The others come out as `excluded`. */
 function overLogits(

@@ -1,7 +1,7 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
 import { FORMULAS, type FormulaName } from "../../compiler/ops/formulas/index.ts";
 import { apply, currentTrace } from "../core/dispatch.ts";
-import { isFollowed } from "../core/recording.ts";
+import { isFollowed } from "../core/tape-recording.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
 import { KERNEL_THRESHOLD } from "../execution/eager.ts";

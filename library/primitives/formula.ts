@@ -1,7 +1,7 @@
 import type { DType } from "../../compiler/ir/dtype.ts";
 import { workingDType } from "../../compiler/ir/dtype.ts";
 import { expectingNaN } from "../../compiler/ir/location.ts";
-import { type FormulaName, spellOut } from "../../compiler/ops/formulas/index.ts";
+import { expandFormula, type FormulaName } from "../../compiler/ops/formulas/index.ts";
 import { type Algebra, Term } from "../../compiler/ops/formulas/term.ts";
 import { apply } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
@@ -28,7 +28,7 @@ function formulaComposite(name: FormulaName, operands: readonly Tensor[]): Tenso
   const inputs = operands.map((x) => reshape(x, withRank(x.type.shape, rank)));
   return composite(name, inputs, {}, (...parameters) => {
     const wide = parameters.map((x) => cast(x, algebra.dtype));
-    return cast(spellOut(algebra, name, wide), dtype);
+    return cast(expandFormula(algebra, name, wide), dtype);
   });
 }
 

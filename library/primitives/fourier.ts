@@ -21,24 +21,24 @@ function applyFourier(kind: OpKind, inputs: readonly Tensor[]): Signal {
   return [re, im];
 }
 
-export const forward = (x: Signal): Signal => applyFourier("fft", x);
+export const fftOfParts = (x: Signal): Signal => applyFourier("fft", x);
 
 /** The inverse transform is the forward one with the real and imaginary parts swapped before and after. */
-export function backward([re, im]: Signal): Signal {
+export function inverseFftOfParts([re, im]: Signal): Signal {
   const swapped = applyFourier("fft", [im, re]);
   return [swapped[1], swapped[0]];
 }
 
 /** Returns the first `floor(n / 2) + 1` bins of the spectrum of `n` real values. */
-export const forwardFromReal = (x: Tensor): Signal => applyFourier("rfft", [x]);
+export const rfftToParts = (x: Tensor): Signal => applyFourier("rfft", [x]);
 
-export const backwardToReal = (x: Signal, length: number): Tensor =>
+export const irfftOfParts = (x: Signal, length: number): Tensor =>
   currentContext().apply("irfft", x, { attributes: { length } })[0];
 
 /**
  * Truncates or zero-pads `axis` of `parts` to `length`, moves it to the end, applies `transform`, and moves it back.
  */
-export function along(
+export function transformAlong(
   caller: string,
   parts: Parts,
   axis: number,

@@ -2,13 +2,13 @@ import { hasBinaryen } from "../../compiler/codegen-wasm/binaryen/toolkit.ts";
 import type { Dim } from "../../compiler/ir/dim.ts";
 import { formatType, type TensorType } from "../../compiler/ir/types.ts";
 import { currentTrace } from "../core/dispatch.ts";
-import { isRecording } from "../core/recording.ts";
+import { isRecording } from "../core/tape-recording.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
-import { BoundedCache } from "../execution/bounded-cache.ts";
 import { KERNEL_THRESHOLD } from "../execution/eager.ts";
 import { type Executable, makeExecutable } from "../execution/executable.ts";
-import { NamedSizes } from "../execution/named-sizes.ts";
+import { LruCache } from "../execution/lru-cache.ts";
+import { LongSizeNames } from "../execution/named-sizes.ts";
 import { filled } from "./pointwise.ts";
 
 // Compile a function once its small, uncompiled calls have taken this long in total, which is about what compiling
@@ -20,7 +20,7 @@ const MIN_ELEMENTS = 128;
 
 type Body = (...inputs: Tensor[]) => Tensor[];
 
-const programs = new BoundedCache<{ milliseconds: number; executable?: Executable }>(128, ({ executable }) =>
+const programs = new LruCache<{ milliseconds: number; executable?: Executable }>(128, ({ executable }) =>
   executable?.release(),
 );
 
@@ -43,9 +43,9 @@ export function runFused(key: string, inputs: readonly Tensor[], body: Body): Te
   if (currentTrace() || isRecording() || inputs.some(({ device }) => device !== "cpu")) return body(...inputs);
   const elements = Math.max(...inputs.map(({ size }) => size));
   if (elements < MIN_ELEMENTS) return body(...inputs);
-  const sizes = new NamedSizes(inputs.map(({ type }) => type));
+  const sizes = new LongSizeNames(inputs.map(({ type }) => type));
   const types = inputs.map(({ type }) => sizes.inType(type));
-  const program = programs.obtain(`${key} ${types.map(formatType)}`, () => ({ milliseconds: 0 }));
+  const program = programs.getOrCreate(`${key} ${types.map(formatType)}`, () => ({ milliseconds: 0 }));
   if ((elements >= KERNEL_THRESHOLD || program.milliseconds >= HOT_MILLISECONDS) && hasBinaryen()) {
     program.executable ??= compile(types, body);
     return program.executable(inputs);

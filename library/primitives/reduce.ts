@@ -6,7 +6,7 @@ import { apply } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { filled, op } from "./pointwise.ts";
-import { keepAxes } from "./views.ts";
+import { restoreAxes } from "./views.ts";
 
 /** One axis, several, or `null` for all. */
 export type Axis = number | readonly number[] | null;
@@ -56,7 +56,7 @@ export function extremeOrIdentity(reduction: "min" | "max", x: Tensor, axes: rea
 
 /** Like `reduce` with `keepdims`: the result broadcasts against `x`. */
 export const reduceKeepdims = (reduction: Reduction, x: Tensor, axes: readonly number[]): Tensor =>
-  keepAxes(reduce(reduction, x, axes), x.type.shape, axes);
+  restoreAxes(reduce(reduction, x, axes), x.type.shape, axes);
 
 /**
  * Returns the number of elements along `axes` as a scalar of `dtype`. For a float dtype, symbolic sizes are multiplied
@@ -73,5 +73,5 @@ export function countAlong(x: Tensor, axes: readonly number[], dtype: DType): Te
 }
 
 /** Returns the mean of a float tensor with `keepdims`. */
-export const meanKeeping = (x: Tensor, axes: readonly number[]): Tensor =>
+export const meanKeepdims = (x: Tensor, axes: readonly number[]): Tensor =>
   op("div", reduceKeepdims("sum", x, axes), countAlong(x, axes, x.dtype));

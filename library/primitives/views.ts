@@ -73,7 +73,7 @@ export const checkedBroadcast = (caller: string, what: string, x: Tensor, shape:
  * Gives axis `xAxes[i]` of `x` and axis `yAxes[i]` of `y` the same size, preferring a constant to a symbolic one. That
  * they are equal at run time becomes a condition of the graph.
  */
-export function agree(x: Tensor, xAxes: readonly number[], y: Tensor, yAxes: readonly number[]): [Tensor, Tensor] {
+export function unifyAxes(x: Tensor, xAxes: readonly number[], y: Tensor, yAxes: readonly number[]): [Tensor, Tensor] {
   const left = [...x.type.shape];
   const right = [...y.type.shape];
   for (const [i, axis] of xAxes.entries()) {
@@ -140,7 +140,7 @@ export function padAxis(caller: string, x: Tensor, axis: number, before: Dim, af
 export const iota = (shape: Shape, axis: number): Tensor => apply("iota", [], { shape, axis });
 
 /** Restores the `axes` that a reduction removed from `shape`, each with size 1, as `keepdims` does. */
-export function keepAxes(reduced: Tensor, shape: Shape, axes: readonly number[]): Tensor {
+export function restoreAxes(reduced: Tensor, shape: Shape, axes: readonly number[]): Tensor {
   const kept = shape.map((size, axis) => (axes.includes(axis) ? 1 : size));
   return reshape(reduced, kept);
 }

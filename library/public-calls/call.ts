@@ -1,5 +1,5 @@
+import { expectUse, markUsed } from "../core/bool-uses.ts";
 import { bindAuthor, currentAuthor, runAs } from "../core/caller.ts";
-import { expectUse, markUsed } from "../core/conditions.ts";
 import { currentTrace } from "../core/dispatch.ts";
 import { Tensor } from "../core/tensor.ts";
 import { checkOverflow } from "./overflow.ts";

@@ -12,7 +12,7 @@ import { cumulate } from "../primitives/cumulative.ts";
 import { filled, op, toFloat } from "../primitives/pointwise.ts";
 import { toWorkingDType } from "../primitives/reduce.ts";
 import { entriesAt } from "../primitives/sort.ts";
-import { agree, iota, mayMatch, narrow, reshape } from "../primitives/views.ts";
+import { iota, mayMatch, narrow, reshape, unifyAxes } from "../primitives/views.ts";
 import { randint } from "./discrete.ts";
 import { gumbelSamples, unitSamples } from "./sampling.ts";
 import { shuffle, toPopulation } from "./shuffling.ts";
@@ -85,7 +85,7 @@ export function choice(key: TensorLike, a: TensorLike, options?: ChoiceOptions):
   if (weights && !mayMatch(weights.type.shape, [size])) {
     shapeMismatch(caller, `a weight for each entry, ${formatShape([size])}`, [weights.type.shape]);
   }
-  weights &&= agree(weights, [0], items, [along])[0];
+  weights &&= unifyAxes(weights, [0], items, [along])[0];
 
   const positions = (): Tensor => {
     if (draws === 0) return filled(sizes, 0, "int32");

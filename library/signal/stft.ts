@@ -18,7 +18,7 @@ import { checkAboveZero } from "../core/ranges.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { fft, pad } from "../np/index.ts";
 import { op, toFloat, toScalar } from "../primitives/pointwise.ts";
-import { meanKeeping, toWorkingDType } from "../primitives/reduce.ts";
+import { meanKeepdims, toWorkingDType } from "../primitives/reduce.ts";
 import { broadcast, iota, moveAxis, narrow, padAxis, reshape, transpose } from "../primitives/views.ts";
 import { jitWhenLarge } from "../transforms/large-calls.ts";
 import { type Window, windowOf } from "./windows.ts";
@@ -102,10 +102,10 @@ function extended(x: Tensor, count: number, boundary: NonNullable<StftOptions["b
 function detrended(segments: Tensor, length: number, trend: StftOptions["detrend"]): Tensor {
   if (!trend) return segments;
   const last = [segments.ndim - 1];
-  const centred = segments.sub(meanKeeping(segments, last));
+  const centred = segments.sub(meanKeepdims(segments, last));
   if (trend === "constant" || length === 1) return centred;
   const ramp = counting(length, realTypeOf(segments)).sub((length - 1) / 2);
-  return centred.sub(ramp.mul(meanKeeping(centred.mul(ramp), last).div((length ** 2 - 1) / 12)));
+  return centred.sub(ramp.mul(meanKeepdims(centred.mul(ramp), last).div((length ** 2 - 1) / 12)));
 }
 
 type Analysis = Framing & Required<Pick<StftOptions, "detrend" | "boundary" | "padded" | "axis">>;

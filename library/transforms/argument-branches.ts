@@ -1,8 +1,8 @@
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
+import { BRANCH_ADVICE, isSingleBool } from "../core/bool-uses.ts";
 import { currentAuthor } from "../core/caller.ts";
-import { BRANCH_ADVICE, isSingleBool } from "../core/conditions.ts";
 import type { Tensor } from "../core/tensor.ts";
 import type { Trace } from "../core/trace.ts";
 

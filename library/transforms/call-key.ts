@@ -7,7 +7,7 @@ import { dtypeOfArray, isTypedArray } from "../core/data.ts";
 import { currentTrace } from "../core/dispatch.ts";
 import { objectId } from "../core/object-id.ts";
 import { toTensor, tracedNumber } from "../core/operands.ts";
-import { isRecording } from "../core/recording.ts";
+import { isRecording } from "../core/tape-recording.ts";
 import { Tensor } from "../core/tensor.ts";
 import { splitInstance } from "../core/tree-classes.ts";
 import { checkTree } from "../core/trees.ts";

@@ -3,11 +3,11 @@ import { fail } from "../../compiler/ir/location.ts";
 import { range } from "../../compiler/ir/types.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkChoice, checkFunction, checkList, checkOptions, describe } from "../core/arguments.ts";
-import { markUsed } from "../core/conditions.ts";
+import { markUsed } from "../core/bool-uses.ts";
 import { currentTrace } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { flatten, refill } from "../core/trees.ts";
+import { flatten, unflattenLike } from "../core/trees.ts";
 import { jvp, vjp } from "./autodiff.ts";
 import { type FlatFunction, type Mode, type Tolerances, weightsLike, worstDisagreement } from "./finite-differences.ts";
 import {
@@ -120,7 +120,7 @@ export function checkGrads(f: AnyFunction, args: readonly unknown[], options?: C
     const passed = given.map((leaf, i) => xs[varied.indexOf(i)] ?? leaves[i] ?? leaf);
     const [result, tensors] = flattenResult(
       functionName(f),
-      callSynchronously(f, refill(args, structure, passed) as unknown[]),
+      callSynchronously(f, unflattenLike(args, structure, passed) as unknown[]),
     );
     const floats = floatsAmong(tensors, "the result");
     markUsed(tensors);

@@ -2,10 +2,10 @@ import type { Structure } from "../../runtime/manifest.ts";
 import { checkFunction, checkOptions, type NoOptions } from "../core/arguments.ts";
 import { currentContext, currentTrace } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
-import { isRecording } from "../core/recording.ts";
+import { isRecording } from "../core/tape-recording.ts";
 import { Tensor } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
-import { flatten, refill } from "../core/trees.ts";
+import { flatten, unflattenLike } from "../core/trees.ts";
 import { type AnyFunction, callSynchronously, functionName } from "./functions.ts";
 import { wraps } from "./parameter-names.ts";
 
@@ -34,6 +34,6 @@ export function checkpoint<F extends AnyFunction>(
     const outputs = currentContext().apply("checkpoint", trace.captures, { regions: [region] });
     let next = 0;
     const computed = leaves.map((leaf) => (leaf instanceof Tensor ? outputs[next++] : leaf));
-    return refill(result, structure, computed) as ReturnType<F>;
+    return unflattenLike(result, structure, computed) as ReturnType<F>;
   });
 }

@@ -1,17 +1,17 @@
 import { Opaque } from "../../compiler/ir/attributes.ts";
 import { isInexact } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
-import { atCallSite, fail } from "../../compiler/ir/location.ts";
+import { fail, locatingErrors } from "../../compiler/ir/location.ts";
 import type { TensorType } from "../../compiler/ir/types.ts";
 import type { JvpRule } from "../../compiler/ops/primitives/custom/derivative.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { currentAuthor, runAs } from "../core/caller.ts";
 import { currentContext, currentTrace } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
-import { isRecording, withoutTapes } from "../core/recording.ts";
+import { isRecording, withoutTapes } from "../core/tape-recording.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
-import { flatten, refill, unflatten } from "../core/trees.ts";
+import { flatten, unflatten, unflattenLike } from "../core/trees.ts";
 import { type AnyFunction, callSynchronously, flattenResult } from "./functions.ts";
 
 // Traces a call of a function that has a custom derivative. `customJvp`, `customVjp` and the library's own rules share
@@ -95,7 +95,7 @@ export function customCall(
   );
   const argumentsOf = (tensors: readonly Tensor[]): unknown[] => {
     const filled = positions.map((position, i) => (position === undefined ? leaves[i] : tensors[position]));
-    return refill(args, structure, filled) as unknown[];
+    return unflattenLike(args, structure, filled) as unknown[];
   };
   let result: Structure = null;
   const run = (tensors: readonly Tensor[]): Tensor[] => {
@@ -104,7 +104,7 @@ export function customCall(
     return outputs;
   };
   if (!currentTrace() && !isRecording()) {
-    const outputs = atCallSite(() => run(actuals));
+    const outputs = locatingErrors(() => run(actuals));
     return unflatten(result, outputs);
   }
 

@@ -1,5 +1,5 @@
 import type { DType } from "../../compiler/ir/dtype.ts";
-import { rounded } from "../../compiler/ir/elements.ts";
+import { roundIfHalf } from "../../compiler/ir/elements.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { range } from "../../compiler/ir/types.ts";
 import { copyOf, storedLength, type TypedArray } from "../../runtime/arrays.ts";
@@ -48,7 +48,8 @@ function weight(i: number, salt: number): number {
 }
 
 const lengthOf = ({ dtype, shape }: Tensor): number => storedLength(dtype, shape);
-const roundedTo = ({ dtype }: Tensor, values: ArrayLike<number>): TypedArray => rounded(dtype, copyOf(dtype, values));
+const roundedTo = ({ dtype }: Tensor, values: ArrayLike<number>): TypedArray =>
+  roundIfHalf(dtype, copyOf(dtype, values));
 const withValues = (x: Tensor, values: ArrayLike<number>): Tensor =>
   tensorOf({ dtype: x.dtype, shape: x.shape, data: roundedTo(x, values) });
 

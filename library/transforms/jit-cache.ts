@@ -4,27 +4,27 @@ import { newDataSize } from "../../compiler/ir/data-sizes.ts";
 import type { Dim } from "../../compiler/ir/dim.ts";
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
-import { keepingNoStacks } from "../../compiler/ir/location.ts";
+import { withEagerLocations } from "../../compiler/ir/location.ts";
 import { hasEffect } from "../../compiler/ir/operations.ts";
 import { renameDataSizes } from "../../compiler/ops/specialize.ts";
 import type { CompilerOptions, DebugOptions } from "../../compiler/options.ts";
-import { watch } from "../../compiler/passes/find-nan/index.ts";
+import { markWatched } from "../../compiler/passes/find-nan/index.ts";
 import { withoutChecks } from "../../compiler/passes/pipeline.ts";
 import { tracingGeneration } from "../../compiler/tracing/engines.ts";
-import { attemptAt, exampleFor, type Guard, passesGuards } from "../../compiler/tracing/guards.ts";
-import { guarded } from "../../compiler/tracing/variants.ts";
+import { exampleFor, type Guard, passesGuards, traceWithGuards } from "../../compiler/tracing/guards.ts";
+import { withGuards } from "../../compiler/tracing/variants.ts";
 import { failedWhileRunning } from "../../runtime/jit/leaves.ts";
 import type { Sizes } from "../../runtime/sizes.ts";
-import { expectUse } from "../core/conditions.ts";
+import { expectUse } from "../core/bool-uses.ts";
 import { currentTrace } from "../core/dispatch.ts";
 import { readFlag } from "../core/flags.ts";
 import { isWhole } from "../core/operands.ts";
-import { embedsFollowed, isFollowed, isRecording, recordStep } from "../core/recording.ts";
 import { replay } from "../core/replay.ts";
+import { embedsFollowedTensor, isFollowed, isRecording, recordStep } from "../core/tape-recording.ts";
 import { Tensor } from "../core/tensor.ts";
 import { unflatten } from "../core/trees.ts";
-import { BoundedCache } from "../execution/bounded-cache.ts";
 import { type Executable, type Inputs, makeExecutable, targetOf } from "../execution/executable.ts";
+import { LruCache } from "../execution/lru-cache.ts";
 import { CallKey } from "./call-key.ts";
 import type { CompileLog } from "./compile-log.ts";
 import type { AnyFunction } from "./functions.ts";
@@ -109,7 +109,7 @@ const includesPosition = (positions: readonly number[], position: number, count:
 class JitCache {
   readonly #f: AnyFunction;
   readonly #options: CacheOptions;
-  readonly #variants = new BoundedCache<Variant[]>(CACHED_SHAPES, (variants) => {
+  readonly #variants = new LruCache<Variant[]>(CACHED_SHAPES, (variants) => {
     for (const { executable } of variants) executable?.release();
   });
   #generation = tracingGeneration();
@@ -158,7 +158,7 @@ class JitCache {
     this.#recent ??= this.#lookUp(key, args);
     const recent = this.#recent;
     for (const variant of recent.variants) {
-      if (!matchesScalars(variant, key.inputs) || embedsFollowed(variant.graph)) continue;
+      if (!matchesScalars(variant, key.inputs) || embedsFollowedTensor(variant.graph)) continue;
       // Inside a trace, the guards are checked at every call, because checking them also records them in that trace.
       if ((variant !== recent.passed || currentTrace()) && !holdsGuards(variant, recent.sizes)) continue;
       recent.passed = variant;
@@ -170,7 +170,7 @@ class JitCache {
   /** The slow path, for a call that differs from the previous one. It builds a string key. */
   #lookUp(key: CallKey, args: readonly unknown[]): RecentCall {
     const bound = this.#bindSpecs(args);
-    const variants = this.#variants.obtain(String(bound ? this.keyOf(bound.generalized) : key), () => []);
+    const variants = this.#variants.getOrCreate(String(bound ? this.keyOf(bound.generalized) : key), () => []);
     return { tokens: key.tokens, variants, sizes: bound?.sizes ?? new Map() };
   }
 
@@ -183,12 +183,12 @@ class JitCache {
       isStatic: this.#isStaticIn(args),
       flagAt,
     });
-    const attempt = attemptAt(exampleFor(sizes), (keepingNoStacks<TracedFunction>).bind(null, traceCall));
+    const attempt = traceWithGuards(exampleFor(sizes), (withEagerLocations<TracedFunction>).bind(null, traceCall));
     const { guards } = attempt;
     // This records the guards in any enclosing trace.
     passesGuards(guards, sizes);
     if ("error" in attempt) throw attempt.error;
-    const traced = { ...attempt.value, graph: guarded(attempt.value.graph, guards), guards };
+    const traced = { ...attempt.value, graph: withGuards(attempt.value.graph, guards), guards };
     // A graph that captures values of an enclosing trace is of no use once that trace has ended.
     if (!traced.captures.some((capture) => capture.traced)) variants.push(traced);
     return traced;
@@ -226,7 +226,7 @@ class JitCache {
     const bound = this.#bindSpecs(args);
     const sized = bound ? atSizes(renamed, bound.sizes, inputs) : renamed;
     const kept = settings.removeChecks ? withoutChecks(sized) : sized;
-    return markOptions(settings.debug.findNaN ? watch(kept) : kept, settings);
+    return markOptions(settings.debug.findNaN ? markWatched(kept) : kept, settings);
   }
 
   #makeExecutable(graph: Graph, key: CallKey): Executable {

@@ -11,7 +11,7 @@ import { describe } from "../core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../core/data.ts";
 import { isWeak, toTensor } from "../core/operands.ts";
 import { Tensor } from "../core/tensor.ts";
-import { flatten, leavesLike, refill } from "../core/trees.ts";
+import { flatten, leavesLike, unflattenLike } from "../core/trees.ts";
 import { type AnyFunction, functionName } from "./functions.ts";
 import { parameterNames } from "./parameter-names.ts";
 import { Spec } from "./tracing.ts";
@@ -86,7 +86,7 @@ export class ArgumentSpecs {
         const spec = specs[leaf];
         if (spec) leaves[leaf] = check(spec, leaves[leaf], path);
       }
-      generalized[i] = refill(args[i], structure, leaves);
+      generalized[i] = unflattenLike(args[i], structure, leaves);
     }
     return { generalized, sizes };
   }

@@ -1,7 +1,7 @@
 import { isInexact } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { merged } from "../../compiler/ops/masks.ts";
+import { mergeByMask } from "../../compiler/ops/masks.ts";
 import { vjpGraphs } from "../../compiler/transforms/vjp.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkFlag, checkFunction, checkOptions, describe } from "../core/arguments.ts";
@@ -9,7 +9,7 @@ import { toTensor } from "../core/operands.ts";
 import { replay } from "../core/replay.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
-import { flatten, refill, unflatten } from "../core/trees.ts";
+import { flatten, unflatten, unflattenLike } from "../core/trees.ts";
 import type { GradOptions } from "./autodiff.ts";
 import { type AnyFunction, callSynchronously, checkArgnums, functionName } from "./functions.ts";
 import { checkTangents, zerosOf } from "./tangents.ts";
@@ -51,7 +51,7 @@ export function traceAt(
   const isTraced = (leaf: unknown): leaf is Tensor => leaf instanceof Tensor && leaf.traced;
   const graph = trace.record(() => {
     const standIns = actuals.map((actual) => trace.parameterFor(actual));
-    const [value, aux] = f(refill(primals, structure, standIns) as unknown[]);
+    const [value, aux] = f(unflattenLike(primals, structure, standIns) as unknown[]);
     result = flatten(value, outputs);
     auxStructure = flatten(aux, extras);
     auxTree = aux;
@@ -69,7 +69,7 @@ export function traceAt(
     resultCount: outputs.length,
     aux: (computed) => {
       let next = outputs.length;
-      return refill(
+      return unflattenLike(
         auxTree,
         auxStructure,
         extras.map((leaf) => (isTraced(leaf) ? computed[next++] : leaf)),
@@ -80,7 +80,7 @@ export function traceAt(
 
 /** Places `values` where `present` is true, and zeros with the types of `like` elsewhere. */
 export function withZeros(values: readonly Tensor[], present: readonly boolean[], like: readonly Tensor[]): Tensor[] {
-  const placed = merged(present, values);
+  const placed = mergeByMask(present, values);
   return like.map(({ type }, i) => placed[i] ?? zerosOf(type));
 }
 

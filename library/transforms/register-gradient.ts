@@ -9,8 +9,8 @@ import { invalidateTraces } from "../../compiler/tracing/engines.ts";
 import { type GradientSite, registeredGradients } from "../../compiler/transforms/registered.ts";
 import { checkFunction, describe } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
-import { nearest } from "../core/nearest.ts";
-import { withoutTapes } from "../core/recording.ts";
+import { closestName } from "../core/nearest.ts";
+import { withoutTapes } from "../core/tape-recording.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
 import { COMPOSITE_NAMES } from "../primitives/composite.ts";
@@ -29,7 +29,7 @@ function checkName(name: unknown): void {
   const primitives = kindsWhere(({ call }) => !call).filter((kind) => kind !== "custom_linear");
   const known: string[] = [...COMPOSITE_NAMES, ...primitives];
   if (known.includes(name as string)) return;
-  const advice = typeof name === "string" ? `Did you mean "${nearest(name, known)}"? ` : "";
+  const advice = typeof name === "string" ? `Did you mean "${closestName(name, known)}"? ` : "";
   fail(
     "invalid-argument",
     `registerGradient knows no op named ${describe(name)}. ${advice}String(trace(f, args)) shows the ops of a function; ` +

@@ -1,11 +1,11 @@
 import { Graph } from "../../compiler/ir/graph.ts";
 import { newBuilder } from "../../compiler/ops/index.ts";
 import type { Mask } from "../../compiler/ops/masks.ts";
-import { walk, withoutDeadCode } from "../../compiler/ops/walk.ts";
+import { walkAndRelease, withoutDeadCode } from "../../compiler/ops/walk.ts";
 import { vjpGraphs } from "../../compiler/transforms/vjp.ts";
 import { apply, currentContext } from "../core/dispatch.ts";
-import type { TapeEntry } from "../core/recording.ts";
 import { replay } from "../core/replay.ts";
+import type { TapeEntry } from "../core/tape-recording.ts";
 import type { Tensor } from "../core/tensor.ts";
 
 // The backward pass of a tape. Each recorded step is differentiated as a graph of its own, with the same rules as
@@ -33,7 +33,7 @@ function residualsOf(
   const needed = withoutDeadCode(new Graph({ ...forward, results: forward.results.slice(outputs.length) }));
   if (action instanceof Graph) return replay(needed, inputs, sizes);
   const [{ kind, attributes, regions }] = graph.operations;
-  return walk(needed, inputs as Tensor[], (op, operands) => {
+  return walkAndRelease(needed, inputs as Tensor[], (op, operands) => {
     const isSame = op.kind === kind && op.attributes === attributes && op.regions === regions;
     return isSame && operands.every((operand, i) => operand === inputs[i])
       ? outputs

@@ -3,7 +3,7 @@ import { fail } from "../../compiler/ir/location.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkFlag, checkFunction, checkOptions, describe } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
-import { MAX_RECORDERS, MAX_TAPE_STEPS, Recorder } from "../core/recording.ts";
+import { MAX_RECORDERS, MAX_TAPE_STEPS, Recorder } from "../core/tape-recording.ts";
 import { Tensor } from "../core/tensor.ts";
 import { flatten, leavesLike, unflatten } from "../core/trees.ts";
 import { filled } from "../primitives/pointwise.ts";

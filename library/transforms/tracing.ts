@@ -14,10 +14,10 @@ import { dtypeOfArray, isTypedArray } from "../core/data.ts";
 import { currentTrace } from "../core/dispatch.ts";
 import { registerFlag } from "../core/flags.ts";
 import { isWeak, isWhole } from "../core/operands.ts";
-import { withoutTapes } from "../core/recording.ts";
+import { withoutTapes } from "../core/tape-recording.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
-import { flatten, refill } from "../core/trees.ts";
+import { flatten, unflattenLike } from "../core/trees.ts";
 import { refuseBranchOnArguments, type Substitute } from "./argument-branches.ts";
 import { type AnyFunction, callSynchronously, flattenResult, functionName } from "./functions.ts";
 import { parameterNames } from "./parameter-names.ts";
@@ -129,7 +129,7 @@ export function traceFunction(f: AnyFunction, args: readonly unknown[], settings
       const position = positions[i];
       return position === null ? leaf : substitute(addParameter(trace, leaf, position), position);
     });
-    return args.map((arg, i) => (isStatic(i) ? arg : refill(arg, structures[i], standIns)));
+    return args.map((arg, i) => (isStatic(i) ? arg : unflattenLike(arg, structures[i], standIns)));
   }
 
   function record(trace: Trace, substitute: Substitute): { graph: Graph; result: Structure } {

@@ -5,14 +5,14 @@ import { formatShape } from "../../compiler/ir/types.ts";
 import { batchGraph } from "../../compiler/transforms/index.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkFunction, checkOptions, checkSize, describe } from "../core/arguments.ts";
-import { markUsed } from "../core/conditions.ts";
+import { markUsed } from "../core/bool-uses.ts";
 import { isTypedArray } from "../core/data.ts";
 import { apply } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
 import { replay } from "../core/replay.ts";
 import { Tensor } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
-import { flatten, refill, unflatten } from "../core/trees.ts";
+import { flatten, unflatten, unflattenLike } from "../core/trees.ts";
 import { moveAxis } from "../primitives/views.ts";
 import type { Mapped } from "../tree.ts";
 import { refuseBranchOnArguments, type Substitute } from "./argument-branches.ts";
@@ -137,7 +137,7 @@ export function vmap<F extends AnyFunction>(
         }
         const [nesting, results] = flattenResult(
           name,
-          callSynchronously(f, refill(args, structure, leaves) as unknown[]),
+          callSynchronously(f, unflattenLike(args, structure, leaves) as unknown[]),
         );
         result = nesting;
         return { results };

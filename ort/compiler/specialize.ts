@@ -1,4 +1,4 @@
-import { obtain } from "../../compiler/ir/maps.ts";
+import { getOrCompute } from "../../compiler/ir/maps.ts";
 import type { ImportedModel, ModelPort } from "../../formats/imported/model.ts";
 import { elementCount } from "../../runtime/arrays.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
@@ -69,7 +69,7 @@ function withNamedSizes(ports: readonly ModelPort[], requested: readonly Request
   /** A file may give one name to axes that differ in a run. Each further value gets a name of its own. */
   const symbols = new Map<string, string>();
   const symbolFor = (name: string, size: number): string =>
-    obtain(symbols, `${size} ${name}`, () => {
+    getOrCompute(symbols, `${size} ${name}`, () => {
       let symbol = name;
       while (sizes.has(symbol)) symbol += "'";
       sizes.set(symbol, size);

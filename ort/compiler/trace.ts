@@ -1,8 +1,8 @@
 import { type Graph, withConditions } from "../../compiler/ir/graph.ts";
-import { keepingNoStacks } from "../../compiler/ir/location.ts";
+import { withEagerLocations } from "../../compiler/ir/location.ts";
 import { conditionsOf } from "../../compiler/kernels/manifest.ts";
-import { attemptAt } from "../../compiler/tracing/guards.ts";
-import { guarded } from "../../compiler/tracing/variants.ts";
+import { traceWithGuards } from "../../compiler/tracing/guards.ts";
+import { withGuards } from "../../compiler/tracing/variants.ts";
 import type { ImportedModel } from "../../formats/imported/model.ts";
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import { needsSeed } from "../../library/transforms/model-seeds.ts";
@@ -53,7 +53,7 @@ export function traceModel(model: ImportedModel, inputs: readonly TracedInput[],
 
   const specs = all.map(({ dtype, shape }) => spec(dtype, shape));
   const settings = { name: "model", parameterNames: all.map(({ name }) => name), flagAt: example.flagAt };
-  const attempt = attemptAt(example.sizes, () => keepingNoStacks(() => traceFunction(run, specs, settings)));
+  const attempt = traceWithGuards(example.sizes, () => withEagerLocations(() => traceFunction(run, specs, settings)));
   if ("error" in attempt) throw attempt.error;
   const { graph, flags } = attempt.value;
   const guards = attempt.guards.map(({ condition }) => condition);
@@ -63,5 +63,5 @@ export function traceModel(model: ImportedModel, inputs: readonly TracedInput[],
     const fixed = flags.has(i) ? Uint8Array.of(Number(flags.get(i))) : value;
     return fixed ? { name, shape, value: valueText(fixed) } : { name, shape };
   });
-  return { graph: guarded(graph, attempt.guards), inputs: served, takesSeed, conditions, flags };
+  return { graph: withGuards(graph, attempt.guards), inputs: served, takesSeed, conditions, flags };
 }

@@ -1,19 +1,19 @@
 import type { Language } from "../../cli/viewer/data.ts";
 import { html } from "../../cli/viewer/page/dom.ts";
-import type { Stage } from "../../compiler/stages.ts";
+import type { DumpStage } from "../../compiler/stages.ts";
 import { byId, readStored, writeStored } from "../page.ts";
 import type { Failure } from "../protocol.ts";
 import { Listing } from "./listing.ts";
 import { failureBox } from "./result-pane.ts";
 
-const VIEWS: Record<Stage, { title: string; language: Language; caption: string }> = {
+const VIEWS: Record<DumpStage, { title: string; language: Language; caption: string }> = {
   traced: { title: "Traced", language: "ir", caption: "The ops that the function ran, each with its line." },
   optimized: { title: "Optimized", language: "ir", caption: "The graph after folding, merging and rewriting." },
   kernels: { title: "Kernels", language: "kernels", caption: "The ops fused into loop nests, and their buffers." },
   wgsl: { title: "WGSL", language: "wgsl", caption: "The compute shaders for WebGPU." },
   wat: { title: "WAT", language: "wat", caption: "The WebAssembly SIMD module, as text." },
 };
-const ORDER = Object.keys(VIEWS) as Stage[];
+const ORDER = Object.keys(VIEWS) as DumpStage[];
 
 /** A tab for each stage. What an earlier source made stays in view, faded, until it is replaced. */
 export class Stages {
@@ -24,8 +24,8 @@ export class Stages {
       VIEWS[stage].title,
     ]),
   );
-  readonly #contents = new Map<Stage, string | Failure>();
-  readonly #fresh = new Set<Stage>();
+  readonly #contents = new Map<DumpStage, string | Failure>();
+  readonly #fresh = new Set<DumpStage>();
   #chosen = ORDER.find((stage) => stage === readStored("stage")) ?? ORDER[0];
 
   constructor() {
@@ -55,7 +55,7 @@ export class Stages {
     this.#panel.classList.add("stale");
   }
 
-  set(stage: Stage, content: string | Failure): void {
+  set(stage: DumpStage, content: string | Failure): void {
     this.#contents.set(stage, content);
     this.#fresh.add(stage);
     if (stage === this.#chosen) this.#render();
@@ -65,7 +65,7 @@ export class Stages {
     this.#listing.mark(line);
   }
 
-  #choose(stage: Stage): void {
+  #choose(stage: DumpStage): void {
     this.#chosen = stage;
     writeStored("stage", stage);
     for (const [i, tab] of this.#tabs.entries()) {

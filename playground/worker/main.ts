@@ -2,7 +2,7 @@
 
 import { userPosition } from "../../compiler/ir/location.ts";
 import { outputNames, signatureOf } from "../../compiler/ir/signature.ts";
-import { type Stage, stageText } from "../../compiler/stages.ts";
+import { type DumpStage, stageText } from "../../compiler/stages.ts";
 import { type Tensor, TracefuseError, tree } from "../../library/index.ts";
 import { type Failure, MODEL_FILE, type Report } from "../protocol.ts";
 import { importer, isPristine, MEMBERS } from "./library.ts";
@@ -54,7 +54,7 @@ function failureOf(error: unknown): Failure {
 }
 
 /** One stage may fail alone, as WGSL does for float64. */
-function reportStage(stage: Stage, { graph, options }: Model): void {
+function reportStage(stage: DumpStage, { graph, options }: Model): void {
   try {
     const text = stageText(graph, stage, options);
     report({ kind: "stage", stage, content: script?.locateAll(text) ?? text });

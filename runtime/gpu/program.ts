@@ -20,7 +20,7 @@ import { runSteps } from "./flow.ts";
 import type { GpuConstant, GpuFunctionManifest, GpuModelManifest } from "./manifest.ts";
 import { Pipelines } from "./pipelines.ts";
 import { GpuStages } from "./stages.ts";
-import { type BufferTable, type PassFor, Submission, uniformValues } from "./submission.ts";
+import { type BufferTable, type PassSelector, Submission, uniformValues } from "./submission.ts";
 import { ScheduleChooser, typicalKernels, type UntunedChoice } from "./tuning/chooser.ts";
 
 // scripts/build.js drops the statements labelled OPTIONAL from artefacts that do not need them.
@@ -170,7 +170,13 @@ export class GpuProgram implements Program {
    * Queues a call. It is one submit, unless a loop or a branch has to read its condition back. The outputs whose indices are
    * in `download` are read back in the same submit. A function with stages must download all of its outputs.
    */
-  call(position: number, inputs: GpuInputs, sizes: Sizes, download: readonly number[], passFor?: PassFor): GpuCall {
+  call(
+    position: number,
+    inputs: GpuInputs,
+    sizes: Sizes,
+    download: readonly number[],
+    passFor?: PassSelector,
+  ): GpuCall {
     const { gpu } = this;
     let fn = this.functions[position];
     let untuned: readonly UntunedChoice[] | undefined;

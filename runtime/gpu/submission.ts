@@ -17,7 +17,7 @@ export type BufferTable = Record<BufferKind, readonly Lease[]>;
  * Returns the compute pass for a dispatch: the open one, or a new one after ending that. A profiler uses it to time
  * kernels.
  */
-export type PassFor = (
+export type PassSelector = (
   step: Dispatch,
   pass: GPUComputePassEncoder,
   encoder: GPUCommandEncoder,
@@ -34,14 +34,14 @@ export class Submission {
   declare stages: GpuStages | undefined;
   readonly #gpu: Gpu;
   readonly #bindKernel: BindKernel;
-  readonly #passFor: PassFor | undefined;
+  readonly #passFor: PassSelector | undefined;
   #encoder!: GPUCommandEncoder;
   #pass!: GPUComputePassEncoder;
   #nextEncoder!: () => GPUCommandEncoder;
   /** The work that the encoder holds. */
   #work = 0;
 
-  constructor(gpu: Gpu, table: BufferTable, sizes: Sizes, bindKernel: BindKernel, passFor?: PassFor) {
+  constructor(gpu: Gpu, table: BufferTable, sizes: Sizes, bindKernel: BindKernel, passFor?: PassSelector) {
     this.table = table;
     this.sizes = sizes;
     this.#gpu = gpu;

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { compile, np } from "tracefuse";
 import { readNpy } from "tracefuse/io";
 import { describe, expect, test } from "vitest";
-import { STAGES } from "../../compiler/stages.ts";
+import { DUMP_STAGES } from "../../compiler/stages.ts";
 import { callCli, execute, MAIN, spawnCli, useFolders } from "../support/cli.js";
 import { npyBytes } from "../support/npy.js";
 
@@ -152,7 +152,7 @@ describe("usage", () => {
     ["frobnicate", "unknown command"],
     ["compile add.ir", "--out"],
     ["compile add.ir --out out --target interpreter", "no artefact"],
-    ["ir add.ir --stage late", STAGES.join(", ")],
+    ["ir add.ir --stage late", DUMP_STAGES.join(", ")],
     ["ir add.ir --dim n=-1", "whole number"],
     ["ir add.ir --dim n=1 --dim n=2", "twice"],
     ["ir add.ir --dim m=1", "named sizes are: n."],
@@ -248,7 +248,7 @@ describe("run", () => {
 });
 
 describe("ir", () => {
-  test.each(STAGES)("shows the %s stage", async (stage) => {
+  test.each(DUMP_STAGES)("shows the %s stage", async (stage) => {
     expect(expectSuccess(await callCli(folderWith(), `ir add.ir --stage ${stage}`))).toContain("add");
   });
 

@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { randomData } from "../../fuzz/programs/data.js";
 import { caseOf, inputsOf, runBody, traceWithoutLocations } from "../../fuzz/programs/program.js";
 import { readTensors, toTensors } from "../../fuzz/programs/run.js";
-import { atOneCallSite, jit, jvp, np, tensorOf, vjp, vmap } from "../../fuzz/programs/tracefuse.js";
+import { jit, jvp, np, tensorOf, vjp, vmap, withSharedLocation } from "../../fuzz/programs/tracefuse.js";
 import { Rng } from "../../fuzz/random.js";
 import { expectInterpreterAgrees, finitePrograms, TIMEOUT } from "./support.js";
 
@@ -13,7 +13,7 @@ const SMALL = { maxElements: 300, names: new Map() };
 const functionOf =
   (program) =>
   (...tensors) =>
-    atOneCallSite(() => runBody(program, tensors));
+    withSharedLocation(() => runBody(program, tensors));
 
 const interpreted = (f) => jit(f, { target: "interpreter" });
 

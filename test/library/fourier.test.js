@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { seededRandom } from "../../fuzz/random.js";
 import { jit, lax, np, spec, trace, vjp, vmap } from "../../library/index.ts";
-import { backward, backwardToReal, forward, forwardFromReal } from "../../library/primitives/fourier.ts";
+import { fftOfParts, inverseFftOfParts, irfftOfParts, rfftToParts } from "../../library/primitives/fourier.ts";
 import { targets } from "../support/targets.js";
 import { expectTensor, valuesOf } from "../support/tensors.js";
 
@@ -50,8 +50,8 @@ describe.each(targets)("on %s", (target) => {
     const bins = Math.floor(n / 2) + 1;
     const all = jit(
       (a, b) => {
-        const half = forwardFromReal(a);
-        return [forward([a, b]), half, backwardToReal(half, n).div(n)];
+        const half = rfftToParts(a);
+        return [fftOfParts([a, b]), half, irfftOfParts(half, n).div(n)];
       },
       { target },
     );
@@ -62,7 +62,7 @@ describe.each(targets)("on %s", (target) => {
   });
 
   test("one compilation takes a batch of any size", async () => {
-    const f = jit(forwardFromReal, { target, specs: [spec("float32", ["batch", 24])] });
+    const f = jit(rfftToParts, { target, specs: [spec("float32", ["batch", 24])] });
     for (const rows of [0, 1, 7]) {
       const x = noise([rows, 24]);
       await expectParts(f(x), definition(x, undefined, upTo(13)), toleranceFor(24));
@@ -71,7 +71,7 @@ describe.each(targets)("on %s", (target) => {
 
   test("a loop of small transforms: four of them scale by the square of the length", async () => {
     const x = noise([2, 4]);
-    const f = jit(([re, im]) => lax.foriLoop(0, 4, (_, parts) => forward(parts), [re, im]), { target });
+    const f = jit(([re, im]) => lax.foriLoop(0, 4, (_, parts) => fftOfParts(parts), [re, im]), { target });
     const wanted = x.toArray().map((part) => ({ data: part.map((value) => 16 * value) }));
     await expectParts(f(x), wanted, { rtol: 0, atol: 1e-5 });
   });
@@ -81,7 +81,7 @@ test.each([2 ** 16, 30011])("a long transform of %i keeps its accuracy", async (
   const re = noise([1, n]);
   const im = noise([1, n]);
   const bins = [0, 1, 12345, n - 1];
-  const parts = jit((a, b) => forward([a, b]))(re, im).map((part) => part.get(0, bins));
+  const parts = jit((a, b) => fftOfParts([a, b]))(re, im).map((part) => part.get(0, bins));
   await expectParts(parts, definition(re, im, bins), toleranceFor(n));
 });
 
@@ -89,10 +89,10 @@ test.each([5, 6])("each transpose is the adjoint, at length %i", (n) => {
   const bins = Math.floor(n / 2) + 1;
   const dot = (xs, ys) => xs.reduce((sum, x, i) => sum + x.mul(ys[i]).sum().item(), 0);
   const maps = [
-    [(re, im) => backward([re, im]), [n, n]],
-    [(re) => [forward([re, np.zeros([2, n])])[1]], [n]],
-    [forwardFromReal, [n]],
-    [(re, im) => [backwardToReal([re, im], n)], [bins, bins]],
+    [(re, im) => inverseFftOfParts([re, im]), [n, n]],
+    [(re) => [fftOfParts([re, np.zeros([2, n])])[1]], [n]],
+    [rfftToParts, [n]],
+    [(re, im) => [irfftOfParts([re, im], n)], [bins, bins]],
   ];
   for (const [f, lengths] of maps) {
     const xs = lengths.map((length) => noise([2, length]));
@@ -105,7 +105,7 @@ test.each([5, 6])("each transpose is the adjoint, at length %i", (n) => {
 test("vmap shares a part between the examples, and keeps one op", async () => {
   const re = noise([3, 8]);
   const im = noise([8]);
-  const f = vmap((part) => forward([part, im]));
+  const f = vmap((part) => fftOfParts([part, im]));
   await expectParts(f(re), definition(re, np.broadcastTo(im, [3, 8]), upTo(8)), toleranceFor(8));
   expect(String(trace(f, [re])).match(/= fft /g)).toHaveLength(1);
 });

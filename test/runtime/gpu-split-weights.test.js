@@ -1,7 +1,7 @@
 import { initWebGpu, jit, np, spec, trace } from "tracefuse";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { compileForGpu } from "../../compiler/pipeline.ts";
-import { LEAST_GPU } from "../../compiler/target.ts";
+import { BASELINE_GPU } from "../../compiler/target.ts";
 import { currentGpu } from "../../library/webgpu.ts";
 import { Gpu } from "../../runtime/gpu/device.ts";
 import { JittedGpuFunction } from "../../runtime/jit/gpu-function.ts";
@@ -45,7 +45,7 @@ describe.skipIf(!hasGpu)("a weight that is larger than a binding", () => {
     const graph = trace(tied, [spec("int32", [3])]);
     const some = ids.get("2:5");
     const [parts, whole] = [LIMIT, 2 ** 27].map((bindingBytes) =>
-      compileForGpu(graph, { quantize, device: { ...LEAST_GPU, bindingBytes } }),
+      compileForGpu(graph, { quantize, device: { ...BASELINE_GPU, bindingBytes } }),
     );
     const bytesOf = ({ weights }) => weights.reduce((sum, { bytes }) => sum + bytes, 0);
     expect(parts.weights.length).toBeGreaterThan(whole.weights.length);

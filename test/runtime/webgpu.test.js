@@ -7,7 +7,7 @@ import { checkNumerics, compile, grad, initWebGpu, jit, lax, nn, np, spec, trace
 import { writeNpy } from "tracefuse/io";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { stageText } from "../../compiler/stages.ts";
-import { LEAST_GPU } from "../../compiler/target.ts";
+import { BASELINE_GPU } from "../../compiler/target.ts";
 import { loadFiles } from "../support/artefacts.js";
 import { inChromium } from "../support/browser.js";
 import { expectFailure } from "../support/errors.js";
@@ -19,7 +19,7 @@ const root = fileURLToPath(new URL("../..", import.meta.url));
 const f32 = (...shape) => spec("float32", shape);
 const onGpu = (data, options) => np.array(data, options).to("webgpu");
 const random = (shape, seed) => tensorFrom(sample(shape, seed));
-const wgslOf = (f, ...args) => stageText(trace(f, args), "wgsl", { device: { ...LEAST_GPU, workgroupSize: 256 } });
+const wgslOf = (f, ...args) => stageText(trace(f, args), "wgsl", { device: { ...BASELINE_GPU, workgroupSize: 256 } });
 
 /** Switches to a real device of its own for one test, and counts the calls that are made on it. */
 async function watchedDevice() {

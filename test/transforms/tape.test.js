@@ -15,7 +15,7 @@ import {
 } from "tracefuse";
 
 import { expect, test } from "vitest";
-import { isFollowed } from "../../library/core/recording.ts";
+import { isFollowed } from "../../library/core/tape-recording.ts";
 import { expectFailure } from "../support/errors.js";
 import { hasGpu } from "../support/gpu.js";
 import { modes } from "../support/targets.js";

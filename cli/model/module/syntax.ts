@@ -1,6 +1,6 @@
 import { pathToFileURL } from "node:url";
 import { ts } from "ts-morph";
-import { codedExhaustion } from "../../../compiler/ir/exhaustion.ts";
+import { exhaustionError } from "../../../compiler/ir/exhaustion.ts";
 import { type SourcePosition, TracefuseError } from "../../../runtime/errors.ts";
 
 function positionAt(source: ts.SourceFile, offset: number): SourcePosition {
@@ -20,7 +20,7 @@ export function catchStackOverflow<T>(file: string, job: () => T): T {
   try {
     return job();
   } catch (error) {
-    if (codedExhaustion(error)?.code !== "limit-exceeded") throw error;
+    if (exhaustionError(error)?.code !== "limit-exceeded") throw error;
     const advice = "Split a long expression into statements, or write it as a loop.";
     throw new TracefuseError("limit-exceeded", `The code of ${file} nests deeper than TypeScript can read. ${advice}`);
   }

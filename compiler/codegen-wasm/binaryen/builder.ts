@@ -2,7 +2,7 @@ import "./check-host.ts";
 import type Binaryen from "binaryen";
 import { MAX_SHARED_PAGES } from "../../../runtime/threads/memory.ts";
 import { memoized } from "../../ir/maps.ts";
-import { finish, type Phases } from "../../ir/phases.ts";
+import { type Phases, runPhases } from "../../ir/phases.ts";
 import { binaryen, newModule } from "./toolkit.ts";
 
 // A small builder for wasm modules, on top of Binaryen. The rest of the back end uses this instead of Binaryen's API.
@@ -275,7 +275,7 @@ export class WasmModule {
 
   /** Makes the module smaller, and its text readable. It takes several times as long as building it did. */
   shrink(): void {
-    finish(this.shrinkPhases());
+    runPhases(this.shrinkPhases());
   }
 
   *shrinkPhases(): Phases<void> {

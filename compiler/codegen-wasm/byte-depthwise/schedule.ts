@@ -27,7 +27,7 @@ const BLOCK_SUMS = 2048;
 
 export function byteDepthwiseCandidates(kernel: ProductKernel): ByteDepthwiseSchedule[] {
   const [factor, weights] = kernel.factors;
-  const input = kernel.shortFactors ? byteFactorOf(kernel.builder, factor) : undefined;
+  const input = kernel.factorsFitInt16 ? byteFactorOf(kernel.builder, factor) : undefined;
   if (!input || kernel.outer.length < 2 || kernel.inner.length === 0) return [];
   if (kernel.inner.some(({ extent }) => typeof extent !== "number" || extent === 0)) return [];
   const outer = byStride(kernel.outer, kernel.stores[0].index).map(asLoop);

@@ -126,7 +126,7 @@ export const linalg: WasmFamily<LinalgKernel, object> = {
   candidates: () => [{}],
   cost: () => 0,
   describe: () => "blocked procedures, one matrix at a time",
-  emit(_, { name, ops: [op], operands, results, wanted }, { e, work }) {
+  emit(_, { name, ops: [op], operands, results, isResultUsed: wanted }, { e, work }) {
     const p = new Writer(e.w, e.local);
     const space = new MatrixWorkSpace(e, work);
     const batchMatrixOf = (buffer: Buffer, shape: Shape, position: Term, isWanted: boolean): BatchMatrix => {

@@ -1,7 +1,7 @@
 import { bytesPerElement } from "../../../runtime/arrays.ts";
 import { estimateDim } from "../../ir/dim.ts";
 import { expressionsOf, type Kernel } from "../../kernels/kernel.ts";
-import { computedIn, type LoadExpr } from "../../loops/expr.ts";
+import { computedPositionsIn, type LoadExpr } from "../../loops/expr.ts";
 import { strideOf } from "../../loops/index-math.ts";
 import { type Loop, tripCount } from "../../loops/loops.ts";
 import type { NestSchedule } from "./schedule.ts";
@@ -61,7 +61,7 @@ function transposed(kernel: Kernel, schedule: NestSchedule): NestSchedule | unde
   if (!kernel.stores.every(({ index }) => strideOf(index, columns.variable) === 1)) return undefined;
   for (const rows of outer.slice(0, -1)) {
     const loads = loadsAcrossLines(kernel, rows, columns)
-      .filter((load) => computedIn(load.index).length === 0 && exceedsL1(outer, load))
+      .filter((load) => computedPositionsIn(load.index).length === 0 && exceedsL1(outer, load))
       .slice(0, MAX_TRANSPOSED);
     if (loads.length === 0 || estimateDim(rows.extent) < MIN_COLUMNS.transposed) continue;
     const batch = outer.filter((loop) => loop !== rows && loop !== columns);

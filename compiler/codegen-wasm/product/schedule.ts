@@ -189,7 +189,7 @@ function columnsPerBlock({ columns, depth, pairs, doubles }: ProductLoops, { nar
  * columns.
  */
 export function productCandidates(kernel: ProductKernel, program: Program): ProductSchedule[] {
-  const pairs = kernel.shortFactors;
+  const pairs = kernel.factorsFitInt16;
   const doubles = kernel.result.type === "f64";
   if (!(pairs || doubles || kernel.result.type === "f32")) return [];
   if (!doubles && [...kernel.outer, ...kernel.inner].some((variable) => isWideAlong(kernel, variable))) return [];

@@ -1,5 +1,5 @@
 import { range } from "../../ir/types.ts";
-import type { RoutineKernel, Spread } from "../../kernels/kernel.ts";
+import type { RoutineInstances, RoutineKernel } from "../../kernels/kernel.ts";
 import type { Expr } from "../../loops/expr.ts";
 import type { Block, Statement } from "../../loops/routine.ts";
 import { emitStore } from "../accesses.ts";
@@ -86,7 +86,7 @@ function emitStatements(e: Emitter, polling: Polling, statements: readonly State
 const loopOverPositions = (
   { k }: Emitter,
   statements: readonly Statement[],
-  { count, position }: Spread,
+  { count, position }: RoutineInstances,
 ): Statement => ({
   kind: "loop",
   brief: true,
@@ -103,9 +103,9 @@ export function emitRoutine(
   kernel: RoutineKernel,
   { outer, steps }: RoutineSchedule,
 ): void {
-  const { statements, spread, stores } = kernel;
+  const { statements, instances, stores } = kernel;
   const run = (): void => {
-    emitStatements(e, polling, spread ? [loopOverPositions(e, statements, spread)] : statements);
+    emitStatements(e, polling, instances ? [loopOverPositions(e, statements, instances)] : statements);
     for (const store of stores) emitStore(e, store);
   };
   emitParallelSweep(e, outer, steps, run);

@@ -15,7 +15,7 @@
 import { addDims } from "../../ir/dim.ts";
 import { type BundleKernel, type Kernel, membersOf, type ProductKernel, type Program } from "../../kernels/kernel.ts";
 import type { SizeEstimate } from "../../kernels/scheduling.ts";
-import { type Candidate, candidatesOf, chooseSchedule, costsAt } from "../../kernels/scheduling.ts";
+import { candidatesOf, chooseSchedule, costsAt, type ScheduleCandidate } from "../../kernels/scheduling.ts";
 import type { TargetInfo } from "../../target.ts";
 import type { DispatchPlan, WgslFamily } from "../family.ts";
 import { planByRow, type RowForm, rowFormOf } from "./by-row.ts";
@@ -27,7 +27,7 @@ const DISPATCH_COST = 2 ** 21;
 // What a workgroup pays for an element of its row, whose operands other workgroups have brought into the cache.
 const PROLOGUE_COST = 1;
 
-interface Scheduled extends Candidate<WgslFamily> {
+interface Scheduled extends ScheduleCandidate<WgslFamily> {
   readonly kernel: Kernel;
 }
 

@@ -1,5 +1,5 @@
 import { ceilDivDims } from "../../ir/dim.ts";
-import type { RoutineKernel, Spread } from "../../kernels/kernel.ts";
+import type { RoutineInstances, RoutineKernel } from "../../kernels/kernel.ts";
 import type { RoutineLoop } from "../../kernels/time-limit.ts";
 import type { Expr } from "../../loops/expr.ts";
 import type { Block, Statement, Store } from "../../loops/routine.ts";
@@ -77,7 +77,7 @@ export const planRoutine = ({ statements, stores }: RoutineKernel): DispatchPlan
   });
 
 /** A thread for each position at which a routine runs. */
-export const planSpread = ({ statements }: RoutineKernel, { count, position }: Spread): DispatchPlan => ({
+export const planSpread = ({ statements }: RoutineKernel, { count, position }: RoutineInstances): DispatchPlan => ({
   description: `${count} runs, one for each thread`,
   threads: DEFAULT_THREADS,
   groups: ceilDivDims(count, DEFAULT_THREADS),

@@ -17,5 +17,5 @@ export const routine: WgslFamily<RoutineKernel, object> = {
   kinds: ["routine"],
   candidates: () => [{}],
   cost: () => 0,
-  emit: (_, kernel) => [kernel.spread ? planSpread(kernel, kernel.spread) : planRoutine(kernel)],
+  emit: (_, kernel) => [kernel.instances ? planSpread(kernel, kernel.instances) : planRoutine(kernel)],
 };

@@ -4,9 +4,9 @@ import type { Signature } from "../../../runtime/manifest.ts";
 import type { Attributes } from "../attributes.ts";
 import { GraphBuilder } from "../builder.ts";
 import { isInexact, NUMBER_DTYPE } from "../dtype.ts";
-import { elementsOf, holds, type Scalar } from "../elements.ts";
+import { canRepresent, elementsOf, type Scalar } from "../elements.ts";
 import { type Dialect, Graph, type Origin, typesOf, type Value } from "../graph.ts";
-import { marked } from "../marks.ts";
+import { markLocation } from "../marks.ts";
 import { formatType, sameType, sizeOf, type TensorType } from "../types.ts";
 import { verify } from "../verifier.ts";
 import { parseAttributes, parseDim, parseElement, parseField, parseStructure, parseType } from "./parse-values.ts";
@@ -104,7 +104,7 @@ class BodyParser {
     }
     const { values, splat } = payload;
     if (!splat && values.length !== size) reject(`This constant needs ${size} values, but has ${values.length}.`);
-    const outOfRange = values.find((x) => !isInexact(dtype) && !holds(dtype, x));
+    const outOfRange = values.find((x) => !isInexact(dtype) && !canRepresent(dtype, x));
     if (outOfRange !== undefined) reject(`${outOfRange} is not a value of ${dtype}.`);
     return { dtype, shape, data: elementsOf(dtype, isInexact(dtype) ? values.map(Number) : values) };
   }
@@ -116,7 +116,7 @@ class BodyParser {
     const location = this.#location();
     if (!scanner.accept("gradient_of")) return { scope, location };
     const gradientOf = scanner.enclosed("(", ")", () => scanner.name("the name of an op"));
-    return { scope, location: marked(location, { gradientOf }) };
+    return { scope, location: markLocation(location, { gradientOf }) };
   }
 
   #location(): Origin["location"] {

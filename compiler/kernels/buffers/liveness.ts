@@ -1,7 +1,7 @@
 import type { Buffer } from "../../loops/expr.ts";
 import { denseOrder } from "../fusion/alignment.ts";
-import { type BufferLocation, buffersOf, isCondition, isKernel, type Kernel, type ProgramStep } from "../kernel.ts";
-import { type OpenStages, openedBy } from "../stages.ts";
+import { type BufferLocation, buffersOf, isKernel, isLoopCondition, type Kernel, type ProgramStep } from "../kernel.ts";
+import { type OpenStages, stagesOpenedBy } from "../stages.ts";
 
 // Liveness analysis for the buffer plan. It numbers the steps of a program in order, and lists the uses of each buffer.
 
@@ -93,7 +93,7 @@ export class Liveness {
         record(buffersOf(step), step);
       } else if (step.control === "stage") {
         record(step.values);
-        this.stages = [...stages, ...openedBy(step)];
+        this.stages = [...stages, ...stagesOpenedBy(step)];
       } else if (step.control === "branch") {
         record([step.index]);
         for (const [i, branch] of step.branches.entries()) {
@@ -102,7 +102,7 @@ export class Liveness {
         }
       } else {
         const span = { start: record(step.state), end: 0, outer: loop };
-        if (isCondition(step.repeats)) {
+        if (isLoopCondition(step.repeats)) {
           this.#visit(step.repeats.steps, depth + 1, branches, span);
           record([step.repeats.flag], undefined, span);
           this.stages = stages;

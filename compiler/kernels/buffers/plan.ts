@@ -1,7 +1,7 @@
 import { dataSizesOf, dependsOnData } from "../../ir/data-sizes.ts";
 import { type Dim, estimateDim, maxDim, mulDims, provablyAtMost } from "../../ir/dim.ts";
 import { fail } from "../../ir/location.ts";
-import { addTo, obtain } from "../../ir/maps.ts";
+import { addTo, getOrCompute } from "../../ir/maps.ts";
 import type { Buffer } from "../../loops/expr.ts";
 import type { TargetLimits } from "../../target.ts";
 import { type BufferLocation, isKernel, mapBlocks, type Program, type ProgramStep, type StageStep } from "../kernel.ts";
@@ -150,7 +150,7 @@ export function planBuffers(
   const sizes: Dim[] = [];
   const byStage = new Map<StageStep | undefined, SlotAllocator>();
   const slotsFor = ([buffer]: readonly Buffer[]): SlotAllocator =>
-    obtain(byStage, allocatedBy.get(buffer), () => new SlotAllocator(sizes));
+    getOrCompute(byStage, allocatedBy.get(buffer), () => new SlotAllocator(sizes));
   for (const { position } of liveness.uses) {
     for (const { buffers } of starting[position]) {
       const index = slotsFor(buffers).allocate(mulDims(buffers[0].size, limits.elementBytes(buffers[0].dtype)));

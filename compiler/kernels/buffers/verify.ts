@@ -1,13 +1,13 @@
 import { dataSizesOf } from "../../ir/data-sizes.ts";
 import { atTypicalSizes, mulDims, productOf } from "../../ir/dim.ts";
-import { obtain } from "../../ir/maps.ts";
+import { getOrCompute } from "../../ir/maps.ts";
 import type { Buffer } from "../../loops/expr.ts";
 import type { TargetLimits } from "../../target.ts";
 import {
   buffersRead,
   buffersWritten,
-  isCondition,
   isKernel,
+  isLoopCondition,
   type Kernel,
   kernelsOf,
   type LoopStep,
@@ -16,7 +16,7 @@ import {
   type StageStep,
 } from "../kernel.ts";
 import { describeKernel } from "../print.ts";
-import { openedBy } from "../stages.ts";
+import { stagesOpenedBy } from "../stages.ts";
 import type { BufferPlan, Donations } from "./plan.ts";
 
 // Checks a buffer plan without the liveness analysis that made it. It walks the steps as they were before the plan, tracks
@@ -110,7 +110,7 @@ class PlanVerifier {
         else this.#droppedCopy(step, state);
       } else if (step.control === "stage") {
         for (const value of step.values) this.read(state, value, () => "a stage");
-        for (const stage of openedBy(step)) state.allocated.add(stage);
+        for (const stage of stagesOpenedBy(step)) state.allocated.add(stage);
       } else if (step.control === "branch") {
         this.read(state, step.index, () => "a branch");
         state = step.branches.map((branch) => this.walk(branch, copyOf(state))).reduce((a, b) => join(a, b));
@@ -151,7 +151,7 @@ class PlanVerifier {
 
   #loop({ repeats, body }: LoopStep, entry: MemoryState): MemoryState {
     const test = (state: MemoryState): MemoryState => {
-      if (!isCondition(repeats)) return state;
+      if (!isLoopCondition(repeats)) return state;
       const after = this.walk(repeats.steps, state);
       this.read(after, repeats.flag, () => "the condition of a loop");
       return after;
@@ -181,7 +181,8 @@ export function verifyPlan(
   for (const [buffer, location] of plan.locations) {
     if (location.kind === "slot") {
       const stage = plan.allocatedBy.get(buffer);
-      if (obtain(stageOfSlot, location.index, () => stage) !== stage) reject(`slot ${location.index} is in two stages`);
+      if (getOrCompute(stageOfSlot, location.index, () => stage) !== stage)
+        reject(`slot ${location.index} is in two stages`);
       if (!dataSizesOf(plan.slots[location.index]).every((name) => stage?.known.has(name))) {
         reject(`slot ${location.index} is allocated before its size is known`);
       }

@@ -5,7 +5,13 @@ import { type Buffer, type Expr, loadsOf, scalarTypeOf } from "../../loops/expr.
 import { atomIndex, flatten, type Index, loopsOver, newVariable, type Variable, ZERO } from "../../loops/index-math.ts";
 import { asLoop, tripIndex } from "../../loops/loops.ts";
 import type { Store } from "../../loops/routine.ts";
-import type { AttentionLowering, CheckLowering, Runs, Write, WritesLowering } from "../../ops/lowering.ts";
+import type {
+  AttentionLowering,
+  CheckLowering,
+  RunningTotalLoop,
+  WriteLoop,
+  WritesLowering,
+} from "../../ops/lowering.ts";
 import { fitsInt16 } from "../../ops/primitives/dequantize.ts";
 import type { Kernel, ProductKernel } from "../kernel.ts";
 import { LogWriter, loadHeader, storeHeader } from "../routines/log.ts";
@@ -50,7 +56,7 @@ function startKernel(context: KernelContext, outer: Kernel["outer"], computed: R
 function fusedKernel(context: KernelContext, { outer, inner, members }: FusionGroup): Kernel {
   const computed = new Map<Value, Expr>();
   const { k, reader, opsWith } = startKernel(context, outer, computed);
-  let product: Pick<ProductKernel, "factors" | "shortFactors" | "quantizedFactor" | "result"> | undefined;
+  let product: Pick<ProductKernel, "factors" | "factorsFitInt16" | "quantizedFactor" | "result"> | undefined;
   for (const member of members) {
     const { op, lowering } = member.node;
     const point = reader.point(op, member.index, member.inner);
@@ -58,7 +64,7 @@ function fusedKernel(context: KernelContext, { outer, inner, members }: FusionGr
     if (lowering.kind === "contraction") {
       product = {
         factors: lowering.factors(point),
-        shortFactors: op.inputs.every(fitsInt16),
+        factorsFitInt16: op.inputs.every(fitsInt16),
         quantizedFactor: quantizedFactorOf(context, op, member.index),
         result: k.given("product", scalarTypeOf(value.type.dtype), outer),
       };
@@ -106,7 +112,7 @@ function attentionKernel(context: KernelContext, op: Operation, lowering: Attent
 }
 
 /** Returns the kernel of one `write` of `op`. A loop is split in two where that removes a division from an index. */
-function writeKernel(context: KernelContext, op: Operation, write: Write, loops = loopsOver(write.shape)): Kernel {
+function writeKernel(context: KernelContext, op: Operation, write: WriteLoop, loops = loopsOver(write.shape)): Kernel {
   const { variables, index } = loops;
   const [result] = op.results;
   const { k, reader, opsWith } = startKernel(context, variables);
@@ -132,14 +138,14 @@ function writeKernel(context: KernelContext, op: Operation, write: Write, loops 
 
 function writeKernels(context: KernelContext, op: Operation, { base, writes }: WritesLowering): Kernel[] {
   const { shape } = op.results[0].type;
-  const copies: Write[] =
+  const copies: WriteLoop[] =
     base === undefined ? [] : [{ shape, at: (_, { index, read }) => ({ target: index, value: read(base, index) }) }];
   return [...copies, ...writes]
     .filter((write) => !write.shape.includes(0))
     .map((write) => writeKernel(context, op, write));
 }
 
-function runsKernel(context: KernelContext, op: Operation, runs: Runs): Kernel {
+function runsKernel(context: KernelContext, op: Operation, runs: RunningTotalLoop): Kernel {
   const { k, reader, opsWith } = startKernel(context, []);
   const code = runRoutine(k, reader, op, runs, context.bufferOf(op.results[0]));
   return { kind: "routine", ...code, ops: opsWith([op]), builder: k, outer: [], inner: [], stores: [] };

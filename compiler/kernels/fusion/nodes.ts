@@ -6,7 +6,7 @@ import { type Shape, sameShape, sizeOf } from "../../ir/types.ts";
 import { primitiveOf } from "../../ops/index.ts";
 import type { ContractionLowering, ElementLowering, Lowering } from "../../ops/lowering.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
-import { decodesStored, dequantizeBehind, widensHalves } from "../../ops/primitives/dequantize.ts";
+import { decodesStored, dequantizeBehind, isHalfWidening } from "../../ops/primitives/dequantize.ts";
 import type { TargetLimits } from "../../target.ts";
 import type { MaterializeReason } from "./blockers.ts";
 import { isCheapToRecompute, repeatsAlongShortAxis, unrollShortAxis } from "./short-axes.ts";
@@ -102,7 +102,7 @@ function lowerFor(
 const isView = (op: Operation): boolean =>
   op.kind === "dequantize"
     ? decodesStored(op) || !isFloat(op.results[0].type.dtype)
-    : Boolean(op.traits.view) || widensHalves(op);
+    : Boolean(op.traits.view) || isHalfWidening(op);
 
 /** Returns the values whose elements would be computed more than once if they were inlined. */
 function readRepeatedly(
@@ -254,7 +254,7 @@ function inliningPolicy(
   const repeated = readRepeatedly(lowerings, results, limits);
   const allowance = bufferAllowance(lowerings, limits);
   const wouldBlockUpdate = readsBeforeUpdate(lowerings);
-  const shortRuns = limits.storesShortRuns ? readInShortRuns(lowerings) : new Set<Value>();
+  const shortRuns = limits.materializesShortRuns ? readInShortRuns(lowerings) : new Set<Value>();
   const decodedOnce = encodedDepthwiseWeights(lowerings);
   const maxOps = limits.costlyLaunches ? MAX_NODE_OPS_WITH_COSTLY_LAUNCHES : MAX_NODE_OPS;
 
@@ -287,7 +287,7 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
   const results = new Set(graph.results);
   const stencils = limits.unrollsShortAxes ? findStencils(computed, results) : NO_STENCILS;
   for (const op of stencils.convolutions) lowerings.set(op, asStencil(op, lower(op) as ContractionLowering));
-  const widths = limits.wideIsScalar ? widthsOf(lowerings) : NO_WIDTHS;
+  const widths = limits.wideOpsLoseVectors ? widthsOf(lowerings) : NO_WIDTHS;
   const whyMaterialize = inliningPolicy(lowerings, results, stencils, widths, limits);
 
   const nodes: FusionNode[] = [];

@@ -2,8 +2,8 @@ import type { Operation, Value } from "../../ir/graph.ts";
 import type { Shape } from "../../ir/types.ts";
 import { ExprBuilder } from "../../loops/builder.ts";
 import { atomIndex, flatten, type Index, newVariable, strideOf, type Variable, ZERO } from "../../loops/index-math.ts";
-import { fillOf } from "../../ops/primitives/constants.ts";
-import { type Dequantization, decodedShape, widensHalves } from "../../ops/primitives/dequantize.ts";
+import { splatValueOf } from "../../ops/primitives/constants.ts";
+import { type Dequantization, decodedShape, isHalfWidening } from "../../ops/primitives/dequantize.ts";
 import type { EncodingName } from "../../ops/primitives/encodings.ts";
 import { broadcastIndex } from "../../ops/rules/elementwise.ts";
 import type { BlockTable, QuantizedFactor } from "../kernel.ts";
@@ -25,7 +25,7 @@ const encodingOf = (op: Operation): EncodingName => (op.attributes as Dequantiza
 function behindInlinedViews(context: Context, element: ElementRef): ElementRef {
   const op = element.value.producer;
   const lowering = context.inlined.get(element.value);
-  if (!op || !lowering || !(op.traits.layout || widensHalves(op))) return element;
+  if (!op || !lowering || !(op.traits.layout || isHalfWidening(op))) return element;
   const k = new ExprBuilder();
   let source = element;
   const read = (operand: number, index: readonly Index[]) => {
@@ -53,11 +53,14 @@ function storedAs(context: Context, value: Value): Value | undefined {
 /** Describes where the scale or zero point of each `column` and `block` is stored. */
 function tableOf(context: Context, element: ElementRef, column: Variable, block: Variable): BlockTable | undefined {
   const { value, index } = behindInlinedViews(context, element);
-  const fill = fillOf(value);
+  const fill = splatValueOf(value);
   if (fill !== undefined) return fill;
   const op = value.producer;
   const onlyDecodes =
-    context.inlined.has(value) && op?.kind === "dequantize" && fillOf(op.inputs[1]) === 0 && fillOf(op.inputs[2]) === 1;
+    context.inlined.has(value) &&
+    op?.kind === "dequantize" &&
+    splatValueOf(op.inputs[1]) === 0 &&
+    splatValueOf(op.inputs[2]) === 1;
   const stored = storedAs(context, onlyDecodes ? op.inputs[0] : value);
   const strides = stridesAlong(flatten(index, value.type.shape), [column, block]);
   if (!stored || !strides) return undefined;

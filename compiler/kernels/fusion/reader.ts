@@ -4,7 +4,7 @@ import { sizeOf } from "../../ir/types.ts";
 import type { ExprBuilder } from "../../loops/builder.ts";
 import { type Expr, scalarTypeOf } from "../../loops/expr.ts";
 import { flatten, type Index } from "../../loops/index-math.ts";
-import type { Point } from "../../ops/lowering.ts";
+import type { LoopPoint } from "../../ops/lowering.ts";
 import type { Inlining } from "./nodes.ts";
 
 /** Builds the expression for an element of a value, within one kernel. It expands inlined ops until it reaches stored values. */
@@ -24,7 +24,7 @@ export class ElementReader {
   }
 
   /** Returns what the lowering rule of `op` needs to compute its element at `index`. */
-  point(op: Operation, index: readonly Index[], inner: readonly Index[] = []): Point {
+  point(op: Operation, index: readonly Index[], inner: readonly Index[] = []): LoopPoint {
     return { index, inner, read: (operand, at) => this.#read(op.inputs[operand], at) };
   }
 

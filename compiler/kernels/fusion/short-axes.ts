@@ -6,7 +6,7 @@ import type { ExprBuilder } from "../../loops/builder.ts";
 import type { Expr, Reducer } from "../../loops/expr.ts";
 import { constantIndex, type Index } from "../../loops/index-math.ts";
 import { isMathFunction } from "../../loops/math/index.ts";
-import type { ElementLowering, Lowering, Point } from "../../ops/lowering.ts";
+import type { ElementLowering, LoopPoint, Lowering } from "../../ops/lowering.ts";
 
 // The last axis of many tensors is short: the coordinates of a point, or the colours of a pixel. A loop over such an
 // axis is unrolled, so that its entries share common subexpressions. Where the axis is reduced, fusion unrolls it, and
@@ -31,7 +31,7 @@ const countOf = ({ type }: Value): number => estimateDim(sizeOf(type));
 export const hasShortLastAxis = (value: Value): boolean =>
   isShortAxis(value.type.shape.at(-1)) && countOf(value) >= MIN_ELEMENTS;
 
-type TermAt = (k: ExprBuilder, point: Point, entry: Index) => Expr;
+type TermAt = (k: ExprBuilder, point: LoopPoint, entry: Index) => Expr;
 
 /**
  * Returns an elementwise lowering of `op`, if it reduces a short last axis or multiplies by a matrix with short sides.

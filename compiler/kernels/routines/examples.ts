@@ -9,7 +9,7 @@ import {
   unflatten,
   type Variable,
 } from "../../loops/index-math.ts";
-import { MOST_LOCALS } from "../../ops/lowering.ts";
+import { MAX_LOCAL_ELEMENTS } from "../../ops/lowering.ts";
 import { type LocalLayout, positionsOf } from "./unrolled.ts";
 
 /** Thrown to give up on making a routine. The loop or branch then runs as ordinary steps. */
@@ -37,7 +37,7 @@ export class ExampleBatch implements LocalLayout {
   /** How many elements of a tensor of `shape` belong to each example, if that is few enough for locals. */
   shareOf(shape: Shape): number | undefined {
     const share = exactQuotient(productOf(shape), productOf(this.#shape));
-    return typeof share === "number" && share > 0 && share <= MOST_LOCALS ? share : undefined;
+    return typeof share === "number" && share > 0 && share <= MAX_LOCAL_ELEMENTS ? share : undefined;
   }
 
   all(shape: Shape): Index[][] {

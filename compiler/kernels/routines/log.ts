@@ -6,13 +6,13 @@ import type { LoggedValue, LogLayout } from "../../../runtime/manifest.ts";
 import { addDims, type Dim, maxDim, minDim, mulDims, productOf, subDims, toSize } from "../../ir/dim.ts";
 import type { Graph, Operation } from "../../ir/graph.ts";
 import { allOperations } from "../../ir/operations.ts";
-import { asShown, type Shape, type TensorType } from "../../ir/types.ts";
+import { restoreComplexType, type Shape, type TensorType } from "../../ir/types.ts";
 import type { ExprBuilder } from "../../loops/builder.ts";
 import { type Buffer, type Expr, isWideType } from "../../loops/expr.ts";
 import { constantIndex, type Index, ZERO } from "../../loops/index-math.ts";
 import type { Store } from "../../loops/routine.ts";
 import { StatementWriter } from "../../loops/statement-writer.ts";
-import type { Point } from "../../ops/lowering.ts";
+import type { LoopPoint } from "../../ops/lowering.ts";
 
 // Emits the scalar code of `print` and `assert`. It writes values to a log in the status buffer, which `runtime/log.ts`
 // formats after the call. Of a large tensor it writes only the elements that will be shown.
@@ -27,7 +27,7 @@ const RECORDED = 2;
 export const usesLog = ({ traits }: Operation): boolean => traits.logs === true;
 
 const shownType = (op: Operation, operand: number): TensorType =>
-  asShown(op.inputs[operand].type, operand, op.attributes.pairs as number[] | undefined);
+  restoreComplexType(op.inputs[operand].type, operand, op.attributes.pairs as number[] | undefined);
 
 /**
  * Returns the `shape` of an operand as it is shown, the part that is `stored` in the log, and how many entries of a
@@ -91,9 +91,9 @@ export class LogWriter extends StatementWriter {
   readonly #log: Buffer;
   readonly #op: Operation;
   readonly #site: number;
-  readonly #read: Point["read"];
+  readonly #read: LoopPoint["read"];
 
-  constructor(k: ExprBuilder, log: Buffer, op: Operation, site: number, read: Point["read"]) {
+  constructor(k: ExprBuilder, log: Buffer, op: Operation, site: number, read: LoopPoint["read"]) {
     super();
     this.#k = k;
     this.#log = log;

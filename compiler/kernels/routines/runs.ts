@@ -1,10 +1,10 @@
 import { productOf } from "../../ir/dim.ts";
 import type { Operation } from "../../ir/graph.ts";
 import type { ExprBuilder } from "../../loops/builder.ts";
-import { type Buffer, computedIn, reachable } from "../../loops/expr.ts";
+import { type Buffer, computedPositionsIn, reachable } from "../../loops/expr.ts";
 import { flatten, ZERO } from "../../loops/index-math.ts";
 import { type Statement, storeRoots } from "../../loops/routine.ts";
-import type { Runs } from "../../ops/lowering.ts";
+import type { RunningTotalLoop } from "../../ops/lowering.ts";
 import type { ElementReader } from "../fusion/reader.ts";
 import type { RoutineKernel } from "../kernel.ts";
 
@@ -16,9 +16,9 @@ export function runRoutine(
   k: ExprBuilder,
   reader: ElementReader,
   op: Operation,
-  runs: Runs,
+  runs: RunningTotalLoop,
   buffer: Buffer,
-): Pick<RoutineKernel, "statements" | "spread"> {
+): Pick<RoutineKernel, "statements" | "instances"> {
   const [result] = op.results;
   const type = runs.totalType;
   const position = k.given("run", "i32");
@@ -39,7 +39,7 @@ export function runRoutine(
   // Hoist the loop-invariant expressions.
   const varying = new Set(variables);
   const invariant = reachable([length, ...storeRoots(store)]).filter((expr) => {
-    const parts = [...expr.operands, ...("index" in expr ? computedIn(expr.index) : [])];
+    const parts = [...expr.operands, ...("index" in expr ? computedPositionsIn(expr.index) : [])];
     if (parts.some((part) => varying.has(part))) varying.add(expr);
     return !varying.has(expr) && expr.op !== "constant";
   });
@@ -55,5 +55,5 @@ export function runRoutine(
       results: variables.map((variable) => k.given("last", variable.type)),
     },
   ];
-  return { statements, spread: { count: productOf(runs.shape), position } };
+  return { statements, instances: { count: productOf(runs.shape), position } };
 }

@@ -8,10 +8,10 @@ import { flatten, type Index } from "../../loops/index-math.ts";
 import { isMathFunction } from "../../loops/math/index.ts";
 import type { Statement } from "../../loops/routine.ts";
 import { StatementWriter } from "../../loops/statement-writer.ts";
-import { type CheckLowering, fitsLocals, type Point, type WritesLowering } from "../../ops/lowering.ts";
+import { type CheckLowering, fitsLocals, type LoopPoint, type WritesLowering } from "../../ops/lowering.ts";
 import { broadcastLiteralOf } from "../../ops/primitives/constants.ts";
 import { runningLanesOf } from "../../ops/primitives/control/lanes.ts";
-import { walkKeeping } from "../../ops/walk.ts";
+import { walkGraph } from "../../ops/walk.ts";
 import { nextStatus } from "../fusion/form-kernels.ts";
 import { lower } from "../fusion/nodes.ts";
 import type { Kernel } from "../kernel.ts";
@@ -105,7 +105,7 @@ class Scalarizer extends StatementWriter {
     const lowering = lower(op);
     if (lowering.kind === "attention") throw new CannotScalarize();
     if (lowering.kind === "writes" && lowering.runs) throw new CannotScalarize();
-    const read: Point["read"] = (operand, index) => this.#read(inputs[operand], op.inputs[operand].type, index);
+    const read: LoopPoint["read"] = (operand, index) => this.#read(inputs[operand], op.inputs[operand].type, index);
     if (!isSmall(result)) return [this.#largeResult(op, lowering, inputs, read)];
     const loops =
       lowering.kind === "writes"
@@ -128,7 +128,7 @@ class Scalarizer extends StatementWriter {
     op: Operation,
     lowering: Unrollable | CheckLowering,
     inputs: readonly RoutineTensor[],
-    read: Point["read"],
+    read: LoopPoint["read"],
   ): RoutineTensor {
     // Large rows are better streamed by a kernel for each trip than read down their columns by each example.
     if (this.#examples && op.kind === "take_row") throw new CannotScalarize();
@@ -146,7 +146,7 @@ class Scalarizer extends StatementWriter {
     return elements;
   }
 
-  #shareOfResult(op: Operation, lowering: Unrollable, read: Point["read"], examples: ExampleBatch): RoutineTensor {
+  #shareOfResult(op: Operation, lowering: Unrollable, read: LoopPoint["read"], examples: ExampleBatch): RoutineTensor {
     const share = examples.all(op.results[0].type.shape).length;
     if (lowering.kind === "writes")
       for (const { shape } of lowering.writes) this.#charge(share * examples.all(shape).length);
@@ -166,7 +166,7 @@ class Scalarizer extends StatementWriter {
     );
   }
 
-  #effect(op: Operation, lowering: CheckLowering, read: Point["read"]): void {
+  #effect(op: Operation, lowering: CheckLowering, read: LoopPoint["read"]): void {
     const { k } = this;
     const site = this.#context.checks.push(op) - 1;
     const flags = positionsOf(lowering.over).map((inner) => lowering.flags(k, { index: [], inner, read }));
@@ -203,7 +203,7 @@ class Scalarizer extends StatementWriter {
     { base, writes }: WritesLowering,
     inputs: readonly RoutineTensor[],
     { shape }: TensorType,
-    read: Point["read"],
+    read: LoopPoint["read"],
   ): RoutineTensor {
     const sink = inputs[base ?? -1];
     if (sink?.kind !== "sink" || sink.consumed || !writes.every((write) => fitsLocals(write.shape)))
@@ -247,7 +247,7 @@ class Scalarizer extends StatementWriter {
   }
 
   #region(graph: Graph, inputs: readonly RoutineTensor[]): readonly RoutineTensor[] {
-    const results = walkKeeping(graph, inputs, (op, operands) => this.operation(op, operands));
+    const results = walkGraph(graph, inputs, (op, operands) => this.operation(op, operands));
     return this.#loadShares(results, graph.results);
   }
 

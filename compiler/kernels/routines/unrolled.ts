@@ -4,7 +4,7 @@ import { range, type Shape, type TensorType } from "../../ir/types.ts";
 import { ExprBuilder } from "../../loops/builder.ts";
 import { DTYPE_OF, type Expr, identityOf, type Reducer, scalarTypeOf } from "../../loops/expr.ts";
 import { constantIndex, flatten, type Index, unflatten } from "../../loops/index-math.ts";
-import type { Lowering, Point, WritesLowering } from "../../ops/lowering.ts";
+import type { LoopPoint, Lowering, WritesLowering } from "../../ops/lowering.ts";
 
 // Lowers an op on small tensors with every loop unrolled, so that each element of the result is a scalar expression.
 
@@ -45,7 +45,7 @@ export interface LocalLayout {
 
 export const WHOLE_TENSOR: LocalLayout = { all: positionsOf, offset: flatten };
 
-type Read = Point["read"];
+type Read = LoopPoint["read"];
 
 /**
  * Unrolls one element of a reduction. A lowering may call `k.reduce` several times, as argmax does. So this sweeps the

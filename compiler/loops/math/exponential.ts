@@ -14,7 +14,7 @@ import {
   powerOfTwo,
   ROUNDER,
   ROUNDER_BITS,
-  type Wide,
+  type TwoFloat,
 } from "./float.ts";
 
 /** `exp(r) ≈ 1 + r + r²·P(r)` for |r| ≤ ln 2 / 2, with a relative error of 1.0e-7. */
@@ -83,7 +83,7 @@ export function expOfNonPositive(k: ExprBuilder, x: Expr): Expr {
  * `exp(high + low)` as `mantissa·2ⁿ`, for |high| ≤ 170 and |low| ≤ 1. Almost all the rounding is in the last addition,
  * so a result that a float can represent comes out exact.
  */
-export function wideExp(k: ExprBuilder, { high, low }: Wide): { mantissa: Expr; n: Expr } {
+export function wideExp(k: ExprBuilder, { high, low }: TwoFloat): { mantissa: Expr; n: Expr } {
   const n = nearestExponent(k, k.add(high, low));
   const r = exactSum(k, k.sub(high, k.mul(n, LN2_HIGH)), k.sub(low, k.mul(n, LN2_LOW)));
   const linear = exactSum(k, 1, r.high);

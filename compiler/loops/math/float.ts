@@ -16,7 +16,7 @@ export const LN2_HIGH = Math.round(Math.LN2 * 2 ** 15) / 2 ** 15;
 export const LN2_LOW = Math.LN2 - LN2_HIGH;
 
 /** The unrounded sum `high + low`, which holds more bits than one float. */
-export interface Wide {
+export interface TwoFloat {
   readonly high: Expr;
   readonly low: Expr;
 }
@@ -51,13 +51,13 @@ export const powerOfTwo = (k: ExprBuilder, n: Expr, offset = 0): Expr =>
   fromExponentField(k, lowBitsOf(k, n, EXPONENT_BIAS + offset));
 
 /** `x` as two halves of 12 bits, so that the product of any two halves is exact. */
-export function split(k: ExprBuilder, x: Expr): Wide {
+export function split(k: ExprBuilder, x: Expr): TwoFloat {
   const high = fromBits(k, k.and(bitsOf(k, x), -1 << 12));
   return { high, low: k.sub(x, high) };
 }
 
 /** Fast2Sum: the rounded sum and its rounding error. It is exact if `larger` is 0 or `|larger| ≥ |smaller|`. */
-export function exactSum(k: ExprBuilder, larger: Operand, smaller: Expr): Wide {
+export function exactSum(k: ExprBuilder, larger: Operand, smaller: Expr): TwoFloat {
   const high = k.add(larger, smaller);
   return { high, low: k.sub(smaller, k.sub(high, larger)) };
 }

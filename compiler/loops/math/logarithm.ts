@@ -16,7 +16,7 @@ import {
   polynomial,
   SMALLEST_NORMAL_BITS,
   subtractProduct,
-  type Wide,
+  type TwoFloat,
 } from "./float.ts";
 
 /** `2·atanh(s) ≈ 2s + s³·P(s²)` for |s| ≤ 0.1716, with a relative error of 8.1e-10. */
@@ -76,7 +76,7 @@ export function log1p(k: ExprBuilder, x: Expr): Expr {
 }
 
 /** `log(x)` to about 29 bits, for a finite `x > 0`. */
-export function wideLog(k: ExprBuilder, x: Expr): Wide {
+export function wideLog(k: ExprBuilder, x: Expr): TwoFloat {
   const { n, f } = reduce(k, normalizedBits(k, x));
   const s = k.div(f, k.add(f, 2));
   const twice = k.add(s, s);

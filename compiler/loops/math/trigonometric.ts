@@ -10,7 +10,7 @@ import {
   SMALLEST_NORMAL_BITS,
   signBit,
   split,
-  type Wide,
+  type TwoFloat,
 } from "./float.ts";
 
 /** `sin(r) ≈ r + r³·P(r²)` for |r| ≤ 0.787, with a relative error of 4.2e-9. */
@@ -31,7 +31,7 @@ const TWO_OVER_PI = [0, 0xa2f9836e, 0x4e441529, 0xfc2757d1, 0xf534ddc0, 0xdb6295
 /** `quarters·π/2 + rest`. Only the low two bits of the integer `quarters` count. */
 export interface Angle {
   readonly quarters: Expr;
-  readonly rest: Wide;
+  readonly rest: TwoFloat;
 }
 
 /** Cody and Waite's reduction: takes the multiple of π/2 away one exact part at a time. */
@@ -98,7 +98,7 @@ function sineCorrection(k: ExprBuilder, r: Expr): Expr {
 }
 
 /** The sine of an angle, negated where the top bit of `sign` is set. */
-function sineOf(k: ExprBuilder, quarters: Expr, { high, low }: Wide, sign: Expr): Expr {
+function sineOf(k: ExprBuilder, quarters: Expr, { high, low }: TwoFloat, sign: Expr): Expr {
   const square = k.mul(high, high);
   const sine = k.add(high, k.add(low, sineCorrection(k, high)));
   const cosine = k.add(1, k.sub(k.mul(square, polynomial(k, square, COS)), k.mul(high, low)));

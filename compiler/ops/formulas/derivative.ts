@@ -4,7 +4,7 @@ import { workingDType } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
 import { Emitter } from "../emitter.ts";
 import type { Tangent } from "../primitive.ts";
-import { spellOut } from "./index.ts";
+import { expandFormula } from "./index.ts";
 import { type Algebra, type Formula, Term } from "./term.ts";
 
 /** The algebra whose ops are emitted with `b`. */
@@ -19,7 +19,7 @@ function graphAlgebra(b: Emitter, dtype: DType): Algebra<Value> {
       const inputs = operands.map((x) => b.reshape(x, [...Array(rank - x.type.shape.length).fill(1), ...x.type.shape]));
       const inner = new Emitter(new GraphBuilder(name, b.builder.dialect));
       const parameters = inputs.map(({ type }) => inner.builder.addParameter(type));
-      const body = inner.builder.finalize([spellOut(graphAlgebra(inner, dtype), name, parameters)]);
+      const body = inner.builder.finalize([expandFormula(graphAlgebra(inner, dtype), name, parameters)]);
       return b.emit("composite", inputs, { name }, [body])[0];
     },
   };
@@ -40,5 +40,5 @@ export function formulaTangent(
     const wide = b.convert(tangent, algebra.dtype);
     return partial.type.dtype === "bool" ? b.select(partial, wide, 0) : b.mul(wide, partial);
   });
-  return b.broadcast(b.convert(b.total(parts) as Value, dtype), shape);
+  return b.broadcast(b.convert(b.sumTangents(parts) as Value, dtype), shape);
 }

@@ -13,7 +13,7 @@ export type FormulaName = keyof typeof ALL;
 export const FORMULAS: ReadonlyMap<string, Formula> = new Map(Object.entries(ALL));
 
 /** Expands the formula `name` into primitives of `algebra`. */
-export function spellOut<T>(algebra: Algebra<T>, name: string, operands: readonly T[]): T {
+export function expandFormula<T>(algebra: Algebra<T>, name: string, operands: readonly T[]): T {
   const terms = operands.map((operand) => new Term(algebra, operand));
   return (FORMULAS.get(name) as Formula).value(...terms).value as T;
 }

@@ -24,7 +24,7 @@ export const broadcastLiteralOf = (value: Value): Literal | undefined =>
   literalOf(value.producer?.kind === "broadcast" ? value.producer.inputs[0] : value);
 
 /** The value of `value` if it is a splat constant. Use it only for comparisons, since a large int64 is rounded. */
-export function fillOf(value: Value): number | undefined {
+export function splatValueOf(value: Value): number | undefined {
   const source = broadcastLiteralOf(value);
   return source?.data.length === 1 ? Number(source.data[0]) : undefined;
 }

@@ -2,7 +2,7 @@ import type { TensorData, TypedArray } from "../../../runtime/arrays.ts";
 import { attribute } from "../../ir/attributes.ts";
 import { addDims, type Dim, estimateDim, floorDivDims, mulDims, productOf, subDims } from "../../ir/dim.ts";
 import { isFloat } from "../../ir/dtype.ts";
-import { bigElements } from "../../ir/elements.ts";
+import { asBigInt64 } from "../../ir/elements.ts";
 import type { Value } from "../../ir/graph.ts";
 import type { OpKind } from "../../ir/kinds.ts";
 import { axesOf, range, type Shape } from "../../ir/types.ts";
@@ -35,12 +35,12 @@ function sumOfProducts(shape: readonly number[], over: readonly number[], x: Fac
   const right = y.tensor.data;
   const { dtype } = x.tensor;
   if (dtype === "int64") {
-    const p = bigElements(left);
-    const q = bigElements(right);
+    const p = asBigInt64(left);
+    const q = asBigInt64(right);
     const result = allocate({ dtype, shape });
     for (let i = 0; i < result.length; i++) {
       for (const [j, step] of xSteps.entries())
-        bigElements(result)[i] += p[xStarts[i] + step] * q[yStarts[i] + ySteps[j]];
+        asBigInt64(result)[i] += p[xStarts[i] + step] * q[yStarts[i] + ySteps[j]];
     }
     return result;
   }
@@ -60,7 +60,7 @@ function sumOfProducts(shape: readonly number[], over: readonly number[], x: Fac
 const bilinear =
   (kind: OpKind) =>
   (b: Emitter, { inputs: [x, y], tangents: [dx, dy], attributes }: SingleJvpInput<object>): Tangent =>
-    b.total([dx && b.op(kind, [dx, y], { ...attributes }), dy && b.op(kind, [x, dy], { ...attributes })]);
+    b.sumTangents([dx && b.op(kind, [dx, y], { ...attributes }), dy && b.op(kind, [x, dy], { ...attributes })]);
 
 function swapLastTwo(b: Emitter, x: Value): Value {
   const rank = x.type.shape.length;

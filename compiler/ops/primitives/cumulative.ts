@@ -2,7 +2,7 @@ import { elementCount, type TypedArray } from "../../../runtime/arrays.ts";
 import { attribute } from "../../ir/attributes.ts";
 import { type Dim, productOf } from "../../ir/dim.ts";
 import { type DType, isFloat } from "../../ir/dtype.ts";
-import { bigElements } from "../../ir/elements.ts";
+import { asBigInt64 } from "../../ir/elements.ts";
 import type { Value } from "../../ir/graph.ts";
 import { type Expr, identityOf, scalarTypeOf } from "../../loops/expr.ts";
 import { addIndex, scaleIndex } from "../../loops/index-math.ts";
@@ -27,7 +27,7 @@ function arithmeticOf(combine: Combiner, dtype: DType) {
   const wide = dtype === "int64";
   const float = isFloat(dtype);
   return {
-    elements: (data: TypedArray): Record<number, Element> => (wide ? bigElements(data) : data),
+    elements: (data: TypedArray): Record<number, Element> => (wide ? asBigInt64(data) : data),
     step: (total: Element, x: Element): Element =>
       wide
         ? INT64_REDUCERS[combine](total as bigint, x as bigint)
@@ -44,7 +44,7 @@ function expandForDerivative(b: Emitter, combine: Combiner, x: Value): Value {
   const [length, ...rest] = shape;
   if (typeof length === "number") return prefixTree(b.op.bind(b), [x], 0, ([p], [q]) => [b.op(combine, [p, q])])[0];
   const row = { dtype, shape: rest };
-  const step = buildRegion(b.header("body"), [[row, row]], (inner, operands) =>
+  const step = buildRegion(b.regionHeader("body"), [[row, row]], (inner, operands) =>
     new Array(2).fill(inner.op(combine, operands)),
   );
   const loop = { constants: 0, carries: 1, length, reverse: false };
@@ -79,7 +79,7 @@ function cumulative(name: CumulativeKind): Primitive {
     },
     jvp: (b, { inputs, tangents, attributes: { axis }, primal, differentiate }) => {
       if (combine === "add") return { outputs: primal(), tangents: [b.op(name, [tangents[0] as Value], { axis })] };
-      const region = buildRegion(b.header(name), [[inputs[0].type]], (inner, [x]) => {
+      const region = buildRegion(b.regionHeader(name), [[inputs[0].type]], (inner, [x]) => {
         inner.origin = b.origin;
         return [moveAxis(inner, expandForDerivative(inner, combine, moveAxis(inner, x, axis, 0)), 0, axis)];
       });

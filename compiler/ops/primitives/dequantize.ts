@@ -13,7 +13,7 @@ import { batchPointwise } from "../rules/batching.ts";
 import { broadcastIndex } from "../rules/elementwise.ts";
 import { broadcastShapes } from "../rules/operands.ts";
 import { broadcastData } from "../rules/strided.ts";
-import { fillOf } from "./constants.ts";
+import { splatValueOf } from "./constants.ts";
 import { ENCODINGS, type EncodingName } from "./encodings.ts";
 
 export type Dequantization = {
@@ -80,7 +80,7 @@ export const dequantize = primitive<Dequantization>({
   },
   jvp(b, { inputs: [stored, zero, scale], tangents: [, dZero, dScale], attributes, output }) {
     const centered = (): Value => b.op("dequantize", [stored, zero, b.scalar(1, scale.type.dtype)], attributes);
-    const total = b.total([dScale && b.mul(centered(), dScale), dZero && b.neg(b.mul(dZero, scale))]);
+    const total = b.sumTangents([dScale && b.mul(centered(), dScale), dZero && b.neg(b.mul(dZero, scale))]);
     return total && b.broadcast(total, output.type.shape);
   },
   transpose: null,
@@ -117,14 +117,14 @@ export function decode(
 }
 
 /** Follows `value` back through any layout ops, such as reshapes and transposes, and returns their source. */
-export function behindViews(value: Value): Value {
+export function skipLayoutOps(value: Value): Value {
   let source = value;
   while (source.producer?.traits.layout) source = source.producer.inputs[0];
   return source;
 }
 
 /** Whether an op converts 16-bit floats to float32. That costs nothing, since tensors hold them as float32. */
-export const widensHalves = ({
+export const isHalfWidening = ({
   kind,
   inputs,
   attributes,
@@ -133,14 +133,14 @@ export const widensHalves = ({
 
 /** The `dequantize` that produces `value`, looking through layout ops and conversions from 16-bit floats to float32. */
 export function dequantizeBehind(value: Value): Operation | undefined {
-  const { producer } = behindViews(value);
-  if (producer && widensHalves(producer)) return dequantizeBehind(producer.inputs[0]);
+  const { producer } = skipLayoutOps(value);
+  if (producer && isHalfWidening(producer)) return dequantizeBehind(producer.inputs[0]);
   return producer?.kind === "dequantize" ? producer : undefined;
 }
 
 /** Whether `op`, which decodes or widens, reads a constant or a parameter, and not a value that its graph computes. */
 export function decodesStored({ inputs }: Operation): boolean {
-  const { producer } = behindViews(inputs[0]);
+  const { producer } = skipLayoutOps(inputs[0]);
   return !producer || Boolean(producer.traits.literal);
 }
 
@@ -149,10 +149,13 @@ export function decodesStored({ inputs }: Operation): boolean {
  * decoded from.
  */
 export function fitsInt16(value: Value): boolean {
-  const { producer, type } = behindViews(value);
+  const { producer, type } = skipLayoutOps(value);
   if (isByte(type) || type.dtype === "int16") return true;
-  if (producer?.kind === "pad") return fillOf(producer.inputs[1]) === 0 && fitsInt16(producer.inputs[0]);
+  if (producer?.kind === "pad") return splatValueOf(producer.inputs[1]) === 0 && fitsInt16(producer.inputs[0]);
   if (producer?.kind !== "dequantize" || type.dtype !== "int32") return false;
   const [stored, zero, scale] = producer.inputs;
-  return fillOf(scale) === 1 && (fillOf(zero) === 0 ? fitsInt16(stored) : isByte(stored.type) && isByte(zero.type));
+  return (
+    splatValueOf(scale) === 1 &&
+    (splatValueOf(zero) === 0 ? fitsInt16(stored) : isByte(stored.type) && isByte(zero.type))
+  );
 }

@@ -8,7 +8,7 @@ import { axesOf, formatShape, invertPermutation, omit, pick, type Shape, type Te
 import type { ExprBuilder } from "../../loops/builder.ts";
 import { addIndex, type Index } from "../../loops/index-math.ts";
 import type { Emitter } from "../emitter.ts";
-import type { Point } from "../lowering.ts";
+import type { LoopPoint } from "../lowering.ts";
 import { byParts, primitive } from "../primitive.ts";
 import { ensureBatched } from "../rules/batching.ts";
 import { checkLengths, commonDType } from "../rules/operands.ts";
@@ -34,7 +34,7 @@ function blockOffsets(whole: readonly number[], block: readonly number[], starts
 }
 
 /** Where an element of the block lies in the whole. The starts are the operands from `first` on. */
-const placeInWhole = (k: ExprBuilder, { index, read }: Point, whole: Shape, block: Shape, first: number): Index[] =>
+const placeInWhole = (k: ExprBuilder, { index, read }: LoopPoint, whole: Shape, block: Shape, first: number): Index[] =>
   index.map((at, axis) => {
     const slack = subDims(whole[axis], block[axis]);
     return slack === 0 ? at : addIndex(at, k.clampedIndex(read(first + axis, []), addDims(slack, 1)));
@@ -50,7 +50,7 @@ function blockPositions(b: Emitter, whole: Shape, block: Shape, starts: readonly
   const positions = moving.map((axis, i) => {
     const highest = b.op("dim", [], { size: subDims(whole[axis], block[axis]) });
     const start = b.broadcast(b.op("max", [b.op("min", [starts[axis], highest]), 0]), [size]);
-    return b.add(b.keepAxes(start, shape, axesOf(shape).slice(1)), b.iota(shape, i + 1));
+    return b.add(b.restoreAxes(start, shape, axesOf(shape).slice(1)), b.iota(shape, i + 1));
   });
   const batchedAxes = (axes: readonly number[]): number[] => [0, ...axes.map((axis) => axis + 1)];
   return {

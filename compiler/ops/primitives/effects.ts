@@ -6,7 +6,7 @@ import { attribute } from "../../ir/attributes.ts";
 import type { Conditions } from "../../ir/conditions.ts";
 import type { Value } from "../../ir/graph.ts";
 import { fail } from "../../ir/location.ts";
-import { asShown, axesOf, formatType, type TensorType } from "../../ir/types.ts";
+import { axesOf, formatType, restoreComplexType, type TensorType } from "../../ir/types.ts";
 import type { Emitter } from "../emitter.ts";
 import { primitive } from "../primitive.ts";
 import { allBatched, batchPointwise } from "../rules/batching.ts";
@@ -76,7 +76,7 @@ export const print = primitive<{ label: string; pairs?: readonly number[] }>({
     return inputs[0];
   },
   evaluate: (inputs, { label, pairs }) => {
-    const [enabled, value] = inputs.map((x, i) => asShown(x, i, pairs));
+    const [enabled, value] = inputs.map((x, i) => restoreComplexType(x, i, pairs));
     const shape = value.shape.slice(enabled.shape.length);
     const size = storedLength(value.dtype, shape);
     for (const [lane, isEnabled] of enabled.data.entries()) {
@@ -148,7 +148,7 @@ export const assert = primitive<{ message: string; pairs?: readonly number[] }>(
   attributes: { message: attribute.text, pairs: attribute.optionalNaturals },
   infer: ([condition]) => checkCondition("assert", condition),
   evaluate: (inputs, { message, pairs }) => {
-    const [condition, ...values] = inputs.map((x, i) => asShown(x, i, pairs));
+    const [condition, ...values] = inputs.map((x, i) => restoreComplexType(x, i, pairs));
     if (!condition.data.includes(0)) return condition.data;
     const texts = values.map((value) => formatValues(value));
     throw assertionFailure({ message }, texts);

@@ -10,7 +10,7 @@ import { formatShape, interleave, omit, type Shape, type TensorType } from "../.
 import type { ExprBuilder } from "../../loops/builder.ts";
 import type { Expr, Reducer } from "../../loops/expr.ts";
 import type { Emitter } from "../emitter.ts";
-import type { Point } from "../lowering.ts";
+import type { LoopPoint } from "../lowering.ts";
 import { byParts, primitive, type SingleJvpInput, type Tangent } from "../primitive.ts";
 import { allBatched, moveAxis, shiftAxes } from "../rules/batching.ts";
 import { ANY, checkAxes, checkLengths, commonDType, NUMBERS, shapeMismatch } from "../rules/operands.ts";
@@ -63,7 +63,7 @@ function forEachSelected(
 }
 
 /** The positions for one selected element, and its index in the axes that are not indexed. */
-function selection({ index, read }: Point, first: number, count: number, rank: number) {
+function selection({ index, read }: LoopPoint, first: number, count: number, rank: number) {
   return {
     positions: Array.from({ length: count }, (_, i) => read(first + i, index.slice(0, rank))),
     rest: index.slice(rank),
@@ -167,7 +167,7 @@ function scatterTangent(b: Emitter, { inputs, tangents, attributes, output }: Si
   const nonZero = b.select(isZero, 1, updates);
   const otherZeros = b.sub(read(write("add", b.zeros(x.type), indicator(isZero))), indicator(isZero));
   const others = b.select(b.eq(otherZeros, 0), b.div(read(write("mul", x, nonZero)), nonZero), 0);
-  return b.total([fromBase, write("add", b.zeros(x.type), b.mul(du, others))]);
+  return b.sumTangents([fromBase, write("add", b.zeros(x.type), b.mul(du, others))]);
 }
 
 /** Which updates reach the result: those in range, and under `set` only the last to each place. */

@@ -2,7 +2,7 @@ import { attribute } from "../../ir/attributes.ts";
 import { productOf, subDims } from "../../ir/dim.ts";
 import { LIMITS } from "../../ir/limits.ts";
 import { fail } from "../../ir/location.ts";
-import { formatShape, invertPermutation, pick, regroupings, type Shape, sizeOf } from "../../ir/types.ts";
+import { formatShape, invertPermutation, pick, reshapeGroups, type Shape, sizeOf } from "../../ir/types.ts";
 import { flatten, type Index, scaleIndex, unflatten } from "../../loops/index-math.ts";
 import { byParts, primitive } from "../primitive.ts";
 import { shiftAxes, withExampleRank } from "../rules/batching.ts";
@@ -17,7 +17,7 @@ import { broadcastData, offsetsOf, stridesOf, take } from "../rules/strided.ts";
 function reshapeIndex(index: readonly Index[], from: Shape, to: Shape): Index[] {
   const size = productOf(from);
   if (typeof size === "number" && size <= LIMITS.count) return unflatten(flatten(index, from), to);
-  return regroupings(from, to).flatMap((group) =>
+  return reshapeGroups(from, to).flatMap((group) =>
     unflatten(flatten(index.slice(...group.from), from.slice(...group.from)), to.slice(...group.to)),
   );
 }

@@ -3,7 +3,7 @@ import { attribute } from "../../ir/attributes.ts";
 import type { Conditions } from "../../ir/conditions.ts";
 import { productOf } from "../../ir/dim.ts";
 import { DTYPES, type DTypeKind, isFloat, isInteger } from "../../ir/dtype.ts";
-import { bigElements } from "../../ir/elements.ts";
+import { asBigInt64 } from "../../ir/elements.ts";
 import type { Value } from "../../ir/graph.ts";
 import type { OpKind } from "../../ir/kinds.ts";
 import { fail } from "../../ir/location.ts";
@@ -63,9 +63,9 @@ const reduction = (name: OpKind, { reducer, accepts, jvp, transpose }: Reduction
       }
       const { starts, steps } = reductionOffsets(x, axes);
       if (x.dtype === "int64") {
-        const values = bigElements(x.data);
+        const values = asBigInt64(x.data);
         const result = allocate(output);
-        const totals = bigElements(result).fill(int64Identity(reducer));
+        const totals = asBigInt64(result).fill(int64Identity(reducer));
         for (const [i, start] of starts.entries()) {
           for (const step of steps) totals[i] = INT64_REDUCERS[reducer](totals[i], values[start + step]);
         }
@@ -102,7 +102,7 @@ export const reduceSum = reduction("reduce_sum", {
   accepts: NUMBERS,
   jvp: "linear",
   transpose: (b, { types: [{ shape }], attributes: { axes }, cotangent }) => [
-    b.broadcast(b.keepAxes(cotangent, shape, axes), shape),
+    b.broadcast(b.restoreAxes(cotangent, shape, axes), shape),
   ],
 });
 
@@ -159,7 +159,7 @@ const minOrMax = (reducer: "min" | "max") =>
     accepts: NUMBERS,
     // Ties share the derivative equally.
     jvp: (b, { inputs: [x], tangents, attributes: { axes, allow_empty }, output }) => {
-      const chosen = b.convert(b.eq(x, b.keepAxes(output, x.type.shape, axes)), x.type.dtype);
+      const chosen = b.convert(b.eq(x, b.restoreAxes(output, x.type.shape, axes)), x.type.dtype);
       const ties = b.sum(chosen, axes);
       const shares = allow_empty ? b.select(b.op("is_nan", [output]), ties, b.op("max", [ties, 1])) : ties;
       return b.div(b.sum(b.mul(tangents[0] as Value, chosen), axes), shares);

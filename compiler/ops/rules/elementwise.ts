@@ -134,7 +134,7 @@ export function binary(name: OpKind, rules: BinaryRules): Primitive {
       jvp &&
       ((b, { inputs: [x, y], output, tangents }) => {
         const parts = tangents.map((tangent, i) => tangent && jvp[i](b, { x, y, output, tangent }));
-        return b.broadcast(b.total(parts) as Value, output.type.shape);
+        return b.broadcast(b.sumTangents(parts) as Value, output.type.shape);
       }),
     transpose: transpose
       ? (b, op) => {

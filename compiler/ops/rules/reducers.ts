@@ -1,4 +1,4 @@
-import { bigElements, elementsOf } from "../../ir/elements.ts";
+import { asBigInt64, elementsOf } from "../../ir/elements.ts";
 import { identityOf, type Reducer } from "../../loops/expr.ts";
 
 // How the reference evaluator combines two values. An integer result wraps when it is stored.
@@ -23,7 +23,7 @@ export const INT64_REDUCERS: Readonly<Record<Reducer, (x: bigint, y: bigint) => 
 };
 
 export const int64Identity = (reducer: Reducer): bigint =>
-  bigElements(elementsOf("int64", [identityOf(reducer, "int64")]))[0];
+  asBigInt64(elementsOf("int64", [identityOf(reducer, "int64")]))[0];
 
 export const CUMULATIVE_REDUCERS = { cumsum: "add", cumprod: "mul", cummin: "min", cummax: "max" } as const;
 

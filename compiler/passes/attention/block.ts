@@ -114,7 +114,7 @@ function attendToBlock(b: Emitter, inputs: readonly Value[], { attributes }: Ope
   });
   const part = attentionOf(parts, attributes);
   const hasWindow = part.settings.window_left !== undefined || part.settings.window_right !== undefined;
-  const offset = hasWindow ? b.total([part.offset, block.firstQuery]) : undefined;
+  const offset = hasWindow ? b.sumTangents([part.offset, block.firstQuery]) : undefined;
   const query_lengths = part.query_lengths && b.sub(part.query_lengths, block.firstQuery);
   return b.op("attention", ...operandsOf({ ...part, offset, query_lengths }));
 }
@@ -137,7 +137,7 @@ function attendInBlocks(outer: Emitter, op: Operation, inputs: readonly Value[],
   const body = newRegion(outer, "attention", [typesOf(sources), typesOf(state)], (b, given, [trip, result]) => {
     const recompute = (value: Value): Value =>
       given[sources.indexOf(value)] ??
-      b.repeat(value.producer as Operation, (value.producer as Operation).inputs.map(recompute))[0];
+      b.clone(value.producer as Operation, (value.producer as Operation).inputs.map(recompute))[0];
     const zero = b.scalar(0, "int32");
     const firstHead = b.mul(b.div(trip, b.size(byQuery.count)), b.size(byHead.length));
     const evenStart = b.mul(b.op("rem", [trip, b.size(byQuery.count)]), b.size(byQuery.length));
@@ -156,7 +156,7 @@ export function blockAttention(graph: Graph, blocking: BlockSizes): Graph {
   const blocked = rebuild(graph, (b, op, inputs) =>
     isWorthBlocking(op, blocking)
       ? [attendInBlocks(b, op, inputs, blocking)]
-      : b.repeat(op, inputs, (region) => blockAttention(region, blocking)),
+      : b.clone(op, inputs, (region) => blockAttention(region, blocking)),
   );
   return withoutDeadCode(blocked);
 }

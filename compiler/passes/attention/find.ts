@@ -5,7 +5,7 @@ import { hasOperation, useCounts } from "../../ir/operations.ts";
 import { type Shape, sameShape, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { type Attention, type AttentionSettings, operandsOf } from "../../ops/primitives/attention/form.ts";
-import { fillOf } from "../../ops/primitives/constants.ts";
+import { splatValueOf } from "../../ops/primitives/constants.ts";
 import { rebuild, withoutDeadCode } from "../../ops/walk.ts";
 import { withoutRepeatedHeads } from "./repeated-heads.ts";
 
@@ -77,7 +77,7 @@ function matchSoftmax(weights: Value): { logits: Value; divides: boolean } | und
   if (!powers) return undefined;
   const column = columnFor(powers, factor);
   const [one, total] = divides ? [undefined, column] : operandsIf("div", column);
-  if ((one && fillOf(one) !== 1) || !reducesRows("reduce_sum", total, powers)) return undefined;
+  if ((one && splatValueOf(one) !== 1) || !reducesRows("reduce_sum", total, powers)) return undefined;
   const [logits, maximum] = operandsIf("sub", operandsIf("exp", powers)[0]);
   if (!logits || !reducesRows("reduce_max", columnFor(logits, maximum), logits)) return undefined;
   const keys = weights.type.shape.at(-1);
@@ -88,14 +88,14 @@ function matchSoftmax(weights: Value): { logits: Value; divides: boolean } | und
 function matchSoftcap(capped: Value): { x: Value; cap: number } | undefined {
   const factors = operandsIf("mul", capped);
   for (const [i, factor] of factors.entries()) {
-    const cap = fillOf(factors[1 - i]) ?? 0;
+    const cap = splatValueOf(factors[1 - i]) ?? 0;
     const [argument] = operandsIf("tanh", factor);
     const [dividend, divisor] = operandsIf("div", argument);
     const [scaled, reciprocal] = operandsIf("mul", argument);
     if (!(cap > 0)) continue;
-    if (dividend && fillOf(divisor) === cap) return { x: dividend, cap };
+    if (dividend && splatValueOf(divisor) === cap) return { x: dividend, cap };
     // A division by a power of two has become a product by now.
-    if (scaled && Number.isInteger(Math.log2(cap)) && fillOf(reciprocal) === 1 / cap) return { x: scaled, cap };
+    if (scaled && Number.isInteger(Math.log2(cap)) && splatValueOf(reciprocal) === 1 / cap) return { x: scaled, cap };
   }
   return undefined;
 }
@@ -179,7 +179,7 @@ function matchAttention(outputProduct: Operation): AttentionMatch | undefined {
   };
   const select = beforeReshapes(weights).producer;
   if (select?.kind !== "select") return matchFrom(weights);
-  const scoresOperand = [1, 2].find((i) => Object.is(fillOf(select.inputs[3 - i]), 0));
+  const scoresOperand = [1, 2].find((i) => Object.is(splatValueOf(select.inputs[3 - i]), 0));
   const match = scoresOperand && matchFrom(select.inputs[scoresOperand]);
   const masked_row = match && matchZeroing(select, scoresOperand, match);
   return masked_row ? { ...match, masked_row } : undefined;
@@ -249,7 +249,7 @@ export function findAttention(graph: Graph): Graph {
     for (const [i, input] of op.inputs.entries()) copies.set(input, inputs[i]);
     const match = found.get(op);
     if (match) return [emitAttention(b, match, op, (value) => copies.get(value) as Value)];
-    return b.repeat(op, inputs, findAttention);
+    return b.clone(op, inputs, findAttention);
   });
   return withoutDeadCode(raised);
 }

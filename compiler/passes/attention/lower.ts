@@ -2,7 +2,7 @@ import { type Operation, typesOf } from "../../ir/graph.ts";
 import { decomposition } from "../../ops/primitives/attention/decompose.ts";
 import { fitsOneKernel } from "../../ops/primitives/attention/lower.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
-import { inline, splice } from "../../ops/walk.ts";
+import { inline, walkAndEmit } from "../../ops/walk.ts";
 import type { TargetInfo } from "../../target.ts";
 import type { Pattern } from "../pattern.ts";
 
@@ -23,8 +23,8 @@ export const lowerAttention: Pattern = {
   name: "LowerAttention",
   kinds: ["attention"],
   rewrite: (b, { inputs, attributes }) =>
-    splice(b, decomposition(b, inputs, attributes), inputs, (_, op, operands) =>
-      op.kind === "composite" ? inline(b, op.regions[0], operands) : b.repeat(op, operands),
+    walkAndEmit(b, decomposition(b, inputs, attributes), inputs, (_, op, operands) =>
+      op.kind === "composite" ? inline(b, op.regions[0], operands) : b.clone(op, operands),
     ),
 };
 

@@ -4,7 +4,7 @@ import { type DType, isFloat } from "../../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import { axesOf, invertPermutation, pick, type Shape } from "../../ir/types.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
-import { widensHalves } from "../../ops/primitives/dequantize.ts";
+import { isHalfWidening } from "../../ops/primitives/dequantize.ts";
 import { stridesOf } from "../../ops/rules/strided.ts";
 
 // Finds the constants that are weights, and divides each into channels. A channel holds the elements that one sum runs
@@ -110,7 +110,7 @@ export function findWeights(graph: Graph, known: WeightChannels): Map<TypedArray
       for (const [i, view] of operands.entries()) if (view) record(view, channelsOfFactor(op, i, view), roleOf(i));
     } else if (source && op.kind === "gather") {
       record(source, channelsOfTable(op, source), "table");
-    } else if (source && (op.traits.view || widensHalves(op)) && op.kind !== "windows") {
+    } else if (source && (op.traits.view || isHalfWidening(op)) && op.kind !== "windows") {
       views.set(result, { ...source, offsetOf: (index) => source.offsetOf(indexInOperand(op, index)) });
     }
     const passed =

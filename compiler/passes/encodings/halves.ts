@@ -2,11 +2,11 @@ import type { TypedArray } from "../../../runtime/arrays.ts";
 import { type HalfDType, halfBits } from "../../../runtime/half.ts";
 import { isHalf } from "../../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
-import { memoized, obtain } from "../../ir/maps.ts";
+import { getOrCompute, memoized } from "../../ir/maps.ts";
 import { allOperations } from "../../ir/operations.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { type Literal, literalOf } from "../../ops/primitives/constants.ts";
-import { behindViews } from "../../ops/primitives/dequantize.ts";
+import { skipLayoutOps } from "../../ops/primitives/dequantize.ts";
 import { any, op, pattern } from "../pattern.ts";
 import { type ChannelLayout, findWeights, type WeightChannels } from "./channels.ts";
 import { type EncodedWeight, MIN_ENCODED_ELEMENTS, withEncodedWeights } from "./stored.ts";
@@ -42,7 +42,7 @@ function asFloat32(b: Emitter, value: Value): Value {
 
 /** Folds the conversion of a 16-bit constant to float32. Unlike `FoldConstants`, it does not copy the data. */
 export const widenHalfConstants = pattern("WidenHalfConstants", op("convert", any("x")), ({ x }, b, root) => {
-  const literal = literalOf(behindViews(x));
+  const literal = literalOf(skipLayoutOps(x));
   if (root.attributes.dtype !== "float32" || !literal || !isHalf(literal.dtype)) return undefined;
   widenedFrom.set(literal.data, literal.dtype);
   return asFloat32(b, x);
@@ -102,7 +102,7 @@ export function encodeHalfMatrices(graph: Graph): Graph {
   if (matrices.reduce((sum, [data]) => sum + data.length, 0) <= MIN_STREAMED_ELEMENTS) return graph;
   const encoded = new Map<TypedArray, EncodedWeight>();
   for (const [data, encoding] of matrices) {
-    const weight = obtain(encodingsOf(data), encoding, () => asHalves(data, encoding, oneChannel(data)));
+    const weight = getOrCompute(encodingsOf(data), encoding, () => asHalves(data, encoding, oneChannel(data)));
     if (weight) encoded.set(data, weight);
   }
   return withEncodedWeights(graph, encoded);

@@ -3,7 +3,7 @@ import { elementsOf } from "../../ir/elements.ts";
 import { typesOf, type Value } from "../../ir/graph.ts";
 import { sameShape, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
-import { fillOf, literalOf } from "../../ops/primitives/constants.ts";
+import { literalOf, splatValueOf } from "../../ops/primitives/constants.ts";
 import { type Convolution, conv } from "../../ops/primitives/contractions.ts";
 import { decode } from "../../ops/primitives/dequantize.ts";
 import { padsWithZeros } from "../helpers.ts";
@@ -64,9 +64,9 @@ function matchBytes({ producer: op }: Value): BytesWithZero | undefined {
   if (op?.kind === "dequantize") {
     const [stored, zero, scale] = op.inputs;
     const { dtype } = stored.type;
-    const isPlain = op.attributes.encoding === "integer" && BYTES.includes(dtype) && fillOf(scale) === 1;
+    const isPlain = op.attributes.encoding === "integer" && BYTES.includes(dtype) && splatValueOf(scale) === 1;
     if (!isPlain || !sameShape(stored.type.shape, op.results[0].type.shape)) return undefined;
-    const known = fillOf(zero);
+    const known = splatValueOf(zero);
     if (typeof known === "number" && known >= DTYPES[dtype].lowest && known <= DTYPES[dtype].highest)
       return { stored: () => stored, zero: (b) => b.scalar(known, dtype) };
     const isOne = zero.type.dtype === dtype && sizeOf(zero.type) === 1;

@@ -1,7 +1,7 @@
 import { productOf } from "../../ir/dim.ts";
 import type { Operation, Value } from "../../ir/graph.ts";
 import type { Emitter } from "../../ops/emitter.ts";
-import { fillOf } from "../../ops/primitives/constants.ts";
+import { splatValueOf } from "../../ops/primitives/constants.ts";
 import { decode, isByte } from "../../ops/primitives/dequantize.ts";
 import { padsWithZeros } from "../helpers.ts";
 import type { CandidateOp, Pattern } from "../pattern.ts";
@@ -35,7 +35,7 @@ function matchDequantize({
   results,
 }: Operation): ScaledIntegers | undefined {
   const { shape, dtype } = results[0].type;
-  const hasZero = fillOf(zero) !== 0;
+  const hasZero = splatValueOf(zero) !== 0;
   if (attributes.encoding !== "integer" || dtype !== "float32" || !isByte(stored.type)) return undefined;
   if ((hasZero && zero.type.dtype !== stored.type.dtype) || !constantBehind(scale)) return undefined;
   const sizes = scale.type.shape;

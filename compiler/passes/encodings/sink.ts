@@ -2,7 +2,7 @@ import { type Graph, type Operation, typesOf, type Value } from "../../ir/graph.
 import { hasOperation, isStandalone } from "../../ir/operations.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
-import { behindViews, decodesStored, dequantizeBehind, widensHalves } from "../../ops/primitives/dequantize.ts";
+import { decodesStored, dequantizeBehind, isHalfWidening, skipLayoutOps } from "../../ops/primitives/dequantize.ts";
 import { buildRegion } from "../../ops/regions.ts";
 import { inline, rebuild, withoutDeadCode } from "../../ops/walk.ts";
 
@@ -14,10 +14,10 @@ import { inline, rebuild, withoutDeadCode } from "../../ops/walk.ts";
 //
 // The same goes for a `convert` that widens 16-bit floats.
 
-export const isDecoding = (op: Operation): boolean => op.kind === "dequantize" || widensHalves(op);
+export const isDecoding = (op: Operation): boolean => op.kind === "dequantize" || isHalfWidening(op);
 
 function isDecodedWeight(value: Value): boolean {
-  const op = dequantizeBehind(value) ?? behindViews(value).producer;
+  const op = dequantizeBehind(value) ?? skipLayoutOps(value).producer;
   return op !== undefined && isDecoding(op) && decodesStored(op);
 }
 
@@ -34,7 +34,7 @@ function cloneDecoding(b: Emitter, value: Value, source: (value: Value) => Value
   const op = clonableProducer(value);
   if (!op) return source(value);
   const inputs = op.inputs.map((input) => cloneDecoding(b, input, source));
-  return b.repeat(op, inputs)[0];
+  return b.clone(op, inputs)[0];
 }
 
 function sinkIntoRegions(b: Emitter, op: Operation, inputs: readonly Value[]): Value[] {
@@ -65,9 +65,9 @@ export function sinkDequantize(graph: Graph): Graph {
   if (!graph.operations.some(interruptsFusion) || !hasOperation(graph, isDecoding)) return graph;
   const sunk = rebuild(graph, (b, op, inputs) => {
     if (op.traits.control) return sinkIntoRegions(b, op, inputs);
-    if (op.traits.layout) return b.repeat(op, inputs);
+    if (op.traits.layout) return b.clone(op, inputs);
     const near = inputs.map((input) => (isDecodedWeight(input) ? cloneDecoding(b, input, (source) => source) : input));
-    return b.repeat(op, near);
+    return b.clone(op, near);
   });
   return withoutDeadCode(sunk);
 }

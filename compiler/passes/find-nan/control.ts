@@ -1,7 +1,7 @@
 import { type Graph, type Operation, typesOf, type Value } from "../../ir/graph.ts";
 import type { ByKind } from "../../ir/kinds.ts";
 import type { Emitter } from "../../ops/emitter.ts";
-import { runs } from "../../ops/masks.ts";
+import { splitList } from "../../ops/masks.ts";
 import { decomposition } from "../../ops/primitives/attention/decompose.ts";
 import { entryType, type Scan, scanOperands } from "../../ops/primitives/control/scan-form.ts";
 import { buildRegion } from "../../ops/regions.ts";
@@ -113,12 +113,12 @@ const scan: RegionRule = (b, op, inputs, context, instrument) => {
     let results: TrackedValue[] = [];
     const region = buildRegion(op.regions[0], groups, (r, c, s, [position, ...entries]) => {
       r.origin = b.origin;
-      const [fixed, handed] = runs(c, constants.length);
-      const [carried, causes, earlier] = runs(s, first.length, records.length);
+      const [fixed, handed] = splitList(c, constants.length);
+      const [carried, causes, earlier] = splitList(s, first.length, records.length);
       const [given, inner] = receive([...fixed, ...entries], handed, loopOf(b, position));
       const parameters = given.toSpliced(fixed.length, 0, ...withCauses(carried, causes, stateSites));
       results = instrument(r, op.regions[0], parameters, inner);
-      const [next, ys] = runs(results, state.length);
+      const [next, ys] = splitList(results, state.length);
       const stacked = floatsOf(ys).map(
         (y, i) => firstCause(r, [{ record: earlier[i], sites: [] }, y.cause]) as InfinityCause,
       );
@@ -129,12 +129,12 @@ const scan: RegionRule = (b, op, inputs, context, instrument) => {
   });
   const counts = { constants: operands[0].length, carries: operands[1].length };
   const results = b.emit("scan", operands.flat(), { ...attributes, ...counts }, [body]);
-  const [last, causes, ys] = runs(results, state.length, records.length + stacks.length);
+  const [last, causes, ys] = splitList(results, state.length, records.length + stacks.length);
   return withCauses([...last, ...ys], causes, sites);
 };
 
 const whileLoop: RegionRule = (b, op, inputs, context, instrument) => {
-  const [constants, state] = runs(inputs, op.attributes.constants as number);
+  const [constants, state] = splitList(inputs, op.attributes.constants as number);
   const { extras, receive } = regionInterface(constants, context);
   const operands = [valuesOf(constants), extras, valuesOf(state), recordsOf(b, state), [b.scalar(0, "int32")]];
   const [regions, sites] = withStateSites(state, (stateSites) => {
@@ -165,7 +165,10 @@ const cond: RegionRule = (b, op, [index, ...operands], context, instrument) => {
       return [...valuesOf(results), ...recordsOf(r, results)];
     }),
   );
-  const [results, records] = runs(b.emit("cond", [index.value, ...groups.flat()], {}, branches), op.results.length);
+  const [results, records] = splitList(
+    b.emit("cond", [index.value, ...groups.flat()], {}, branches),
+    op.results.length,
+  );
   const sites = records.map((_, i) => nearestSites(found.map((lists) => lists[i])));
   return withCauses(results, records, sites);
 };

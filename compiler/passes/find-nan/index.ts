@@ -1,12 +1,12 @@
 import { NUMBER_DTYPE } from "../../ir/dtype.ts";
 import type { Graph, Operation, Origin, Value } from "../../ir/graph.ts";
 import type { Location } from "../../ir/location.ts";
-import { marked } from "../../ir/marks.ts";
+import { markLocation } from "../../ir/marks.ts";
 import { allOperations, hasOperation } from "../../ir/operations.ts";
 import { Emitter } from "../../ops/emitter.ts";
 import { newBuilder } from "../../ops/index.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
-import { rebuild, remake, splice, withoutDeadCode } from "../../ops/walk.ts";
+import { buildReplacement, rebuild, walkAndEmit, withoutDeadCode } from "../../ops/walk.ts";
 import { pruneRegions } from "../simplify/prune-regions.ts";
 import { InfinitySites, onlyIf, type TrackedValue, valuesOf } from "./causes.ts";
 import { type RegionContext, regionRuleOf } from "./control.ts";
@@ -29,11 +29,12 @@ const isWatched = ({ location }: Origin): boolean => Boolean(location?.marks?.wa
 export const hasWatchedOps = (graph: Graph): boolean => hasOperation(graph, isWatched);
 
 /** Marks the ops of `graph`, so that they and all ops derived from them are checked, whichever graph they end up in. */
-export const watch = (graph: Graph): Graph =>
-  rebuild(graph, (b, op, inputs) => b.marking({ watched: true }, () => b.repeat(op, inputs, watchIfLocated)));
+export const markWatched = (graph: Graph): Graph =>
+  rebuild(graph, (b, op, inputs) => b.withMarks({ watched: true }, () => b.clone(op, inputs, watchIfLocated)));
 
 /** The body of a composite has no locations, and inherits the mark with that of its op. */
-const watchIfLocated = (region: Graph): Graph => (region.operations.some((op) => op.location) ? watch(region) : region);
+const watchIfLocated = (region: Graph): Graph =>
+  region.operations.some((op) => op.location) ? markWatched(region) : region;
 
 /** A NaN that may be harmless, and is reported only if a result holds one that no op has been blamed for. */
 interface Suspect {
@@ -64,7 +65,7 @@ class Instrumenter {
   }
 
   run(): Graph {
-    return withoutDeadCode(remake(this.#graph, (b) => this.#checkedBody(b), this.#b));
+    return withoutDeadCode(buildReplacement(this.#graph, (b) => this.#checkedBody(b), this.#b));
   }
 
   #checkedBody(b: Emitter): Value[] {
@@ -109,7 +110,7 @@ class Instrumenter {
     for (const condition of graph.conditions) b.builder.sizes.assume(condition);
     const findLanes = laneFinder(graph);
     const copies = new Map(graph.parameters.map((parameter, i) => [parameter, inputs[i].value]));
-    return splice(b, graph, inputs, (_, op, operands) => {
+    return walkAndEmit(b, graph, inputs, (_, op, operands) => {
       const lanes = new Map(context.lanes);
       const sets = op.location?.marks?.lanes ?? [];
       for (const set of sets) {
@@ -127,7 +128,7 @@ class Instrumenter {
   #operation(b: Emitter, op: Operation, operands: TrackedValue[], context: RegionContext): TrackedValue[] {
     const { location } = b.origin;
     const { masked, watched, gradientOf, lanes = [] } = location?.marks ?? {};
-    const results = b.repeat(op, valuesOf(operands));
+    const results = b.clone(op, valuesOf(operands));
     return results.map((value) => {
       if (!probe.canHoldNaN(value)) return { value };
       if (op.inputs[0]?.type.dtype === NUMBER_DTYPE) return { value, cause: operands[0].cause };
@@ -150,8 +151,8 @@ class Instrumenter {
 /** Returns `graph` without the marks of `watch`, so that it is instrumented only once. */
 const unwatch = (graph: Graph): Graph =>
   rebuild(graph, (b, op, inputs) => {
-    if (isWatched(op)) b.origin = { ...b.origin, location: marked(op.location, { watched: false }) };
-    return b.repeat(op, inputs, unwatch);
+    if (isWatched(op)) b.origin = { ...b.origin, location: markLocation(op.location, { watched: false }) };
+    return b.clone(op, inputs, unwatch);
   });
 
 /**

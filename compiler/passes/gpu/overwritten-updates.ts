@@ -41,10 +41,10 @@ export const dropOverwrittenUpdates = (graph: Graph): Graph =>
     const [x, updates, first, ...rest] = inputs;
     const sets = operation.kind === "scatter" && operation.attributes.combine === "set";
     if (!sets || areDistinct([first, ...rest]) || sizeOf(x.type) === 0)
-      return b.repeat(operation, inputs, dropOverwrittenUpdates);
+      return b.clone(operation, inputs, dropOverwrittenUpdates);
     const wins = landedUpdates(b, x.type, [first, ...rest], {
       axes: operation.attributes.axes as number[],
       combine: "set",
     });
-    return b.repeat(operation, [x, updates, b.select(b.reshape(wins, first.type.shape), first, -1), ...rest]);
+    return b.clone(operation, [x, updates, b.select(b.reshape(wins, first.type.shape), first, -1), ...rest]);
   });

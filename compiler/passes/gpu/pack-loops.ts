@@ -4,8 +4,8 @@ import { allOperations, isControl } from "../../ir/operations.ts";
 import { type Shape, sizeOf, type TensorType } from "../../ir/types.ts";
 import { Emitter } from "../../ops/emitter.ts";
 import { newBuilder } from "../../ops/index.ts";
-import { fitsLocals, MOST_LOCALS } from "../../ops/lowering.ts";
-import { runs } from "../../ops/masks.ts";
+import { fitsLocals, MAX_LOCAL_ELEMENTS } from "../../ops/lowering.ts";
+import { splitList } from "../../ops/masks.ts";
 import { inline, rebuild } from "../../ops/walk.ts";
 
 // PackLoops: a loop over small tensors can be one GPU kernel only if it binds few buffers, and its gradient has a
@@ -28,7 +28,7 @@ class Packing {
       const hasRoom = (pack: number[]): boolean =>
         this.#types[pack[0]].dtype === type.dtype &&
         [...pack, i].every((j) => isSmall(this.#types[j])) &&
-        this.#length([...pack, i]) <= MOST_LOCALS;
+        this.#length([...pack, i]) <= MAX_LOCAL_ELEMENTS;
       const pack = this.#packs.find(hasRoom);
       if (pack) pack.push(i);
       else this.#packs.push([i]);
@@ -73,7 +73,7 @@ function packLoop(b: Emitter, { kind, attributes, regions }: Operation, inputs: 
     carries = inputs.length - constants,
     length = 0,
   } = attributes as { constants: number; carries?: number; length?: Dim };
-  const packings = runs(body.parameters, constants, carries).map((values) => new Packing(values));
+  const packings = splitList(body.parameters, constants, carries).map((values) => new Packing(values));
   const [, state] = packings;
   const ys = new Packing(body.results.slice(carries));
   const repacked = regions.map((region) => {
@@ -81,15 +81,15 @@ function packLoop(b: Emitter, { kind, attributes, regions }: Operation, inputs: 
     const parameters = packings.map((packing) => packing.parameters(inner));
     const unpacked = packings.flatMap((packing, i) => packing.unpack(inner, parameters[i]));
     const results = inline(inner, region, unpacked);
-    const [next, rows] = runs(results, carries);
+    const [next, rows] = splitList(results, carries);
     return inner.builder.finalize(region === body ? [...state.pack(inner, next), ...ys.pack(inner, rows)] : results);
   });
-  const operands = runs(inputs, constants, carries).map((values, i) =>
+  const operands = splitList(inputs, constants, carries).map((values, i) =>
     packings[i].pack(b, values, i === 2 ? [length] : []),
   );
   const counts = { constants: operands[0].length, ...(kind === "scan" && { carries: operands[1].length }) };
   const results = b.emit(kind, operands.flat(), { ...attributes, ...counts }, repacked);
-  const [final, stacked] = runs(results, operands[1].length);
+  const [final, stacked] = splitList(results, operands[1].length);
   return [...state.unpack(b, final), ...ys.unpack(b, stacked, [length])];
 }
 
@@ -100,7 +100,7 @@ export function packLoops(graph: Graph, buffers: number): Graph {
     const isLoop = isControl(op) && op.traits.control === "loop";
     const small =
       isLoop && op.regions.flatMap(allOperations).every(({ results }) => results.every(({ type }) => isSmall(type)));
-    if (small) return inputs.length + op.results.length > buffers ? packLoop(b, op, inputs) : b.repeat(op, inputs);
-    return b.repeat(op, inputs, (region) => packLoops(region, buffers));
+    if (small) return inputs.length + op.results.length > buffers ? packLoop(b, op, inputs) : b.clone(op, inputs);
+    return b.clone(op, inputs, (region) => packLoops(region, buffers));
   });
 }

@@ -1,5 +1,5 @@
 import type { Graph, Value } from "../../ir/graph.ts";
-import { obtain } from "../../ir/maps.ts";
+import { getOrCompute } from "../../ir/maps.ts";
 import { rebuild } from "../../ops/walk.ts";
 
 /**
@@ -10,7 +10,7 @@ import { rebuild } from "../../ops/walk.ts";
 export function dropRepeatedAssertions(graph: Graph): Graph {
   const asserted = new Map<Value, Value[]>();
   return rebuild(graph, (b, op, inputs) => {
-    if (op.kind !== "assert") return b.repeat(op, inputs, dropRepeatedAssertions);
-    return obtain(asserted, inputs[0], () => b.repeat(op, inputs));
+    if (op.kind !== "assert") return b.clone(op, inputs, dropRepeatedAssertions);
+    return getOrCompute(asserted, inputs[0], () => b.clone(op, inputs));
   });
 }

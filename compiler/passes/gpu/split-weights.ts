@@ -167,7 +167,7 @@ function splitProduct(b: Emitter, inputs: readonly Value[], side: number, { axis
     // A sum of 16-bit floats is rounded once.
     return b.op("matmul", isDepth ? factors.map((x) => b.convert(x, workingDType(dtype))) : factors);
   });
-  return isDepth ? b.convert(b.total(products) as Value, dtype) : b.op("concatenate", products, { axis });
+  return isDepth ? b.convert(b.sumTangents(products) as Value, dtype) : b.op("concatenate", products, { axis });
 }
 
 /** A gather clamps, so each part can be read at any position. The last part that starts at or before it has the element. */

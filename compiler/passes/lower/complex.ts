@@ -3,7 +3,7 @@ import { hasOperation } from "../../ir/operations.ts";
 import { isComplexType, type TensorType } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { primitiveOf } from "../../ops/index.ts";
-import { remake, splice } from "../../ops/walk.ts";
+import { buildReplacement, walkAndEmit } from "../../ops/walk.ts";
 
 // LowerComplex: a complex value becomes its real and imaginary parts, which fuse like any other floats. Where it must
 // be one tensor, as a parameter or a result must, it is float32 with a last axis of 2, which has the same bytes.
@@ -59,10 +59,10 @@ export const hasComplex = (graph: Graph): boolean =>
 
 /** Returns `graph` without complex values. */
 export function lowerComplex(graph: Graph): Graph {
-  return remake(graph, (b) => {
+  return buildReplacement(graph, (b) => {
     const inputs = graph.parameters.map(({ type, name }) =>
       unpack(b, b.builder.addParameter(pairsType(type), name), type),
     );
-    return splice(b, graph, inputs, lowerOperation).map((x) => pack(b, x));
+    return walkAndEmit(b, graph, inputs, lowerOperation).map((x) => pack(b, x));
   });
 }

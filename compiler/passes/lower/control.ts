@@ -2,9 +2,9 @@ import { subDims } from "../../ir/dim.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import { Emitter } from "../../ops/emitter.ts";
 import { newBuilder } from "../../ops/index.ts";
-import { runs } from "../../ops/masks.ts";
+import { splitList } from "../../ops/masks.ts";
 import type { Scan } from "../../ops/primitives/control/scan-form.ts";
-import { rebuild, splice } from "../../ops/walk.ts";
+import { rebuild, walkAndEmit } from "../../ops/walk.ts";
 
 // LowerControl: a `scan` becomes a counted loop, which reads its xs by a counter and fills its ys in place:
 //
@@ -15,7 +15,7 @@ import { rebuild, splice } from "../../ops/walk.ts";
 
 function lowerScan(b: Emitter, { attributes, regions: [step], results }: Operation, inputs: readonly Value[]): Value[] {
   const { constants, carries, length, reverse } = attributes as Scan;
-  const [fixed, initial, xs] = runs(inputs, constants, carries);
+  const [fixed, initial, xs] = splitList(inputs, constants, carries);
   const ys = results.slice(carries).map(({ type }) => b.op("empty", [], { ...type }));
   const start = b.size(reverse ? subDims(length, 1) : 0);
 
@@ -25,7 +25,7 @@ function lowerScan(b: Emitter, { attributes, regions: [step], results }: Operati
     values.map(({ type }) => inner.builder.addParameter(type)),
   );
   const rows = sources.map((source) => inner.op("take_row", [source, counter]));
-  const outputs = splice(inner, step, [...captured, ...state, ...rows], lowerOperation);
+  const outputs = walkAndEmit(inner, step, [...captured, ...state, ...rows], lowerOperation);
   const filled = stacks.map((stack, i) => inner.op("put_row", [stack, outputs[carries + i], counter]));
   const body = inner.builder.finalize([inner.add(counter, reverse ? -1 : 1), ...outputs.slice(0, carries), ...filled]);
   const loop = { constants: constants + xs.length, trips: length };
@@ -34,8 +34,8 @@ function lowerScan(b: Emitter, { attributes, regions: [step], results }: Operati
 
 function lowerOperation(b: Emitter, op: Operation, inputs: Value[]): Value[] {
   if (op.kind === "scan") return lowerScan(b, op, inputs);
-  if (op.kind === "composite") return b.repeat(op, inputs);
-  const results = b.repeat(op, inputs, lowerControl);
+  if (op.kind === "composite") return b.clone(op, inputs);
+  const results = b.clone(op, inputs, lowerControl);
   // A check returns its operand. Its readers use that operand directly, so that they can fuse with its producer. The
   // check still runs in its place, since it is an effect.
   return op.traits.effect ? inputs.slice(0, 1) : results;

@@ -10,7 +10,7 @@ import { primitiveOf } from "../../ops/index.ts";
 import { evaluate } from "../../ops/interpreter.ts";
 import type { StaticType } from "../../ops/primitive.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
-import { widensHalves } from "../../ops/primitives/dequantize.ts";
+import { isHalfWidening } from "../../ops/primitives/dequantize.ts";
 import { broadcastData } from "../../ops/rules/strided.ts";
 import { MIN_ENCODED_ELEMENTS } from "../encodings/stored.ts";
 import type { CandidateOp, Pattern } from "../pattern.ts";
@@ -40,7 +40,7 @@ function worthFolding(candidate: CandidateOp): boolean {
   const output = results[0].type as StaticType;
   const size = elementCount(output.shape);
   if (kind === "convert" && size > INLINE_LIMIT && widensIntegers(inputs[0].type.dtype, output.dtype)) return false;
-  if (size >= MIN_ENCODED_ELEMENTS && widensHalves(candidate)) return false;
+  if (size >= MIN_ENCODED_ELEMENTS && isHalfWidening(candidate)) return false;
   // A folded filter would be floats, however small, and `MultiplyInIntegers` could no longer match its convolution.
   if (kind === "dequantize") return size <= INLINE_LIMIT && output.shape.length < CONV_FILTER_RANK;
   // A view costs nothing where it is read. Folding it would copy a weight, or expand a broadcast.
@@ -54,7 +54,7 @@ function worthFolding(candidate: CandidateOp): boolean {
 export function constantBehind(value: Value, views = 5): Value | undefined {
   if (literalOf(value)) return value;
   const { producer } = value;
-  if (!producer || views === 0 || !(producer.traits.layout || widensHalves(producer))) return undefined;
+  if (!producer || views === 0 || !(producer.traits.layout || isHalfWidening(producer))) return undefined;
   return hasSymbols(producer) ? undefined : constantBehind(producer.inputs[0], views - 1);
 }
 

@@ -1,7 +1,7 @@
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import { axesOf, invertPermutation, omit, pick, type Shape, sameShape, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
-import { remake, splice } from "../../ops/walk.ts";
+import { buildReplacement, walkAndEmit } from "../../ops/walk.ts";
 import { storedConstant } from "./fold-constants.ts";
 
 // KeepLayout: `conv` is channels last, so a channels-first network has a transpose on each side of every convolution. A
@@ -101,16 +101,16 @@ function rewriteOperation(b: Emitter, op: Operation, inputs: TrackedLayout[]): T
   // A product packs its weights from any layout. A grouped convolution reads them in place, so their transpose is
   // folded.
   if (op.kind === "conv" && op.attributes.groups !== 1) operands[1] = storedConstant(b, operands[1]);
-  return b.repeat(op, operands, keepLayout).map((x) => ({ ...untransposed(x), afterConv }));
+  return b.clone(op, operands, keepLayout).map((x) => ({ ...untransposed(x), afterConv }));
 }
 
 export function keepLayout(graph: Graph): Graph {
-  return remake(graph, (b) => {
+  return buildReplacement(graph, (b) => {
     const inputs = graph.parameters.map(({ type, name }) => ({
       ...untransposed(b.builder.addParameter(type, name)),
       afterConv: false,
     }));
-    const results = splice(b, graph, inputs, rewriteOperation);
+    const results = walkAndEmit(b, graph, inputs, rewriteOperation);
     return results.map((result, i) => {
       const { location, scope } = graph.results[i].producer ?? {};
       b.origin = { location, scope };

@@ -1,7 +1,7 @@
 import type { TypedArray } from "../../../runtime/arrays.ts";
 import type { Attributes } from "../../ir/attributes.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
-import { memoized, obtain } from "../../ir/maps.ts";
+import { getOrCompute, memoized } from "../../ir/maps.ts";
 import { hasEffect } from "../../ir/operations.ts";
 import { formatAttributes, INLINE_LIMIT } from "../../ir/text/printer.ts";
 import { formatType } from "../../ir/types.ts";
@@ -11,7 +11,7 @@ import { rebuild } from "../../ops/walk.ts";
 function numbering(): (object: object) => number {
   const numbers = new Map<object, number>();
   const next = (): number => numbers.size;
-  return (object) => obtain(numbers, object, next);
+  return (object) => getOrCompute(numbers, object, next);
 }
 
 /**
@@ -47,11 +47,11 @@ export function mergeDuplicates(graph: Graph): Graph {
   const numberOf = numbering();
   const seen = new Map<string, Value[]>();
   return rebuild(graph, (b, op, inputs) => {
-    const emit = (): Value[] => b.repeat(op, inputs, mergeDuplicates);
+    const emit = (): Value[] => b.clone(op, inputs, mergeDuplicates);
     // An `empty` is filled in place, so two loops that shared one would have to copy it.
     if (hasEffect(op) || op.kind === "empty") return emit();
     let key = describe(op, numberOf);
     for (const input of inputs) key += ` ${numberOf(input)}`;
-    return obtain(seen, key, emit);
+    return getOrCompute(seen, key, emit);
   });
 }

@@ -1,6 +1,6 @@
 import { Graph, type Operation, type Value } from "../../ir/graph.ts";
 import { hasEffect, isControl, usedValues } from "../../ir/operations.ts";
-import { countOf, either, kept, type Mask, runs } from "../../ops/masks.ts";
+import { countTrue, type Mask, splitList, unionMasks, whereTrue } from "../../ops/masks.ts";
 import { fixedPoint } from "../../ops/regions.ts";
 import { rebuild } from "../../ops/walk.ts";
 
@@ -14,35 +14,35 @@ const usedParameters = (regions: readonly Graph[]): Mask =>
       const used = usedValues(region);
       return region.parameters.map((parameter) => used.has(parameter));
     })
-    .reduce(either);
+    .reduce(unionMasks);
 
 const keepParameters = (regions: readonly Graph[], mask: Mask): Graph[] =>
-  regions.map((region) => new Graph({ ...region, parameters: kept(region.parameters, mask) }));
+  regions.map((region) => new Graph({ ...region, parameters: whereTrue(region.parameters, mask) }));
 
 function pruneCond(op: Operation, liveResults: Mask): Operation {
   const branches = op.regions.map((branch) => pruneGraph(branch, liveResults));
   const used = usedParameters(branches);
-  const inputs = kept(op.inputs, [true, ...used]);
-  const results = kept(op.results, liveResults);
+  const inputs = whereTrue(op.inputs, [true, ...used]);
+  const results = whereTrue(op.results, liveResults);
   return { ...op, inputs, results, regions: keepParameters(branches, used) };
 }
 
 /** A piece of state is live if it is used after the loop, or if an effect, the condition or other live state reads it. */
 function pruneLoop(op: Operation, liveResults: Mask): Operation {
   const { constants, carries = liveResults.length } = op.attributes as { constants: number; carries?: number };
-  const [liveState, liveYs] = runs(liveResults, carries);
+  const [liveState, liveYs] = splitList(liveResults, carries);
   const conditions = op.regions.slice(0, -1).map((condition) => pruneGraph(condition, [true]));
   const [regions, state] = fixedPoint(liveState, (live) => {
     const made = [...conditions, pruneGraph(op.regions[conditions.length], [...live, ...liveYs])];
     return [made, usedParameters(made).slice(constants)];
   });
-  const [fixed, , xs] = runs(usedParameters(regions), constants, carries);
+  const [fixed, , xs] = splitList(usedParameters(regions), constants, carries);
   const used = [...fixed, ...state, ...xs];
-  const counts = { constants: countOf(fixed), ...(op.kind === "scan" && { carries: countOf(state) }) };
+  const counts = { constants: countTrue(fixed), ...(op.kind === "scan" && { carries: countTrue(state) }) };
   return {
     ...op,
-    inputs: kept(op.inputs, used),
-    results: kept(op.results, [...state, ...liveYs]),
+    inputs: whereTrue(op.inputs, used),
+    results: whereTrue(op.results, [...state, ...liveYs]),
     attributes: { ...op.attributes, ...counts },
     regions: keepParameters(regions, used),
   };
@@ -56,7 +56,7 @@ function pruneOperation(op: Operation, liveResults: Mask): Operation {
 
 /** Returns `graph` with only the `liveResults` results, and the ops that they and the effects need. */
 function pruneGraph(graph: Graph, liveResults: Mask): Graph {
-  const results = kept(graph.results, liveResults);
+  const results = whereTrue(graph.results, liveResults);
   const needed = new Set<Value>(results);
   const isNeeded = (value: Value): boolean => needed.has(value);
   const operations: Operation[] = [];
@@ -71,7 +71,7 @@ function pruneGraph(graph: Graph, liveResults: Mask): Graph {
   if (!altered && operations.length === graph.operations.length && results.length === graph.results.length)
     return graph;
   const live = new Graph({ ...graph, operations: operations.reverse(), results });
-  return altered ? rebuild(live, (b, op, inputs) => b.repeat(op, inputs)) : live;
+  return altered ? rebuild(live, (b, op, inputs) => b.clone(op, inputs)) : live;
 }
 
 /** Returns `graph` without the ops, and the results, state and operands of loops and branches, that nothing needs. */

@@ -4,12 +4,12 @@ import { Graph, type Operation, typesOf, type Value } from "../../ir/graph.ts";
 import { hasOperation, isControl } from "../../ir/operations.ts";
 import type { TensorType } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
-import { runs } from "../../ops/masks.ts";
-import { broadcastLiteralOf, fillOf } from "../../ops/primitives/constants.ts";
+import { splitList } from "../../ops/masks.ts";
+import { broadcastLiteralOf, splatValueOf } from "../../ops/primitives/constants.ts";
 import { branchAt } from "../../ops/primitives/control/cond.ts";
 import { invariantPart } from "../../ops/primitives/control/residuals.ts";
 import { buildRegion } from "../../ops/regions.ts";
-import { inline, rebuild, splice } from "../../ops/walk.ts";
+import { inline, rebuild, walkAndEmit } from "../../ops/walk.ts";
 
 // SimplifyRegions: moves scalar literals into loops and branches, where they can be folded. It hoists loop-invariant
 // code, and inlines a `cond` whose index is a constant. What it leaves unused is removed by EliminateDeadCode.
@@ -24,7 +24,7 @@ function sinkOperands(op: Operation, inputs: readonly Value[]): readonly Graph[]
   const { constants = operands.length, carries = operands.length } = op.attributes as Record<string, number>;
   const isState = (i: number): boolean => i >= constants && i < constants + carries;
   const fills = operands.map((operand, i) =>
-    isState(i) || fillOf(operand) === undefined ? undefined : broadcastLiteralOf(operand)?.data,
+    isState(i) || splatValueOf(operand) === undefined ? undefined : broadcastLiteralOf(operand)?.data,
   );
   const firsts = operands.map((operand, i) =>
     isState(i) ? i : operands.indexOf(operand, i < constants ? 0 : constants + carries),
@@ -55,10 +55,10 @@ function hoistInvariants(b: Emitter, op: Operation, inputs: readonly Value[], re
   const slimmer = regions.map((region) =>
     buildRegion(region, [typesOf(values), typesOf(region.parameters)], (r, given, parameters) => {
       for (const condition of region.conditions.filter(isDataCondition)) r.builder.sizes.assume(condition);
-      return splice(r, region, parameters, (_, inner, operands) =>
+      return walkAndEmit(r, region, parameters, (_, inner, operands) =>
         region === body && positions.has(inner.results[0])
           ? inner.results.map((result) => given[positions.get(result) as number])
-          : r.repeat(inner, operands),
+          : r.clone(inner, operands),
       );
     }),
   );
@@ -68,7 +68,7 @@ function hoistInvariants(b: Emitter, op: Operation, inputs: readonly Value[], re
 /** Returns the results of a loop. State that never changes is replaced by its initial value, and equal outputs by the first. */
 function forwardResults(op: Operation, inputs: readonly Value[], body: Graph, results: readonly Value[]): Value[] {
   const { constants, carries = results.length } = op.attributes as Record<string, number>;
-  const [, state] = runs(body.parameters, constants, carries);
+  const [, state] = splitList(body.parameters, constants, carries);
   return body.results.map((result, i) => {
     if (i >= carries) return results[body.results.indexOf(result, carries)];
     return result === state[i] ? inputs[constants + i] : results[i];
@@ -78,12 +78,12 @@ function forwardResults(op: Operation, inputs: readonly Value[], body: Graph, re
 export function simplifyRegions(graph: Graph): Graph {
   if (!hasOperation(graph, isControl)) return graph;
   return rebuild(graph, (b, op, inputs) => {
-    if (!isControl(op)) return b.repeat(op, inputs, simplifyRegions);
+    if (!isControl(op)) return b.clone(op, inputs, simplifyRegions);
     const regions = sinkOperands(op, inputs).map(simplifyRegions);
     if (op.kind !== "cond") {
       return forwardResults(op, inputs, regions[regions.length - 1], hoistInvariants(b, op, inputs, regions));
     }
-    const index = fillOf(inputs[0]);
+    const index = splatValueOf(inputs[0]);
     if (index === undefined) return b.emit(op.kind, inputs, op.attributes, regions);
     return inline(b, branchAt(regions, index), inputs.slice(1));
   });

@@ -4,7 +4,7 @@ import { addTo } from "../../ir/maps.ts";
 import { hasOperation, useCounts } from "../../ir/operations.ts";
 import { axesOf, type Shape, sameShape, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
-import { MOST_LOCALS } from "../../ops/lowering.ts";
+import { MAX_LOCAL_ELEMENTS } from "../../ops/lowering.ts";
 import { permuted } from "../../ops/primitives/sort.ts";
 import { rebuild, withoutDeadCode } from "../../ops/walk.ts";
 import { asRows, fromRows, integerKeys, isLongSort } from "./radix-sort.ts";
@@ -58,7 +58,7 @@ function isSelection({ kind, inputs: [x], attributes, results }: Operation, axis
   if (!isRun || (start !== 0 && addDims(start, count) !== length)) return false;
   if (typeof count !== "number" || typeof length !== "number") return isLongSort(x.type, axis);
   // A short sort is quick, since it works in vectors, or in the locals of a loop.
-  return isLongSort(x.type, axis) ? 2 * count <= length : length > MOST_LOCALS && 8 * count <= length;
+  return isLongSort(x.type, axis) ? 2 * count <= length : length > MAX_LOCAL_ELEMENTS && 8 * count <= length;
 }
 
 /** Returns the ops that become selections. A sort is replaced only if all of its readers can be. */
@@ -119,7 +119,7 @@ export function selectInsteadOfSorting(graph: Graph): Graph {
   if (!hasOperation(graph, ({ kind }) => kind === "sort")) return graph;
   const selections = selectionsIn(graph);
   const rewritten = rebuild(graph, (b, op, inputs) => {
-    if (!selections.has(op)) return b.repeat(op, inputs, selectInsteadOfSorting);
+    if (!selections.has(op)) return b.clone(op, inputs, selectInsteadOfSorting);
     const sorted = asSorted(inputs[0]) as Sorted;
     if (op.kind === "gather") return [selectRanks(b, sorted, inputs.slice(1))];
     const count = op.results[0].type.shape[sorted.axis];

@@ -3,7 +3,7 @@ import { bindsSizes } from "../../../compiler/ir/data-sizes.ts";
 import { addDims, type Dim, maxDim, minDim, subDims } from "../../../compiler/ir/dim.ts";
 import type { Value } from "../../../compiler/ir/graph.ts";
 import type { TensorType } from "../../../compiler/ir/types.ts";
-import { Tensor, type Traced } from "../../../library/core/tensor.ts";
+import { Tensor, type TracedSource } from "../../../library/core/tensor.ts";
 import { traceRegion } from "../../../library/lax/control/region.ts";
 import { tryKnown } from "../../imported/known.ts";
 
@@ -51,14 +51,14 @@ function tripsForConstant(condition: Dim | undefined): Dim | undefined {
 
 /** Finds the trip count from one traced trip, if the condition compares induction variables with known bounds. */
 class TripCounter {
-  readonly #trace: Traced["trace"];
+  readonly #trace: TracedSource["trace"];
   readonly #index: Value;
   readonly #initialState: readonly Tensor[];
   readonly #state: readonly (Value | undefined)[];
   readonly #nextState: readonly (Value | undefined)[];
 
   constructor(index: Tensor, initialState: readonly Tensor[], state: readonly Tensor[], nextState: readonly Tensor[]) {
-    const { trace, value } = index.source as Traced;
+    const { trace, value } = index.source as TracedSource;
     this.#trace = trace;
     this.#index = value;
     this.#initialState = initialState;
@@ -72,7 +72,7 @@ class TripCounter {
   }
 
   #valueInBody({ source }: Tensor): Value | undefined {
-    const { trace, value } = source as Traced;
+    const { trace, value } = source as TracedSource;
     return trace === this.#trace ? value : undefined;
   }
 

@@ -7,7 +7,7 @@ import type { Tensor } from "../../../library/core/tensor.ts";
 import { gather } from "../../../library/indexing/gather.ts";
 import { inRange } from "../../../library/indexing/positions.ts";
 import { nn, np } from "../../../library/namespaces.ts";
-import { agree, iota } from "../../../library/primitives/views.ts";
+import { iota, unifyAxes } from "../../../library/primitives/views.ts";
 import { assertAt, checkedBetween, checkedIndices } from "../../imported/indices.ts";
 import { scalarNumberOf, scalarSizeOf, sizesOf } from "../../imported/known.ts";
 import { reversePrefixes } from "../../imported/rearranging.ts";
@@ -42,7 +42,7 @@ const gatherAlong: TfOp = ([params, indices, given], node) => {
     );
   }
   const batch = range(0, shared);
-  const [x, positions] = agree(params, batch, positionsOf(node, indices, params.shape[axis]), batch);
+  const [x, positions] = unifyAxes(params, batch, positionsOf(node, indices, params.shape[axis]), batch);
   const between = axis - shared;
   const taken = read(node, x, [...batch, axis], [...batch.map((i) => iota(positions.shape, i)), positions], between);
   return np.moveaxis(taken, range(between, axis), batch);

@@ -2,12 +2,12 @@ import type { DType } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import type { Structure } from "../../../runtime/manifest.ts";
 import { checkFunction, checkList, describe } from "../../core/arguments.ts";
-import { markUsed } from "../../core/conditions.ts";
+import { markUsed } from "../../core/bool-uses.ts";
 import { isTypedArray } from "../../core/data.ts";
 import { currentContext } from "../../core/dispatch.ts";
 import { cast, isWeak, toIndex, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { flatten, refill, unflatten } from "../../core/trees.ts";
+import { flatten, unflatten, unflattenLike } from "../../core/trees.ts";
 import { type AnyFunction, callSynchronously } from "../../transforms/functions.ts";
 import { accessPaths, checkAgreement, matchingLeaves, toResultTensor } from "./agreement.ts";
 import { closeRegions, traceRegion } from "./region.ts";
@@ -38,7 +38,7 @@ function applyCond(
     let weak: boolean[] = [];
     const region = traceRegion("branch", slots, (numbers) => {
       const passed = leaves.map((leaf) => (typeof leaf === "number" ? numbers.shift() : leaf));
-      const tree = callSynchronously(f, refill(operands, structure, passed) as unknown[]);
+      const tree = callSynchronously(f, unflattenLike(operands, structure, passed) as unknown[]);
       if (result === undefined) result = flatten(tree, []);
       const outputs = matchingLeaves(result, tree, `In ${caller}, to match ${branches[0][0]}, ${name}'s result`);
       weak = outputs.map(isWeak);

@@ -2,9 +2,9 @@ import { type Dim, floorDivDims, mulDims, subDims } from "../../../compiler/ir/d
 import type { Graph } from "../../../compiler/ir/graph.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { range } from "../../../compiler/ir/types.ts";
-import { runs } from "../../../compiler/ops/masks.ts";
+import { splitList } from "../../../compiler/ops/masks.ts";
 import { buildRegion } from "../../../compiler/ops/regions.ts";
-import { splice } from "../../../compiler/ops/walk.ts";
+import { walkAndEmit } from "../../../compiler/ops/walk.ts";
 import { describe } from "../../core/arguments.ts";
 import { apply, currentContext } from "../../core/dispatch.ts";
 import type { Tensor } from "../../core/tensor.ts";
@@ -57,7 +57,7 @@ export interface ScanCall {
 
 /** Builds the body of a scan that runs `steps` copies of the original body. */
 function unrolledBody({ body, constants, state, reverse }: ScanCall, steps: number): Graph {
-  const [fixed, carried, entries] = runs(
+  const [fixed, carried, entries] = splitList(
     body.parameters.map(({ type }) => type),
     constants.length,
     state.length,
@@ -68,7 +68,9 @@ function unrolledBody({ body, constants, state, reverse }: ScanCall, steps: numb
     let current = initial;
     const ys = range(0, steps).map((step) => {
       const rows = xs.map((x, i) => b.reshape(b.narrow(x, 0, reverse ? steps - 1 - step : step, 1), entries[i].shape));
-      const outputs = splice(b, body, [...shared, ...current, ...rows], (_, op, operands) => b.repeat(op, operands));
+      const outputs = walkAndEmit(b, body, [...shared, ...current, ...rows], (_, op, operands) =>
+        b.clone(op, operands),
+      );
       current = outputs.slice(0, state.length);
       return outputs.slice(state.length).map((y) => b.reshape(y, [1, ...y.type.shape]));
     });
@@ -90,9 +92,9 @@ export function applyScan(call: ScanCall, steps = 1): Tensor[] {
   }
   const { count, remainder, chunks, rest, join } = splitIntoChunks(length, steps, reverse);
   const main = applyScan({ ...call, body: unrolledBody(call, steps), xs: xs.map(chunks), length: count });
-  const [reached, ys] = runs(main, state.length);
+  const [reached, ys] = splitList(main, state.length);
   if (remainder === 0) return [...reached, ...ys.map((y) => join(y))];
-  const [final, tails] = runs(
+  const [final, tails] = splitList(
     applyScan({ ...call, state: reached, xs: xs.map(rest), length: remainder }),
     state.length,
   );

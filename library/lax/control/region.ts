@@ -2,7 +2,7 @@ import { type DType, NUMBER_DTYPE } from "../../../compiler/ir/dtype.ts";
 import type { Graph, Value } from "../../../compiler/ir/graph.ts";
 import type { TensorType } from "../../../compiler/ir/types.ts";
 import { buildRegion } from "../../../compiler/ops/regions.ts";
-import { splice } from "../../../compiler/ops/walk.ts";
+import { walkAndEmit } from "../../../compiler/ops/walk.ts";
 import { isWhole, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { Trace } from "../../core/trace.ts";
@@ -53,8 +53,8 @@ export function closeRegions(caller: string, regions: readonly Region[]): { capt
         ...slots.map((slot) => ("dtype" in slot ? tensors.shift() : undefined)),
         ...own.map((capture) => passed.get(capture)),
       ];
-      return splice(b, graph, inputs as Value[], (_, op, operands) => {
-        if (op.inputs[0]?.type.dtype !== NUMBER_DTYPE) return b.repeat(op, operands);
+      return walkAndEmit(b, graph, inputs as Value[], (_, op, operands) => {
+        if (op.inputs[0]?.type.dtype !== NUMBER_DTYPE) return b.clone(op, operands);
         const cast = numbers[graph.parameters.indexOf(op.inputs[0])].get(op.results[0].type.dtype);
         return [passed.get(cast as Tensor) as Value];
       });

@@ -7,7 +7,7 @@ import { apply } from "../../core/dispatch.ts";
 import { cast } from "../../core/operands.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { boolToInt32 } from "../../primitives/pointwise.ts";
-import { agree, mayMatch, reshape, transpose } from "../../primitives/views.ts";
+import { mayMatch, reshape, transpose, unifyAxes } from "../../primitives/views.ts";
 
 /** Applies the primitive `matmul` or `conv`. For bools, the result says whether any product is true. */
 export const sumOfProducts = (kind: OpKind, x: Tensor, y: Tensor, attributes?: Attributes): Tensor =>
@@ -26,7 +26,7 @@ export function contract(caller: string, x: Tensor, y: Tensor, summed: AxisPairs
     shapeMismatch(caller, `the ${what} sizes to agree`, [x.shape, y.shape]);
   }
   const paired = [0, 1].map((side) => [...batch[side], ...summed[side]]);
-  const [a, b] = agree(x, paired[0], y, paired[1]);
+  const [a, b] = unifyAxes(x, paired[0], y, paired[1]);
   const rows = omit(axesOf(a.shape), paired[0]);
   const columns = omit(axesOf(b.shape), paired[1]);
   const matrices = (operand: Tensor, leading: readonly number[], ...groups: (readonly number[])[]): Tensor => {

@@ -25,7 +25,7 @@ import {
   transposed,
 } from "./matrices.ts";
 import { withJvpRule } from "./rules.ts";
-import { limitsOf, unitOf } from "./scaling.ts";
+import { limitsOf, scalingAlong } from "./scaling.ts";
 import { flipSigns, needsSignFlip } from "./signs.ts";
 
 /**
@@ -35,7 +35,7 @@ import { flipSigns, needsSignFlip } from "./signs.ts";
 function diagonalize(a: Tensor, carried: readonly Tensor[]): Tensor[] {
   const { epsilon } = limitsOf(a.dtype);
   const valid = allFinite(a);
-  const unit = unitOf(a, [a.ndim - 2, a.ndim - 1]);
+  const unit = scalingAlong(a, [a.ndim - 2, a.ndim - 1]);
   const scaled = divideByReal(select(valid, a, 0), unit);
   const negligible = reduceMatrix("max", abs1(scaled)).mul(epsilon ** 3);
   const start = [select(onDiagonal(a), 0, scaled), diagonalOf(real(scaled)), ...carried];

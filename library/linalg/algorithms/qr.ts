@@ -27,7 +27,7 @@ import {
   zerosFor,
 } from "./matrices.ts";
 import { notDifferentiable, withJvpRule } from "./rules.ts";
-import { unitOf } from "./scaling.ts";
+import { scalingAlong } from "./scaling.ts";
 import { invertUpper } from "./triangular.ts";
 
 /** LAPACK's packed QR: R, and below it the vector `v` of each reflection `I - scale v vᴴ`, without its leading 1. */
@@ -44,7 +44,7 @@ function householder(a: Tensor): Reflections {
     const unscaled = select(rows.less(j), 0, columnAt(packed, j));
     // Work on the scaled column, and scale only the pivot back. A subnormal length has too few digits for an orthogonal
     // reflection.
-    const unit = unitOf(unscaled, [a.ndim - 2]);
+    const unit = scalingAlong(unscaled, [a.ndim - 2]);
     const column = divideByReal(unscaled, unit);
     const head = rowAt(column, j);
     const tail = select(rows.greater(j), column, 0);

@@ -26,12 +26,12 @@ export function scalingFor(largest: Tensor): Tensor {
 }
 
 /** Applies `scalingFor` to the largest magnitude of `x` along `axes`, which are kept with size 1. */
-export const unitOf = (x: Tensor, axes: readonly number[]): Tensor =>
+export const scalingAlong = (x: Tensor, axes: readonly number[]): Tensor =>
   scalingFor(reduceKeepdims("max", abs1(stopGradient(x)), axes));
 
 /** Returns the Euclidean length along `axes`, which are kept with size 1. It overflows only if the result does. */
 export function euclideanLength(x: Tensor, axes: readonly number[]): Tensor {
-  const unit = unitOf(x, axes);
+  const unit = scalingAlong(x, axes);
   return reduceKeepdims("sum", absSquared(divideByReal(x, unit)), axes)
     .sqrt()
     .mul(unit);

@@ -33,7 +33,7 @@ import {
 } from "./matrices.ts";
 import { householderQr, orthogonalFactor } from "./qr.ts";
 import { notDifferentiable, withJvpRule } from "./rules.ts";
-import { euclideanLength, limitsOf, unitOf } from "./scaling.ts";
+import { euclideanLength, limitsOf, scalingAlong } from "./scaling.ts";
 import { flipSigns, needsSignFlip } from "./signs.ts";
 
 /** `a = u diag(values) vᴴ`, with the values as a descending column. */
@@ -63,7 +63,7 @@ function orthogonalizeRows(a: Tensor): Tensor {
  */
 function spectrum(a: Tensor) {
   const valid = allFinite(a);
-  const unit = unitOf(a, [a.ndim - 2, a.ndim - 1]);
+  const unit = scalingAlong(a, [a.ndim - 2, a.ndim - 1]);
   const scaled = divideByReal(select(valid, a, 0), unit);
   const orthogonal = orthogonalizeRows(upperOf(householderQr(scaled)[0]));
   const [lengths, rows] = sortByValues(euclideanLength(orthogonal, [a.ndim - 1]), orthogonal, true);

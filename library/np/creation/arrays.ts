@@ -13,7 +13,7 @@ import {
 } from "../../core/arguments.ts";
 import { checkNesting, dtypeOfArray, isTypedArray, nestedShape } from "../../core/data.ts";
 import { cast, isWhole, resultType, toTensor, tracedNumber } from "../../core/operands.ts";
-import { recordCopy } from "../../core/recording.ts";
+import { recordCopy } from "../../core/tape-recording.ts";
 import { dataOf, Tensor, type TensorLike, tensorOf } from "../../core/tensor.ts";
 import { castForStore, filled } from "../../primitives/pointwise.ts";
 import { checkedBroadcast, mayMatch, reshape } from "../../primitives/views.ts";

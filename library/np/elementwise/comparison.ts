@@ -3,7 +3,7 @@ import { isFloat } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { axesOf, sameShape } from "../../../compiler/ir/types.ts";
 import { checkFlag, checkOptions } from "../../core/arguments.ts";
-import { within } from "../../core/dispatch.ts";
+import { withTrace } from "../../core/dispatch.ts";
 import { promote, toTensor } from "../../core/operands.ts";
 import { Tensor, type TensorLike } from "../../core/tensor.ts";
 import { filled, op, promoteOperands } from "../../primitives/pointwise.ts";
@@ -81,7 +81,7 @@ function everywhere(caller: string, instead: string, operands: readonly unknown[
       fail("wrong-device", `${problem} on the GPU. Use await x.toCpu(), or for a bool tensor ${instead}.`);
     }
   }
-  return within(undefined, () => {
+  return withTrace(undefined, () => {
     const holds = compare();
     return reduce("min", holds, axesOf(holds.shape)).item<boolean>();
   });

@@ -8,13 +8,13 @@ import { cast, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { partsOf } from "../../primitives/complex-arithmetic.ts";
 import {
-  along,
   asSignal,
-  backward,
-  backwardToReal,
-  forward,
-  forwardFromReal,
+  fftOfParts,
+  inverseFftOfParts,
+  irfftOfParts,
   type Parts,
+  rfftToParts,
+  transformAlong,
 } from "../../primitives/fourier.ts";
 import { op } from "../../primitives/pointwise.ts";
 
@@ -99,15 +99,17 @@ function transform(
   const isWide = x.dtype === "float64" || (x.dtype === "int64" && real === "output");
   let parts: Parts = isComplex ? partsOf(x) : [cast(x, isWide ? "float64" : "float32")];
   if (real === "input") {
-    parts = along(caller, parts, axes[last], lengths[last], ([values]) => forwardFromReal(values));
+    parts = transformAlong(caller, parts, axes[last], lengths[last], ([values]) => rfftToParts(values));
     if (inverse) parts = conjugate(parts);
   }
   for (const i of range(0, real ? last : axes.length).reverse()) {
-    parts = along(caller, parts, axes[i], lengths[i], (lines) => (inverse ? backward : forward)(asSignal(lines)));
+    parts = transformAlong(caller, parts, axes[i], lengths[i], (lines) =>
+      (inverse ? inverseFftOfParts : fftOfParts)(asSignal(lines)),
+    );
   }
   if (real === "output") {
-    parts = along(caller, inverse ? parts : conjugate(parts), axes[last], binsOf(lengths[last]), (bins) => [
-      backwardToReal(asSignal(bins), lengths[last]),
+    parts = transformAlong(caller, inverse ? parts : conjugate(parts), axes[last], binsOf(lengths[last]), (bins) => [
+      irfftOfParts(asSignal(bins), lengths[last]),
     ]);
   }
 

@@ -8,7 +8,7 @@ import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { partsOf } from "../../primitives/complex-arithmetic.ts";
 import { boolToInt32, checkKind, checkReal, op, toScalar } from "../../primitives/pointwise.ts";
 import { combine, extremeOrIdentity, inWorkingDType, type Reduction, reduce } from "../../primitives/reduce.ts";
-import { alongAxis, checkBroadcastable, keepAxes } from "../../primitives/views.ts";
+import { alongAxis, checkBroadcastable, restoreAxes } from "../../primitives/views.ts";
 import type { ArgExtremeOptions, ExtremeOptions, MeanOptions, SumOptions, VarianceOptions } from "./basic.ts";
 import { planReduction } from "./plan.ts";
 
@@ -78,7 +78,7 @@ export function computeVariance(
   const { axes, masked, count, finish } = planReduction(caller, a, options, skipNaN);
   const centre =
     options.mean === undefined
-      ? keepAxes(op("div", reduce("sum", masked("sum", a), axes), count(a.dtype)), a.type.shape, axes)
+      ? restoreAxes(op("div", reduce("sum", masked("sum", a), axes), count(a.dtype)), a.type.shape, axes)
       : checkBroadcastable(caller, "the option mean", toTensor(caller, options.mean, a.dtype), a.type.shape);
   const distances = masked("sum", a.sub(centre));
   const parts = a.dtype === "complex64" ? partsOf(distances) : [distances];

@@ -7,7 +7,7 @@ import { cast } from "../../core/operands.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { op, toBool } from "../../primitives/pointwise.ts";
 import { countAlong, identityOf, type Reduction, reduce, reducedAxes } from "../../primitives/reduce.ts";
-import { broadcast, checkedBroadcast, keepAxes, mayMatch, reshape, transpose } from "../../primitives/views.ts";
+import { broadcast, checkedBroadcast, mayMatch, reshape, restoreAxes, transpose } from "../../primitives/views.ts";
 import type { ReduceOptions, SumOptions, VarianceOptions } from "./basic.ts";
 
 // Reads the options that all reductions share: `axis`, `keepdims` and `where`.
@@ -59,7 +59,7 @@ export function planReduction(
     count: (dtype: DType): Tensor =>
       mask ? cast(reduce("sum", cast(mask, "int32"), axes), dtype) : countAlong(x, axes, dtype),
     /** Applies `keepdims`. */
-    finish: (result: Tensor): Tensor => (keep ? keepAxes(result, shape, axes) : result),
+    finish: (result: Tensor): Tensor => (keep ? restoreAxes(result, shape, axes) : result),
   };
 }
 

@@ -1,4 +1,4 @@
-import { STATIC_ADVICE, unlessTraced } from "../../core/arguments.ts";
+import { readConcrete, STATIC_ADVICE } from "../../core/arguments.ts";
 import { isTypedArray } from "../../core/data.ts";
 import { toIndex } from "../../core/operands.ts";
 import { Tensor } from "../../core/tensor.ts";
@@ -10,7 +10,7 @@ import { Tensor } from "../../core/tensor.ts";
 export function knownIntegers(caller: string, what: string, value: unknown, advice = STATIC_ADVICE): unknown {
   if (isTypedArray(value)) return Array.from(value as ArrayLike<number>, Number);
   if (!(value instanceof Tensor)) return value;
-  return unlessTraced(`The ${what} of ${caller} must be known while tracing, but it is traced. ${advice}`, () => {
+  return readConcrete(`The ${what} of ${caller} must be known while tracing, but it is traced. ${advice}`, () => {
     // Read the values first: inside a trace, the op that `toIndex` applies would give a traced tensor.
     const values = value.toArray();
     toIndex(caller, value);

@@ -6,7 +6,7 @@ import { composite } from "../../primitives/composite.ts";
 import { runFused } from "../../primitives/fused.ts";
 import { filled, op } from "../../primitives/pointwise.ts";
 import { entriesAt, equals, precedes } from "../../primitives/sort.ts";
-import { neverEmpty } from "./compaction.ts";
+import { padIfEmpty } from "./compaction.ts";
 
 export type Side = "left" | "right";
 
@@ -34,7 +34,7 @@ export const ranksInClosed = (edges: Tensor, queries: Tensor): Tensor =>
 /** A branch-free binary search. All queries take steps of the same length, so that it vectorizes. */
 function bisect(sorted: Tensor, queries: Tensor, side: Side): Tensor {
   const [length] = sorted.type.shape;
-  const entries = neverEmpty(sorted);
+  const entries = padIfEmpty(sorted);
   const advance = (ranks: Tensor, step: Tensor | number): Tensor => {
     const next = op("add", ranks, step);
     const last = entriesAt(entries, op("sub", next, 1));

@@ -36,7 +36,7 @@ export const sumIntoBins = (terms: Tensor, bins: Tensor, size: Dim): Tensor =>
   apply("scatter", [filled([size], 0, terms.dtype), terms, bins], { axes: [0], combine: "add" });
 
 /** Appends an entry of zeros unless `x` is known to have an entry, so that a gather always has something to read. */
-export function neverEmpty(x: Tensor): Tensor {
+export function padIfEmpty(x: Tensor): Tensor {
   const [length] = x.type.shape;
   return typeof length === "number" && length > 0 ? x : padAxis("np.pad", x, 0, 0, 1);
 }
@@ -89,9 +89,9 @@ export class Compaction {
    * 0.
    */
   take(x: Tensor, fill?: Tensor): Tensor {
-    const taken = entriesAt(neverEmpty(x), this.positions);
+    const taken = entriesAt(padIfEmpty(x), this.positions);
     if (this.#isFull) return taken;
-    const first = (): Tensor => entriesAt(neverEmpty(taken), toTensor("np.take", 0, "int32"));
+    const first = (): Tensor => entriesAt(padIfEmpty(taken), toTensor("np.take", 0, "int32"));
     return this.fill(taken, fill ?? op("select", op("gt", this.#count, 0), first(), 0));
   }
 }

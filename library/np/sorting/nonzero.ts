@@ -6,7 +6,7 @@ import { checkList, checkOptions } from "../../core/arguments.ts";
 import { toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { toBool, toScalar } from "../../primitives/pointwise.ts";
-import { agree, alongAxis, flattened, mayEqual, moveAxis, narrow } from "../../primitives/views.ts";
+import { alongAxis, flattened, mayEqual, moveAxis, narrow, unifyAxes } from "../../primitives/views.ts";
 import { stack } from "../shapes/joining.ts";
 import { Compaction, type SizeOptions } from "./compaction.ts";
 
@@ -68,7 +68,7 @@ export function extract(condition: TensorLike, x: TensorLike, options?: SizeOpti
   if (!mayEqual(mask.type.shape[0], a.type.shape[0])) {
     shapeMismatch(caller, "a condition for each element", [mask.type.shape, a.type.shape]);
   }
-  return selectEntries(caller, ...agree(mask, [0], a, [0]), checkOptions(caller, options, ["size", "fillValue"]));
+  return selectEntries(caller, ...unifyAxes(mask, [0], a, [0]), checkOptions(caller, options, ["size", "fillValue"]));
 }
 
 export interface CompressOptions extends SizeOptions {

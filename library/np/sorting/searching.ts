@@ -10,11 +10,11 @@ import { wrapPositions } from "../../indexing/positions.ts";
 import { runFused } from "../../primitives/fused.ts";
 import { checkReal, op, toScalar } from "../../primitives/pointwise.ts";
 import { entriesAt, orderBy } from "../../primitives/sort.ts";
-import { agree, checkedBroadcast, mayMatch, narrow, reverse } from "../../primitives/views.ts";
+import { checkedBroadcast, mayMatch, narrow, reverse, unifyAxes } from "../../primitives/views.ts";
 import { remainder } from "../elementwise/arithmetic.ts";
 import { concatenate } from "../shapes/joining.ts";
 import { ranksIn, type Side } from "./bisection.ts";
-import { neverEmpty } from "./compaction.ts";
+import { padIfEmpty } from "./compaction.ts";
 
 const METHODS = ["scan", "scan_unrolled", "sort", "compare_all"] as const;
 
@@ -37,7 +37,7 @@ function checkSameLength(caller: string, names: string, x: Tensor, y: Tensor): [
   const shapes = [x.type.shape, y.type.shape];
   if (x.ndim !== 1 || !mayMatch(shapes[0], shapes[1]))
     shapeMismatch(caller, `${names} as vectors of one length`, shapes);
-  return agree(x, [0], y, [0]);
+  return unifyAxes(x, [0], y, [0]);
 }
 
 /** Returns the int32 indices at which to insert the values `v` into the sorted vector `a`. */
@@ -67,7 +67,7 @@ export function digitize(x: TensorLike, bins: TensorLike, options?: DigitizeOpti
   const side = checkFlag(caller, "right", right) ? "left" : "right";
   const [queries, edges] = promote(caller, [x, bins]).map((operand) => checkReal(caller, operand));
   const [length] = checkVector(caller, "bins", edges).type.shape;
-  const [first, last] = [0, subDims(length, 1)].map((at) => entriesAt(neverEmpty(edges), toIndex(caller, at)));
+  const [first, last] = [0, subDims(length, 1)].map((at) => entriesAt(padIfEmpty(edges), toIndex(caller, at)));
   const rising = op("le", first, last);
   const ranks = ranksIn(op("select", rising, edges, reverse(edges, [0])), queries, side);
   return op("select", rising, ranks, op("sub", length, ranks));

@@ -6,7 +6,7 @@ import { entriesAt, equals, orderBy, sortedBy } from "../../primitives/sort.ts";
 import { flattened, reshape } from "../../primitives/views.ts";
 import { concatenate } from "../shapes/joining.ts";
 import { ranksIn } from "./bisection.ts";
-import { Compaction, neverEmpty, type SizeOptions } from "./compaction.ts";
+import { Compaction, padIfEmpty, type SizeOptions } from "./compaction.ts";
 import { runsOf } from "./runs.ts";
 
 /** Returns whether each of `queries` is in the vector `members`. NaN never is. */
@@ -16,7 +16,7 @@ function isMember(queries: Tensor, members: Tensor): Tensor {
   return op(
     "and",
     op("lt", ranks, members.type.shape[0]),
-    equals(entriesAt(neverEmpty(sorted), ranks), queries, false),
+    equals(entriesAt(padIfEmpty(sorted), ranks), queries, false),
   );
 }
 
@@ -103,7 +103,7 @@ export function intersect1d(x: TensorLike, y: TensorLike, options?: IntersectOpt
   const values = common.take(sorted, fill);
   if (!checkFlag(caller, "returnIndices", checked.returnIndices ?? false)) return values;
   const otherOrder = orderBy(0, [b]);
-  const inOther = entriesAt(neverEmpty(otherOrder), ranksIn(entriesAt(b, otherOrder), common.take(sorted), "left"));
+  const inOther = entriesAt(padIfEmpty(otherOrder), ranksIn(entriesAt(b, otherOrder), common.take(sorted), "left"));
   // Padding slots get an index that is out of range.
   const [past, otherPast] = [a, b].map(({ type }) => toIndex(caller, type.shape[0]));
   return [values, common.take(order, past), common.fill(inOther, otherPast)];

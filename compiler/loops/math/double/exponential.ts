@@ -1,7 +1,7 @@
 /** exp and the functions made from it. Each writes its argument as `n·ln 2 + r`, with `n` whole and `r` small. */
 import type { ExprBuilder } from "../../builder.ts";
 import type { Expr } from "../../expr.ts";
-import { clamp, exactSum, type Wide } from "../float.ts";
+import { clamp, exactSum, type TwoFloat } from "../float.ts";
 import {
   EXPONENT_BIAS,
   factorial,
@@ -48,7 +48,7 @@ export function exp(k: ExprBuilder, x: Expr): Expr {
 }
 
 /** `exp(high + low)` as `mantissa·2ⁿ`, for a tiny `low`. A result that a float can hold comes out exact. */
-export function wideExp(k: ExprBuilder, { high, low }: Wide): { mantissa: Expr; n: Expr } {
+export function wideExp(k: ExprBuilder, { high, low }: TwoFloat): { mantissa: Expr; n: Expr } {
   const n = nearestExponent(k, high);
   const r = exactSum(k, k.sub(high, k.mul(n, LN2_HIGH)), k.sub(low, k.mul(n, LN2_LOW)));
   const linear = exactSum(k, 1, r.high);

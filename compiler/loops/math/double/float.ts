@@ -1,7 +1,7 @@
 /** Helpers for the float64 functions: polynomials, the bit fields of a float64, and error-free sums and products. */
 import type { ExprBuilder, Operand } from "../../builder.ts";
 import type { Expr } from "../../expr.ts";
-import type { Wide } from "../float.ts";
+import type { TwoFloat } from "../float.ts";
 
 export const MANTISSA_BITS = 52;
 export const EXPONENT_BIAS = 1023;
@@ -55,14 +55,14 @@ export function fromSmallInteger(k: ExprBuilder, n: Expr): Expr {
 }
 
 /** `x` as two halves of 26 bits, for |x| < 2⁹⁹⁶. */
-function split(k: ExprBuilder, x: Expr): Wide {
+function split(k: ExprBuilder, x: Expr): TwoFloat {
   const spread = k.mul(x, 2 ** 27 + 1);
   const high = k.sub(spread, k.sub(spread, x));
   return { high, low: k.sub(x, high) };
 }
 
 /** The rounded product and its rounding error. */
-export function exactProduct(k: ExprBuilder, a: Expr, b: Operand): Wide {
+export function exactProduct(k: ExprBuilder, a: Expr, b: Operand): TwoFloat {
   const p = split(k, a);
   const q = split(k, typeof b === "number" ? k.constant("f64", b) : b);
   const high = k.mul(a, b);
@@ -71,7 +71,7 @@ export function exactProduct(k: ExprBuilder, a: Expr, b: Operand): Wide {
 }
 
 /** 2Sum: the rounded sum and its rounding error, whichever operand is larger. */
-export function exactSumOfAny(k: ExprBuilder, a: Expr, b: Expr): Wide {
+export function exactSumOfAny(k: ExprBuilder, a: Expr, b: Expr): TwoFloat {
   const high = k.add(a, b);
   const taken = k.sub(high, a);
   return { high, low: k.add(k.sub(a, k.sub(high, taken)), k.sub(b, taken)) };

@@ -1,7 +1,7 @@
 /** Logarithms. Each writes its argument as `2ⁿ·(1 + f)`, and uses `log(1 + f) = 2·atanh(s)` with `s = f / (2 + f)`. */
 import type { ExprBuilder } from "../../builder.ts";
 import type { Expr } from "../../expr.ts";
-import { exactSum, type Wide } from "../float.ts";
+import { exactSum, type TwoFloat } from "../float.ts";
 import {
   bitsOf,
   exactProduct,
@@ -60,7 +60,7 @@ export function log1p(k: ExprBuilder, x: Expr): Expr {
 }
 
 /** The logarithm of a finite `x > 0`, to about 64 bits. */
-export function wideLog(k: ExprBuilder, x: Expr): Wide {
+export function wideLog(k: ExprBuilder, x: Expr): TwoFloat {
   const { n, f } = reduce(k, x);
   const s = k.div(f, k.add(f, 2));
   const twice = k.add(s, s);

@@ -52,13 +52,17 @@ function scoresOf(b: Emitter, attention: Attention<Value>, visible: Value | unde
 function weightsOf(outer: Emitter, scores: Value, { masked_row, divides }: AttentionSettings): Value {
   const { shape } = scores.type;
   const axes = [3];
-  const body = buildRegion(outer.header("softmax"), [[scores.type]], (b, [x]) => {
+  const body = buildRegion(outer.regionHeader("softmax"), [[scores.type]], (b, [x]) => {
     const mayBeEmpty = lowerBound(shape[3]) < 1;
-    const peak = b.keepAxes(b.op("reduce_max", [x], { axes, ...(mayBeEmpty && { allow_empty: true }) }), shape, axes);
+    const peak = b.restoreAxes(
+      b.op("reduce_max", [x], { axes, ...(mayBeEmpty && { allow_empty: true }) }),
+      shape,
+      axes,
+    );
     const unlessMasked = (usual: Value, otherwise: number): Value =>
       masked_row === "zeros" ? b.select(b.eq(peak, -Infinity), otherwise, usual) : usual;
     const powers = b.op("exp", [b.sub(x, unlessMasked(peak, 0))]);
-    const total = unlessMasked(b.keepAxes(b.sum(powers, axes), shape, axes), 1);
+    const total = unlessMasked(b.restoreAxes(b.sum(powers, axes), shape, axes), 1);
     const weights = divides ? b.div(powers, total) : b.mul(powers, b.div(1, total));
     return [masked_row === "nan_to_zero" ? b.select(b.op("is_nan", [weights]), 0, weights) : weights];
   });
@@ -71,7 +75,7 @@ export const decomposition = (
   inputs: readonly Value[],
   attributes: Attributes | AttentionAttributes,
 ): Graph =>
-  buildRegion(outer.header("attention"), [typesOf(inputs)], (b, parameters) => {
+  buildRegion(outer.regionHeader("attention"), [typesOf(inputs)], (b, parameters) => {
     const attention = attentionOf(parameters, attributes);
     const { value, settings } = attention;
     const visible = visibleKeys(b, attention);

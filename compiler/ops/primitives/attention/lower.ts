@@ -3,7 +3,7 @@ import { range, type TensorType } from "../../../ir/types.ts";
 import type { ExprBuilder } from "../../../loops/builder.ts";
 import type { Expr } from "../../../loops/expr.ts";
 import { addIndex, type Index, scaleIndex, ZERO } from "../../../loops/index-math.ts";
-import type { AttentionFormulas, AttentionLowering, AttentionUnknowns, Point } from "../../lowering.ts";
+import type { AttentionFormulas, AttentionIntermediates, AttentionLowering, LoopPoint } from "../../lowering.ts";
 import type { LowerInput } from "../../primitive.ts";
 import { type Attention, type AttentionAttributes, type AttentionSettings, attentionOf, groupSize } from "./form.ts";
 
@@ -42,7 +42,7 @@ function scoreOf(k: ExprBuilder, elements: Elements, product: Expr, visible: Exp
   return visible ? k.select(visible, score, fill ?? -Infinity) : score;
 }
 
-function weightOf(k: ExprBuilder, settings: AttentionSettings, unknowns: AttentionUnknowns, visible?: Expr): Expr {
+function weightOf(k: ExprBuilder, settings: AttentionSettings, unknowns: AttentionIntermediates, visible?: Expr): Expr {
   const { power, total } = unknowns;
   const weight = settings.divides ? k.div(power, total) : k.mul(power, k.div(1, total));
   switch (settings.masked_row) {
@@ -63,7 +63,11 @@ export function lowerToKernel({ inputs, attributes }: LowerInput<AttentionAttrib
   const group = groupSize(heads, keyHeads) as Dim;
   const repeats = range(3, inputs.length);
 
-  const at = (k: ExprBuilder, { index, inner, read }: Point, unknowns: AttentionUnknowns): AttentionFormulas => {
+  const at = (
+    k: ExprBuilder,
+    { index, inner, read }: LoopPoint,
+    unknowns: AttentionIntermediates,
+  ): AttentionFormulas => {
     const [entry, keyHead, member, query, column] = index;
     const [key, term] = inner;
     const head = addIndex(scaleIndex(keyHead, group), member);

@@ -3,7 +3,7 @@ import type { Emitter } from "../../emitter.ts";
 import { FORMULAS } from "../../formulas/index.ts";
 import type { BatchInput } from "../../primitive.ts";
 import { shiftAxes } from "../../rules/batching.ts";
-import { splice } from "../../walk.ts";
+import { walkAndEmit } from "../../walk.ts";
 import { batchLinalg, isLinalgName } from "./linalg.ts";
 
 const same = (attributes: Attributes): Attributes => attributes;
@@ -35,6 +35,6 @@ export function batchComposite(b: Emitter, op: BatchInput<{ name: string }>) {
   const update = FORMULAS.has(attributes.name) ? same : ifFirstOnly;
   const outputs = update
     ? b.emit("composite", inputs, update(attributes), [graph])
-    : splice(b, graph, inputs, (_, inner, operands) => b.repeat(inner, operands));
+    : walkAndEmit(b, graph, inputs, (_, inner, operands) => b.clone(inner, operands));
   return { outputs, batched };
 }

@@ -22,7 +22,7 @@ const DERIVATIVES: Record<string, Derivative> = {
 
   softmax: (b, { output: y, tangent, attributes }) => {
     const axes = attributes.axes as number[];
-    return b.mul(y, b.sub(tangent, b.keepAxes(b.sum(b.mul(y, tangent), axes), y.type.shape, axes)));
+    return b.mul(y, b.sub(tangent, b.restoreAxes(b.sum(b.mul(y, tangent), axes), y.type.shape, axes)));
   },
 
   // The maximum of each window. The first of equal values takes the whole derivative, as in XLA's pooling.

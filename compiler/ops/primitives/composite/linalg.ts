@@ -3,7 +3,7 @@ import type { Dim } from "../../../ir/dim.ts";
 import type { Operation } from "../../../ir/graph.ts";
 import { sameShape, sizeOf } from "../../../ir/types.ts";
 import type { Emitter } from "../../emitter.ts";
-import { merged } from "../../masks.ts";
+import { mergeByMask } from "../../masks.ts";
 import type { BatchInput, Tangent, TransposeInput } from "../../primitive.ts";
 import { allBatched, shiftAxes } from "../../rules/batching.ts";
 import { refuseNonlinear } from "../../rules/linearity.ts";
@@ -102,5 +102,5 @@ export function transposeComposite(b: Emitter, op: TransposeInput<{ name: string
   if (!isSolve(attributes) || !op.inputs[0]) return refuseNonlinear("composite", b.origin.location);
   const { body, inputs, linear } = transposedCall(op);
   const transposed = !solveFormOf(attributes).transposed;
-  return merged(linear, b.emit("composite", inputs, { ...attributes, transposed }, [body]));
+  return mergeByMask(linear, b.emit("composite", inputs, { ...attributes, transposed }, [body]));
 }

@@ -4,9 +4,18 @@ import { type Graph, typesOf, type Value } from "../../../ir/graph.ts";
 import { fail } from "../../../ir/location.ts";
 import { sameType, type TensorType } from "../../../ir/types.ts";
 import type { Emitter } from "../../emitter.ts";
-import { countOf, dropped, either, kept, type Mask, merged, present, runs } from "../../masks.ts";
+import {
+  countTrue,
+  definedOnly,
+  type Mask,
+  mergeByMask,
+  splitList,
+  unionMasks,
+  whereFalse,
+  whereTrue,
+} from "../../masks.ts";
 import { type BatchInput, multiPrimitive, type PartialEvalInput } from "../../primitive.ts";
-import { buildRegion, checkTypes, isHarmless } from "../../regions.ts";
+import { buildRegion, checkTypes, isSpeculatable } from "../../regions.ts";
 import { batchAllResults } from "../../rules/batching.ts";
 import { inline } from "../../walk.ts";
 import { anyLane, fillIdleLanes, forLanes, selectLanes, withoutDerivative } from "./lanes.ts";
@@ -25,8 +34,8 @@ function transformBranches<T>(
   maskOf: (transformed: T) => Mask,
 ): [transformed: T[], affected: Mask] {
   const first = branches.map((branch) => transform(branch));
-  const affected = first.map(maskOf).reduce(either);
-  const agrees = (transformed: T): boolean => countOf(maskOf(transformed)) === countOf(affected);
+  const affected = first.map(maskOf).reduce(unionMasks);
+  const agrees = (transformed: T): boolean => countTrue(maskOf(transformed)) === countTrue(affected);
   return [
     first.map((transformed, i) => (agrees(transformed) ? transformed : transform(branches[i], affected))),
     affected,
@@ -87,8 +96,8 @@ function partialEvalCond(now: Emitter, later: Emitter, op: PartialEvalInput<Cond
     (branch, forced) => transforms.partialEval(branch, isDeferredOperand, forced),
     (half) => half.deferred,
   );
-  const knownOperands = dropped(operands, isDeferredOperand);
-  const knownResultCount = isDeferredResult.length - countOf(isDeferredResult);
+  const knownOperands = whereFalse(operands, isDeferredOperand);
+  const knownResultCount = isDeferredResult.length - countTrue(isDeferredResult);
 
   const slots = new ResidualSlots(knownOperands);
   const branches = halves.map((half) => {
@@ -98,26 +107,26 @@ function partialEvalCond(now: Emitter, later: Emitter, op: PartialEvalInput<Cond
 
   const knownBranches = branches.map(({ known, needed, sources }) =>
     buildRegion(known, [typesOf(knownOperands)], (r, parameters) => {
-      const [results, allResiduals] = runs(inline(r, known, parameters), knownResultCount);
-      const residuals = kept(allResiduals, needed);
+      const [results, allResiduals] = splitList(inline(r, known, parameters), knownResultCount);
+      const residuals = whereTrue(allResiduals, needed);
       const bySlot: Value[] = [];
       for (const [i, source] of sources.entries()) if ("slot" in source) bySlot[source.slot] = residuals[i];
       return [...results, ...slots.types.map((type, slot) => bySlot[slot] ?? r.zeros(type))];
     }),
   );
   const knownOutputs = now.emit("cond", [index, ...knownOperands], {}, knownBranches);
-  const [knownResults, slotValues] = runs(knownOutputs, knownResultCount);
+  const [knownResults, slotValues] = splitList(knownOutputs, knownResultCount);
 
-  const groups = [kept(operands, isDeferredOperand), kept(knownOperands, slots.forwarded), slotValues];
+  const groups = [whereTrue(operands, isDeferredOperand), whereTrue(knownOperands, slots.forwarded), slotValues];
   const deferredBranches = branches.map(({ unknown, sources }) =>
     buildRegion(unknown, groups.map(typesOf), (r, deferredOperands, forwarded, bySlot) => {
-      const byOperand = merged(slots.forwarded, forwarded) as Value[];
+      const byOperand = mergeByMask(slots.forwarded, forwarded) as Value[];
       const residuals = sources.map((source) => ("slot" in source ? bySlot[source.slot] : byOperand[source.operand]));
       return inline(r, unknown, [...deferredOperands, ...residuals]);
     }),
   );
   const deferredResults = later.emit("cond", [index, ...groups.flat()].map(toLater), {}, deferredBranches);
-  return { outputs: merged(isDeferredResult, deferredResults, knownResults), deferred: isDeferredResult };
+  return { outputs: mergeByMask(isDeferredResult, deferredResults, knownResults), deferred: isDeferredResult };
 }
 
 /**
@@ -126,7 +135,7 @@ function partialEvalCond(now: Emitter, later: Emitter, op: PartialEvalInput<Cond
  */
 function runForLanes(b: Emitter, branch: Graph, lanes: Value, operands: readonly Value[], batched: Mask): Value[] {
   const isTaken = anyLane(b, lanes);
-  if (!branch.operations.every(isHarmless)) {
+  if (!branch.operations.every(isSpeculatable)) {
     const skip = buildRegion(branch, [typesOf(operands)], (r) => branch.results.map(({ type }) => r.zeros(type)));
     const inputs = [b.convert(isTaken, "int32"), ...fillIdleLanes(b, lanes, operands, batched)];
     return forLanes(b, lanes, () => b.emit("cond", inputs, {}, [skip, branch]));
@@ -199,8 +208,8 @@ export const cond = multiPrimitive<Cond>({
       (transformed) => transformed.active,
     );
     const branches = duals.map(({ graph }) => graph);
-    const results = b.emit("cond", [...inputs, ...(kept(tangents, given) as Value[])], {}, branches);
-    return { outputs: results.slice(0, active.length), tangents: merged(active, results.slice(active.length)) };
+    const results = b.emit("cond", [...inputs, ...(whereTrue(tangents, given) as Value[])], {}, branches);
+    return { outputs: results.slice(0, active.length), tangents: mergeByMask(active, results.slice(active.length)) };
   },
 
   partialEval: partialEvalCond,
@@ -208,8 +217,8 @@ export const cond = multiPrimitive<Cond>({
   transpose: (b, { inputs, cotangents, regions, transforms }) => {
     const linear = inputs.map((input) => !input);
     const branches = regions.map((branch) => transforms.transpose(branch, linear.slice(1), cotangents.map(Boolean)));
-    const operands = present([...inputs, ...cotangents]);
-    return merged(linear, b.emit("cond", operands, {}, branches));
+    const operands = definedOnly([...inputs, ...cotangents]);
+    return mergeByMask(linear, b.emit("cond", operands, {}, branches));
   },
 
   batch: (b, op) => {

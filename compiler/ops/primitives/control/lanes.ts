@@ -11,8 +11,8 @@ export const anyLane = (b: Emitter, lanes: Value): Value => b.op("reduce_or", [l
 
 /** `x` in the `lanes` that are true, and `y` in the others. */
 export const selectLanes = (b: Emitter, lanes: Value, x: Value, y: Value): Value => {
-  const condition = b.keepAxes(lanes, x.type.shape, axesOf(x.type.shape).slice(1));
-  return b.marking({ showsLanes: lanes }, () => b.select(condition, x, y));
+  const condition = b.restoreAxes(lanes, x.type.shape, axesOf(x.type.shape).slice(1));
+  return b.withMarks({ showsLanes: lanes }, () => b.select(condition, x, y));
 };
 
 /**
@@ -44,7 +44,7 @@ export function runningLanesOf([condition, body]: readonly Graph[]): number | un
  * Calls `emit`, and marks its ops for `findNaN`: they run in every lane, but their results are used only in `lanes`.
  */
 export const forLanes = <T>(b: Emitter, lanes: Value, emit: () => T): T =>
-  b.marking({ lanes: [...(b.origin.location?.marks?.lanes ?? []), lanes] }, emit);
+  b.withMarks({ lanes: [...(b.origin.location?.marks?.lanes ?? []), lanes] }, emit);
 
 export const withoutDerivative = (b: Emitter, x: Value): Value =>
   isInexact(x.type.dtype) ? b.op("stop_gradient", [x]) : x;

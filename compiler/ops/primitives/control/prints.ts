@@ -4,7 +4,7 @@ import { typesOf } from "../../../ir/graph.ts";
 import type { TensorType } from "../../../ir/types.ts";
 import type { Emitter } from "../../emitter.ts";
 import { buildRegion } from "../../regions.ts";
-import { inline, rebuild, splice } from "../../walk.ts";
+import { inline, rebuild, walkAndEmit } from "../../walk.ts";
 import type { JvpRule } from "../custom/derivative.ts";
 
 // A transform may run a region when the program would not have: for an idle lane of a batch, or a second time. These
@@ -19,8 +19,8 @@ const mayPrint = (op: Operation): boolean => op.traits.prints || op.regions.some
 
 function guardOperation(b: Emitter, op: Operation, inputs: Value[], active: Value): Value[] {
   const { kind, attributes } = op;
-  if (!mayPrint(op)) return b.repeat(op, inputs);
-  if (op.traits.prints) return b.repeat(op, inputs.with(0, b.op("and", [inputs[0], active])));
+  if (!mayPrint(op)) return b.clone(op, inputs);
+  if (op.traits.prints) return b.clone(op, inputs.with(0, b.op("and", [inputs[0], active])));
   if (kind === "composite") return inline(b, withPrintGuard(op.regions[0]), [active, ...inputs]);
   if (kind === "custom_derivative") {
     // The flag becomes its first argument, and a bool has no tangent.
@@ -44,13 +44,13 @@ function guardOperation(b: Emitter, op: Operation, inputs: Value[], active: Valu
 export const withPrintGuard = (graph: Graph): Graph =>
   buildRegion(graph, [[FLAG], typesOf(graph.parameters)], (b, [active], parameters) => {
     for (const condition of graph.conditions) b.builder.sizes.assume(condition);
-    return splice(b, graph, parameters, (_, op, inputs) => guardOperation(b, op, inputs, active));
+    return walkAndEmit(b, graph, parameters, (_, op, inputs) => guardOperation(b, op, inputs, active));
   });
 
 /** `graph` without its prints. Those of its gradient stay. */
-export const silenced = (graph: Graph): Graph =>
+export const withoutPrints = (graph: Graph): Graph =>
   hasPrints(graph)
     ? rebuild(graph, (b, { kind, attributes, regions }, inputs) =>
-        kind === "print" ? [inputs[0]] : b.emit(kind, inputs, attributes, regions.map(silenced)),
+        kind === "print" ? [inputs[0]] : b.emit(kind, inputs, attributes, regions.map(withoutPrints)),
       )
     : graph;

@@ -1,9 +1,9 @@
 import { isDataCondition, usesDataSizes } from "../../../ir/data-sizes.ts";
 import { Graph, type Value } from "../../../ir/graph.ts";
 import { usedValues } from "../../../ir/operations.ts";
-import { countOf, dropped, kept, type Mask, runs } from "../../masks.ts";
+import { countTrue, type Mask, splitList, whereFalse, whereTrue } from "../../masks.ts";
 import type { Transforms } from "../../primitive.ts";
-import { isHarmless } from "../../regions.ts";
+import { isSpeculatable } from "../../regions.ts";
 import { withoutDeadCode } from "../../walk.ts";
 
 interface Residuals {
@@ -17,13 +17,13 @@ interface Residuals {
 
 /** Takes the result of partial evaluation, and prunes the residuals that are not used. */
 export function residualsOf({ known, unknown, deferred }: ReturnType<Transforms["partialEval"]>): Residuals {
-  const all = known.results.slice(deferred.length - countOf(deferred));
+  const all = known.results.slice(deferred.length - countTrue(deferred));
   const live = withoutDeadCode(unknown);
-  const [deferredParameters, residualParameters] = runs(live.parameters, live.parameters.length - all.length);
+  const [deferredParameters, residualParameters] = splitList(live.parameters, live.parameters.length - all.length);
   const used = usedValues(live);
   const needed = residualParameters.map((parameter) => used.has(parameter));
-  const parameters = [...deferredParameters, ...kept(residualParameters, needed)];
-  return { residuals: kept(all, needed), needed, unknown: new Graph({ ...live, parameters }) };
+  const parameters = [...deferredParameters, ...whereTrue(residualParameters, needed)];
+  return { residuals: whereTrue(all, needed), needed, unknown: new Graph({ ...live, parameters }) };
 }
 
 /**
@@ -36,7 +36,7 @@ export function invariantPart(body: Graph, constants: number): Graph {
   const varies = body.operations.map((op) => {
     // An op that mentions a data size must stay after the op that binds it, and after the check of the body's
     // conditions.
-    if (!op.inputs.every((input) => values.has(input)) || !isHarmless(op) || usesDataSizes(op)) return true;
+    if (!op.inputs.every((input) => values.has(input)) || !isSpeculatable(op) || usesDataSizes(op)) return true;
     for (const result of op.results) values.add(result);
     return false;
   });
@@ -45,7 +45,7 @@ export function invariantPart(body: Graph, constants: number): Graph {
     ...body,
     parameters,
     conditions,
-    operations: dropped(body.operations, varies),
+    operations: whereFalse(body.operations, varies),
     results: [...values],
   });
 }

@@ -2,7 +2,7 @@ import type { Dim } from "../../../ir/dim.ts";
 import { type Graph, typesOf, type Value } from "../../../ir/graph.ts";
 import type { TensorType } from "../../../ir/types.ts";
 import type { Emitter } from "../../emitter.ts";
-import { runs } from "../../masks.ts";
+import { splitList } from "../../masks.ts";
 import { buildRegion } from "../../regions.ts";
 
 // The operands and attributes of `scan`, and a helper that emits one.
@@ -13,7 +13,7 @@ export type Scan = { constants: number; carries: number; length: Dim; reverse: b
 export type ScanOperands<T> = [constants: T[], state: T[], xs: T[]];
 
 export const scanOperands = <T>(items: readonly T[], { constants, carries }: Scan): ScanOperands<T> =>
-  runs(items, constants, carries) as ScanOperands<T>;
+  splitList(items, constants, carries) as ScanOperands<T>;
 
 /** The type of one entry along the first axis. */
 export const entryType = ({ dtype, shape }: TensorType): TensorType => ({ dtype, shape: shape.slice(1) });
@@ -26,7 +26,7 @@ export function emitScan(
   step: (b: Emitter, ...parameters: ScanOperands<Value>) => readonly Value[],
 ): [state: Value[], ys: Value[]] {
   const groups = [typesOf(constants), typesOf(state), typesOf(xs).map(entryType)];
-  const body: Graph = buildRegion(b.header("body"), groups, (r, c, s, x) => {
+  const body: Graph = buildRegion(b.regionHeader("body"), groups, (r, c, s, x) => {
     r.origin = { location: b.origin.location };
     return step(r, c, s, x);
   });

@@ -1,10 +1,10 @@
 import { Graph, type Value } from "../../../ir/graph.ts";
 import type { Emitter } from "../../emitter.ts";
-import { countOf, dropped, kept, merged, present, runs } from "../../masks.ts";
+import { countTrue, definedOnly, mergeByMask, splitList, whereFalse, whereTrue } from "../../masks.ts";
 import type { PartialEvalInput, Tangent, TransposeInput } from "../../primitive.ts";
 import { fixedPoint } from "../../regions.ts";
 import { inline, withoutDeadCode } from "../../walk.ts";
-import { fillOf } from "../constants.ts";
+import { splatValueOf } from "../constants.ts";
 import { invariantPart, residualsOf } from "./residuals.ts";
 import { emitScan, type Scan, scanOperands } from "./scan-form.ts";
 
@@ -25,15 +25,15 @@ export function partialEvalScan(now: Emitter, later: Emitter, op: PartialEvalInp
   });
   const { known, deferred } = halves;
   const { residuals, needed, unknown } = residualsOf(halves);
-  const knownConstants = dropped(constants, isDeferredConstant);
-  const knownState = dropped(state, isDeferredState);
-  const knownXs = dropped(xs, isDeferredX);
+  const knownConstants = whereFalse(constants, isDeferredConstant);
+  const knownState = whereFalse(state, isDeferredState);
+  const knownXs = whereFalse(xs, isDeferredX);
 
   // Hoist the loop-invariant residuals.
   const invariant = invariantPart(known, knownConstants.length);
   const invariants = new Set(invariant.results);
   const isInvariant = residuals.map((residual) => invariants.has(residual));
-  const prologue = withoutDeadCode(new Graph({ ...invariant, results: kept(residuals, isInvariant) }));
+  const prologue = withoutDeadCode(new Graph({ ...invariant, results: whereTrue(residuals, isInvariant) }));
   const hoisted = inline(now, prologue, knownConstants);
 
   // The known scan returns the residuals to stack as extra outputs.
@@ -42,13 +42,13 @@ export function partialEvalScan(now: Emitter, later: Emitter, op: PartialEvalInp
     known.parameters.slice(knownConstants.length + knownState.length).map((x, i) => [x, knownXs[i]]),
   );
   const isStacked = residuals.map((residual, i) => !isInvariant[i] && !xsByParameter.has(residual));
-  const knownResultCount = deferred.length - countOf(deferred);
+  const knownResultCount = deferred.length - countTrue(deferred);
   const [finalState, stacks] = emitScan(now, attributes, [knownConstants, knownState, knownXs], (r, ...parameters) => {
-    const [results, allResiduals] = runs(inline(r, known, parameters.flat()), knownResultCount);
-    return [...results, ...kept(kept(allResiduals, needed), isStacked)];
+    const [results, allResiduals] = splitList(inline(r, known, parameters.flat()), knownResultCount);
+    return [...results, ...whereTrue(whereTrue(allResiduals, needed), isStacked)];
   });
-  const [ys, stacked] = runs(stacks, knownResultCount - knownState.length);
-  const varying = dropped(residuals, isInvariant).map(
+  const [ys, stacked] = splitList(stacks, knownResultCount - knownState.length);
+  const varying = whereFalse(residuals, isInvariant).map(
     (residual) => xsByParameter.get(residual) ?? (stacked.shift() as Value),
   );
 
@@ -57,22 +57,22 @@ export function partialEvalScan(now: Emitter, later: Emitter, op: PartialEvalInp
     later,
     attributes,
     [
-      [...kept(constants, isDeferredConstant), ...hoisted].map(toLater),
-      kept(state, isDeferredState).map(toLater),
-      [...kept(xs, isDeferredX), ...varying].map(toLater),
+      [...whereTrue(constants, isDeferredConstant), ...hoisted].map(toLater),
+      whereTrue(state, isDeferredState).map(toLater),
+      [...whereTrue(xs, isDeferredX), ...varying].map(toLater),
     ],
     (r, c, s, x) => {
-      const [deferredConstants, invariantResiduals] = runs(c, countOf(isDeferredConstant));
-      const [deferredXs, varyingResiduals] = runs(x, countOf(isDeferredX));
+      const [deferredConstants, invariantResiduals] = splitList(c, countTrue(isDeferredConstant));
+      const [deferredXs, varyingResiduals] = splitList(x, countTrue(isDeferredX));
       return inline(r, unknown, [
         ...deferredConstants,
         ...s,
         ...deferredXs,
-        ...merged(isInvariant, invariantResiduals, varyingResiduals),
+        ...mergeByMask(isInvariant, invariantResiduals, varyingResiduals),
       ]);
     },
   );
-  return { outputs: merged(deferred, deferredResults.flat(), [...finalState, ...ys]), deferred };
+  return { outputs: mergeByMask(deferred, deferredResults.flat(), [...finalState, ...ys]), deferred };
 }
 
 /**
@@ -84,14 +84,14 @@ function accumulate(b: Emitter, total: Value, term: Value, depth = 8): Value {
     const { kind, inputs = [], attributes } = value.producer ?? {};
     if (kind === "add") return levels > 0 && inputs.every((part) => isSparse(part, levels - 1));
     const isUpdate = kind === "dynamic_update_slice" || (kind === "scatter" && attributes?.combine === "add");
-    return isUpdate && fillOf(inputs[0]) === 0;
+    return isUpdate && splatValueOf(inputs[0]) === 0;
   };
-  if (fillOf(term) === 0) return total;
+  if (splatValueOf(term) === 0) return total;
   if (!term.producer || !isSparse(term, depth)) return b.add(total, term);
   const { kind, inputs } = term.producer;
   if (kind === "add") return inputs.reduce((sum, part) => accumulate(b, sum, part, depth - 1), total);
   const [, update, ...indices] = inputs;
-  if (kind === "scatter") return b.repeat(term.producer, [total, update, ...indices])[0];
+  if (kind === "scatter") return b.clone(term.producer, [total, update, ...indices])[0];
   const before = b.op("dynamic_slice", [total, ...indices], { shape: update.type.shape });
   return b.op(kind, [total, b.add(before, update), ...indices]);
 }
@@ -106,7 +106,7 @@ export function transposeScan(b: Emitter, op: TransposeInput<Scan>): Tangent[] {
   const [constantTypes, stateTypes] = scanOperands(op.types, attributes);
   const linearConstants = constants.map((input) => !input);
   const linearXs = xs.map((input) => !input);
-  const [dState, dYs] = runs(op.cotangents, attributes.carries);
+  const [dState, dYs] = splitList(op.cotangents, attributes.carries);
   const everyCarry = stateTypes.map(() => true);
   const backward = transforms.transpose(
     op.regions[0],
@@ -114,19 +114,19 @@ export function transposeScan(b: Emitter, op: TransposeInput<Scan>): Tangent[] {
     [...everyCarry, ...dYs.map(Boolean)],
   );
 
-  const sums = kept(constantTypes, linearConstants).map((type) => b.zeros(type));
+  const sums = whereTrue(constantTypes, linearConstants).map((type) => b.zeros(type));
   const seeds = stateTypes.map((type, i) => dState[i] ?? b.zeros(type));
   const [finalState, dXs] = emitScan(
     b,
     { length: attributes.length, reverse: !attributes.reverse },
-    [present(constants), [...sums, ...seeds], present([...xs, ...dYs])],
+    [definedOnly(constants), [...sums, ...seeds], definedOnly([...xs, ...dYs])],
     (r, c, s, x) => {
-      const [totals, carried] = runs(s, sums.length);
-      const [known, given] = runs(x, present(xs).length);
+      const [totals, carried] = splitList(s, sums.length);
+      const [known, given] = splitList(x, definedOnly(xs).length);
       const results = inline(r, backward, [...c, ...known, ...carried, ...given]);
       return results.map((result, i) => (i < totals.length ? accumulate(r, totals[i], result) : result));
     },
   );
-  const [dConstants, dInitial] = runs(finalState, sums.length);
-  return [...merged(linearConstants, dConstants), ...dInitial, ...merged(linearXs, dXs)];
+  const [dConstants, dInitial] = splitList(finalState, sums.length);
+  return [...mergeByMask(linearConstants, dConstants), ...dInitial, ...mergeByMask(linearXs, dXs)];
 }

@@ -3,7 +3,7 @@ import { attribute } from "../../../ir/attributes.ts";
 import { typesOf, type Value } from "../../../ir/graph.ts";
 import { fail } from "../../../ir/location.ts";
 import type { TensorType } from "../../../ir/types.ts";
-import { kept, merged, runs } from "../../masks.ts";
+import { mergeByMask, splitList, whereTrue } from "../../masks.ts";
 import { multiPrimitive } from "../../primitive.ts";
 import { checkTypes, fixedPoint } from "../../regions.ts";
 import { ensureBatched, moveAxis } from "../../rules/batching.ts";
@@ -45,7 +45,7 @@ export const scan = multiPrimitive<Scan>({
     }
     const stacked = ({ dtype, shape }: TensorType): TensorType => ({ dtype, shape: [length, ...shape] });
     const [constants, state, entries] = scanOperands(typesOf(body.parameters), attributes);
-    const [next, outputs] = runs(typesOf(body.results), carries);
+    const [next, outputs] = splitList(typesOf(body.results), carries);
     checkTypes("The operands of scan", inputs, [...constants, ...state, ...entries.map(stacked)], sizes);
     checkTypes("The first results of scan's body", next, state, sizes);
     return [...state, ...outputs.map(stacked)];
@@ -78,23 +78,23 @@ export const scan = multiPrimitive<Scan>({
       b,
       attributes,
       [
-        [...constants, ...(kept(dConstants, activeConstants) as Value[])],
+        [...constants, ...(whereTrue(dConstants, activeConstants) as Value[])],
         [...state, ...seeds],
-        [...xs, ...(kept(dXs, activeXs) as Value[])],
+        [...xs, ...(whereTrue(dXs, activeXs) as Value[])],
       ],
       (r, ...groups) => {
         // The scan interleaves primals and tangents group by group, but `dual` takes and returns all primals first.
-        const [c, dc] = runs(groups[0], constants.length);
-        const [s, ds] = runs(groups[1], state.length);
-        const [x, dx] = runs(groups[2], xs.length);
+        const [c, dc] = splitList(groups[0], constants.length);
+        const [s, ds] = splitList(groups[1], state.length);
+        const [x, dx] = splitList(groups[2], xs.length);
         const results = inline(r, dual.graph, [...c, ...s, ...x, ...dc, ...ds, ...dx]);
-        const [next, y, dNext, dy] = runs(results, state.length, outputCount, seeds.length);
+        const [next, y, dNext, dy] = splitList(results, state.length, outputCount, seeds.length);
         return [...next, ...dNext, ...y, ...dy];
       },
     );
-    const [last, dLast] = runs(finalState, state.length);
-    const [stacks, dStacks] = runs(ys, outputCount);
-    return { outputs: [...last, ...stacks], tangents: merged(dual.active, [...dLast, ...dStacks]) };
+    const [last, dLast] = splitList(finalState, state.length);
+    const [stacks, dStacks] = splitList(ys, outputCount);
+    return { outputs: [...last, ...stacks], tangents: mergeByMask(dual.active, [...dLast, ...dStacks]) };
   },
 
   partialEval: partialEvalScan,

@@ -2,9 +2,9 @@ import { attribute } from "../../../ir/attributes.ts";
 import { type Graph, typesOf, type Value } from "../../../ir/graph.ts";
 import { fail } from "../../../ir/location.ts";
 import type { Emitter } from "../../emitter.ts";
-import { countOf, dropped, kept, merged, runs } from "../../masks.ts";
+import { countTrue, mergeByMask, splitList, whereFalse, whereTrue } from "../../masks.ts";
 import { type BatchInput, multiPrimitive } from "../../primitive.ts";
-import { buildRegion, checkTypes, fixedPoint, isHarmless } from "../../regions.ts";
+import { buildRegion, checkTypes, fixedPoint, isSpeculatable } from "../../regions.ts";
 import { batchAllResults, ensureBatched } from "../../rules/batching.ts";
 import { inline } from "../../walk.ts";
 import { anyLane, fillIdleLanes, forLanes, runningLanesOf, selectLanes } from "./lanes.ts";
@@ -26,14 +26,14 @@ function batchWithMask(b: Emitter, { inputs, batched, size, attributes, regions,
     batchAllResults(transforms, withPrintGuard(region), [true, ...flags], size),
   );
   const everyLane = b.full({ dtype: "bool", shape: [size] }, 1);
-  const [constants, state] = runs(ensureBatched(b, inputs, batched, flags, size), attributes.constants);
+  const [constants, state] = splitList(ensureBatched(b, inputs, batched, flags, size), attributes.constants);
   const running = inline(b, condition, [everyLane, ...constants, ...state]);
   const groups = [constants, state, running].map(typesOf);
   const test = buildRegion(condition, groups, (r, _constants, _state, [lanes]) => [anyLane(r, lanes)]);
   const step = buildRegion(body, groups, (r, invariants, before, [lanes]) => {
     r.origin = b.origin;
     const operands = [...invariants, ...before];
-    const safe = body.operations.every(isHarmless) ? operands : fillIdleLanes(r, lanes, operands, flags);
+    const safe = body.operations.every(isSpeculatable) ? operands : fillIdleLanes(r, lanes, operands, flags);
     const after = forLanes(r, lanes, () => inline(r, body, [lanes, ...safe])).map((next, i) =>
       selectLanes(r, lanes, next, before[i]),
     );
@@ -81,19 +81,19 @@ export const whileLoop = multiPrimitive<While>({
   },
 
   evaluate: (inputs, attributes, { regions: [condition, body], run }) => {
-    let [constants, state] = runs(inputs, attributes.constants);
+    let [constants, state] = splitList(inputs, attributes.constants);
     while (run(condition, [...constants, ...state])[0].data[0]) state = run(body, [...constants, ...state]);
     return state.map(({ data }) => data);
   },
 
   jvp: (b, { inputs, tangents, attributes, regions: [condition, body], transforms }) => {
-    const [constants, state] = runs(inputs, attributes.constants);
-    const [activeConstants, activeInitially] = runs(tangents.map(Boolean), constants.length);
+    const [constants, state] = splitList(inputs, attributes.constants);
+    const [activeConstants, activeInitially] = splitList(tangents.map(Boolean), constants.length);
     const [dual, active] = fixedPoint(activeInitially, (mask) => {
       const result = transforms.jvp(body, [...activeConstants, ...mask], mask);
       return [result.graph, result.active];
     });
-    const dConstants = kept(tangents, activeConstants) as Value[];
+    const dConstants = whereTrue(tangents, activeConstants) as Value[];
     const dState = state.flatMap(({ type }, i) => (active[i] ? (tangents[constants.length + i] ?? b.zeros(type)) : []));
     const groups = [constants, dConstants, state, dState].map(typesOf);
     const regions = [
@@ -101,13 +101,13 @@ export const whileLoop = multiPrimitive<While>({
       buildRegion(body, groups, (r, c, dc, s, ds) => inline(r, dual, [...c, ...s, ...dc, ...ds])),
     ];
     const results = emitWhile(b, [...constants, ...dConstants], [...state, ...dState], regions);
-    return { outputs: results.slice(0, state.length), tangents: merged(active, results.slice(state.length)) };
+    return { outputs: results.slice(0, state.length), tangents: mergeByMask(active, results.slice(state.length)) };
   },
 
   // The trip count is unknown, so residuals cannot be stacked. Instead, the later graph runs the whole loop again.
   partialEval: (now, later, { inputs, deferred, attributes, regions, transforms, toLater }) => {
     const [condition, body] = regions;
-    const [isDeferredConstant, isDeferredInitially] = runs(deferred, attributes.constants);
+    const [isDeferredConstant, isDeferredInitially] = splitList(deferred, attributes.constants);
     const [step, isDeferredState] = fixedPoint(isDeferredInitially, (mask) => {
       const result = transforms.partialEval(body, [...isDeferredConstant, ...mask], mask);
       return [result.known, result.deferred];
@@ -115,9 +115,9 @@ export const whileLoop = multiPrimitive<While>({
     const test = transforms.partialEval(condition, [...isDeferredConstant, ...isDeferredState]);
     const whole = later.emit("while", inputs.map(toLater), attributes, regions);
     if (test.deferred[0]) return { outputs: whole, deferred: whole.map(() => true) };
-    const [constants, state] = runs(
-      dropped(inputs, [...isDeferredConstant, ...isDeferredState]),
-      isDeferredConstant.length - countOf(isDeferredConstant),
+    const [constants, state] = splitList(
+      whereFalse(inputs, [...isDeferredConstant, ...isDeferredState]),
+      isDeferredConstant.length - countTrue(isDeferredConstant),
     );
     const withoutResiduals = (known: Graph, count: number): Graph =>
       buildRegion(known, [typesOf(known.parameters)], (r, all) => inline(r, known, all).slice(0, count));
@@ -125,7 +125,10 @@ export const whileLoop = multiPrimitive<While>({
       withoutResiduals(test.known, 1),
       withoutResiduals(step, state.length),
     ]);
-    return { outputs: merged(isDeferredState, kept(whole, isDeferredState), knownResults), deferred: isDeferredState };
+    return {
+      outputs: mergeByMask(isDeferredState, whereTrue(whole, isDeferredState), knownResults),
+      deferred: isDeferredState,
+    };
   },
 
   transpose: (b) =>
@@ -139,7 +142,7 @@ export const whileLoop = multiPrimitive<While>({
 
   batch: (b, op) => {
     const { inputs, batched, size, attributes, regions, transforms } = op;
-    const [batchedConstants, batchedInitially] = runs(batched, attributes.constants);
+    const [batchedConstants, batchedInitially] = splitList(batched, attributes.constants);
     const [body, state] = fixedPoint(batchedInitially, (mask) => {
       const result = transforms.batch(regions[1], [...batchedConstants, ...mask], size, mask);
       return [result.graph, result.batched];
@@ -148,7 +151,7 @@ export const whileLoop = multiPrimitive<While>({
     const condition = transforms.batch(regions[0], flags, size);
     if (condition.batched[0]) {
       const isMasked =
-        runningLanesOf(regions) !== undefined && regions.every((region) => region.operations.every(isHarmless));
+        runningLanesOf(regions) !== undefined && regions.every((region) => region.operations.every(isSpeculatable));
       return isMasked ? batchMaskedLoop(b, op) : batchWithMask(b, op);
     }
     const outputs = b.emit("while", ensureBatched(b, inputs, batched, flags, size), attributes, [

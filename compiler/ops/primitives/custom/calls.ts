@@ -5,7 +5,7 @@ import { fail } from "../../../ir/location.ts";
 import { usedValues } from "../../../ir/operations.ts";
 import { formatTypes, type TensorType } from "../../../ir/types.ts";
 import { Emitter } from "../../emitter.ts";
-import { countOf, type Mask, present } from "../../masks.ts";
+import { countTrue, definedOnly, type Mask } from "../../masks.ts";
 import type { Evaluation, TransposeInput } from "../../primitive.ts";
 import { inline, withoutDeadCode } from "../../walk.ts";
 
@@ -53,12 +53,12 @@ export function transposedCall(op: TransposeInput<unknown>): Call & { linear: Ma
   const linear = operands.map((operand) => !operand);
   const everything = region.results.map(() => true);
   const { known, unknown } = transforms.partialEval(region, linear, everything);
-  const count = countOf(linear);
+  const count = countTrue(linear);
   const leading = unknown.parameters.map((_, i) => i < count);
   const backward = transforms.transpose(unknown, leading, cotangents.map(Boolean));
 
   const b = new Emitter(new GraphBuilder(region.name, region.dialect));
-  const inputs = present([...operands, ...cotangents]);
+  const inputs = definedOnly([...operands, ...cotangents]);
   const parameters = inputs.map(({ type }) => b.builder.addParameter(type));
   const residuals = inline(b, known, parameters);
   const results = inline(b, backward, [...residuals, ...parameters.slice(known.parameters.length)]);

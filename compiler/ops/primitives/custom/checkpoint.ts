@@ -1,8 +1,8 @@
 import { attribute } from "../../../ir/attributes.ts";
 import { Graph } from "../../../ir/graph.ts";
-import { merged, present } from "../../masks.ts";
+import { definedOnly, mergeByMask } from "../../masks.ts";
 import { multiPrimitive } from "../../primitive.ts";
-import { silenced } from "../control/prints.ts";
+import { withoutPrints } from "../control/prints.ts";
 import { evaluateCall, inferCall, pruneCall, transposedCall } from "./calls.ts";
 
 /**
@@ -25,14 +25,14 @@ export const checkpoint = multiPrimitive<{ recomputes: boolean | undefined }>({
     const { graph, active } = transforms.jvp(region, tangents.map(Boolean));
     if (!active.includes(true)) return { outputs, tangents: [] };
     const call = pruneCall({
-      body: silenced(new Graph({ ...graph, results: graph.results.slice(outputs.length) })),
-      inputs: [...inputs, ...present(tangents)],
+      body: withoutPrints(new Graph({ ...graph, results: graph.results.slice(outputs.length) })),
+      inputs: [...inputs, ...definedOnly(tangents)],
     });
-    return { outputs, tangents: merged(active, b.emit("checkpoint", call.inputs, {}, [call.body])) };
+    return { outputs, tangents: mergeByMask(active, b.emit("checkpoint", call.inputs, {}, [call.body])) };
   },
   transpose: (b, op) => {
     const { body, inputs, linear } = transposedCall(op);
-    return merged(linear, b.emit("checkpoint", inputs, { recomputes: true }, [body]));
+    return mergeByMask(linear, b.emit("checkpoint", inputs, { recomputes: true }, [body]));
   },
   batch: (b, { inputs, batched, size, attributes: { recomputes }, regions: [region], transforms }) => {
     const body = transforms.batch(region, batched, size);

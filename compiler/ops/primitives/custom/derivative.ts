@@ -2,7 +2,7 @@ import { attribute, Opaque } from "../../../ir/attributes.ts";
 import { isInexact } from "../../../ir/dtype.ts";
 import type { Graph, Value } from "../../../ir/graph.ts";
 import { fail } from "../../../ir/location.ts";
-import { type Mask, merged } from "../../masks.ts";
+import { type Mask, mergeByMask } from "../../masks.ts";
 import { multiPrimitive, type Transforms } from "../../primitive.ts";
 import { batchAllResults } from "../../rules/batching.ts";
 import { inline } from "../../walk.ts";
@@ -44,12 +44,12 @@ export const customDerivative = multiPrimitive<{ name: string; arguments: number
     const seeds = args.flatMap((arg, i) => (holdsFloats(arg) ? [tangents[i] ?? b.zeros(arg.type)] : []));
     const results = inline(b, rule.value(active, transforms.jvp).graph, [...args, ...seeds, ...inputs.slice(count)]);
     const outputs = results.slice(0, body.results.length);
-    return { outputs, tangents: merged(outputs.map(holdsFloats), results.slice(outputs.length)) };
+    return { outputs, tangents: mergeByMask(outputs.map(holdsFloats), results.slice(outputs.length)) };
   },
   // A rule may apply a linear function with a custom derivative to its tangents.
   transpose: (b, op) => {
     const { body, inputs, linear } = transposedCall(op);
-    return merged(linear, inline(b, body, inputs));
+    return mergeByMask(linear, inline(b, body, inputs));
   },
   batch: (b, { inputs, batched, size, attributes, regions: [body], transforms }) => {
     const { arguments: count, rule } = attributes;

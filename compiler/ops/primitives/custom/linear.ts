@@ -3,7 +3,7 @@ import type { DType } from "../../../ir/dtype.ts";
 import type { Graph } from "../../../ir/graph.ts";
 import { fail } from "../../../ir/location.ts";
 import type { Shape } from "../../../ir/types.ts";
-import { type Mask, merged, present } from "../../masks.ts";
+import { definedOnly, type Mask, mergeByMask } from "../../masks.ts";
 import { multiPrimitive } from "../../primitive.ts";
 import { broadcastToBatch } from "../../rules/batching.ts";
 import { allocate } from "../../rules/strided.ts";
@@ -49,7 +49,7 @@ export const customLinear = multiPrimitive<LinearAttributes>({
   evaluate: (_, __, { outputs }) => outputs.map(allocate),
   jvp: null,
   transpose: (b, { inputs, cotangents, attributes: { name, residuals: count, dtypes, shapes, rule } }) => {
-    const residuals = present(inputs.slice(0, count));
+    const residuals = definedOnly(inputs.slice(0, count));
     if (!rule || residuals.length < count) {
       return fail("not-differentiable", `The reverse rule of ${name} cannot be applied here.`, b.origin.location);
     }
@@ -57,7 +57,7 @@ export const customLinear = multiPrimitive<LinearAttributes>({
     const seeds = dtypes.flatMap((dtype, i) =>
       takes[i] ? [cotangents[i] ?? b.zeros({ dtype, shape: shapes[i] })] : [],
     );
-    return [...residuals.map(() => undefined), ...merged(gives, inline(b, graph, [...seeds, ...residuals]))];
+    return [...residuals.map(() => undefined), ...mergeByMask(gives, inline(b, graph, [...seeds, ...residuals]))];
   },
   batch: (b, { inputs, batched, size, attributes, transforms }) => {
     const { residuals, shapes, rule } = attributes;

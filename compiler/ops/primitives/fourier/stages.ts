@@ -4,7 +4,7 @@ import { fail } from "../../../ir/location.ts";
 import { range, sameType, type TensorType } from "../../../ir/types.ts";
 import type { ExprBuilder } from "../../../loops/builder.ts";
 import { addIndex, constantIndex, type Index, scaleIndex, shiftIndex, ZERO } from "../../../loops/index-math.ts";
-import type { Placement, Point } from "../../lowering.ts";
+import type { LoopPoint, Placement } from "../../lowering.ts";
 import { NO_TRANSFORMS, primitive, type StaticType } from "../../primitive.ts";
 import { shapeMismatch } from "../../rules/operands.ts";
 import { allocate } from "../../rules/strided.ts";
@@ -36,7 +36,7 @@ function mapLines([re, im]: readonly TensorData[], output: StaticType, change: (
  * Accessors for the line that `point` is in. The last `innerAxes` entries of its index are the `position` within that
  * line.
  */
-function lineAt({ index, read }: Point, innerAxes: number) {
+function lineAt({ index, read }: LoopPoint, innerAxes: number) {
   const row = index.slice(0, index.length - innerAxes);
   return {
     position: index.slice(row.length),
@@ -74,7 +74,7 @@ export const fftStage = primitive({
   },
   lower: ({ inputs: [{ shape }], attributes: { radix, done } }) => {
     const termStride = (shape.at(-1) as number) / radix;
-    const at = (k: ExprBuilder, point: Point): Placement[] => {
+    const at = (k: ExprBuilder, point: LoopPoint): Placement[] => {
       const { position, load, root, store } = lineAt(point, 2);
       const [group, bin] = position;
       const terms = range(0, radix).map((term) => {
@@ -130,7 +130,7 @@ export const fftMirror = primitive({
   lower: ({ inputs: [{ shape }, , table], attributes: { inverse } }) => {
     const batch = shape.slice(0, -1);
     const half = table.shape[1] as number;
-    const firstAndLastBins = (k: ExprBuilder, point: Point): Placement[] => {
+    const firstAndLastBins = (k: ExprBuilder, point: LoopPoint): Placement[] => {
       const { load, store } = lineAt(point, 0);
       const first = load(ZERO);
       const last = constantIndex(half);
@@ -142,7 +142,7 @@ export const fftMirror = primitive({
         ? store(ZERO, [sum, difference])
         : [...store(ZERO, [sum, zero]), ...store(last, [difference, zero])];
     };
-    const innerBins = (k: ExprBuilder, point: Point): Placement[] => {
+    const innerBins = (k: ExprBuilder, point: LoopPoint): Placement[] => {
       const { position, load, root, store } = lineAt(point, 1);
       const bin = shiftIndex(position[0], 1);
       const mirror = scaleIndex(position[0], -1, half - 1);

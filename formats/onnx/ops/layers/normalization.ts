@@ -3,7 +3,7 @@ import { range } from "../../../../compiler/ir/types.ts";
 import { cast } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, nn, np } from "../../../../library/namespaces.ts";
-import { meanKeeping } from "../../../../library/primitives/reduce.ts";
+import { meanKeepdims } from "../../../../library/primitives/reduce.ts";
 import { mayEqual, mayMatch, reshape } from "../../../../library/primitives/views.ts";
 import { broadcastInto } from "../../../imported/broadcasting.ts";
 import { unitVectors } from "../../../imported/reductions.ts";
@@ -82,13 +82,13 @@ const layerNormalization: OnnxOp = ([x, scale, bias], node) => {
     bias: bias && broadcastInto(bias, x.shape),
   });
   if (!node.hasOutput(1) && !node.hasOutput(2)) return y;
-  const mean = meanKeeping(x, axis);
-  const inverseDeviation = lax.rsqrt(meanKeeping(x.sub(mean).square(), axis).add(epsilon));
+  const mean = meanKeepdims(x, axis);
+  const inverseDeviation = lax.rsqrt(meanKeepdims(x.sub(mean).square(), axis).add(epsilon));
   return [y, ...[mean, inverseDeviation].map((values) => cast(values, node.dtype("stash_type", "float32")))];
 };
 
 const rmsNormalization: OnnxOp = ([x, scale], node) => {
-  const unit = x.mul(lax.rsqrt(meanKeeping(x.square(), trailingAxes(node, x)).add(epsilonOf(node))));
+  const unit = x.mul(lax.rsqrt(meanKeepdims(x.square(), trailingAxes(node, x)).add(epsilonOf(node))));
   return cast(unit, scale.dtype).mul(broadcastInto(scale, x.shape));
 };
 

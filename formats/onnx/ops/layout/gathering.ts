@@ -7,7 +7,7 @@ import type { Tensor } from "../../../../library/core/tensor.ts";
 import { gather } from "../../../../library/indexing/gather.ts";
 import { inRange, wrapPositions } from "../../../../library/indexing/positions.ts";
 import { debug, np } from "../../../../library/namespaces.ts";
-import { agree, broadcast, iota, narrow, reshape, slice } from "../../../../library/primitives/views.ts";
+import { broadcast, iota, narrow, reshape, slice, unifyAxes } from "../../../../library/primitives/views.ts";
 import { tryKnown } from "../../../imported/known.ts";
 import { reversePrefixes } from "../../../imported/rearranging.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
@@ -75,7 +75,7 @@ const gatherNd: OnnxOp = ([data, given], node) => {
     fail("invalid-axis", `Its batch_dims, ${shared}, must be less than the ranks of its operands.`);
   }
   const batch = range(0, shared);
-  const [x, indices] = agree(data, batch, given, batch);
+  const [x, indices] = unifyAxes(data, batch, given, batch);
   const rows = indices.shape.slice(0, -1);
   const places = [...batch.map((axis) => iota(rows, axis)), ...coordinates(node, x, indices, shared)];
   return places.length === 0
@@ -97,7 +97,7 @@ const tensorScatter: OnnxOp = ([past, update, starts], node) => {
   if (axis === 0) fail("invalid-axis", "Its axis cannot be 0, which is the batch.");
   requireRank("update", update, past.ndim);
   const others = axesOf(past.shape).toSpliced(axis, 1);
-  const [cache, given] = agree(past, others, update, others);
+  const [cache, given] = unifyAxes(past, others, update, others);
   const fresh = np.moveaxis(given, axis, 1);
   const rows = iota(fresh.shape.slice(0, 2), 0);
   const steps = iota(fresh.shape.slice(0, 2), 1);

@@ -1,7 +1,7 @@
 import { provablyAtMost } from "../../../../compiler/ir/dim.ts";
 import { fail } from "../../../../compiler/ir/location.ts";
-import { memoized, obtain } from "../../../../compiler/ir/maps.ts";
-import { currentTrace, within } from "../../../../library/core/dispatch.ts";
+import { getOrCompute, memoized } from "../../../../compiler/ir/maps.ts";
+import { currentTrace, withTrace } from "../../../../library/core/dispatch.ts";
 import { toIndex } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import type { Trace } from "../../../../library/core/trace.ts";
@@ -26,7 +26,7 @@ function positionsOfNonzero(x: Tensor): Tensor {
 
 const nonZero: OnnxOp = ([x]) => {
   const trace = currentTrace();
-  return trace ? obtain(nonZeroCache(trace), x, positionsOfNonzero) : positionsOfNonzero(x);
+  return trace ? getOrCompute(nonZeroCache(trace), x, positionsOfNonzero) : positionsOfNonzero(x);
 };
 
 const compress: OnnxOp = ([given, condition], node) => {
@@ -46,7 +46,7 @@ const unique: OnnxOp = ([given], node) => {
   // For a constant, the result has a static length.
   const known = valuesAreVisible() ? undefined : tryKnown(x);
   const size = known?.every((value) => typeof value === "number")
-    ? within(undefined, () => np.unique(np.array(known, { dtype: x.dtype, shape: x.shape }), { axis }).shape[axis])
+    ? withTrace(undefined, () => np.unique(np.array(known, { dtype: x.dtype, shape: x.shape }), { axis }).shape[axis])
     : undefined;
   const options = { axis, size, returnIndex: true, returnInverse: true, returnCounts: true } as const;
   const [values, firsts, inverse, counts] = np.unique(x, options) as Tensor[];

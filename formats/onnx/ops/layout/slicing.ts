@@ -6,7 +6,7 @@ import { sizesFromData } from "../../../../library/core/data-sizes.ts";
 import { toIndex } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { wrapPositions } from "../../../../library/indexing/positions.ts";
-import { type Run, wrapPosition } from "../../../../library/indexing/slices.ts";
+import { type ResolvedSlice, wrapPosition } from "../../../../library/indexing/slices.ts";
 import { debug, lax, np } from "../../../../library/namespaces.ts";
 import { reverse, slice } from "../../../../library/primitives/views.ts";
 import { knownDifference } from "../../../imported/differences.ts";
@@ -26,7 +26,7 @@ function wrapBound(bound: Dim, size: Dim): Dim {
 }
 
 /** The elements that a slice selects. Unlike Python, ONNX clamps a start before the axis to 0 even for a negative step. */
-function runOf(size: Dim, start: Dim, end: Dim, step: number): Run {
+function runOf(size: Dim, start: Dim, end: Dim, step: number): ResolvedSlice {
   if (step === 0) fail("invalid-argument", "The step of a slice cannot be zero.");
   const reversed = step < 0;
   const stride = Math.min(Math.abs(step), MAX_AXIS_SIZE);
@@ -37,7 +37,7 @@ function runOf(size: Dim, start: Dim, end: Dim, step: number): Run {
 }
 
 /** `runOf`, for bounds that depend on data and are clamped at run time. A `known` start stays static. */
-function runFromData(size: Dim, bounds: readonly Tensor[], known: Dim | undefined, step: number): Run {
+function runFromData(size: Dim, bounds: readonly Tensor[], known: Dim | undefined, step: number): ResolvedSlice {
   const { first, stride, reversed } = runOf(size, known ?? 0, 0, step);
   const length = sizeTensor(size);
   const [start, end] = bounds.map((bound) => np.clip(wrapPositions(toIndex("Slice", bound), size), -1, length));
@@ -49,7 +49,7 @@ function runFromData(size: Dim, bounds: readonly Tensor[], known: Dim | undefine
   return { first: sizes[1] ?? first, count: sizes[0], stride, reversed };
 }
 
-function sliceRuns(x: Tensor, given: ReadonlyMap<number, Run>): Tensor {
+function sliceRuns(x: Tensor, given: ReadonlyMap<number, ResolvedSlice>): Tensor {
   const runs = x.type.shape.map((count, axis) => given.get(axis) ?? { first: 0, count, stride: 1, reversed: false });
   const backwards = axesOf(x.shape).filter((axis) => runs[axis].reversed);
   const firsts = runs.map(({ first }) => first);
@@ -77,7 +77,7 @@ const sliceOp: OnnxOp = ([data, starts, ends, axesInput, stepsInput], node) => {
   checkCounts(axes, { starts: { length: startCount }, ends: { length: endCount }, steps });
   const boundAt = (input: Tensor | undefined, name: string, i: number): Dim =>
     input ? (knownAt(input, i) ?? sizesOf(input, `the ${name}`)[i]) : node.ints(name)[i];
-  const runs = new Map<number, Run>();
+  const runs = new Map<number, ResolvedSlice>();
   let x = data;
   for (const [i, axis] of axes.entries()) {
     // A slice such as `i:i + 1` has a static length, although its start depends on data.

@@ -6,13 +6,13 @@ import { apply } from "../../../../library/core/dispatch.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, np } from "../../../../library/namespaces.ts";
 import {
-  along,
   asSignal,
-  backward,
-  backwardToReal,
-  forward,
-  forwardFromReal,
+  fftOfParts,
+  inverseFftOfParts,
+  irfftOfParts,
   type Parts,
+  rfftToParts,
+  transformAlong,
 } from "../../../../library/primitives/fourier.ts";
 import { iota, narrow, reshape } from "../../../../library/primitives/views.ts";
 import { scalarNumberOf, scalarSizeOf, sizeTensor, tryKnown } from "../../../imported/known.ts";
@@ -35,7 +35,7 @@ function positive(value: Tensor, what: string, node: OnnxNode): number {
 /** The spectrum along the last axis. */
 function spectrum(parts: Parts, onesided: number, node: OnnxNode): Parts {
   if (onesided && parts.length > 1) node.refuse("A complex signal has no one-sided spectrum.");
-  return onesided ? forwardFromReal(parts[0]) : forward(asSignal(parts));
+  return onesided ? rfftToParts(parts[0]) : fftOfParts(asSignal(parts));
 }
 
 const dft: OnnxOp = ([x, given, axisInput], node) => {
@@ -51,9 +51,9 @@ const dft: OnnxOp = ([x, given, axisInput], node) => {
   const onesided = node.int("onesided", 0);
   const size = positive(given ?? sizeTensor(x.shape[axis]), "the length of the transform", node);
   const length = inverse && onesided && !given ? 2 * (size - 1) : size;
-  const result = along("DFT", parts, axis, inverse && onesided ? binsOf(length) : length, (lines) => {
+  const result = transformAlong("DFT", parts, axis, inverse && onesided ? binsOf(length) : length, (lines) => {
     if (!inverse) return spectrum(lines, onesided, node);
-    const sums = onesided ? [backwardToReal(asSignal(lines), length)] : backward(asSignal(lines));
+    const sums = onesided ? [irfftOfParts(asSignal(lines), length)] : inverseFftOfParts(asSignal(lines));
     return sums.map((sum) => sum.div(length));
   });
   return np.stack(result, { axis: -1 });

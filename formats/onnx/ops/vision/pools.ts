@@ -6,7 +6,7 @@ import { lax, np } from "../../../../library/namespaces.ts";
 import { composite } from "../../../../library/primitives/composite.ts";
 import { filled } from "../../../../library/primitives/pointwise.ts";
 import { identityOf, reduce } from "../../../../library/primitives/reduce.ts";
-import { iota, keepAxes, mayMatch, reshape, transpose } from "../../../../library/primitives/views.ts";
+import { iota, mayMatch, reshape, restoreAxes, transpose } from "../../../../library/primitives/views.ts";
 import { checkedIndices } from "../../../imported/indices.ts";
 import { sizesOf } from "../../../imported/known.ts";
 import { extreme, norm, type ReduceOptions } from "../../../imported/reductions.ts";
@@ -73,7 +73,10 @@ const positionsIn = (shape: Shape): Tensor => reshape(iota([productOf(shape)], 0
 function indicesOfMaxima(node: OnnxNode, x: Tensor, pool: Pool, windows: Tensor, maxima: Tensor): Tensor {
   const none = identityOf("min", "int32");
   const positions = windowsOf(toChannelsLast(positionsIn(x.type.shape)), none, pool);
-  const wins = np.logicalOr(windows.equal(keepAxes(maxima, windows.type.shape, tapAxes(windows))), np.isnan(windows));
+  const wins = np.logicalOr(
+    windows.equal(restoreAxes(maxima, windows.type.shape, tapAxes(windows))),
+    np.isnan(windows),
+  );
   const first = toChannelsFirst(reduce("min", np.where(wins, positions, none), tapAxes(windows)));
   if (node.int("storage_order", 0) === 0) return first;
   const order = [0, 1, ...range(2, x.ndim).reverse()];

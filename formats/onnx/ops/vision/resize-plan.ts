@@ -4,7 +4,7 @@ import { axesOf } from "../../../../compiler/ir/types.ts";
 import { checkAxes } from "../../../../library/core/arguments.ts";
 import { currentTrace } from "../../../../library/core/dispatch.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { bySize, type Stretch } from "../../../../library/image/places.ts";
+import { type AxisResize, resizeToSize } from "../../../../library/image/positions.ts";
 import { numbersOf, sizesOf, tryKnown } from "../../../imported/known.ts";
 import type { OnnxNode } from "../node.ts";
 import { checkShapes, choiceOf } from "../operands.ts";
@@ -26,7 +26,7 @@ const needsFixedSize = (node: OnnxNode, cause: string, size: Dim): never =>
     `${node.op} ${cause} needs a number for the size ${size}. Fix that size, with --dim or in the specs.`,
   );
 
-function byScale(node: OnnxNode, axis: number, from: Dim, scale: number): Stretch {
+function byScale(node: OnnxNode, axis: number, from: Dim, scale: number): AxisResize {
   if (!(scale > 2 ** -31 && scale < 2 ** 31)) {
     node.refuse(`Its scales must be positive and finite, but one is ${scale}.`);
   }
@@ -41,7 +41,7 @@ function byScale(node: OnnxNode, axis: number, from: Dim, scale: number): Stretc
 }
 
 /** Applies keep_aspect_ratio_policy, which gives every axis the smallest or the largest of the scales. */
-function keepingAspect(node: OnnxNode, stretches: Stretch[]): Stretch[] {
+function keepingAspect(node: OnnxNode, stretches: AxisResize[]): AxisResize[] {
   const policy = choiceOf(node, "keep_aspect_ratio_policy", ["stretch", "not_larger", "not_smaller"]);
   if (policy === "stretch") return stretches;
   const fixed = (size: Dim): number =>
@@ -52,7 +52,7 @@ function keepingAspect(node: OnnxNode, stretches: Stretch[]): Stretch[] {
 }
 
 /** The width of an antialiasing filter depends on the scale, which must then be a number. */
-export function checkFixedScale(node: OnnxNode, { over, under }: Stretch): void {
+export function checkFixedScale(node: OnnxNode, { over, under }: AxisResize): void {
   if (typeof over !== "number" || typeof under !== "number") {
     needsFixedSize(node, "with antialias", typeof under === "number" ? over : under);
   }
@@ -68,7 +68,7 @@ interface Request {
 }
 
 /** What `node` does to each of the axes of `x` that it names. */
-export function stretchesOf(node: OnnxNode, x: Tensor, { scales, sizes, region }: Request): Stretch[] {
+export function stretchesOf(node: OnnxNode, x: Tensor, { scales, sizes, region }: Request): AxisResize[] {
   const axes = checkAxes(node.op, node.ints("axes", axesOf(x.shape)), x.ndim);
   const factors = Array.isArray(scales) ? scales : scales ? numbersOf(scales as Tensor, "scales") : [];
   const targets = sizes ? sizesOf(sizes, "sizes") : [];
@@ -80,7 +80,7 @@ export function stretchesOf(node: OnnxNode, x: Tensor, { scales, sizes, region }
   if (targets.some((size) => typeof size === "number" && size < 0)) {
     fail("invalid-argument", `Its sizes are [${targets.join(", ")}], but none can be negative.`);
   }
-  const bySizes = () => axes.map((axis, i) => bySize(axis, x.shape[axis], targets[i]));
+  const bySizes = () => axes.map((axis, i) => resizeToSize(axis, x.shape[axis], targets[i]));
   const stretches =
     factors.length > 0
       ? axes.map((axis, i) => byScale(node, axis, x.shape[axis], factors[i]))

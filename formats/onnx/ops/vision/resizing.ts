@@ -1,12 +1,12 @@
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { COORDINATES, type Stretch } from "../../../../library/image/places.ts";
-import { type Method, ROUNDINGS, type Rounding, resample } from "../../../../library/image/resample.ts";
+import { type AxisResize, COORDINATES } from "../../../../library/image/positions.ts";
+import { type ResampleOptions, ROUNDINGS, type Rounding, resample } from "../../../../library/image/resample.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { choiceOf } from "../operands.ts";
 import { checkFixedScale, stretchesOf } from "./resize-plan.ts";
 import { toChannelsFirst, toChannelsLast } from "./spatial.ts";
 
-function resized(node: OnnxNode, method: Method, x: Tensor, stretches: readonly Stretch[]): Tensor {
+function resized(node: OnnxNode, method: ResampleOptions, x: Tensor, stretches: readonly AxisResize[]): Tensor {
   if (method.antialias && method.mode !== "nearest") for (const stretch of stretches) checkFixedScale(node, stretch);
   const isImage = x.ndim >= 3 && stretches.every(({ axis, from, to }) => axis >= 2 || from === to);
   if (!isImage) return resample(method, x, stretches);
@@ -24,7 +24,7 @@ const upsample: OnnxOp = ([x, given], node) => {
 const resize: OnnxOp = (inputs, node) => {
   if (node.opset < 11) return upsample(inputs, node);
   const [x, roi, scales, sizes] = inputs;
-  const method: Method = {
+  const method: ResampleOptions = {
     mode: choiceOf(node, "mode", ["nearest", "linear", "cubic"]),
     coordinates: choiceOf(node, "coordinate_transformation_mode", COORDINATES),
     rounding: choiceOf(node, "nearest_mode", Object.keys(ROUNDINGS) as Rounding[]),

@@ -3,7 +3,7 @@ import { sizesFromData } from "../../../../library/core/data-sizes.ts";
 import { toIndex } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, np } from "../../../../library/namespaces.ts";
-import { neverEmpty } from "../../../../library/np/sorting/compaction.ts";
+import { padIfEmpty } from "../../../../library/np/sorting/compaction.ts";
 import { filled } from "../../../../library/primitives/pointwise.ts";
 import { entriesAt } from "../../../../library/primitives/sort.ts";
 import { broadcast, iota, reshape } from "../../../../library/primitives/views.ts";
@@ -12,7 +12,7 @@ import { scalar } from "../operands.ts";
 
 // NonMaxSuppression as traced loops. For each image and class, the boxes that pass the score threshold are compacted and
 // sorted, both in linear time. Each is then compared with the boxes kept so far, until enough are kept. The arrays that a
-// loop reads go through `neverEmpty`, because otherwise the host would have to check their sizes in every iteration.
+// loop reads go through `padIfEmpty`, because otherwise the host would have to check their sizes in every iteration.
 
 // A box is five numbers: its minimum along each of two axes, its maximum along each, and its area.
 const FIELDS = 5;
@@ -60,7 +60,7 @@ function candidatesOf(scores: Tensor, count: Tensor, threshold: Tensor | undefin
   if (!threshold) return np.argsort(scores, { descending: true, stable: true });
   const [size] = sizesFromData([count], "the number of boxes");
   const zero = sizeTensor(0);
-  const readable = neverEmpty(scores);
+  const readable = padIfEmpty(scores);
   // This makes one pass and stops at the last match, whereas `flatnonzero` makes several passes over all the scores.
   const { passing } = lax.whileLoop(
     ({ total }) => total.less(count),
@@ -85,7 +85,7 @@ function survivors(
   iouThreshold: Tensor,
   capacity: Dim,
 ): Tensor {
-  const readable = neverEmpty(candidates);
+  const readable = padIfEmpty(candidates);
   const end = sizeTensor(candidates.shape[0]);
   const zero = sizeTensor(0);
   const { positions } = lax.whileLoop(
@@ -132,7 +132,7 @@ export function suppress(
 
   const rows = mulDims(images, classes);
   const corners = reshape(broadcast(lax.stopGradient(boxes), [images, count, 4]), [mulDims(images, count), 4]);
-  const allBoxes = neverEmpty(boxesOf(corners, byCentre));
+  const allBoxes = padIfEmpty(boxesOf(corners, byCentre));
   const keptOfRow = ([own, ownPassing, image]: Tensor[]): Tensor => {
     const boxAt = (position: Tensor): Tensor => entriesAt(allBoxes, position.add(image.mul(count)));
     return survivors(boxAt, candidatesOf(own, ownPassing, scoreThreshold), maxBoxes, iouThreshold, capacity);

@@ -9,7 +9,7 @@ import { filled } from "../primitives/pointwise.ts";
 // Maps each pixel of a resized axis to its position in the input.
 
 /** How one axis is resized. The scale is the exact fraction `over / under`, so that ties between pixels are exact. */
-export interface Stretch {
+export interface AxisResize {
   readonly axis: number;
   readonly from: Dim;
   readonly to: Dim;
@@ -21,7 +21,7 @@ export interface Stretch {
   readonly coversAxis?: boolean;
 }
 
-export function bySize(axis: number, from: Dim, to: Dim): Stretch {
+export function resizeToSize(axis: number, from: Dim, to: Dim): AxisResize {
   const factor = from === to ? 1 : exactQuotient(to, from);
   return typeof factor === "number"
     ? { axis, from, to, over: factor, under: 1 }
@@ -32,7 +32,7 @@ export function bySize(axis: number, from: Dim, to: Dim): Stretch {
 type Line = readonly [slope: Dim, start: Dim, divisor: Dim];
 
 const twice = (size: Dim): Dim => mulDims(size, 2);
-const halfPixel = ({ over, under }: Stretch): Line => [twice(under), subDims(under, over), twice(over)];
+const halfPixel = ({ over, under }: AxisResize): Line => [twice(under), subDims(under, over), twice(over)];
 
 const LINES = {
   half_pixel: halfPixel,
@@ -47,7 +47,7 @@ const LINES = {
   align_corners: ({ from, to }) => [subDims(from, 1), 0, maxDim(subDims(to, 1), 1)],
   asymmetric: ({ over, under }) => [under, 0, over],
   tf_half_pixel_for_nn: ({ over, under }) => [twice(under), under, twice(over)],
-} satisfies Record<string, (resize: Stretch) => Line>;
+} satisfies Record<string, (resize: AxisResize) => Line>;
 
 export type Coordinates = keyof typeof LINES | "tf_crop_and_resize";
 
@@ -68,7 +68,7 @@ function positionsOnLine(count: Dim, line: Line): InputPositions {
   return { pixel: cast(pixel, "int32"), rest, whole };
 }
 
-function positionsInRegion({ from, to, region = [] }: Stretch, dtype: DType): InputPositions {
+function positionsInRegion({ from, to, region = [] }: AxisResize, dtype: DType): InputPositions {
   const [start, end] = region.map((share) => cast(share, dtype));
   const [last, steps] = [from, to].map((size) => toTensor("image.resize", subDims(size, 1), dtype));
   const step = lax.iota(dtype, to);
@@ -84,7 +84,7 @@ function positionsInRegion({ from, to, region = [] }: Stretch, dtype: DType): In
  * Returns the input position of each output pixel. A region is computed in the float `dtype`; all other positions are
  * exact.
  */
-export const inputPositions = (coordinates: Coordinates, resize: Stretch, dtype: DType): InputPositions =>
+export const inputPositions = (coordinates: Coordinates, resize: AxisResize, dtype: DType): InputPositions =>
   coordinates === "tf_crop_and_resize"
     ? positionsInRegion(resize, dtype)
     : positionsOnLine(resize.to, LINES[coordinates](resize));

@@ -1,13 +1,13 @@
 import { checkBoundSize, unmetCondition } from "../../runtime/data-sizes.ts";
 import { type Condition, formatCondition, holdsAt } from "../ir/conditions.ts";
-import { describeBinding, dueConditions, sizesBoundBy } from "../ir/data-sizes.ts";
+import { describeBinding, scheduleConditions, sizesBoundBy } from "../ir/data-sizes.ts";
 import type { Graph, Operation } from "../ir/graph.ts";
 
 /**
  * The values of the data sizes while a graph or region is interpreted. It checks each condition on them as soon as all
  * of that condition's sizes are bound.
  */
-export class BoundSizes {
+export class DataSizeValues {
   readonly values: Map<string, number>;
   readonly #graph: Graph;
   readonly #due: ReadonlyMap<Operation, readonly Condition[]>;
@@ -15,7 +15,7 @@ export class BoundSizes {
   constructor(graph: Graph, outer: ReadonlyMap<string, number> = new Map()) {
     this.values = new Map(outer);
     this.#graph = graph;
-    const { onEntry, after } = dueConditions(graph, outer.keys());
+    const { onEntry, after } = scheduleConditions(graph, outer.keys());
     this.#due = after;
     this.#check(onEntry);
   }
@@ -34,7 +34,7 @@ export class BoundSizes {
    * Copies the sizes that `op` brings into scope from `inner`, the values at the end of the region that `op` has just
    * run.
    */
-  adopt(op: Operation, inner: BoundSizes): void {
+  adopt(op: Operation, inner: DataSizeValues): void {
     for (const name of sizesBoundBy(op)) this.values.set(name, inner.values.get(name) as number);
     this.#check(this.#due.get(op) ?? [], op);
   }

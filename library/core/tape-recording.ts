@@ -144,7 +144,7 @@ const embedded = new WeakMap<Graph, Tensor[]>();
  * Returns whether one of the constants of `graph` is a tensor that a tape now follows. Running the graph would lose its
  * gradient.
  */
-export function embedsFollowed(graph: Graph): boolean {
+export function embedsFollowedTensor(graph: Graph): boolean {
   if (!isRecording()) return false;
   const tensors =
     embedded.get(graph) ?? [...allOperations(graph)].flatMap((op) => constantSources.get(op.attributes) ?? []);

@@ -1,5 +1,5 @@
 /** A cache that evicts its least recently used entry when it is full. */
-export class BoundedCache<T> {
+export class LruCache<T> {
   readonly #entries = new Map<string, T>();
   readonly #capacity: number;
   readonly #release: (entry: T) => void;
@@ -11,7 +11,7 @@ export class BoundedCache<T> {
   }
 
   /** Returns the entry for `key`, and calls `make` if there is none. */
-  obtain(key: string, make: () => T): T {
+  getOrCreate(key: string, make: () => T): T {
     const entry = this.#entries.get(key) ?? make();
     this.#entries.delete(key);
     this.#entries.set(key, entry);
