@@ -45,7 +45,7 @@ const LONG_SUITES = [
   "runtime/tuning",
   "runtime/webgpu",
 ];
-const named = process.argv.some((argument) => argument.includes(".test."));
+const named = process.argv.some((argument) => /\.test\b/.test(argument));
 const left = process.env.TRACEFUSE_TESTS === "all" || named ? [] : LONG_SUITES;
 if (left.length > 0) console.warn(`Skipping the long suites: ${left.join(", ")}. TRACEFUSE_TESTS=all runs them.`);
 

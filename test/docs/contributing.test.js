@@ -38,7 +38,7 @@ test("following CONTRIBUTING.md in a copy of the project adds all that it walks 
     else {
       expect(kind).toBe("shell");
       // The copy shares node_modules, which a script that installs would empty.
-      expect(code).not.toMatch(/npm (?!run (build|docs)\b)/);
+      expect(code).not.toMatch(/npm (?!run (build|docs|format)\b)/);
       const options = { cwd: copy, env: { ...process.env, TRACEFUSE_GPU: "off" }, encoding: "utf8" };
       const printed = execSync(`set -e\n${code}`, { ...options, stdio: "pipe" });
       if (output !== undefined && !agrees(printed, output)) expect(printed).toBe(output);

@@ -5,7 +5,7 @@ import { dataOf } from "../../library/core/tensor.ts";
 import { loadFiles } from "../support/artefacts.js";
 import { expectFailure } from "../support/errors.js";
 import { runOnnx } from "../support/onnx-export.js";
-import { FLOAT, graph, INT64, ints, modelBytes, node, port } from "../support/onnx-graphs.js";
+import { FLOAT, float, graph, INT64, ints, modelBytes, node, port } from "../support/onnx-graphs.js";
 import { modes } from "../support/targets.js";
 import { CLOSE, expectTensor, sample, tabulate, tensorFrom } from "../support/tensors.js";
 
@@ -18,7 +18,6 @@ const SIZE = 32;
 const OUTPUTS = ["y", "presentKey", "presentValue"];
 
 const random = (shape, seed) => tensorFrom(sample(shape, seed));
-const float = (f) => ({ type: 1, f });
 const mapValues = (record, f) => Object.fromEntries(Object.entries(record).map(([name, x]) => [name, f(x, name)]));
 const given = (record) => Object.fromEntries(Object.entries(record).filter(([, x]) => x));
 const portsOf = (inputs, shapes = {}) =>

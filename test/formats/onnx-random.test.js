@@ -4,11 +4,10 @@ import { expect, test } from "vitest";
 import { loadFiles } from "../support/artefacts.js";
 import { callCli, useFolders } from "../support/cli.js";
 import { expectFailure } from "../support/errors.js";
-import { FLOAT16, floats, graph, ints, modelBytes, node, port } from "../support/onnx-graphs.js";
+import { FLOAT16, float, floats, graph, ints, modelBytes, node, port } from "../support/onnx-graphs.js";
 
 const makeFolder = useFolders();
 const N = 20_000;
-const float = (f) => ({ type: 1, f });
 const load = (nodes, outputs = "y", constants = [], inputs = []) =>
   loadOnnx(modelBytes(graph(inputs, nodes, outputs, constants)));
 const valuesOf = ({ y }) => [...y.data()];

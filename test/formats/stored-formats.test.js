@@ -48,7 +48,8 @@ describe("stored IR text", () => {
   test("holds every op and every dtype that can be stored", () => {
     const graphs = texts.filter((file) => file.startsWith(`ir-${IR_VERSION}/`)).map(graphOf);
     const kinds = new Set(graphs.flatMap(allOperations).map(({ kind }) => kind));
-    expect([...PRIMITIVES.keys()].filter((kind) => !kinds.has(kind)).sort()).toEqual(NOT_STORED.sort());
+    const missing = [...PRIMITIVES.keys()].filter((kind) => !kinds.has(kind)).sort();
+    expect(missing, "A new op needs a stored file, as CONTRIBUTING.md shows").toEqual(NOT_STORED.sort());
     const dtypes = new Set(graphs.flatMap(({ parameters }) => parameters).map(({ type }) => type.dtype));
     expect([...dtypes].sort()).toEqual(Object.keys(DTYPES).sort());
   });

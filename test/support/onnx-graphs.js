@@ -29,6 +29,9 @@ export const port = (name, shape, elemType = FLOAT) => ({
   },
 });
 
+/** A float attribute. A plain number is an integer attribute. */
+export const float = (f) => ({ type: 1, f });
+
 export function attribute(name, value) {
   if (typeof value === "number") return { name, type: 2, i: BigInt(value) };
   if (Array.isArray(value)) return { name, type: 7, ints: big(value) };

@@ -1,13 +1,18 @@
 import { DTYPES } from "../../compiler/ir/dtype.ts";
 import { elementsOf, joinParts } from "../../compiler/ir/elements.ts";
 import { Emitter } from "../../compiler/ops/emitter.ts";
-import { newBuilder } from "../../compiler/ops/index.ts";
+import { newBuilder, PRIMITIVES } from "../../compiler/ops/index.ts";
 
 const words = (text) => text.trim().split(/\s+/);
-const UNARY = words(`neg abs sign floor ceil trunc round sqrt rsqrt exp expm1 log log1p sin cos tanh logistic erf erfc
-  erfinv is_nan is_finite not real imag stop_gradient`);
-const BINARY = words(`add sub mul div rem pow min max eq ne lt le gt ge and or xor shift_left shift_right_logical
-  shift_right_arithmetic`);
+/** The elementwise ops of `count` operands that take no attributes. */
+const plainOps = (count) =>
+  [...PRIMITIVES.values()]
+    .filter(
+      ({ elementwise, arity, attributes }) => elementwise && arity === count && Object.keys(attributes).length === 0,
+    )
+    .map(({ name }) => name);
+const UNARY = [...new Set([...plainOps(1), "real", "imag", "stop_gradient"])];
+const BINARY = plainOps(2).filter((name) => name !== "complex");
 
 function edgeValues(dtype) {
   const { kind, lowest, highest } = DTYPES[dtype];
