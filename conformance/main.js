@@ -63,7 +63,7 @@ async function runCases(cases, target) {
       refused,
       beyondScope,
       disputed,
-      apart: each[EXEMPTIONS[target.name]],
+      exempt: each[EXEMPTIONS[target.name]],
     });
   }
   return outcomes;

@@ -1,22 +1,22 @@
 // A result is `{ name, cases, runs, mustPass? }`, a run is `{ target, outcomes }`, and an outcome is
-// `{ name, error?, refused?, beyondScope?, disputed?, apart? }`. `apart` is the reason why the target does not promise this
+// `{ name, error?, refused?, beyondScope?, disputed?, exempt? }`. `exempt` is the reason why the target does not promise this
 // outcome, such as float64 on WebGPU. Such cases are counted separately. `suites/index.js` explains the other fields.
 
 const passes = (outcomes) => outcomes.filter(({ error }) => !error).length;
 const score = (outcomes) => `${passes(outcomes)} of ${outcomes.length}`;
-const isFailure = ({ error, refused, disputed, apart }) => error && !refused && !disputed && !apart;
+const isFailure = ({ error, refused, disputed, exempt }) => error && !refused && !disputed && !exempt;
 const firstLine = (error) => String(error.message).split("\n")[0];
 
 function cell({ outcomes }) {
-  const promised = outcomes.filter(({ apart }) => !apart);
-  const apart = outcomes.length - promised.length;
+  const promised = outcomes.filter(({ exempt }) => !exempt);
+  const exempt = outcomes.length - promised.length;
   const refused = promised.filter((outcome) => outcome.refused).length;
   const disputed = promised.filter((outcome) => outcome.disputed && outcome.error && !outcome.refused).length;
   return [
     score(promised),
     ...(refused > 0 ? [`${refused} refused`, `${outcomes.filter(isFailure).length} wrong`] : []),
     ...(disputed > 0 ? [`${disputed} disputed`] : []),
-    ...(apart > 0 ? [`${apart} apart`] : []),
+    ...(exempt > 0 ? [`${exempt} exempt`] : []),
   ].join(", ");
 }
 
@@ -45,8 +45,8 @@ function passListDifferences({ name: suite, runs, mustPass }) {
     .filter(({ target }) => target !== "webgpu")
     .flatMap(({ target, outcomes }) => {
       const passing = new Set(outcomes.filter(({ error }) => !error).map(({ name }) => name));
-      const apart = new Set(outcomes.filter((outcome) => outcome.apart).map(({ name }) => name));
-      const lost = [...mustPass].filter((name) => !passing.has(name) && !apart.has(name));
+      const exempt = new Set(outcomes.filter((outcome) => outcome.exempt).map(({ name }) => name));
+      const lost = [...mustPass].filter((name) => !passing.has(name) && !exempt.has(name));
       const gained = [...passing].filter((name) => !mustPass.has(name));
       return [
         ...lost.map((name) => `${suite}, ${target}, ${name}: It is listed as passing, but does not pass.`),
@@ -55,23 +55,23 @@ function passListDifferences({ name: suite, runs, mustPass }) {
     });
 }
 
-/** The table, the refusals, the cases that are counted apart and the failures, as text, and how many failures there are. */
+/** The table, the refusals, the cases that are exempt and the failures, as text, and how many failures there are. */
 export function report(results) {
   const all = results.flatMap(({ name: suite, runs }) =>
     runs.flatMap(({ target, outcomes }) => outcomes.map((outcome) => ({ ...outcome, suite, target }))),
   );
-  const reasons = new Set(all.flatMap(({ apart }) => apart ?? []));
-  const apartSections = [...reasons].sort().flatMap((reason) => {
-    const outcomes = all.filter(({ apart }) => apart === reason);
+  const reasons = new Set(all.flatMap(({ exempt }) => exempt ?? []));
+  const exemptSections = [...reasons].sort().flatMap((reason) => {
+    const outcomes = all.filter(({ exempt }) => exempt === reason);
     const lines = outcomes.map(({ name, error }) => `${name}: ${error ? firstLine(error) : "agrees"}`);
     return section(`Apart on ${outcomes[0].target}, for ${reason}: ${score(outcomes)} agree.`, lines);
   });
   const line = ({ suite, target, name, error }) => `${suite}, ${target}, ${name}: ${firstLine(error)}`;
-  const refusals = all.filter(({ refused, beyondScope, apart }) => refused && !beyondScope && !apart).map(line);
+  const refusals = all.filter(({ refused, beyondScope, exempt }) => refused && !beyondScope && !exempt).map(line);
   const failures = [...all.filter(isFailure).map(line), ...results.flatMap(passListDifferences)];
   const disputes = new Set(all.filter(({ disputed }) => disputed).map(({ name, disputed }) => `${name}: ${disputed}`));
   const text = [
-    ...apartSections,
+    ...exemptSections,
     ...section(`Expected values that contradict the specification: ${disputes.size}`, [...disputes]),
     ...section(`Refused, though within scope: ${refusals.length}`, refusals),
     ...section(`Failures: ${failures.length}`, failures),

@@ -40,12 +40,12 @@ test("only float64 and arithmetic on NaN or infinity are beyond WebGPU", () => {
   expect(beyond("np.sqrt", recorded([1]))).toBeUndefined();
 });
 
-test("the report lists failures, and counts apart what WebGPU does not promise", () => {
+test("the report lists failures, and counts exempt what WebGPU does not promise", () => {
   const error = new Error("wrong");
-  const outcomes = [{ name: "a" }, { name: "b", error }, { name: "c", error, apart: "float64" }];
+  const outcomes = [{ name: "a" }, { name: "b", error }, { name: "c", error, exempt: "float64" }];
   const { text, failures } = report([{ name: "suite", cases: outcomes, runs: [{ target: "webgpu", outcomes }] }]);
   expect(failures).toBe(1);
-  for (const words of ["1 of 2, 1 apart", "suite, webgpu, b: wrong", "float64: 0 of 1 agree.\n  c: wrong"])
+  for (const words of ["1 of 2, 1 exempt", "suite, webgpu, b: wrong", "float64: 0 of 1 agree.\n  c: wrong"])
     expect(text).toContain(words);
 });
 
