@@ -103,8 +103,8 @@ addEventListener("unhandledrejection", (event) => {
 addEventListener("message", async ({ data }: MessageEvent<string>) => {
   report({ kind: "started" });
   await runSource(data).catch(reportFailure);
-  // An unhandled rejection is announced in a later task, and should come before `done`.
-  await new Promise((resolve) => setTimeout(resolve));
+  // An unhandled rejection should come before `done`. Its task is queued when this one ends, so after a first timer.
+  await new Promise((resolve) => setTimeout(() => setTimeout(resolve, 1)));
   report({ kind: "done", reusable: isPristine() });
 });
 report({ kind: "ready", members: MEMBERS });

@@ -133,7 +133,8 @@ describe.skipIf(!hasChromium)("npm run playground", () => {
     const until = (state) => page.waitForSelector(`body[data-state="${state}"]`);
 
     async function write(...lines) {
-      await page.press(".cm-content", "ControlOrMeta+a");
+      await page.click(".cm-content");
+      await page.keyboard.press("ControlOrMeta+a");
       await page.keyboard.insertText(lines.join("\n"));
     }
 
@@ -411,12 +412,14 @@ describe.skipIf(!hasChromium)("npm run playground", () => {
     }
 
     async function replaceAll(tab, source) {
-      await tab.press(".cm-content", "ControlOrMeta+a");
+      await tab.click(".cm-content");
+      await tab.keyboard.press("ControlOrMeta+a");
       await tab.keyboard.insertText(source);
     }
 
     async function append(tab, text) {
-      await tab.press(".cm-content", "ControlOrMeta+End");
+      await tab.click(".cm-content");
+      await tab.keyboard.press("ControlOrMeta+End");
       await tab.keyboard.type(text);
     }
 
