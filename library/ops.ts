@@ -7,7 +7,7 @@ import { applyUpdate } from "./indexing/at.ts";
 import { type IndexOptions, readBounds } from "./indexing/bounds.ts";
 import { knownLength } from "./np/sorting/compaction.ts";
 import { checkReal, filled, op } from "./primitives/pointwise.ts";
-import { extremeOrIdentity, identityOf, type Reduction } from "./primitives/reduce.ts";
+import { extremeOrIdentity, identityOf, type ReductionKind } from "./primitives/reduce.ts";
 import { mayEqual } from "./primitives/views.ts";
 
 // The `ops` namespace, after `jax.ops`. Each function reduces the entries along the first axis of `data` that have the
@@ -22,7 +22,7 @@ const UPDATES = { sum: "add", prod: "mul", min: "min", max: "max" } as const;
 
 function bySegment(
   caller: string,
-  reduction: Reduction,
+  reduction: ReductionKind,
   data: TensorLike,
   segmentIds: TensorLike,
   options?: SegmentOptions,

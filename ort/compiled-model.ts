@@ -1,12 +1,12 @@
 import type { Feed } from "./feeds.ts";
-import { type ModelCompiler, type Variant, WeightsLost } from "./model-compiler.ts";
+import { type CompiledVariant, type ModelCompiler, WeightsLost } from "./model-compiler.ts";
 import type { Provider, VariantRunner } from "./providers/provider.ts";
 import { matchVariant } from "./variants.ts";
 
 // A model that is compiled for each value of an input would otherwise fill memory. The least recently used goes first.
 const MAX_VARIANTS = 64;
 
-interface LoadedVariant extends Pick<Variant, "inputs" | "conditions" | "takesSeed"> {
+interface LoadedVariant extends Pick<CompiledVariant, "inputs" | "conditions" | "takesSeed"> {
   readonly runner: VariantRunner;
 }
 

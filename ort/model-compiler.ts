@@ -78,7 +78,7 @@ export interface GpuVariantCode extends GpuModelManifest {
 }
 
 /** The model, compiled for the runs that `matchVariant` accepts. */
-export interface Variant {
+export interface CompiledVariant {
   /** The leaves of the function's arguments. */
   readonly inputs: readonly VariantInput[];
   /** Whether a seed for random ops follows them. */
@@ -109,7 +109,7 @@ export interface ModelCompiler {
    * Returns variants, at least one of which serves a run with `inputs`. Without `inputs`, it returns the variants for
    * typical runs, or none if a rank or a value must be known first.
    */
-  compile(inputs?: readonly RequestedInput[]): Promise<Variant[]>;
+  compile(inputs?: readonly RequestedInput[]): Promise<CompiledVariant[]>;
   /**
    * Passes the named weights of the last `compile` to `sink`, and frees the rest. It must follow each successful
    * `compile`.

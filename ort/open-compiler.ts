@@ -2,7 +2,7 @@ import { TracefuseError } from "../runtime/errors.ts";
 import { hostHasRelaxedSimd } from "../runtime/wasm/relaxed-probe.ts";
 import { CachedCompiler } from "./cache/cached-compiler.ts";
 import { ModelCache } from "./cache/model-cache.ts";
-import type { Store } from "./cache/store.ts";
+import type { CacheStore } from "./cache/store.ts";
 import { BUILD_VERSION } from "./cache/version.generated.ts";
 import { sha256 } from "./hash.ts";
 import type { OrtEnv } from "./index.ts";
@@ -11,7 +11,7 @@ import { ModelFiles } from "./model-files.ts";
 import { currentPlatform, type Platform } from "./platform.ts";
 import { WorkerCompiler } from "./worker/worker-compiler.ts";
 
-function storeOf(platform: Platform, setting: unknown): Store | undefined {
+function storeOf(platform: Platform, setting: unknown): CacheStore | undefined {
   if (setting === false) return undefined;
   if (setting !== undefined && setting !== true && typeof setting !== "string") {
     throw new TracefuseError("invalid-option", "env.tracefuse.cache must be false, or the path of a folder.");

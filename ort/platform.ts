@@ -1,6 +1,6 @@
 import { inNode } from "../runtime/host.ts";
 import { BrowserStore } from "./cache/browser-store.ts";
-import type { Store } from "./cache/store.ts";
+import type { CacheStore } from "./cache/store.ts";
 import { type OpenFile, openBlob, readPieces } from "./open-file.ts";
 
 /** The compiler's worker, on any host. */
@@ -21,7 +21,7 @@ export interface Platform {
   /** Set if a worker cannot use the descriptors of this thread, and so opens each file again by its path. */
   readonly workersReopenFiles: boolean;
   /** The cache, if there is one. `folder` is undefined for the usual place. It may throw where access is forbidden. */
-  store(folder: string | undefined): Store | undefined;
+  store(folder: string | undefined): CacheStore | undefined;
   /** Opens the file at `path`, which may be relative to the folder of the file `beside`. */
   openPath(path: string, beside?: string): Promise<OpenFile>;
   /** Returns a private copy of `file`, outside the JavaScript heap if possible. */

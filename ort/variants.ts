@@ -1,6 +1,6 @@
 import type { TypedArray } from "../runtime/arrays.ts";
 import { SizeBindings, violates } from "../runtime/sizes.ts";
-import type { RequestedInput, Variant } from "./model-compiler.ts";
+import type { CompiledVariant, RequestedInput } from "./model-compiler.ts";
 
 /** Text that is equal for two arrays of one dtype if they have the same elements. */
 export const valueText = (value: TypedArray): string =>
@@ -11,7 +11,7 @@ export const valueText = (value: TypedArray): string =>
  * model's order.
  */
 export function matchVariant(
-  variant: Pick<Variant, "inputs" | "conditions">,
+  variant: Pick<CompiledVariant, "inputs" | "conditions">,
   inputs: readonly RequestedInput[],
 ): Map<string, number> | undefined {
   if (inputs.length !== variant.inputs.length) return undefined;

@@ -1,9 +1,9 @@
 import { copyOf, type DType, type TypedArray, viewOf } from "./arrays.ts";
 import { TracefuseError } from "./errors.ts";
 import type { GrowingBuffer } from "./wasm/growing-buffer.ts";
-import { type Block, type Heap, recordReload } from "./wasm/heap.ts";
+import { type Heap, type HeapBlock, recordReload } from "./wasm/heap.ts";
 
-function pinOrEvict(heap: Heap, block: Block): void {
+function pinOrEvict(heap: Heap, block: HeapBlock): void {
   if (block.heap === heap) block.lastCall = heap.call;
   else block.heap.evict(block);
 }
@@ -33,7 +33,7 @@ export class Storage {
   readonly dtype: DType;
   readonly length: number;
   #array: TypedArray | undefined;
-  #block: Block | undefined;
+  #block: HeapBlock | undefined;
   #buffer: GrowingBuffer | undefined;
   /** @internal Set only while it has neither an array nor a buffer. */
   recipe: Recipe | undefined;
@@ -59,7 +59,7 @@ export class Storage {
   }
 
   /** @internal The block that holds the elements at present, in row-major order, if any. */
-  get block(): Block | undefined {
+  get block(): HeapBlock | undefined {
     if (this.#block?.live) return this.#block;
     return this.#buffer?.isContiguous(this.length) ? this.#buffer.block : undefined;
   }
@@ -81,7 +81,7 @@ export class Storage {
     this.#wasRead = true;
     if (!this.recipe || this.#block?.live) return;
     const result = this.recipe.run();
-    const block = result.block as Block;
+    const block = result.block as HeapBlock;
     result.surrenderBlock();
     this.adoptBlock(block);
   }
@@ -104,7 +104,7 @@ export class Storage {
   }
 
   /** @internal Keeps the elements in `block` until the heap evicts it. */
-  adoptBlock(block: Block): void {
+  adoptBlock(block: HeapBlock): void {
     recordReload(this.#block);
     this.#block = block;
     // With nothing to save, the block must not keep this storage and its array alive.

@@ -1,7 +1,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { join, parse } from "node:path";
-import type { Build, Builder } from "../cli/watch/builder.ts";
+import type { Build, Rebuilder } from "../cli/watch/builder.ts";
 import type { Dependencies } from "../cli/watch/dependencies.ts";
 import type { TracefuseError } from "../runtime/errors.ts";
 
@@ -11,7 +11,7 @@ export function digest(parts: readonly (string | Uint8Array)[]): string {
   return hash.digest("hex").slice(0, 12);
 }
 
-export interface Artefact {
+export interface CompiledFiles {
   /** Where its files are. */
   readonly folder: string;
   readonly source: string;
@@ -21,7 +21,7 @@ export interface Artefact {
 const UNFINISHED = "unfinished-";
 
 /** Names the folder `out` after its contents, so that no cache can serve an earlier build, and removes the earlier ones. */
-function publish(out: string, name: string): Artefact {
+function publish(out: string, name: string): CompiledFiles {
   const { dir: cacheFolder } = parse(out);
   const text = (suffix: string): string => readFileSync(join(out, name + suffix), "utf8");
   const source = text(".js");
@@ -39,10 +39,10 @@ function publish(out: string, name: string): Artefact {
 export class Compilation {
   readonly #build: Build;
   readonly dependencies: Dependencies;
-  readonly result: Promise<Artefact | TracefuseError>;
+  readonly result: Promise<CompiledFiles | TracefuseError>;
   succeeded = false;
 
-  constructor(builder: Builder, file: string, flags: readonly string[], cacheFolder: string) {
+  constructor(builder: Rebuilder, file: string, flags: readonly string[], cacheFolder: string) {
     const out = join(cacheFolder, UNFINISHED + randomUUID());
     this.#build = builder.start(file, ["compile", file, "--out", out, ...flags]);
     this.dependencies = this.#build.dependencies;

@@ -4,7 +4,7 @@ import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Plugin, ResolvedConfig } from "vite";
 import { TracefuseError } from "../runtime/errors.ts";
-import type { Artefact } from "./compilation.ts";
+import type { CompiledFiles } from "./compilation.ts";
 import { viteError } from "./failure.ts";
 import { ID_PREFIX, type Model, Models } from "./models.ts";
 import { moduleOf } from "./module.ts";
@@ -45,7 +45,7 @@ export function tracefuse(options: PluginOptions = {}): Plugin {
     });
   }
 
-  function declare({ file, imports }: Model, { types }: Artefact): void {
+  function declare({ file, imports }: Model, { types }: CompiledFiles): void {
     for (const { specifier, importer } of imports.values()) typesFile?.declare(specifier, file, importer, types);
   }
 
@@ -74,7 +74,7 @@ export function tracefuse(options: PluginOptions = {}): Plugin {
           model.imports.set(key, { specifier, importer: source });
           // The module may be loaded already, for another importer.
           const artefact = model.compilation?.succeeded && (await model.compilation.result);
-          if (artefact) declare(model, artefact as Artefact);
+          if (artefact) declare(model, artefact as CompiledFiles);
         }
         return model.id;
       } catch (error) {

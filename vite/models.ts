@@ -1,6 +1,6 @@
 import { join, parse, relative } from "node:path";
 import type { ResolvedConfig, ViteDevServer } from "vite";
-import { Builder } from "../cli/watch/builder.ts";
+import { Rebuilder } from "../cli/watch/builder.ts";
 import { DependencyWatcher } from "../cli/watch/watcher.ts";
 import { Compilation, digest } from "./compilation.ts";
 
@@ -21,14 +21,14 @@ export interface Model {
 /** The models that a project imports, each compiled when it is asked for, and again once its inputs have changed. */
 export class Models {
   readonly #config: ResolvedConfig;
-  readonly #builder: Builder;
+  readonly #builder: Rebuilder;
   readonly #models = new Map<string, Model>();
   /** The development server to tell of changes. */
   server: ViteDevServer | undefined;
 
   constructor(config: ResolvedConfig) {
     this.#config = config;
-    this.#builder = new Builder(config.root, (line) => {
+    this.#builder = new Rebuilder(config.root, (line) => {
       if (!line.startsWith("wrote ")) config.logger.info(`[tracefuse] ${line}`);
     });
   }

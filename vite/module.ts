@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import type { Artefact } from "./compilation.ts";
+import type { CompiledFiles } from "./compilation.ts";
 
 const OWN_FILE = /new URL\("\.\/([^"]+)", import\.meta\.url\)/g;
 
@@ -8,7 +8,7 @@ const OWN_FILE = /new URL\("\.\/([^"]+)", import\.meta\.url\)/g;
 const BASE = 'globalThis.location?.href.replace(/^blob:/, "")';
 
 /** The artefact's module, with each of its files imported as an asset, which Vite then serves, or hashes and emits. */
-export function moduleOf({ folder, source }: Artefact): string {
+export function moduleOf({ folder, source }: CompiledFiles): string {
   const imports: string[] = [];
   const body = source.replace(OWN_FILE, (whole, name: string) => {
     const file = join(folder, decodeURIComponent(name));

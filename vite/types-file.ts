@@ -10,7 +10,7 @@ const HEADER =
   "// The types of the models that this project imports, written by tracefuse/vite. Keep it in version control.\n";
 const BLOCK = /^\/\/ (\{.*\})\r?\ndeclare module .* \{\r?\n([\s\S]*?)^\}/gm;
 
-interface Entry {
+interface ModelDeclaration {
   /** The end of the specifier, from the name of the file on. */
   readonly ending: string;
   readonly model: string;
@@ -27,7 +27,7 @@ function textOf(file: string): string {
   }
 }
 
-function parseEntries(text: string): Entry[] {
+function parseEntries(text: string): ModelDeclaration[] {
   return [...text.matchAll(BLOCK)].flatMap(([, facts, body]) => {
     try {
       const { ending, model, importers } = JSON.parse(facts);
@@ -50,11 +50,13 @@ function additionsIn(text: string): string {
 }
 
 /** An import with the same ending as `entry` but different types, which one pattern cannot tell apart. */
-const conflictOf = ({ ending, body }: Entry, entries: readonly Entry[]): Entry | undefined =>
-  entries.find((other) => other.ending === ending && other.body !== body);
+const conflictOf = (
+  { ending, body }: ModelDeclaration,
+  entries: readonly ModelDeclaration[],
+): ModelDeclaration | undefined => entries.find((other) => other.ending === ending && other.body !== body);
 
 /** At most one of the entries with one ending gets a pattern that an import can match. */
-function patternOf(entry: Entry, entries: readonly Entry[]): string {
+function patternOf(entry: ModelDeclaration, entries: readonly ModelDeclaration[]): string {
   const { model, ending } = entry;
   // It is better to have no types than to have another model's.
   if (conflictOf(entry, entries)) return `ambiguous:${model}:${ending}`;
@@ -62,7 +64,7 @@ function patternOf(entry: Entry, entries: readonly Entry[]): string {
   return isRepeated ? `repeated:${model}:${ending}` : `*/${ending}`;
 }
 
-function blockOf(entry: Entry, entries: readonly Entry[]): string {
+function blockOf(entry: ModelDeclaration, entries: readonly ModelDeclaration[]): string {
   const { body, ...facts } = entry;
   return `\n// ${JSON.stringify(facts)}\ndeclare module ${JSON.stringify(patternOf(entry, entries))} {\n${body}}\n`;
 }
@@ -85,7 +87,7 @@ export class TypesFile {
     const ending = specifier.replace(/^[^?]*\//, "");
     const modelPath = this.#relativePath(model);
     const earlier = parseEntries(before).flatMap((entry) => this.#stillImported(entry));
-    const isThis = (entry: Entry): boolean => entry.ending === ending && entry.model === modelPath;
+    const isThis = (entry: ModelDeclaration): boolean => entry.ending === ending && entry.model === modelPath;
     const importers = [...new Set([...(earlier.find(isThis)?.importers ?? []), this.#relativePath(importer)])].sort();
     const entry = { ending, model: modelPath, importers, body: types.replace(/^(?=.)/gm, "  ") };
     const entries = [...earlier.filter((other) => !isThis(other)), entry];
@@ -110,7 +112,7 @@ export class TypesFile {
     return relative(dirname(this.#path), file).replaceAll("\\", "/");
   }
 
-  #stillImported(entry: Entry): Entry[] {
+  #stillImported(entry: ModelDeclaration): ModelDeclaration[] {
     const absolute = (file: string): string => resolve(dirname(this.#path), file);
     const mentions = (importer: string): boolean => {
       const text = textOf(absolute(importer));

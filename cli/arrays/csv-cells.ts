@@ -1,8 +1,8 @@
 import type { Scalar } from "../../compiler/ir/elements.ts";
 import { refuse } from "../report.ts";
-import type { Input } from "./array-file.ts";
+import type { InputArray } from "./array-file.ts";
 import type { Layout } from "./csv-layout.ts";
-import type { Row, Table } from "./csv-table.ts";
+import type { CsvRow, CsvTable } from "./csv-table.ts";
 import { parseNumber, TextValues } from "./numbers.ts";
 
 type Mark = "." | ",";
@@ -24,15 +24,15 @@ function parseCell(cell: string, mark: Mark): Scalar | boolean | undefined {
 
 export const isValue = (cell: string): boolean => (parseCell(cell, ".") ?? parseCell(cell, ",")) !== undefined;
 
-function refuseCell({ file }: Table, { line }: Row, index: number, cell: string, fault: string): never {
+function refuseCell({ file }: CsvTable, { line }: CsvRow, index: number, cell: string, fault: string): never {
   const found = cell ? JSON.stringify(cell.slice(0, 40)) : "The cell";
   return refuse("invalid-file", `${file}, line ${line}, column ${index + 1}: ${found} ${fault}.`);
 }
 
 /** The decimal mark of the first unambiguous cell. If all are ambiguous, as `1,234` is, the mark is `usual`. */
-function decimalMark(table: Table, { first, skipped }: Layout, usual: Mark | undefined): Mark {
+function decimalMark(table: CsvTable, { first, skipped }: Layout, usual: Mark | undefined): Mark {
   const marks = table.delimiter === "," ? /[."]/ : /[.,]/;
-  let ambiguous: { row: Row; index: number; cell: string } | undefined;
+  let ambiguous: { row: CsvRow; index: number; cell: string } | undefined;
   for (const row of table.rows(first)) {
     if (!marks.test(table.text.slice(row.start, row.end))) continue;
     let index = -1;
@@ -52,10 +52,10 @@ function decimalMark(table: Table, { first, skipped }: Layout, usual: Mark | und
 }
 
 /** The data of `table` as a matrix. */
-export function readCells(table: Table, layout: Layout, usual?: Mark): Input {
+export function readCells(table: CsvTable, layout: Layout, usual?: Mark): InputArray {
   const { header, first, rowCount, skipped, width } = layout;
   const mark = decimalMark(table, layout, usual);
-  const faultOf = (cell: string, row: Row): string => {
+  const faultOf = (cell: string, row: CsvRow): string => {
     if (!cell) return "is empty. Write a number or NaN, or remove the row";
     if (isValue(cell)) return `does not go with the decimal ${mark === "." ? "points" : "commas"} of the other cells`;
     if (!header || row.start !== first.start) return "is not a number";

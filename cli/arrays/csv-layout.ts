@@ -1,15 +1,15 @@
 import { formatCount } from "../display/text.ts";
 import { refuse } from "../report.ts";
 import { isValue } from "./csv-cells.ts";
-import type { Row, Table } from "./csv-table.ts";
+import type { CsvRow, CsvTable } from "./csv-table.ts";
 
 // Which rows and columns of a table hold its data. Only a header is skipped silently. Every other row is read,
 // causes an error, or is mentioned in a note.
 
 export interface Layout {
-  readonly header?: Row;
+  readonly header?: CsvRow;
   /** The first row of data, and how many there are. */
-  readonly first: Row;
+  readonly first: CsvRow;
   readonly rowCount: number;
   /** The columns before the data, which are empty or hold the labels of the rows. */
   readonly skipped: number;
@@ -26,10 +26,10 @@ const HOLDS_NUMBER = /(?<![\p{L}\d_])\d/u;
 const isData = (cell: string): boolean =>
   isValue(cell) || NOT_A_NAME.test(cell) || (/\p{N}/u.test(cell) && !/\p{L}/u.test(cell.replace(/\de[+-]?\d/i, "")));
 
-const firstFilled = (table: Table, row: Row): number => table.findCell(row, (cell) => cell !== "");
+const firstFilled = (table: CsvTable, row: CsvRow): number => table.findCell(row, (cell) => cell !== "");
 
 /** pandas leaves the column of row labels without a name, and numbers the columns that have none. */
-function isPandasHeader(table: Table, row: Row): boolean {
+function isPandasHeader(table: CsvTable, row: CsvRow): boolean {
   const [, below] = table.rows(row);
   const isNumbered = table.widthOf(row) > 1 && table.findCell(row, (cell, i) => cell !== `${i ? i - 1 : ""}`) < 0;
   return isNumbered && below !== undefined && firstFilled(table, below) === 0;
@@ -39,8 +39,8 @@ function isPandasHeader(table: Table, row: Row): boolean {
 const MAX_HEADINGS = 100;
 
 /** The rows above the first that holds data, apart from empty ones, and that row. */
-function splitHeadings(table: Table): { headings: Row[]; firstData: Row } {
-  const headings: Row[] = [];
+function splitHeadings(table: CsvTable): { headings: CsvRow[]; firstData: CsvRow } {
+  const headings: CsvRow[] = [];
   for (const row of table.rows()) {
     if (firstFilled(table, row) < 0) continue;
     const isHeading = table.findCell(row, isData) < 0 || (headings.length === 0 && isPandasHeader(table, row));
@@ -55,7 +55,7 @@ function splitHeadings(table: Table): { headings: Row[]; firstData: Row } {
  * The first of `headings` that could name the columns. Taking the first makes any words below it an error, so that no
  * bad row is skipped. A title differs from a header in its width or, above a single column, by an empty line after it.
  */
-function findHeader(table: Table, headings: readonly Row[], firstData: Row): Row | undefined {
+function findHeader(table: CsvTable, headings: readonly CsvRow[], firstData: CsvRow): CsvRow | undefined {
   const widths = headings.map((row) => table.widthOf(row));
   const narrowest = widths.at(-1) ?? 0;
   const widest = Math.max(narrowest, table.widthOf(firstData));
@@ -67,12 +67,12 @@ function findHeader(table: Table, headings: readonly Row[], firstData: Row): Row
 }
 
 /** The rows below `header`, or from `firstData` on. An empty row above the last filled one counts, and is refused later. */
-function surveyRows(table: Table, header: Row | undefined, firstData: Row) {
-  let first: Row | undefined;
+function surveyRows(table: CsvTable, header: CsvRow | undefined, firstData: CsvRow) {
+  let first: CsvRow | undefined;
   let seen = 0;
   let rowCount = 0;
   let margin = Number.POSITIVE_INFINITY;
-  let belowBlank: Row | undefined;
+  let belowBlank: CsvRow | undefined;
   for (const row of table.rows(header ?? firstData)) {
     if (row.start === header?.start) continue;
     first ??= row;
@@ -87,7 +87,7 @@ function surveyRows(table: Table, header: Row | undefined, firstData: Row) {
 }
 
 /** An empty column is a margin, unless the header names it. */
-function checkNamedColumns(table: Table, header: Row, first: Row): void {
+function checkNamedColumns(table: CsvTable, header: CsvRow, first: CsvRow): void {
   const firstCells = table.cells(first);
   const column = table.findCell(header, (name) => firstCells.next().value === "" && name !== "");
   if (column < 0) return;
@@ -96,17 +96,17 @@ function checkNamedColumns(table: Table, header: Row, first: Row): void {
 }
 
 /** A first row of 0, 1, 2 above fractions may be the names that pandas gives to columns. */
-function mayNumberColumns(table: Table, first: Row): boolean {
+function mayNumberColumns(table: CsvTable, first: CsvRow): boolean {
   const [, second] = table.rows(first);
   const counts = table.widthOf(first) > 1 && table.findCell(first, (cell, i) => cell !== String(i)) < 0;
   return counts && second !== undefined && table.findCell(second, (cell) => !/[.,]/.test(cell)) < 0;
 }
 
 /** A header is doubtful if it is too short for the table, or has a number in every name. */
-const mayBeData = (table: Table, header: Row, width: number): boolean =>
+const mayBeData = (table: CsvTable, header: CsvRow, width: number): boolean =>
   table.widthOf(header) < width || table.findCell(header, (name) => name !== "" && !HOLDS_NUMBER.test(name)) < 0;
 
-export function layoutOf(table: Table): Layout {
+export function layoutOf(table: CsvTable): Layout {
   const { file } = table;
   const { headings, firstData } = splitHeadings(table);
   const header = findHeader(table, headings, firstData);

@@ -4,7 +4,7 @@ import { refuse } from "../report.ts";
 // times the size of its text, and one row may be the whole file.
 
 /** A row that is neither a comment nor a blank line. It is `text` from `start` up to `end`. */
-export interface Row {
+export interface CsvRow {
   readonly line: number;
   readonly start: number;
   readonly end: number;
@@ -23,7 +23,7 @@ function matchAt(pattern: RegExp, text: string, at: number): RegExpExecArray | n
 }
 
 /** The text of a CSV file, as rows of cells. */
-export class Table {
+export class CsvTable {
   readonly text: string;
   readonly delimiter: string;
   readonly file: string;
@@ -35,7 +35,7 @@ export class Table {
   }
 
   /** The rows from `first` on, or else all. */
-  *rows(first?: Row): Generator<Row> {
+  *rows(first?: CsvRow): Generator<CsvRow> {
     const { text } = this;
     let start = first?.start ?? 0;
     let followsBlank = false;
@@ -54,7 +54,7 @@ export class Table {
   }
 
   /** The cells of `row`, without their quotes and the spaces around them. */
-  *cells(row: Row): Generator<string> {
+  *cells(row: CsvRow): Generator<string> {
     for (let start = row.start; start <= row.end; ) {
       const end = this.#cellEnd(start, row.line);
       const cell = this.text.slice(start, end).trim();
@@ -64,7 +64,7 @@ export class Table {
   }
 
   /** The index of the first cell of `row` that passes `test`, or -1. */
-  findCell(row: Row, test: (cell: string, index: number) => boolean): number {
+  findCell(row: CsvRow, test: (cell: string, index: number) => boolean): number {
     let index = 0;
     for (const cell of this.cells(row)) {
       if (test(cell, index)) return index;
@@ -74,7 +74,7 @@ export class Table {
   }
 
   /** The number of cells in `row`, apart from any empty ones at its end. */
-  widthOf(row: Row): number {
+  widthOf(row: CsvRow): number {
     let count = 0;
     let width = 0;
     for (const cell of this.cells(row)) {

@@ -1,7 +1,7 @@
-import { type ArrayFile, type Input, loneArray } from "./array-file.ts";
+import { type ArrayFile, type InputArray, loneArray } from "./array-file.ts";
 import { readCells } from "./csv-cells.ts";
 import { type Layout, layoutOf } from "./csv-layout.ts";
-import { Table } from "./csv-table.ts";
+import { CsvTable } from "./csv-table.ts";
 
 /** In order of preference. In a file that also has tabs or semicolons, a comma is a decimal mark. */
 const DELIMITERS = ["\t", ";", "|", ",", " "];
@@ -27,7 +27,7 @@ function delimiterOf(text: string): string {
 }
 
 /** The possible shapes of a table: a scalar if it has one cell, a vector if it has one row or column, and a matrix. */
-function readingsOf(table: Table, layout: Layout, usual?: ",", remark?: string): Input[] {
+function readingsOf(table: CsvTable, layout: Layout, usual?: ",", remark?: string): InputArray[] {
   const { rowCount, width, remarks } = layout;
   const matrix = { ...readCells(table, layout, usual), remarks: remark ? [...remarks, remark] : remarks };
   const count = rowCount * width;
@@ -38,7 +38,7 @@ function readingsOf(table: Table, layout: Layout, usual?: ",", remark?: string):
 }
 
 /** Whether rows such as `1,5` are one column with decimal commas, and not two columns. */
-function hasDecimalCommas(table: Table, { header, first, rowCount }: Layout): "no" | "maybe" | "yes" {
+function hasDecimalCommas(table: CsvTable, { header, first, rowCount }: Layout): "no" | "maybe" | "yes" {
   if (table.delimiter !== "," || (!header && rowCount < 2)) return "no";
   const forms = new Set<"whole" | "fraction">();
   for (const row of table.rows()) {
@@ -54,13 +54,13 @@ function hasDecimalCommas(table: Table, { header, first, rowCount }: Layout): "n
   return forms.has("whole") ? "yes" : "maybe";
 }
 
-function readTable(text: string, file: string): Input[] {
-  const table = new Table(text, delimiterOf(text), file);
+function readTable(text: string, file: string): InputArray[] {
+  const table = new CsvTable(text, delimiterOf(text), file);
   const layout = layoutOf(table);
-  const columns = (): Input[] => readingsOf(table, layout, table.delimiter === ";" ? "," : undefined);
+  const columns = (): InputArray[] => readingsOf(table, layout, table.delimiter === ";" ? "," : undefined);
   const decimalCommas = hasDecimalCommas(table, layout);
   if (decimalCommas === "no") return columns();
-  const single = new Table(text, ";", file);
+  const single = new CsvTable(text, ";", file);
   const column = readingsOf(single, layoutOf(single), ",", `read ${file} as one column with decimal commas.`);
   if (decimalCommas === "yes") return column;
   return layout.header ? [...column, ...columns()] : [...columns(), ...column];

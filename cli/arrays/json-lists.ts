@@ -1,6 +1,6 @@
 import { LIMITS } from "../../compiler/ir/limits.ts";
 import { refuse } from "../report.ts";
-import type { Input } from "./array-file.ts";
+import type { InputArray } from "./array-file.ts";
 import { parseNumber, parseValue, TextValues } from "./numbers.ts";
 
 // The lists of numbers in JSON text are read straight into typed arrays. `JSON.parse` would make a JavaScript array of
@@ -51,7 +51,7 @@ export function cutLists(text: string): string {
 }
 
 /** The nested lists that open at `start`, as an array. */
-export function readList(text: string, start: number, file: string): Input {
+export function readList(text: string, start: number, file: string): InputArray {
   const values = new TextValues(measureList(text, start).commas + 1);
   const shape: number[] = [];
   const index: number[] = [];

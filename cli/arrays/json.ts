@@ -4,7 +4,7 @@ import { formatShape } from "../../compiler/ir/types.ts";
 import { storedLength } from "../../runtime/arrays.ts";
 import { convertInput } from "../inputs/convert.ts";
 import { refuse } from "../report.ts";
-import { type ArrayFile, type Input, labelOf, loneArray } from "./array-file.ts";
+import { type ArrayFile, type InputArray, labelOf, loneArray } from "./array-file.ts";
 import { cutLists, readList } from "./json-lists.ts";
 import { parseNumber, singleValue } from "./numbers.ts";
 
@@ -18,7 +18,7 @@ const isTensorForm = (node: unknown): node is Record<string, unknown> =>
 const excerpt = (node: unknown): string => (isRecord(node) ? "an object" : JSON.stringify(node).slice(0, 40));
 
 /** A value, or the list that `cutLists` left `[offset]` for. */
-function readNested(node: unknown, text: string, file: string): Input {
+function readNested(node: unknown, text: string, file: string): InputArray {
   if (Array.isArray(node) && !isRecord(node[0])) return readList(text, node[0], file);
   const value = typeof node === "string" ? parseNumber(node) : node;
   const isValue = typeof value === "number" || typeof value === "bigint" || typeof value === "boolean";
@@ -27,7 +27,11 @@ function readNested(node: unknown, text: string, file: string): Input {
 }
 
 /** `{ dtype, shape, data }`, as `run --json` prints it. */
-function readTensorForm({ dtype, shape: sizes, data }: Record<string, unknown>, text: string, file: string): Input {
+function readTensorForm(
+  { dtype, shape: sizes, data }: Record<string, unknown>,
+  text: string,
+  file: string,
+): InputArray {
   if (!isDType(dtype)) refuse("unsupported-dtype", `${file} has the dtype ${excerpt(dtype)}, which no tensor has.`);
   const list = Array.isArray(sizes) ? readNested(sizes, text, `The shape of ${file}`) : undefined;
   const isList = list?.dtype === "float64" && list.shape.length === 1 && list.shape[0] <= LIMITS.declaredNesting;
@@ -71,7 +75,7 @@ export function openJson(text: string, file: string): ArrayFile {
     const array = readLeaf(root, file);
     return loneArray(file, "JSON", array, () => array);
   }
-  const arrays = new Map<string, Input>();
+  const arrays = new Map<string, InputArray>();
   const visit = (tree: object, path: readonly string[]): void => {
     if (path.length > LIMITS.declaredNesting)
       refuse("limit-exceeded", `${file} nests more than ${LIMITS.declaredNesting} deep.`);
@@ -85,5 +89,5 @@ export function openJson(text: string, file: string): ArrayFile {
     }
   };
   visit(root, []);
-  return { file, format: "JSON", entries: arrays, read: (key) => arrays.get(key) as Input };
+  return { file, format: "JSON", entries: arrays, read: (key) => arrays.get(key) as InputArray };
 }

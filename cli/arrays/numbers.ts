@@ -1,5 +1,5 @@
 import type { Scalar } from "../../compiler/ir/elements.ts";
-import type { Input } from "./array-file.ts";
+import type { InputArray } from "./array-file.ts";
 
 const DECIMAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;
 const WORDS = new Map([
@@ -49,7 +49,7 @@ export class TextValues {
     this.#data[this.#count++] = number;
   }
 
-  toInput(shape: readonly number[], file?: string): Input {
+  toInput(shape: readonly number[], file?: string): InputArray {
     const common = { shape, file, untyped: true };
     const data = this.#data.subarray(0, this.#count);
     if (this.#count > 0 && this.#booleans === this.#count)
@@ -59,7 +59,7 @@ export class TextValues {
 }
 
 /** One value that was given as text. */
-export function singleValue(value: Scalar | boolean): Input {
+export function singleValue(value: Scalar | boolean): InputArray {
   const values = new TextValues(1);
   values.push(value);
   return values.toInput([]);

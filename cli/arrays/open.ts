@@ -8,7 +8,7 @@ import { refuseImpostor } from "../../formats/bytes/impostors.ts";
 import type { RandomAccess } from "../../formats/bytes/random-access.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { refuse } from "../report.ts";
-import { type ArrayFile, type Input, labelOf, loneArray, type TensorInfo } from "./array-file.ts";
+import { type ArrayFile, type InputArray, labelOf, loneArray, type TensorInfo } from "./array-file.ts";
 import { openJson } from "./json.ts";
 import { select } from "./names.ts";
 import { parseValue, singleValue } from "./numbers.ts";
@@ -59,8 +59,8 @@ const safetensors: Opener = (bytes, file) => {
 };
 
 const labelled =
-  (file: string, read: (key: string) => Input | undefined) =>
-  (key: string): Input => ({ ...(read(key) as Input), file: labelOf(file, key) });
+  (file: string, read: (key: string) => InputArray | undefined) =>
+  (key: string): InputArray => ({ ...(read(key) as InputArray), file: labelOf(file, key) });
 
 const json: Opener = (bytes, file) => openJson(textOf(bytes, file), file);
 const csv: Opener = async (bytes, file) => (await import("./csv.ts")).openCsv(textOf(bytes, file), file);

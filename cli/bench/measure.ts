@@ -11,7 +11,7 @@ import { randomInputs } from "../inputs/random.ts";
 import { refuse } from "../report.ts";
 import { startThreads } from "../threads.ts";
 import { gpuRunner } from "./gpu.ts";
-import { type Bound, type Clock, type Memory, type Profiler, type Runner, sum } from "./runner.ts";
+import { type Bound, type Memory, type Profiler, type Runner, sum, type TimingMethod } from "./runner.ts";
 import { wasmRunner } from "./wasm.ts";
 
 export interface BenchOptions extends CompilerOptions {
@@ -50,7 +50,7 @@ export interface Benchmark {
   readonly samples: number;
   readonly milliseconds: { readonly median: number; readonly min: number; readonly max: number };
   readonly memory?: Memory & { readonly peak: number };
-  readonly clock?: Clock;
+  readonly clock?: TimingMethod;
   /** The slowest first. */
   readonly kernels?: readonly KernelProfile[];
 }

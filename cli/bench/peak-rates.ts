@@ -9,11 +9,11 @@ import { PAGE_BYTES } from "../../runtime/wasm/memory.ts";
 import { optimizing } from "./optimizing.ts";
 
 /** What a tile multiplies: floats, pairs of int16, or bytes in fours. */
-export type Arithmetic = "float32" | "int16" | "int8";
+export type TileArithmetic = "float32" | "int16" | "int8";
 
 export interface PeakRates {
   /** Operations per millisecond, where a multiply-add is two. Without relaxed SIMD, bytes are multiplied as int16. */
-  tileRate(arithmetic: Arithmetic): number;
+  tileRate(arithmetic: TileArithmetic): number;
   /** Bytes per millisecond when `bytes` are read repeatedly, and so come from the smallest cache that holds them. */
   bandwidth(bytes: number): number;
 }
@@ -44,14 +44,14 @@ type Locals = (type: "i32" | "v128") => Local;
 
 const advance = (w: WasmModule, local: Local, by: number): Code => w.set(local, w.offset(local, by));
 
-function multiplyAdd(w: WasmModule, arithmetic: Arithmetic, a: Code, b: Code, sum: Code): Code {
+function multiplyAdd(w: WasmModule, arithmetic: TileArithmetic, a: Code, b: Code, sum: Code): Code {
   if (arithmetic === "float32") return w.multiplyAdd(a, b, sum);
   if (arithmetic === "int8") return w.addByteProducts(a, b, sum);
   return w.op("i32x4.add", sum, w.op("i32x4.dot_i16x8_s", a, b));
 }
 
 /** Each step of the operands holds the tile's vectors, then a factor for each row. The sums are stored at `result`. */
-function bareTile(w: WasmModule, arithmetic: Arithmetic, shape: TileShape, result: Local, local: Locals): Code[] {
+function bareTile(w: WasmModule, arithmetic: TileArithmetic, shape: TileShape, result: Local, local: Locals): Code[] {
   const step = local("i32");
   const factor = local("v128");
   const vectors = range(0, shape.vectors).map(() => local("v128"));
@@ -120,10 +120,10 @@ function fastestCall(
 
 /** Each figure is measured when it is first asked for. */
 export function measurePeakRates(relaxedSimd: boolean): PeakRates {
-  const rates = new Map<Arithmetic, number>();
+  const rates = new Map<TileArithmetic, number>();
   const bandwidths = new Map<number, number>();
 
-  function rateOf(arithmetic: Arithmetic, shape: TileShape): number {
+  function rateOf(arithmetic: TileArithmetic, shape: TileShape): number {
     const setting = { bytes: PAGE_BYTES, argument: PAGE_BYTES / 2, repeats: TILE_REPEATS };
     const time = fastestCall(relaxedSimd, setting, (w, result, local) => bareTile(w, arithmetic, shape, result, local));
     return (2 * TILE_DEPTH * shape.rows * shape.vectors * TERMS_IN_VECTOR[arithmetic]) / time;
@@ -134,8 +134,8 @@ export function measurePeakRates(relaxedSimd: boolean): PeakRates {
     return bytes / fastestCall(false, setting, readStreams);
   }
 
-  function tileRate(arithmetic: Arithmetic): number {
-    const best = (of: Arithmetic): number =>
+  function tileRate(arithmetic: TileArithmetic): number {
+    const best = (of: TileArithmetic): number =>
       getOrCompute(rates, of, () => Math.max(...TILE_SHAPES.map((shape) => rateOf(of, shape))));
     if (arithmetic !== "int8") return best(arithmetic);
     return Math.max(best("int16"), relaxedSimd ? best("int8") : 0);

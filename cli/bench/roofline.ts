@@ -5,10 +5,10 @@ import { flopsOf } from "../../compiler/kernels/work.ts";
 import type { Buffer } from "../../compiler/loops/expr.ts";
 import { extentOf } from "../../compiler/loops/loops.ts";
 import { bytesPerElement } from "../../runtime/arrays.ts";
-import type { Arithmetic, PeakRates } from "./peak-rates.ts";
+import type { PeakRates, TileArithmetic } from "./peak-rates.ts";
 import { type Bound, sum } from "./runner.ts";
 
-function arithmeticOf(kernel: Kernel): Arithmetic {
+function arithmeticOf(kernel: Kernel): TileArithmetic {
   if (kernel.kind !== "product") return "float32";
   if (kernel.factorsFitInt16 || kernel.quantizedFactor?.allowsInt8) return "int8";
   return kernel.quantizedFactor ? "int16" : "float32";

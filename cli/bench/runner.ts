@@ -8,7 +8,7 @@ export interface KernelTimes {
 }
 
 /** How kernels are timed: by a clock between them, by the GPU's own clock, or by waiting for the GPU after each. */
-export type Clock = "host" | "timestamps" | "round-trips";
+export type TimingMethod = "host" | "timestamps" | "round-trips";
 
 /** A lower bound on the time of one run of a kernel, and whether arithmetic (`tile`) or memory bandwidth sets it. */
 export interface Bound {
@@ -18,7 +18,7 @@ export interface Bound {
 
 export interface Profiler {
   readonly program: Program;
-  readonly clock: Clock;
+  readonly clock: TimingMethod;
   scheduleOf(kernel: Kernel): string;
   boundOf?(kernel: Kernel): Bound | undefined;
   /** Makes one call. */

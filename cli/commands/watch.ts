@@ -2,7 +2,7 @@ import { relative } from "node:path";
 import { type CompileFlags, checkCompileFlags } from "../flags/compile.ts";
 import { note, report } from "../report.ts";
 import { onStopping } from "../signals.ts";
-import { type Build, Builder } from "../watch/builder.ts";
+import { type Build, Rebuilder } from "../watch/builder.ts";
 import { DependencyWatcher } from "../watch/watcher.ts";
 
 const cannotWatch = ({ message }: Error): void => note(`note: some changes may be missed: ${message}`);
@@ -10,7 +10,7 @@ const cannotWatch = ({ message }: Error): void => note(`note: some changes may b
 /** Runs the command line `args`, and again whenever a file that it read changes. Only a signal ends it. */
 export async function watch(model: string, flags: CompileFlags, args: readonly string[]): Promise<void> {
   checkCompileFlags(flags);
-  const builder = new Builder(process.cwd(), note);
+  const builder = new Rebuilder(process.cwd(), note);
   let current: Build | undefined;
   onStopping(async () => {
     const build = current;

@@ -9,7 +9,7 @@ import { refuse } from "../report.ts";
 import { Constant } from "./constant.ts";
 import { ConstantReader } from "./reader.ts";
 
-interface Binding {
+interface ConstantBinding {
   readonly flag: string;
   readonly text: string;
   /** The error from opening `text` is kept for later: it is no error if the parameter turns out to be a string. */
@@ -20,7 +20,7 @@ const STRING_TYPE = /^(?:string|"[^"]*"(?: \| "[^"]*")*)$/;
 
 /** The parameters that `--weights` and `--const` fix, by dotted path. */
 export class ConstantBindings {
-  readonly #bindings = new Map<string, Binding>();
+  readonly #bindings = new Map<string, ConstantBinding>();
   /** Every path that `fix` was called with. */
   readonly #visited = new Set<string>();
 

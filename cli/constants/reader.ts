@@ -1,7 +1,7 @@
 import { isDType } from "../../compiler/ir/dtype.ts";
 import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
-import type { ArrayFile, Input } from "../arrays/array-file.ts";
+import type { ArrayFile, InputArray } from "../arrays/array-file.ts";
 import { dottedPath, nameFor, namesByPath, suggestion } from "../arrays/names.ts";
 import { convertWithNotes, defaultTypeFor, describeActual, fitInput, hasShape } from "../inputs/convert.ts";
 import type { DeclaredType, TensorAnnotation } from "../model/declaration.ts";
@@ -124,7 +124,7 @@ export class ConstantReader {
   #label = (part: string): string => (part ? `${this.#parameter}.${part}` : this.#parameter);
 
   /** The tensor `name`, checked against `shape`, in which whatever is not a number is any size. */
-  #read(name: string, shape: readonly unknown[], wanted: string, part: string): Input {
+  #read(name: string, shape: readonly unknown[], wanted: string, part: string): InputArray {
     const input = fitInput(this.#arrays.read(name), shape);
     if (hasShape(input, shape)) return input;
     return refuse(

@@ -13,7 +13,7 @@ const RESULTS = new RegExp(`^ *(?:${VALUE}, )*${VALUE} =`);
 // When many lines look alike, only this many are compared, which keeps the time linear.
 const CANDIDATES = 16;
 
-interface Line {
+interface IrLine {
   readonly position: number;
   readonly defines: readonly string[];
   readonly uses: readonly string[];
@@ -29,29 +29,29 @@ const mapValues = (text: string, change: (name: string) => string): string =>
 const valuesIn = (text: string): string[] =>
   (text.match(STRING_OR_VALUE) ?? []).filter((token) => token.startsWith("%"));
 
-function analyse(texts: readonly string[]): Line[] {
-  const definers = new Map<string, Line>();
+function analyse(texts: readonly string[]): IrLine[] {
+  const definers = new Map<string, IrLine>();
   return texts.map((text, position) => {
     const defines = valuesIn(/^(?:func | *region\()/.test(text) ? text : (RESULTS.exec(text)?.[0] ?? ""));
     const pattern = mapValues(text.trim(), () => "%").replaceAll("arith.constant", "const");
-    const line: Line = { position, defines, uses: valuesIn(text).slice(defines.length), pattern };
-    for (const name of line.uses) (definers.get(name) as Line).firstUser ??= pattern;
+    const line: IrLine = { position, defines, uses: valuesIn(text).slice(defines.length), pattern };
+    for (const name of line.uses) (definers.get(name) as IrLine).firstUser ??= pattern;
     for (const name of defines) definers.set(name, line);
     return line;
   });
 }
 
-function groupBy(lines: readonly Line[], keyOf: (line: Line) => string): Map<string, Line[]> {
-  const groups = new Map<string, Line[]>();
+function groupBy(lines: readonly IrLine[], keyOf: (line: IrLine) => string): Map<string, IrLine[]> {
+  const groups = new Map<string, IrLine[]>();
   for (const line of lines) groups.get(keyOf(line))?.push(line) ?? groups.set(keyOf(line), [line]);
   return groups;
 }
 
-const exactKey = ({ pattern, uses }: Line): string => `${pattern}\n${uses}`;
+const exactKey = ({ pattern, uses }: IrLine): string => `${pattern}\n${uses}`;
 
 /** Follows the values of one function through a series of its texts. */
 export class StableNames {
-  #earlier: readonly Line[];
+  #earlier: readonly IrLine[];
   #nextNumber = 0;
 
   constructor(first: readonly string[]) {
@@ -84,11 +84,11 @@ export class StableNames {
   }
 }
 
-const similarity = (a: Line, b: Line): number =>
+const similarity = (a: IrLine, b: IrLine): number =>
   2 * a.uses.filter((name, i) => name === b.uses[i]).length + Number(a.firstUser === b.firstUser);
 
 /** The one of `lines` that is most like `line`, by preference the first after the position `reached`. */
-function bestMatch(line: Line, lines: readonly Line[] | undefined, reached: number): Line | undefined {
+function bestMatch(line: IrLine, lines: readonly IrLine[] | undefined, reached: number): IrLine | undefined {
   if (!lines?.length) return undefined;
   const next = lines.findIndex(({ position }) => position > reached);
   const near = next < 0 ? lines.slice(-CANDIDATES).reverse() : lines.slice(next, next + CANDIDATES);
@@ -96,7 +96,7 @@ function bestMatch(line: Line, lines: readonly Line[] | undefined, reached: numb
 }
 
 /** The same for lines with other operands. The match must share an operand or its first user with `line`. */
-function bestPartialMatch(line: Line, lines: readonly Line[] | undefined, reached: number): Line | undefined {
+function bestPartialMatch(line: IrLine, lines: readonly IrLine[] | undefined, reached: number): IrLine | undefined {
   const best = bestMatch(line, lines, reached);
   return best && similarity(line, best) > 0 ? best : undefined;
 }

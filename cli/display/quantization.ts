@@ -8,7 +8,7 @@ import { dataOf } from "../../library/core/tensor.ts";
 import { type Inputs, makeExecutable } from "../../library/execution/executable.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import type { Input } from "../arrays/array-file.ts";
+import type { InputArray } from "../arrays/array-file.ts";
 import { bindInputs, sizesGivenBy } from "../inputs/bind.ts";
 import { withRandomInputs } from "../inputs/random.ts";
 import { note } from "../report.ts";
@@ -72,7 +72,7 @@ export async function noteOutputs(
 /** Runs `graph` on wasm with and without `quantize`. The inputs that are not `given` are random. */
 export async function noteQuantizationError(
   { graph, variants }: ModelFunction,
-  given: ReadonlyMap<string, Input>,
+  given: ReadonlyMap<string, InputArray>,
   quantize: Quantization,
 ): Promise<void> {
   const sizes = sizesGivenBy(graph, given);

@@ -2,7 +2,7 @@ import { type DType, isDType, isInexact } from "../../compiler/ir/dtype.ts";
 import { elementsOf, type Scalar } from "../../compiler/ir/elements.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
 import { ARRAY_TYPES, elementCount, type TensorData, type TypedArray } from "../../runtime/arrays.ts";
-import type { Input, TensorInfo } from "../arrays/array-file.ts";
+import type { InputArray, TensorInfo } from "../arrays/array-file.ts";
 import type { TensorAnnotation } from "../model/declaration.ts";
 import { note, refuse } from "../report.ts";
 
@@ -14,15 +14,15 @@ export function defaultTypeFor({ dtype, shape }: TensorInfo): TensorAnnotation &
 }
 
 /** An entry of `wanted` that is not a number matches any size. */
-export const hasShape = ({ shape }: Input, wanted: readonly unknown[]): boolean =>
+export const hasShape = ({ shape }: InputArray, wanted: readonly unknown[]): boolean =>
   shape.length === wanted.length && wanted.every((size, i) => typeof size !== "number" || size === shape[i]);
 
 /** What follows "but" in a message about an input of the wrong shape. */
-export const describeActual = ({ file, dtype, shape }: Input): string =>
+export const describeActual = ({ file, dtype, shape }: InputArray): string =>
   file ? `${file} holds ${dtype}${formatShape(shape)}` : "got a single value";
 
 /** If `input` is a table, returns the reading of it that has the `wanted` shape, if there is one. */
-export function fitInput(input: Input, wanted: readonly unknown[]): Input {
+export function fitInput(input: InputArray, wanted: readonly unknown[]): InputArray {
   const matrix = input.readings?.find(({ shape }) => shape.length === 2);
   if (!input.readings || !matrix) return input;
   // Each row may be one item of a batch, such as an image.
@@ -38,7 +38,7 @@ export function fitInput(input: Input, wanted: readonly unknown[]): Input {
 const BLOCK_LENGTH = 2 ** 14;
 
 /** The elements of `input` from `start` on. For int64 they have all their digits. */
-function blockOf({ data, remainders }: Input, start: number, dtype: DType): ArrayLike<Scalar> {
+function blockOf({ data, remainders }: InputArray, start: number, dtype: DType): ArrayLike<Scalar> {
   const block = data.subarray(start, start + BLOCK_LENGTH);
   if (dtype !== "int64" || !remainders) return block;
   return Array.from(block as Float64Array, (value, i) =>
@@ -47,7 +47,7 @@ function blockOf({ data, remainders }: Input, start: number, dtype: DType): Arra
 }
 
 /** The elements of `input` as `dtype`. A float may be rounded to a float; no other value may change. */
-export function convertInput(name: string, input: Input, dtype: DType): TypedArray {
+export function convertInput(name: string, input: InputArray, dtype: DType): TypedArray {
   const { file, data } = input;
   const heldAs = input.untyped && data instanceof Float32Array ? "float32" : input.dtype;
   if (heldAs === dtype) return data as TypedArray;
@@ -77,12 +77,12 @@ export function convertInput(name: string, input: Input, dtype: DType): TypedArr
 }
 
 /** Tells the user what was left out of a table, and what was assumed of it. */
-export function noteRemarks({ remarks = [] }: Input): void {
+export function noteRemarks({ remarks = [] }: InputArray): void {
   for (const remark of remarks) note(`note: ${remark}`);
 }
 
 /** `convertInput`, with a note on stderr of whatever the user may not expect. */
-export function convertWithNotes(name: string, input: Input, dtype: DType): TensorData {
+export function convertWithNotes(name: string, input: InputArray, dtype: DType): TensorData {
   const data = convertInput(name, input, dtype);
   noteRemarks(input);
   if (input.file && !input.untyped && input.dtype !== dtype) {

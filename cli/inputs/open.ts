@@ -1,6 +1,6 @@
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { inputNames, signatureOf } from "../../compiler/ir/signature.ts";
-import type { ArrayFile, Input, TensorInfo } from "../arrays/array-file.ts";
+import type { ArrayFile, InputArray, TensorInfo } from "../arrays/array-file.ts";
 import { dottedPath, findName, nameFor, namesByPath, suggestion } from "../arrays/names.ts";
 import { openValue } from "../arrays/open.ts";
 import { listChoices } from "../display/text.ts";
@@ -19,7 +19,7 @@ export interface GivenInputs {
   /** The types that the inputs give to parameters that have none, by dotted path. */
   readonly examples: ReadonlyMap<string, InputType>;
   /** Reads those inputs of `graph` that were given. */
-  readFor(graph: Graph): Map<string, Input>;
+  readFor(graph: Graph): Map<string, InputArray>;
 }
 
 const covers = ({ name }: Source, input: string): boolean =>
@@ -43,9 +43,9 @@ function exampleOf({ format, entries }: ArrayFile, key: string): InputType {
   return format === "value" && type.dtype === "float64" ? "number" : defaultTypeFor(type);
 }
 
-function readFor(graph: Graph, sources: readonly Source[]): Map<string, Input> {
+function readFor(graph: Graph, sources: readonly Source[]): Map<string, InputArray> {
   const names = inputNames(signatureOf(graph));
-  const given = new Map<string, Input>();
+  const given = new Map<string, InputArray>();
   for (const source of sources) {
     const { name, arrays } = source;
     const offers = offered(source);

@@ -7,7 +7,7 @@ import type { StaticType } from "../../compiler/ops/primitive.ts";
 import { tensorOf } from "../../library/core/tensor.ts";
 import type { Inputs } from "../../library/execution/executable.ts";
 import { storedLength, type TensorData } from "../../runtime/arrays.ts";
-import type { Input } from "../arrays/array-file.ts";
+import type { InputArray } from "../arrays/array-file.ts";
 
 /** Floats in (0, 1), for which `log` and `sqrt` are defined, or else 0 and 1, which are good indices. A number is 1. */
 function randomInput({ dtype, shape }: StaticType, seed: number): TensorData {
@@ -30,7 +30,7 @@ export const randomInputs = ({ parameters }: Graph): Inputs =>
     return type.dtype === NUMBER_DTYPE ? input.data[0] : tensorOf(input);
   });
 
-export function withRandomInputs(graph: Graph, given: ReadonlyMap<string, Input>): Map<string, Input> {
+export function withRandomInputs(graph: Graph, given: ReadonlyMap<string, InputArray>): Map<string, InputArray> {
   const missing = inputNames(signatureOf(graph)).flatMap((name, i) =>
     given.has(name) ? [] : [[name, randomInput(graph.parameters[i].type as StaticType, i)] as const],
   );

@@ -4,13 +4,13 @@ import type { ImportedModel } from "../../formats/imported/model.ts";
 import { refuse } from "../report.ts";
 
 /** What the flags ask of a model from another framework. */
-export interface Selection {
+export interface ImportSelection {
   readonly signature?: string;
   readonly outputs?: readonly string[];
 }
 
 /** Reads a model of one format. Each imports its own code, so that no other model waits for it. */
-export type Loader = (file: string, selection: Selection) => Promise<ImportedModel>;
+export type Loader = (file: string, selection: ImportSelection) => Promise<ImportedModel>;
 
 const tensorFlow: Loader = async (file, selection) =>
   (await import("../../formats/tensorflow/load.ts")).loadTensorFlow(file, selection);

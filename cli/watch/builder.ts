@@ -28,7 +28,7 @@ function keepAlive(child: ChildProcess, keep: boolean): void {
   for (const handle of [child, ...(child.stdio as (Socket | null)[])]) handle?.[keep ? "ref" : "unref"]();
 }
 
-export class Builder {
+export class Rebuilder {
   readonly #folder: string;
   readonly #log: (line: string) => void;
   #spare: ChildProcess | undefined;

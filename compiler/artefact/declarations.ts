@@ -124,7 +124,7 @@ function comment(lines: readonly string[], indent: string): string {
   return `${indent}/**\n${body.join("\n").replaceAll("*/", "*\\/")}\n${indent} */\n`;
 }
 
-export interface Method {
+export interface DeclaredMethod {
   /** The first serves the usual sizes. The others may differ from it in the shapes of their results. */
   readonly variants: readonly FunctionManifest[];
   readonly doc: string | undefined;
@@ -138,7 +138,7 @@ function slotsByLeaf({ inputs, growth }: FunctionManifest): Map<number, InputSlo
 }
 
 /** The lines of a method's doc comment: the function's own, and then its shapes and state. */
-function docLines({ variants: [fn], doc, isStaged }: Method): string[] {
+function docLines({ variants: [fn], doc, isStaged }: DeclaredMethod): string[] {
   const lines = doc ? [doc, ""] : [];
   for (const { name, dtype, shape, number } of slotsByLeaf(fn).values()) {
     const sizes = shape.map((size) => (typeof size === "object" ? "?" : size));
@@ -175,7 +175,7 @@ function prepareSignature(fn: FunctionManifest): string {
   return `prepare(${sizes}, options?: PrepareOptions): Prepared<${inputs}, ${outputs}>;`;
 }
 
-function methodDeclaration(method: Method, target: CompiledTarget): string {
+function methodDeclaration(method: DeclaredMethod, target: CompiledTarget): string {
   const [fn] = method.variants;
   const lines = [`  ${key(fn.name)}: {`];
   if (!fn.growth) lines.push(`    ${callSignature(method.variants, target)}`);
@@ -193,7 +193,7 @@ const CLOSE = `  /** Frees the model's memory, threads and GPU buffers. Its meth
   close(): void;
 `;
 
-export function declarations(methods: readonly Method[], target: CompiledTarget, threaded: boolean): string {
+export function declarations(methods: readonly DeclaredMethod[], target: CompiledTarget, threaded: boolean): string {
   const members = methods.map((method) => methodDeclaration(method, target));
   if (threaded) members.push(THREADS);
   if (methods.every(({ variants }) => variants[0].name !== "close")) members.push(CLOSE);

@@ -5,7 +5,7 @@ import { type Buffer, type Expr, type LoadExpr, scalarTypeOf } from "../loops/ex
 import { type Index, strideOf } from "../loops/index-math.ts";
 import type { Store } from "../loops/routine.ts";
 import type { Code } from "./binaryen/builder.ts";
-import type { EmittedValue, Emitter } from "./emitter.ts";
+import type { EmittedValue, WasmEmitter } from "./emitter.ts";
 import { type Get, LANES, lanesPerVector } from "./instructions.ts";
 import {
   type Address,
@@ -33,7 +33,7 @@ interface LaneAddresses {
   at(lane: number): Address;
 }
 
-function laneAddressesOf(e: Emitter, buffer: Buffer, index: Index): LaneAddresses {
+function laneAddressesOf(e: WasmEmitter, buffer: Buffer, index: Index): LaneAddresses {
   const { w } = e;
   const stride = e.lanes ? strideOf(index, e.lanes.variable) : 0;
   if (stride === undefined) {
@@ -60,14 +60,14 @@ function laneAddressesOf(e: Emitter, buffer: Buffer, index: Index): LaneAddresse
 /**
  * `at`, or address 0 unless `condition` holds. The offset is added first: an address before a buffer may be negative.
  */
-const guarded = (e: Emitter, [address, offset]: Address, condition: Code): Address => [
+const guarded = (e: WasmEmitter, [address, offset]: Address, condition: Code): Address => [
   e.w.select(condition, offset === 0 ? address : e.w.op("i32.add", address, e.w.i32(offset)), e.w.i32(0)),
   0,
 ];
 
 /** Returns a function that makes the load of each vector of a value, or of its one scalar. */
 function load(
-  e: Emitter,
+  e: WasmEmitter,
   { dtype }: Buffer,
   addresses: LaneAddresses,
   vector: boolean,
@@ -96,7 +96,7 @@ function load(
   return (i) => loadLanes(w, dtype, (lane) => ofLane(i * width + lane));
 }
 
-export function emitLoad(e: Emitter, expr: LoadExpr): EmittedValue {
+export function emitLoad(e: WasmEmitter, expr: LoadExpr): EmittedValue {
   const [guard] = expr.operands.map((operand) => e.value(operand));
   const addresses = laneAddressesOf(e, expr.buffer, expr.index);
   const vector = e.varies(expr);
@@ -109,14 +109,14 @@ export function emitLoad(e: Emitter, expr: LoadExpr): EmittedValue {
 }
 
 /** Loads one element into all lanes with a single instruction. Returns nothing if `expr` cannot be loaded that way. */
-export function emitSplatLoad(e: Emitter, expr: LoadExpr): { address: EmittedValue; code: Get } | undefined {
+export function emitSplatLoad(e: WasmEmitter, expr: LoadExpr): { address: EmittedValue; code: Get } | undefined {
   const bits = 8 * bytesPerElement(expr.buffer.dtype);
   if (e.varies(expr) || expr.operands.length > 0 || bits < 32) return undefined;
   const address = e.value(e.address(expr.buffer, expr.index, "first"));
   return { address, code: () => e.w.access(`v128.load${bits}_splat`, address.get(0), 0) };
 }
 
-function write(e: Emitter, buffer: Buffer, addresses: LaneAddresses, value: Expr): void {
+function write(e: WasmEmitter, buffer: Buffer, addresses: LaneAddresses, value: Expr): void {
   const { w } = e;
   if (!e.lanes) {
     e.push(storeScalar(w, buffer.dtype, addresses.at(0), e.scalar(value)));
@@ -138,7 +138,7 @@ function write(e: Emitter, buffer: Buffer, addresses: LaneAddresses, value: Expr
  * In a vectorized loop, a `condition` must be the same in all lanes, and a store with a `combine` must not have two
  * lanes with the same address.
  */
-export function emitStore(e: Emitter, { buffer, index, value, condition, combine }: Omit<Store, "inner">): void {
+export function emitStore(e: WasmEmitter, { buffer, index, value, condition, combine }: Omit<Store, "inner">): void {
   const addresses = laneAddressesOf(e, buffer, index);
   const update = (): void => {
     if (!combine) return write(e, buffer, addresses, value);
@@ -155,6 +155,6 @@ export function emitStore(e: Emitter, { buffer, index, value, condition, combine
   e.push(condition ? e.w.if(e.scalar(condition), body) : e.w.block(body));
 }
 
-export function emitStores(e: Emitter, stores: readonly Store[]): void {
+export function emitStores(e: WasmEmitter, stores: readonly Store[]): void {
   for (const store of stores) emitStore(e, store);
 }

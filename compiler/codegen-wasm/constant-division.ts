@@ -1,6 +1,6 @@
 import type { Expr } from "../loops/expr.ts";
 import type { Code } from "./binaryen/builder.ts";
-import type { Emitter } from "./emitter.ts";
+import type { WasmEmitter } from "./emitter.ts";
 
 // SIMD has no integer division. Division by a constant becomes a multiplication by its fixed-point reciprocal, and
 // shifts.
@@ -11,7 +11,7 @@ const HIGH_WORDS = [4, 5, 6, 7, 12, 13, 14, 15, 20, 21, 22, 23, 28, 29, 30, 31];
 const bitsBelow = (divisor: number): number => 32 - Math.clz32(divisor - 1);
 
 /** The upper 32 bits of `x * factor`, for a vector of u32. */
-function highProduct(e: Emitter, x: Expr, factor: number): Expr {
+function highProduct(e: WasmEmitter, x: Expr, factor: number): Expr {
   const { w, k } = e;
   const operands = [e.vector(x), e.vector(k.constant("u32", factor))];
   const half = (which: "low" | "high", part: number): Code =>
@@ -22,7 +22,7 @@ function highProduct(e: Emitter, x: Expr, factor: number): Expr {
   return e.bind(k.given("high", "u32", [...x.variables]), true, emitted.get);
 }
 
-function unsignedQuotient(e: Emitter, x: Expr, divisor: number): Expr {
+function unsignedQuotient(e: WasmEmitter, x: Expr, divisor: number): Expr {
   const { k } = e;
   const bits = bitsBelow(divisor);
   if (2 ** bits === divisor) return k.shr(x, bits);
@@ -36,7 +36,7 @@ function unsignedQuotient(e: Emitter, x: Expr, divisor: number): Expr {
  * A cheaper form of `op(x, divisor)` for a vector `x`, if they are 32-bit integers and the divisor is a positive
  * constant.
  */
-export function divideByConstant(e: Emitter, op: "div" | "rem", x: Expr, divisor: Expr): Expr | undefined {
+export function divideByConstant(e: WasmEmitter, op: "div" | "rem", x: Expr, divisor: Expr): Expr | undefined {
   const { k } = e;
   if ((x.type !== "i32" && x.type !== "u32") || divisor.op !== "constant" || divisor.value <= 0) return undefined;
   const signedQuotient = (): Expr => {

@@ -2,7 +2,7 @@ import type { Dim } from "../ir/dim.ts";
 import { isKernel, isLoopCondition, type Kernel, type ProgramStep, type StageStep } from "../kernels/kernel.ts";
 import type { Buffer, Expr } from "../loops/expr.ts";
 import type { Code } from "./binaryen/builder.ts";
-import type { Emitter } from "./emitter.ts";
+import type { WasmEmitter } from "./emitter.ts";
 import { emitCount } from "./loops.ts";
 import { loadScalar } from "./memory.ts";
 import type { Polling } from "./polling.ts";
@@ -19,7 +19,7 @@ export interface StepContext {
   size(size: Dim): Expr;
 }
 
-export function emitSteps(e: Emitter, polling: Polling, steps: readonly ProgramStep[], context: StepContext): void {
+export function emitSteps(e: WasmEmitter, polling: Polling, steps: readonly ProgramStep[], context: StepContext): void {
   const { w } = e;
   const read = (buffer: Buffer): Code => loadScalar(w, buffer.dtype, [context.pointer(buffer), 0]);
   const block = (inside: readonly ProgramStep[]): Code[] => e.nested(() => emitSteps(e, polling, inside, context));

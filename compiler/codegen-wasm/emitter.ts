@@ -38,11 +38,11 @@ import { saturateByAdding } from "./saturation.ts";
 import type { Piece } from "./threads.ts";
 
 /** A list of statements, such as the body of a loop, with the values that it has computed. */
-export interface Scope {
-  readonly parent: Scope | undefined;
+export interface WasmScope {
+  readonly parent: WasmScope | undefined;
   readonly depth: number;
   /** The outermost scope that code in this scope may be hoisted to. */
-  hoistLimit: Scope;
+  hoistLimit: WasmScope;
   readonly statements: Code[];
   readonly values: Map<Expr, EmittedValue>;
   readonly splats: Map<Expr, EmittedValue>;
@@ -50,7 +50,7 @@ export interface Scope {
 
 /** A value that is available in `scope`: one scalar, or several vectors. */
 export interface EmittedValue {
-  readonly scope: Scope;
+  readonly scope: WasmScope;
   readonly vector: boolean;
   /** Reads one of the vectors, or the scalar. */
   get(position: number): Code;
@@ -67,14 +67,14 @@ interface Lanes {
   readonly parts: number;
 }
 
-function newScope(parent: Scope | undefined, sealed: boolean): Scope {
+function newScope(parent: WasmScope | undefined, sealed: boolean): WasmScope {
   const scope = {
     parent,
     depth: (parent?.depth ?? -1) + 1,
     statements: [],
     values: new Map(),
     splats: new Map(),
-  } as unknown as Scope;
+  } as unknown as WasmScope;
   scope.hoistLimit = sealed || !parent ? scope : parent.hoistLimit;
   return scope;
 }
@@ -84,7 +84,7 @@ function newScope(parent: Scope | undefined, sealed: boolean): Scope {
  * scope that has its operands. It is computed as vectors only if it depends on the counter that the schedule has
  * vectorized.
  */
-export class Emitter {
+export class WasmEmitter {
   readonly w: WasmModule;
   readonly k: ExprBuilder;
   readonly local: (type: ValueType) => Local;
@@ -143,7 +143,7 @@ export class Emitter {
     return scope.statements;
   }
 
-  #within<T>(scope: Scope, body: () => T): T {
+  #within<T>(scope: WasmScope, body: () => T): T {
     const saved = this.#scope;
     this.#scope = scope;
     const result = body();
@@ -221,7 +221,7 @@ export class Emitter {
    */
   withUnrolledCounter<T>(variable: Variable, first: Expr, parts: number, body: () => T): T {
     const result = this.withCounter(variable, first, parts, body);
-    for (let scope: Scope | undefined = this.#scope; scope; scope = scope.parent) {
+    for (let scope: WasmScope | undefined = this.#scope; scope; scope = scope.parent) {
       for (const table of [scope.values, scope.splats]) {
         for (const expr of table.keys()) if (expr.variables.has(variable)) table.delete(expr);
       }
@@ -284,7 +284,7 @@ export class Emitter {
     return { ...emitted, get: () => emitted.get(0) };
   }
 
-  #scopeFor(operands: readonly EmittedValue[]): Scope {
+  #scopeFor(operands: readonly EmittedValue[]): WasmScope {
     return operands.reduce(
       (deepest, { scope }) => (scope.depth > deepest.depth ? scope : deepest),
       this.#scope.hoistLimit,
@@ -304,7 +304,7 @@ export class Emitter {
   }
 
   #cached(table: "values" | "splats", expr: Expr, make: () => EmittedValue): EmittedValue {
-    for (let scope: Scope | undefined = this.#scope; scope; scope = scope.parent) {
+    for (let scope: WasmScope | undefined = this.#scope; scope; scope = scope.parent) {
       const known = scope[table].get(expr);
       if (known) return known;
     }
@@ -355,7 +355,7 @@ export class Emitter {
     const callee = `${label}_${vector ? laneShape(type) : valueType}`;
     if (!w.has(callee)) {
       w.defineTyped(callee, new Array(emitted.length).fill(valueType), valueType, (parameters, local) => {
-        const e = new Emitter(w, new ExprBuilder(), local);
+        const e = new WasmEmitter(w, new ExprBuilder(), local);
         const given = parameters.map((own) => e.bind(e.k.given("operand", type), vector, () => w.get(own)));
         const result = e.value(expand(e.k, ...given));
         return [...e.statements, result.get(0)];

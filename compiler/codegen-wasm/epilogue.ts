@@ -3,7 +3,7 @@ import { type Expr, isWideType, reachable } from "../loops/expr.ts";
 import type { Loop } from "../loops/loops.ts";
 import { storeRoots } from "../loops/routine.ts";
 import { emitStores } from "./accesses.ts";
-import type { Emitter } from "./emitter.ts";
+import type { WasmEmitter } from "./emitter.ts";
 import { emitLoop, type LoopRange } from "./loops.ts";
 import { bodyCost, stepsFor } from "./nest/schedule.ts";
 
@@ -12,7 +12,7 @@ import { bodyCost, stepsFor } from "./nest/schedule.ts";
  * product.
  */
 export function emitEpilogue(
-  e: Emitter,
+  e: WasmEmitter,
   { result, stores }: Pick<ProductKernel, "result" | "stores">,
   sum: Expr,
   loop: Loop,

@@ -5,7 +5,7 @@ import type { LoopNumbers } from "../kernels/time-limit.ts";
 import type { Buffer, Expr } from "../loops/expr.ts";
 import type { Index } from "../loops/index-math.ts";
 import type { Loop } from "../loops/loops.ts";
-import type { Emitter } from "./emitter.ts";
+import type { WasmEmitter } from "./emitter.ts";
 import { LANES } from "./instructions.ts";
 
 // The interface of a family of schedules on wasm. `docs/internals/schedules.md` explains how one is chosen.
@@ -15,7 +15,7 @@ export const TERM_COST = 1 / LANES;
 
 /** What `emit` is given to write the body of a kernel's function. */
 export interface KernelBody {
-  readonly e: Emitter;
+  readonly e: WasmEmitter;
   /** The address of the kernel's work space, and that of its prepacked constant. */
   readonly work: Expr;
   readonly packed: Expr;
@@ -27,7 +27,7 @@ export interface KernelBody {
 export interface PanelReader {
   readonly source: Buffer;
   /** Returns an expression that equals the load of `source` at `index`. */
-  read(e: Emitter, packed: Expr, index: Index): Expr;
+  read(e: WasmEmitter, packed: Expr, index: Index): Expr;
 }
 
 /** A constant `factor` that a schedule reads in a layout of its own. */
@@ -43,7 +43,7 @@ export interface Prepacking {
   /** Set if the kernel reads the plain factor as well. */
   readonly keepsPlain?: boolean;
   /** Emits the code that packs it in the module, at load time. */
-  emit(e: Emitter, packed: Expr): void;
+  emit(e: WasmEmitter, packed: Expr): void;
   /**
    * Packs it on the host, from the constants of `sourcesOf(factor)`. The module then does not need the plain
    * constants.

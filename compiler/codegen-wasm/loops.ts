@@ -4,7 +4,7 @@ import { quotientArithmetic } from "../loops/arithmetic.ts";
 import type { Expr } from "../loops/expr.ts";
 import { type Loop, tripCount } from "../loops/loops.ts";
 import type { Code } from "./binaryen/builder.ts";
-import type { Emitter } from "./emitter.ts";
+import type { WasmEmitter } from "./emitter.ts";
 import { LANES } from "./instructions.ts";
 
 // Helpers that emit wasm loops: counted, blocked, vectorized and unrolled.
@@ -23,7 +23,7 @@ export interface LoopRange {
  * If one block covers the whole extent, no loop is emitted, and `body` gets `within`, which may be undefined.
  */
 export function emitBlocks(
-  e: Emitter,
+  e: WasmEmitter,
   extent: Dim,
   step: number,
   body: (subrange: LoopRange | undefined) => void,
@@ -49,7 +49,7 @@ export function emitBlocks(
 }
 
 /** Emits `for (counter = 0; counter < count; counter++) body(counter)`. */
-export function emitCount(e: Emitter, count: Expr, body: (counter: Expr) => void): void {
+export function emitCount(e: WasmEmitter, count: Expr, body: (counter: Expr) => void): void {
   const { w } = e;
   const counter = e.local("i32");
   const end = e.value(count);
@@ -75,7 +75,7 @@ export const vectorSteps = (parts: number): number[] => (parts > 1 ? [parts * LA
  * taken is left out. `body` gets the counter's value in the first lane.
  */
 export function emitLoop(
-  e: Emitter,
+  e: WasmEmitter,
   loop: Loop,
   steps: readonly number[],
   body: (counter: Expr) => void,
@@ -106,7 +106,7 @@ export function emitLoop(
 
 /** Runs `body` inside `loops`, or the `subranges` of them, one value at a time. */
 export function emitLoops(
-  e: Emitter,
+  e: WasmEmitter,
   loops: readonly Loop[],
   body: () => void,
   subranges: readonly (LoopRange | undefined)[] = [],
@@ -116,7 +116,7 @@ export function emitLoops(
 }
 
 /** `subrange`, or the whole of `loop`. */
-export const rangeOf = (e: Emitter, { extent }: Pick<Loop, "extent">, subrange?: LoopRange): LoopRange =>
+export const rangeOf = (e: WasmEmitter, { extent }: Pick<Loop, "extent">, subrange?: LoopRange): LoopRange =>
   subrange ?? { start: e.k.constant("i32", 0), end: e.size(extent) };
 
 /**
@@ -125,7 +125,7 @@ export const rangeOf = (e: Emitter, { extent }: Pick<Loop, "extent">, subrange?:
  * around them.
  */
 export function emitUnrolled(
-  e: Emitter,
+  e: WasmEmitter,
   loop: Loop,
   factor: number,
   body: (counters: readonly Expr[]) => void,
@@ -142,7 +142,7 @@ export function emitUnrolled(
 
 /** Runs `body` inside `loops`. The innermost takes `steps`, and so may be vectorized. */
 export function emitSweep(
-  e: Emitter,
+  e: WasmEmitter,
   loops: readonly Loop[],
   steps: readonly number[],
   body: (counter?: Expr) => void,
@@ -158,7 +158,7 @@ export function emitSweep(
 }
 
 /** Runs `body` with the counters of `rows` set to the row-major position `row`. */
-function atRow(e: Emitter, rows: readonly Loop[], row: Expr, body: () => void): void {
+function atRow(e: WasmEmitter, rows: readonly Loop[], row: Expr, body: () => void): void {
   const last = rows.at(-1);
   if (!last) return body();
   const { k } = e;
@@ -171,7 +171,7 @@ function atRow(e: Emitter, rows: readonly Loop[], row: Expr, body: () => void): 
  * The number of `rows` in `block`, or in all, and a function that loops over them. Its body gets a row's position in
  * the block.
  */
-export function rowsIn(e: Emitter, rows: readonly Loop[], block: LoopRange | undefined) {
+export function rowsIn(e: WasmEmitter, rows: readonly Loop[], block: LoopRange | undefined) {
   const { k } = e;
   const first = block?.start ?? k.constant("i32", 0);
   const rowCount = block ? k.sub(block.end, block.start) : e.size(tripCount(rows));

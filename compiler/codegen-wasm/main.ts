@@ -12,7 +12,7 @@ import { ExprBuilder } from "../loops/builder.ts";
 import type { Buffer, Expr } from "../loops/expr.ts";
 import type { Code, Local, WasmModule } from "./binaryen/builder.ts";
 import { emitSteps, type StepContext } from "./control.ts";
-import { Emitter } from "./emitter.ts";
+import { WasmEmitter } from "./emitter.ts";
 import { storeScalar } from "./memory.ts";
 import { Polling } from "./polling.ts";
 import { PROBE_BYTES, probedFamilies } from "./product/probes.ts";
@@ -59,7 +59,7 @@ export const weightAddress = (w: WasmModule, statics: Local, position: number): 
  * kernels.
  */
 class MainEmitter implements StepContext {
-  readonly #e: Emitter;
+  readonly #e: WasmEmitter;
   readonly #program: Program;
   readonly #parts: MainParts;
   readonly #stages: StageTable;
@@ -75,7 +75,14 @@ class MainEmitter implements StepContext {
   readonly #stageTable: Local;
 
   /** Emits the prologue, which reads the frame and lays out the scratch space. */
-  constructor(e: Emitter, frame: Local, program: Program, parts: MainParts, stages: StageTable, layout: ScratchLayout) {
+  constructor(
+    e: WasmEmitter,
+    frame: Local,
+    program: Program,
+    parts: MainParts,
+    stages: StageTable,
+    layout: ScratchLayout,
+  ) {
     const { w } = e;
     const { manifest, kernels, slots } = program;
     this.#e = e;
@@ -200,7 +207,7 @@ export function defineMain(w: WasmModule, name: string, program: Program, parts:
     staged.wordOfLocation({ kind: "slot", index }) === undefined ? roundUpDim(bytes, ALIGNMENT) : 0,
   );
   w.define(name, 1, ([frame], local) => {
-    const e = new Emitter(w, new ExprBuilder(), local);
+    const e = new WasmEmitter(w, new ExprBuilder(), local);
     new MainEmitter(e, frame, program, parts, staged, { logBytes, slotBytes, workBytes }).emitBody();
     return e.statements;
   });

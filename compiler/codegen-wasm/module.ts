@@ -22,11 +22,11 @@ import { ExprBuilder } from "../loops/builder.ts";
 import type { Buffer, Expr } from "../loops/expr.ts";
 import { storeRoots } from "../loops/routine.ts";
 import { type ModuleOptions, WasmModule } from "./binaryen/builder.ts";
-import { Emitter } from "./emitter.ts";
+import { WasmEmitter } from "./emitter.ts";
 import { scheduleOf } from "./families.ts";
 import type { Prepacking, WasmFamily } from "./family.ts";
 import { defineMain, type KernelCall, weightAddress } from "./main.ts";
-import { layoutOf, PackedWeights, type Packing, sourcesOf } from "./packed-weights.ts";
+import { layoutOf, PackedWeights, sourcesOf, type WeightPacking } from "./packed-weights.ts";
 import { kernelsSharingMath } from "./shared-math.ts";
 import { defineParallelEntry, isWorthParallelizing, type Piece } from "./threads.ts";
 import { findTiedWeights, loadsFromPanels, type TiedWeight } from "./tied-weights.ts";
@@ -69,13 +69,13 @@ interface KernelFunction {
   readonly entry?: string;
   readonly workBytes: Dim;
   /** How its constant factor is packed, from the buffers at the positions `sources`. */
-  readonly packing?: Packing & { readonly sources: readonly number[] };
+  readonly packing?: WeightPacking & { readonly sources: readonly number[] };
   /** The positions of the buffers that it reads only in their packed form. */
   readonly unread?: readonly number[];
 }
 
 /** What the code of a kernel depends on, beside its schedule. */
-interface KernelContext {
+interface KernelEmitContext {
   readonly kernel: Kernel;
   readonly program: Program;
   /** The sizes that its function takes. */
@@ -140,10 +140,10 @@ export class WasmBuild {
     k: ExprBuilder,
     buffers: readonly Buffer[],
     extra: number,
-    body: (e: Emitter, extras: Expr[]) => void,
+    body: (e: WasmEmitter, extras: Expr[]) => void,
   ): void {
     this.module.define(name, buffers.length + extra, (parameters, local) => {
-      const e = new Emitter(this.module, k, local);
+      const e = new WasmEmitter(this.module, k, local);
       const values = parameters.map((parameter) => e.fromLocal(parameter));
       for (const [i, buffer] of buffers.entries()) e.setPointer(buffer, values[i]);
       body(e, values.slice(buffers.length));
@@ -171,7 +171,7 @@ export class WasmBuild {
   #scheduledFunction(
     name: string,
     { family, schedule }: ScheduleCandidate<WasmFamily>,
-    context: KernelContext,
+    context: KernelEmitContext,
   ): KernelFunction {
     const { kernel, program, loops, sharesMath, tied } = context;
     const symbols = context.symbols.map(String);
@@ -212,7 +212,7 @@ export class WasmBuild {
     usual: KernelFunction,
     small: KernelFunction,
     { size, least }: Threshold,
-    context: KernelContext,
+    context: KernelEmitContext,
   ): KernelFunction {
     if (usual.packing && small.packing) throw new Error("A kernel can have only one prepacked constant.");
     const entry = `choose_${usual.name}`;
@@ -227,7 +227,7 @@ export class WasmBuild {
     return { name: usual.name, entry, workBytes, packing: usual.packing ?? small.packing };
   }
 
-  #kernelFunction(context: KernelContext): KernelFunction {
+  #kernelFunction(context: KernelEmitContext): KernelFunction {
     const { kernel, program } = context;
     const mainOp = kernel.kind === "routine" ? kernel.ops[0] : kernel.ops.findLast((op) => op.kind !== "reshape");
     const name = `kernel_${this.#kernels.size}_${mainOp?.kind ?? "copy"}`;
@@ -253,7 +253,7 @@ export class WasmBuild {
   }
 
   /** Returns how to call a kernel. Its function is defined first, unless one with the same `key` exists. */
-  #callOf(context: KernelContext, key: string, dataSymbols: readonly Size[]): KernelCall {
+  #callOf(context: KernelEmitContext, key: string, dataSymbols: readonly Size[]): KernelCall {
     const { kernel, program, symbols, tied } = context;
     const fn = getOrCompute(this.#kernels, key, () => ({ ...this.#kernelFunction(context), symbols }));
     this.functionNames.set(kernel, fn.name);

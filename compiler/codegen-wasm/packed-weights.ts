@@ -50,12 +50,12 @@ export interface SetupStep {
 }
 
 /** How a kernel's constant is packed. `define` adds the function that does it to the module, and returns its name. */
-export interface Packing extends Prepacking {
+export interface WeightPacking extends Prepacking {
   define(): string;
 }
 
 interface PackedWeight {
-  readonly packing: Packing;
+  readonly packing: WeightPacking;
   readonly sources: readonly WeightRef[];
 }
 
@@ -74,7 +74,7 @@ export class PackedWeights {
   }
 
   /** The position in the table of `constants` as `packing` lays them out. */
-  positionOf(packing: Packing, constants: readonly TypedArray[]): number {
+  positionOf(packing: WeightPacking, constants: readonly TypedArray[]): number {
     const sources = constants.map(plainWeight);
     const weight = {
       sources: sources.flatMap((plain) => plain.sources),

@@ -1,25 +1,25 @@
 import type { LoopStep } from "../kernels/kernel.ts";
 import { type LoopNumbers, type RoutineLoop, routineTripWork, steppedTripWork } from "../kernels/time-limit.ts";
 import type { Code, Local } from "./binaryen/builder.ts";
-import type { Emitter } from "./emitter.ts";
+import type { WasmEmitter } from "./emitter.ts";
 
 // How many elements are computed between two checks of the clock. They take at most about a millisecond, and far
 // longer than a check.
 const WORK_PER_POLL = 2 ** 15;
 
-type Trip = (exitIf: (condition: Code) => Code) => readonly Code[];
+type TripEmitter = (exitIf: (condition: Code) => Code) => readonly Code[];
 
 /**
  * Emits the loops of one function. Under a timeout, each loop counts its trips and calls the host's `poll` now and
  * then.
  */
 export class Polling {
-  readonly #e: Emitter;
+  readonly #e: WasmEmitter;
   readonly #numbers: LoopNumbers | undefined;
   /** The counters of the loops around the one being made. */
   readonly #enclosing: Local[] = [];
 
-  constructor(e: Emitter, numbers: LoopNumbers | undefined) {
+  constructor(e: WasmEmitter, numbers: LoopNumbers | undefined) {
     this.#e = e;
     this.#numbers = numbers;
   }
@@ -29,7 +29,7 @@ export class Polling {
   }
 
   /** Runs `trip` again and again, until it leaves through what `exitIf` makes. */
-  forever(loop: LoopStep | RoutineLoop, trip: Trip): Code {
+  forever(loop: LoopStep | RoutineLoop, trip: TripEmitter): Code {
     const { w } = this.#e;
     const number = this.#numbers?.get(loop);
     if (number === undefined) return w.forever(trip);

@@ -1,14 +1,14 @@
 import type { Dim } from "../ir/dim.ts";
 import { addTo } from "../ir/maps.ts";
 import type { Code, Local } from "./binaryen/builder.ts";
-import type { Emitter } from "./emitter.ts";
+import type { WasmEmitter } from "./emitter.ts";
 
 /**
  * Places the slots of the buffer plan one after another from `base`. Returns a function from a slot's number to its
  * address; the number after the last gives their end. Slots of the same symbolic size are adjacent and share a local,
  * because thousands of live locals would slow an engine's compiler.
  */
-export function placeSlots(e: Emitter, base: Local, sizes: readonly Dim[]): (slot: number) => Code {
+export function placeSlots(e: WasmEmitter, base: Local, sizes: readonly Dim[]): (slot: number) => Code {
   const { w } = e;
   const after = (start: Local, bytes: Code | undefined): Code =>
     bytes ? w.op("i32.add", w.get(start), bytes) : w.get(start);

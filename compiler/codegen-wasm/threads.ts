@@ -8,7 +8,7 @@ import type { Variable } from "../loops/index-math.ts";
 import type { Loop } from "../loops/loops.ts";
 import { storeRoots } from "../loops/routine.ts";
 import type { Code, WasmModule } from "./binaryen/builder.ts";
-import { Emitter } from "./emitter.ts";
+import { WasmEmitter } from "./emitter.ts";
 import { emitSweep, type LoopRange } from "./loops.ts";
 import { costOf } from "./nest/schedule.ts";
 
@@ -59,7 +59,11 @@ export const splitAnywhere = (loops: readonly Loop[]): ParallelLoop[] =>
  * Splits each of `loops` into `count` subranges of `length`, outermost first, until there are about `targetCount`
  * pieces.
  */
-function splitLoops(e: Emitter, loops: readonly ParallelLoop[], targetCount: Expr): { count: Expr; length: Expr }[] {
+function splitLoops(
+  e: WasmEmitter,
+  loops: readonly ParallelLoop[],
+  targetCount: Expr,
+): { count: Expr; length: Expr }[] {
   const { k } = e;
   // Written this way, the division cannot overflow even if the extent is the largest int32.
   const ceilDiv = (a: Expr, b: Expr | number): Expr => k.add(k.div(k.sub(a, 1), b), 1);
@@ -83,7 +87,7 @@ function splitLoops(e: Emitter, loops: readonly ParallelLoop[], targetCount: Exp
  * outside `body` runs again for each piece, so it may write only to the work space.
  */
 export function emitParallel(
-  e: Emitter,
+  e: WasmEmitter,
   loops: readonly ParallelLoop[],
   body: (subranges: readonly (LoopRange | undefined)[]) => void,
 ): void {
@@ -105,7 +109,7 @@ export function emitParallel(
 
 /** `emitSweep`, with `loops` split among threads. The last loop is split only between whole vector steps. */
 export function emitParallelSweep(
-  e: Emitter,
+  e: WasmEmitter,
   loops: readonly Loop[],
   steps: readonly number[],
   body: (counter?: Expr) => void,
@@ -155,7 +159,7 @@ export function isWorthParallelizing(kernel: Kernel): boolean {
  * How many pieces `kernel` is worth in this call. It is computed in floats, because the number of iterations may
  * exceed 32 bits.
  */
-function targetPieceCount(e: Emitter, kernel: Kernel, threads: number): Code {
+function targetPieceCount(e: WasmEmitter, kernel: Kernel, threads: number): Code {
   const { w } = e;
   const float = (value: number): Code => w.op("f32.const", value);
   const times = (code: Code, { extent }: Variable): Code =>
@@ -198,7 +202,7 @@ const threadBytes = ({ workBytes }: PieceFunction): Dim => roundUpDim(workBytes,
 const threadOffset = (fn: PieceFunction, thread: number): Dim =>
   addDims(jobBytes(fn), mulDims(threadBytes(fn), thread));
 
-function bindSizes(e: Emitter, { buffers, symbols }: PieceFunction, args: readonly Expr[]): void {
+function bindSizes(e: WasmEmitter, { buffers, symbols }: PieceFunction, args: readonly Expr[]): void {
   for (const [i, symbol] of symbols.entries()) e.setSymbol(symbol, args[buffers + 2 + i]);
 }
 
@@ -206,7 +210,7 @@ function bindSizes(e: Emitter, { buffers, symbols }: PieceFunction, args: readon
 function definePieceRunner(w: WasmModule, fn: PieceFunction): void {
   const name = `piece_of_${fn.name}`;
   w.define(name, 3, ([job, piece, thread], local) => {
-    const e = new Emitter(w, new ExprBuilder(), local);
+    const e = new WasmEmitter(w, new ExprBuilder(), local);
     const { k } = e;
     const jobWord = (i: number): Expr =>
       e.bind(k.given("word", "i32"), false, () => w.access("i32.load", w.get(job), 4 * i));
@@ -235,7 +239,7 @@ export function defineParallelEntry(
   const entry = `share_${fn.name}`;
   w.importFunction("share", 3);
   w.define(entry, argumentCount(fn), (parameters, local) => {
-    const e = new Emitter(w, new ExprBuilder(), local);
+    const e = new WasmEmitter(w, new ExprBuilder(), local);
     const job = parameters[fn.buffers];
     const targetCount = local("i32");
     const args = parameters.map((parameter) => e.fromLocal(parameter));

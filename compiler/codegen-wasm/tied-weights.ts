@@ -3,7 +3,7 @@ import { addTo, getOrCompute } from "../ir/maps.ts";
 import { buffersOf, expressionsOf, factorsOf, type Kernel, type Program } from "../kernels/kernel.ts";
 import { plainWeight, WeightTable } from "../kernels/weights.ts";
 import type { Buffer, Expr } from "../loops/expr.ts";
-import type { Emitter } from "./emitter.ts";
+import type { WasmEmitter } from "./emitter.ts";
 import { scheduleOf } from "./families.ts";
 import type { PanelReader, Prepacking } from "./family.ts";
 import { sourcesOf } from "./packed-weights.ts";
@@ -66,7 +66,7 @@ export function findTiedWeights(programs: readonly Program[]): Map<Kernel, TiedW
 
 /** For each load of the tied buffer in `kernel`, the same element from the panels at `packed`. */
 export function loadsFromPanels(
-  e: Emitter,
+  e: WasmEmitter,
   kernel: Kernel,
   { buffer, reader }: TiedWeight,
   packed: Expr,

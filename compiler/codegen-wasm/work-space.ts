@@ -1,16 +1,16 @@
 import { ALIGNMENT } from "../../runtime/wasm/memory.ts";
 import { addDims, type Dim, roundUpDim } from "../ir/dim.ts";
 import type { Expr } from "../loops/expr.ts";
-import type { Emitter } from "./emitter.ts";
+import type { WasmEmitter } from "./emitter.ts";
 
 /** A bump allocator over a kernel's work space: its temporary memory, which no other thread uses. */
 export class WorkSpace {
   /** The bytes reserved so far. A family's `emit` returns this. */
   bytes: Dim = 0;
-  readonly #e: Emitter;
+  readonly #e: WasmEmitter;
   readonly #start: Expr;
 
-  constructor(e: Emitter, start: Expr) {
+  constructor(e: WasmEmitter, start: Expr) {
     this.#e = e;
     this.#start = start;
   }

@@ -11,7 +11,7 @@ import { OPAQUE_ZERO } from "./rounding.ts";
 import { dataSymbolsIn } from "./stages.ts";
 import { atomicType, comment, storedType, typeName } from "./syntax.ts";
 import { isDivisible } from "./watchdog.ts";
-import { KERNEL_PREFIX, Prelude, Writer } from "./writer.ts";
+import { KERNEL_PREFIX, Prelude, WgslWriter } from "./writer.ts";
 
 // Writes each dispatch as a WGSL entry point, and collects them into the text of a module.
 
@@ -51,7 +51,7 @@ export class ModuleText {
   #writeOne(kernel: Kernel, plan: DispatchPlan, program: Program): EntryPoint | undefined {
     const { manifest, locations } = program;
     const symbols = [...manifest.symbols, ...dataSymbolsIn(program)].map(String);
-    const w = new Writer(kernel.builder, this.#prelude, symbols);
+    const w = new WgslWriter(kernel.builder, this.#prelude, symbols);
     for (const buffer of buffersOf(kernel)) {
       if (locations.get(buffer)?.kind === "constant" && isPackable(buffer)) w.packed.add(buffer);
     }
@@ -75,7 +75,7 @@ function checkBindingCount({ ops }: Kernel, count: number, { target: { limits } 
 }
 
 /** The declarations and the entry point of one dispatch, with `KERNEL_PREFIX` before its names. */
-function writeDispatch(plan: DispatchPlan, w: Writer, symbolCount: number, divisible: boolean): string {
+function writeDispatch(plan: DispatchPlan, w: WgslWriter, symbolCount: number, divisible: boolean): string {
   const inputs =
     "@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) count: vec3u, @builtin(local_invocation_index) local: u32";
   w.line(`@compute @workgroup_size(${plan.threads})`);

@@ -2,14 +2,14 @@ import type { Dim } from "../ir/dim.ts";
 import type { Kernel } from "../kernels/kernel.ts";
 import type { ScheduleFamily } from "../kernels/scheduling.ts";
 import type { TargetInfo } from "../target.ts";
-import type { Writer } from "./writer.ts";
+import type { WgslWriter } from "./writer.ts";
 
 /** One dispatch. Its body sees `group`, the number of its workgroup, and `thread`, its place in that. */
 export interface DispatchPlan {
   readonly description: string;
   readonly threads: number;
   readonly groups: Dim;
-  write(w: Writer): void;
+  write(w: WgslWriter): void;
 }
 
 /**

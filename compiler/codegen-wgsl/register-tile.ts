@@ -11,7 +11,7 @@ import { type DispatchPlan, MAX_TERMS_IN_A_ROW } from "./family.ts";
 import { writeStores } from "./stores.ts";
 import { reduceInSubgroups } from "./subgroups.ts";
 import { placeInTeam, type Teams } from "./teams.ts";
-import { KERNEL_PREFIX, type Writer } from "./writer.ts";
+import { KERNEL_PREFIX, type WgslWriter } from "./writer.ts";
 
 // Writes the code of `matvec` and `depthwise`: a product in which each thread keeps a few results in registers, and
 // reads its factors straight from memory. The loops over those results and over a run of terms are unrolled. The
@@ -72,7 +72,7 @@ function copiesOf(loops: readonly UnrolledLoop[], firsts: readonly Index[]): Sub
  * Where a tile starts along one loop. If it overlaps the previous tile, it stores only the results from `ownFirst`
  * on.
  */
-interface Origin {
+interface TileStart {
   readonly first: Index;
   readonly ownFirst: Index;
 }
@@ -81,7 +81,7 @@ interface Origin {
  * The last tile of a loop that its count does not divide moves back, and overlaps the one before. So no read is past
  * the edge.
  */
-function locateTile(w: Writer, outer: readonly UnrolledLoop[], tile: Expr): Origin[] {
+function locateTile(w: WgslWriter, outer: readonly UnrolledLoop[], tile: Expr): TileStart[] {
   const counters = outer.map((loop) => newVariable(stepsAlong(loop)));
   w.setCounters(counters.map(asLoop), tile);
   return outer.map(({ variable, count }, i) => {
@@ -95,7 +95,7 @@ function locateTile(w: Writer, outer: readonly UnrolledLoop[], tile: Expr): Orig
 }
 
 /** A term of a sum. The driver is left free to regroup a product, as it is to regroup the sum. */
-function termCode(w: Writer, term: Expr): string {
+function termCode(w: WgslWriter, term: Expr): string {
   const isPlainProduct = term.op === "mul" && term.operands.every(({ op }) => op !== "constant");
   return isPlainProduct ? term.operands.map((factor) => w.code(factor)).join(" * ") : w.code(term);
 }
@@ -104,7 +104,7 @@ function termCode(w: Writer, term: Expr): string {
  * Sums this thread's share of the terms. Returns, for each reduction, the name of its sum for each result of the tile.
  */
 function accumulate(
-  w: Writer,
+  w: WgslWriter,
   kernel: ProductKernel,
   { inner, teams }: RegisterTile,
   results: Substitution[],
@@ -161,7 +161,7 @@ function accumulate(
  * Shares the `sums` of a team's threads. Returns a function that emits the total for the result whose number is in
  * `slot`.
  */
-function combine(w: Writer, reduction: Reduction, sums: readonly string[], teams: Teams): () => string {
+function combine(w: WgslWriter, reduction: Reduction, sums: readonly string[], teams: Teams): () => string {
   const inArray = (values: readonly string[]): (() => string) => {
     const results = w.fresh("results");
     w.line(`var ${results} = array(${values.join(", ")});`);
@@ -196,10 +196,10 @@ export const sharedBytes = (kernel: ProductKernel, { outer, teams }: RegisterTil
  * Runs the epilogue. The threads of a team share the tile's results in a loop, so the epilogue is written only once.
  */
 function storeResults(
-  w: Writer,
+  w: WgslWriter,
   kernel: ProductKernel,
   { outer, teams }: RegisterTile,
-  origins: readonly Origin[],
+  origins: readonly TileStart[],
   totals: readonly (() => string)[],
 ): void {
   const { k } = w;

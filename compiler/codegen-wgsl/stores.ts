@@ -2,7 +2,7 @@ import { DTYPES } from "../ir/dtype.ts";
 import { type Expr, type Reducer, scalarTypeOf } from "../loops/expr.ts";
 import type { Store } from "../loops/routine.ts";
 import { atomicType, storedType, typeName } from "./syntax.ts";
-import type { Writer } from "./writer.ts";
+import type { WgslWriter } from "./writer.ts";
 
 const ATOMICS: Partial<Record<Reducer, string>> = {
   add: "atomicAdd",
@@ -17,7 +17,7 @@ const ATOMICS: Partial<Record<Reducer, string>> = {
  * fewer than 32 bits. Those use a compare-and-swap loop.
  */
 function combineAtomically(
-  w: Writer,
+  w: WgslWriter,
   { buffer, value, combine }: Required<Pick<Store, "buffer" | "value" | "combine">>,
   place: string,
 ): void {
@@ -38,7 +38,7 @@ function combineAtomically(
   });
 }
 
-function write(w: Writer, { buffer, index, value, combine }: Store): void {
+function write(w: WgslWriter, { buffer, index, value, combine }: Store): void {
   const { k } = w;
   const { name, form } = w.binding(buffer, true);
   const wide = form === "wide";
@@ -51,7 +51,7 @@ function write(w: Writer, { buffer, index, value, combine }: Store): void {
   w.line(`${place} = ${type === "bool" ? `${typeName(storedType(type), wide)}(${code})` : code};`);
 }
 
-export function writeStores(w: Writer, stores: readonly Store[]): void {
+export function writeStores(w: WgslWriter, stores: readonly Store[]): void {
   for (const store of stores) {
     if (store.condition) w.block(`if (${w.code(store.condition)})`, () => write(w, store));
     else write(w, store);

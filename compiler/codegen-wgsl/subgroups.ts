@@ -1,6 +1,6 @@
 import type { Reduction } from "../kernels/kernel.ts";
 import { DTYPE_OF, identityOf } from "../loops/expr.ts";
-import type { Writer } from "./writer.ts";
+import type { WgslWriter } from "./writer.ts";
 
 const BUILT_INS: Partial<Record<Reduction["reducer"], string>> = {
   add: "subgroupAdd",
@@ -19,7 +19,7 @@ export const reducesInSubgroups = ({ reducer, body }: Reduction): boolean =>
  * a whole run among them, and arrives at the result by itself. That needs one barrier, where a tree has one for each level.
  */
 export function reduceInSubgroups(
-  w: Writer,
+  w: WgslWriter,
   { reducer, body: { type } }: Reduction,
   parts: string,
   length: number,

@@ -1,5 +1,5 @@
 import type { Expr } from "../loops/expr.ts";
-import type { Writer } from "./writer.ts";
+import type { WgslWriter } from "./writer.ts";
 
 /** How the threads of a workgroup divide into teams, each of which shares a reduction. */
 export interface Teams {
@@ -19,7 +19,7 @@ export interface Teams {
 export const MIN_SUBGROUP_TEAM = 32;
 
 /** Declares `lane`, a thread's place in its team, and `team`, the number of that team in the dispatch. */
-export function placeInTeam(w: Writer, { size, count, adjacent }: Teams): { lane: Expr; team: Expr } {
+export function placeInTeam(w: WgslWriter, { size, count, adjacent }: Teams): { lane: Expr; team: Expr } {
   const lane = w.named(w.let(adjacent ? `thread % ${size}i` : `thread / ${count}i`, "lane"));
   const inGroup = adjacent ? `thread / ${size}i` : `thread % ${count}i`;
   return { lane, team: w.named(w.let(`group * ${count}i + ${inGroup}`, "team")) };

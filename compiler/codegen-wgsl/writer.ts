@@ -58,8 +58,8 @@ export interface WgslValue {
  * The values and counters that are in scope. Several scopes may share one WGSL block, as the copies of an unrolled
  * loop do.
  */
-export interface Scope {
-  readonly parent?: Scope;
+export interface WgslScope {
+  readonly parent?: WgslScope;
   readonly values: Map<Expr, WgslValue>;
   readonly counters: Map<Variable, { readonly first: Expr; readonly all: Expr }>;
 }
@@ -99,7 +99,7 @@ export class Prelude {
   math(name: MathFunction, arity: number): string {
     const own = `${name}_f32`;
     if (this.functions.has(own)) return own;
-    const w = new Writer(new ExprBuilder(), this, []);
+    const w = new WgslWriter(new ExprBuilder(), this, []);
     const names = ["x", "y"].slice(0, arity);
     const operands = names.map((parameter) => w.named(parameter, "f32"));
     const header = `fn ${own}(${names.map((parameter) => `${parameter}: f32`).join(", ")}) -> f32`;
@@ -143,7 +143,7 @@ export function storedFloat16(k: ExprBuilder, expr: Expr): Expr | undefined {
  * Writes the body of one WGSL function. Each value is named where it is first needed, and hoisting is left to the
  * driver.
  */
-export class Writer {
+export class WgslWriter {
   k: ExprBuilder;
   readonly prelude: Prelude;
   readonly lines: string[] = [];
@@ -159,7 +159,7 @@ export class Writer {
    * Set by a schedule whose threads never step past the end of a loop, so that only loads under a guard are clamped.
    */
   staysInLoops = false;
-  scope: Scope = { values: new Map(), counters: new Map() };
+  scope: WgslScope = { values: new Map(), counters: new Map() };
   /** The vectorized counter, if any: it takes four values at once, as a `vec4`. */
   lanes: Variable | undefined;
   readonly #symbols: readonly string[];
@@ -182,11 +182,11 @@ export class Writer {
     this.lines.push(this.#indent + withoutRedundantParentheses(text));
   }
 
-  newScope(): Scope {
+  newScope(): WgslScope {
     return { parent: this.scope, values: new Map(), counters: new Map() };
   }
 
-  within<T>(scope: Scope, body: () => T): T {
+  within<T>(scope: WgslScope, body: () => T): T {
     const saved = this.scope;
     this.scope = scope;
     const result = body();
@@ -355,8 +355,8 @@ export class Writer {
     return this.packed.has(buffer) ? 32 / DTYPES[buffer.dtype].bits : 1;
   }
 
-  #find<T>(lookup: (scope: Scope) => T | undefined): T | undefined {
-    for (let scope: Scope | undefined = this.scope; scope; scope = scope.parent) {
+  #find<T>(lookup: (scope: WgslScope) => T | undefined): T | undefined {
+    for (let scope: WgslScope | undefined = this.scope; scope; scope = scope.parent) {
       const found = lookup(scope);
       if (found) return found;
     }

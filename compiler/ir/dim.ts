@@ -19,7 +19,7 @@ type Factor = { readonly text: string } & (
   | { readonly kind: DimFunction; readonly left: Dim; readonly right: Dim }
 );
 
-interface Term {
+interface Monomial {
   readonly coefficient: number;
   /** Sorted by text. */
   readonly factors: readonly Factor[];
@@ -28,10 +28,10 @@ interface Term {
 /** A size that is only known when the compiled function is called, such as `batch` or `2*length + 1`. */
 export class SymbolicDim {
   /** A polynomial, highest degree first. */
-  readonly terms: readonly Term[];
+  readonly terms: readonly Monomial[];
   readonly #text: string;
 
-  constructor(terms: readonly Term[], text: string) {
+  constructor(terms: readonly Monomial[], text: string) {
     this.terms = terms;
     this.#text = text;
   }
@@ -79,14 +79,14 @@ export const isDim = (value: unknown): value is Dim => Number.isSafeInteger(valu
 const interned = new Map<string, SymbolicDim>();
 const RESERVED = new Set(["true", "false", "null", "floordiv", "min", "max", "NaN", "Infinity"]);
 
-function termsOf(dim: Dim): readonly Term[] {
+function termsOf(dim: Dim): readonly Monomial[] {
   if (typeof dim !== "number") return dim.terms;
   return dim === 0 ? [] : [{ coefficient: dim, factors: [] }];
 }
-const monomial = (term: Term): string => term.factors.map((factor) => factor.text).join("*");
+const monomial = (term: Monomial): string => term.factors.map((factor) => factor.text).join("*");
 const compareText = (a: string, b: string): number => (a < b ? -1 : a > b ? 1 : 0);
 
-function termText(term: Term, position: number): string {
+function termText(term: Monomial, position: number): string {
   const size = Math.abs(term.coefficient);
   const body = term.factors.length === 0 ? `${size}` : size === 1 ? monomial(term) : `${size}*${monomial(term)}`;
   if (position === 0) return term.coefficient < 0 ? `-${body}` : body;
@@ -94,8 +94,8 @@ function termText(term: Term, position: number): string {
 }
 
 /** Puts a sum in canonical form: merges like terms, drops zeros, sorts, and interns the result. */
-function fromTerms(terms: readonly Term[]): Dim {
-  const merged = new Map<string, Term>();
+function fromTerms(terms: readonly Monomial[]): Dim {
+  const merged = new Map<string, Monomial>();
   for (const term of terms) {
     const key = monomial(term);
     merged.set(key, { factors: term.factors, coefficient: term.coefficient + (merged.get(key)?.coefficient ?? 0) });
@@ -119,7 +119,7 @@ function checkSizeLimit(part: keyof typeof LIMITS.size, figure: number): void {
 const depths = new WeakMap<SymbolicDim, number>();
 const depthOf = (dim: Dim): number => (typeof dim === "number" ? 0 : (depths.get(dim) as number));
 
-function newSymbolicDim(terms: readonly Term[], text: string): SymbolicDim {
+function newSymbolicDim(terms: readonly Monomial[], text: string): SymbolicDim {
   let depth = 0;
   for (const factor of terms.flatMap(({ factors }) => factors)) {
     if ("left" in factor) depth = Math.max(depth, depthOf(factor.left) + 1, depthOf(factor.right) + 1);
@@ -180,7 +180,7 @@ function memoizedCommutative(f: (a: Dim, b: Dim) => Dim): (a: Dim, b: Dim) => Di
 
 const addSymbolic = memoizedCommutative((a, b) => fromTerms([...termsOf(a), ...termsOf(b)]));
 
-const mulTerms = (x: Term, y: Term): Term => ({
+const mulTerms = (x: Monomial, y: Monomial): Monomial => ({
   coefficient: x.coefficient * y.coefficient,
   factors: [...x.factors, ...y.factors].sort((p, q) => compareText(p.text, q.text)),
 });
@@ -207,7 +207,7 @@ export function mulDims(a: Dim, b: Dim): Dim {
 
 export const productOf = (dims: readonly Dim[]): Dim => dims.reduce(mulDims, 1);
 
-function divideTerms(term: Term, divisor: Term): Term | undefined {
+function divideTerms(term: Monomial, divisor: Monomial): Monomial | undefined {
   if (term.coefficient % divisor.coefficient !== 0) return undefined;
   const factors = [...term.factors];
   for (const { text } of divisor.factors) {
@@ -297,7 +297,7 @@ export function foldDim<T>(dim: Dim, algebra: DimAlgebra<T>): T {
     if (f.kind === "formula") return algebra.formula ? algebra.formula(f.formula) : algebra.symbol(String(f.formula));
     return algebra[f.kind](foldDim(f.left, algebra), foldDim(f.right, algebra));
   };
-  const term = ({ coefficient, factors }: Term): T => {
+  const term = ({ coefficient, factors }: Monomial): T => {
     const parts = factors.map(factor);
     if (coefficient !== 1 || parts.length === 0) parts.push(algebra.number(coefficient));
     return parts.reduce((a, b) => algebra.mul(a, b));

@@ -25,7 +25,7 @@ import {
 } from "./index-math.ts";
 
 /** A number stands for a constant of the other operand's type. */
-export type Operand = Expr | number;
+export type ExprLike = Expr | number;
 
 const NORMALIZE: Record<ScalarType, (value: number) => number> = {
   f32: Math.fround,
@@ -119,7 +119,7 @@ export class ExprBuilder {
     return expr;
   }
 
-  #pair(a: Operand, b: Operand): [Expr, Expr] {
+  #pair(a: ExprLike, b: ExprLike): [Expr, Expr] {
     const typed = typeof a === "number" ? b : a;
     const type = typeof typed === "number" ? "f32" : typed.type;
     return [typeof a === "number" ? this.constant(type, a) : a, typeof b === "number" ? this.constant(type, b) : b];
@@ -191,7 +191,7 @@ export class ExprBuilder {
   /**
    * `inside()` where `condition` holds, else `outside`. The loads of `inside` need only be in bounds where it holds.
    */
-  where(condition: Expr, inside: () => Expr, outside: Operand): Expr {
+  where(condition: Expr, inside: () => Expr, outside: ExprLike): Expr {
     if (condition.op === "constant" && condition.value) return inside();
     const saved = this.#guard;
     this.#guard = saved ? this.and(saved, condition) : condition;
@@ -220,7 +220,7 @@ export class ExprBuilder {
     return this.#make({ op }, x.type, [x]);
   }
 
-  binary(op: BinaryOp, a: Operand, b: Operand): Expr {
+  binary(op: BinaryOp, a: ExprLike, b: ExprLike): Expr {
     const [x, y] = this.#pair(a, b);
     if (x.type === "i32" && (op === "add" || op === "mul")) {
       const identity = op === "add" ? 0 : 1;
@@ -234,11 +234,11 @@ export class ExprBuilder {
     return this.#make({ op }, x.type, [x, y]);
   }
 
-  compare(op: Comparison, a: Operand, b: Operand): Expr {
+  compare(op: Comparison, a: ExprLike, b: ExprLike): Expr {
     return this.#make({ op }, "bool", this.#pair(a, b));
   }
 
-  select(condition: Expr, a: Operand, b: Operand): Expr {
+  select(condition: Expr, a: ExprLike, b: ExprLike): Expr {
     const [x, y] = this.#pair(a, b);
     if (condition.op === "constant") return condition.value ? x : y;
     return this.#make({ op: "select" }, x.type, [condition, x, y]);
@@ -288,15 +288,15 @@ export class ExprBuilder {
     return this.and(this.bitcast(x, "i32"), 0x7fffffff);
   }
 
-  add = (a: Operand, b: Operand): Expr => this.binary("add", a, b);
-  sub = (a: Operand, b: Operand): Expr => this.binary("sub", a, b);
-  mul = (a: Operand, b: Operand): Expr => this.binary("mul", a, b);
-  div = (a: Operand, b: Operand): Expr => this.binary("div", a, b);
-  min = (a: Operand, b: Operand): Expr => this.binary("min", a, b);
-  max = (a: Operand, b: Operand): Expr => this.binary("max", a, b);
-  and = (a: Operand, b: Operand): Expr => this.binary("and", a, b);
-  or = (a: Operand, b: Operand): Expr => this.binary("or", a, b);
-  xor = (a: Operand, b: Operand): Expr => this.binary("xor", a, b);
-  shl = (a: Operand, b: Operand): Expr => this.binary("shl", a, b);
-  shr = (a: Operand, b: Operand): Expr => this.binary("shr", a, b);
+  add = (a: ExprLike, b: ExprLike): Expr => this.binary("add", a, b);
+  sub = (a: ExprLike, b: ExprLike): Expr => this.binary("sub", a, b);
+  mul = (a: ExprLike, b: ExprLike): Expr => this.binary("mul", a, b);
+  div = (a: ExprLike, b: ExprLike): Expr => this.binary("div", a, b);
+  min = (a: ExprLike, b: ExprLike): Expr => this.binary("min", a, b);
+  max = (a: ExprLike, b: ExprLike): Expr => this.binary("max", a, b);
+  and = (a: ExprLike, b: ExprLike): Expr => this.binary("and", a, b);
+  or = (a: ExprLike, b: ExprLike): Expr => this.binary("or", a, b);
+  xor = (a: ExprLike, b: ExprLike): Expr => this.binary("xor", a, b);
+  shl = (a: ExprLike, b: ExprLike): Expr => this.binary("shl", a, b);
+  shr = (a: ExprLike, b: ExprLike): Expr => this.binary("shr", a, b);
 }

@@ -10,7 +10,7 @@ import type { RandomAccess } from "../bytes/random-access.ts";
 // with no gap and no overlap.
 
 /** One tensor. `begin` and `end` count bytes from the end of the header. */
-export interface Entry {
+export interface HeaderEntry {
   /** The format's name for the element type, such as `F32`. */
   readonly code: string;
   /** Missing where the element type is one that cannot be read. */
@@ -23,7 +23,7 @@ export interface Entry {
 export type Metadata = Readonly<Record<string, string>>;
 
 interface SafetensorsHeader {
-  readonly entries: ReadonlyMap<string, Entry>;
+  readonly entries: ReadonlyMap<string, HeaderEntry>;
   readonly metadata: Metadata;
   /** Where in the file the elements begin. */
   readonly length: number;
@@ -105,7 +105,7 @@ function parseFields(bytes: Uint8Array, name: string): Record<string, unknown> {
   return fields;
 }
 
-function parseEntry(key: string, field: unknown, name: string): Entry {
+function parseEntry(key: string, field: unknown, name: string): HeaderEntry {
   const tensor = `the tensor ${JSON.stringify(key)}`;
   const lacks = (what: string): never => damaged(name, `${tensor} has no valid ${what}`);
   const { dtype: code, shape, data_offsets: offsets } = isRecord(field) ? field : lacks("description");

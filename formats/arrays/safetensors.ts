@@ -1,11 +1,11 @@
 import { fail } from "../../compiler/ir/location.ts";
 import { decodeElements, encodeElements, type FileArray } from "../bytes/elements.ts";
 import type { RandomAccess } from "../bytes/random-access.ts";
-import { CODES, type Entry, formatHeader, type Metadata, parseHeader } from "./safetensors-header.ts";
+import { CODES, formatHeader, type HeaderEntry, type Metadata, parseHeader } from "./safetensors-header.ts";
 
 /** A safetensors file whose header has been checked. A tensor is copied out only when it is read. */
 export interface Safetensors {
-  readonly entries: ReadonlyMap<string, Entry>;
+  readonly entries: ReadonlyMap<string, HeaderEntry>;
   readonly metadata: Metadata;
   /** The tensor named `key`, if there is one. */
   read(key: string): FileArray | undefined;
@@ -34,7 +34,7 @@ export function formatSafetensors(arrays: ReadonlyMap<string, FileArray>, metada
   const rank = ({ dtype }: FileArray): number => Object.keys(CODES).indexOf(dtype);
   const ordered = [...arrays].sort(([aKey, a], [bKey, b]) => rank(a) - rank(b) || (aKey < bKey ? -1 : 1));
   const bodies = ordered.map(([, array]) => encodeElements(array));
-  const entries = new Map<string, Entry>();
+  const entries = new Map<string, HeaderEntry>();
   let end = 0;
   for (const [i, [key, { dtype, shape }]] of ordered.entries()) {
     entries.set(key, { code: CODES[dtype], dtype, shape, begin: end, end: end + bodies[i].length });

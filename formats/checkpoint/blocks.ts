@@ -21,7 +21,7 @@ export interface BlockHandle {
   readonly size: number;
 }
 
-export interface Entry {
+export interface TableEntry {
   /** One character for each byte, so that keys compare as the table orders them. */
   readonly key: string;
   value(): Uint8Array;
@@ -53,14 +53,14 @@ function readContents(file: string, { offset, size }: BlockHandle): Contents {
 }
 
 /** The entries of a block, once its checksum is verified. */
-export function readBlock(file: string, handle: BlockHandle): Entry[] {
+export function readBlock(file: string, handle: BlockHandle): TableEntry[] {
   const what = `the block at byte ${handle.offset}`;
   const overrun = (): never => damaged(file, `is corrupted: ${what} claims more than it holds`);
   return decoding(file, what, () => {
     const { size, read } = readContents(file, handle);
     const end = size < 4 ? -1 : size - 4 - 4 * read(size - 4, 4).readUInt32LE();
     if (end < 0) overrun();
-    const entries: Entry[] = [];
+    const entries: TableEntry[] = [];
     for (let at = 0, key = ""; at < end; ) {
       const header = new BinaryReader(read(at, Math.min(ENTRY_HEADER_BYTES, end - at)));
       const shared = header.uint32();

@@ -6,7 +6,7 @@ import { decodeElements, type FileArray } from "../bytes/elements.ts";
 import { locate } from "./locate.ts";
 import { openV1 } from "./v1.ts";
 import { openV2 } from "./v2.ts";
-import { quote, type Variable, type VariableType } from "./variables.ts";
+import { type CheckpointVariable, quote, type VariableType } from "./variables.ts";
 
 /** A checkpoint of either format as plain data. A variable is read from its file each time that it is asked for. */
 export interface Checkpoint {
@@ -47,8 +47,8 @@ function suggest(name: string, known: readonly string[]): string {
 export function openCheckpoint(given: string): Checkpoint {
   const location = locate(given);
   const { path } = location;
-  const entries: Map<string, Variable> = location.version === 2 ? openV2(path) : openV1(location.files, path);
-  const holds = (name: string, { dtype }: Variable): string => `${path} holds ${quote(name)} as ${dtype}`;
+  const entries: Map<string, CheckpointVariable> = location.version === 2 ? openV2(path) : openV1(location.files, path);
+  const holds = (name: string, { dtype }: CheckpointVariable): string => `${path} holds ${quote(name)} as ${dtype}`;
   return {
     path,
     entries,

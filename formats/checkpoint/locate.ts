@@ -17,7 +17,7 @@ import {
 // Finds the files of a checkpoint from a prefix, one of its files, a pattern, a state file or a folder.
 
 /** `path` is the prefix of a V2 bundle, or the file or shard pattern of a V1 checkpoint. */
-export type Location =
+export type CheckpointLocation =
   | { readonly version: 2; readonly path: string }
   | { readonly version: 1; readonly path: string; readonly files: readonly string[] };
 
@@ -36,7 +36,7 @@ function checkpointsIn(folder: string, test: (name: string) => boolean): string[
   return [...new Set(names.map(stemOf))].map((stem) => join(folder, stem));
 }
 
-function findUnique(path: string, candidates: readonly string[]): Location | undefined {
+function findUnique(path: string, candidates: readonly string[]): CheckpointLocation | undefined {
   if (candidates.length <= 1) return candidates.length === 1 ? findExact(candidates[0]) : undefined;
   const listed = candidates.slice(0, 10).map((candidate) => basename(candidate));
   return fail(
@@ -46,7 +46,7 @@ function findUnique(path: string, candidates: readonly string[]): Location | und
 }
 
 /** The checkpoint that has `path` as its prefix or as one of its files. */
-function findExact(path: string): Location | undefined {
+function findExact(path: string): CheckpointLocation | undefined {
   for (const prefix of [path, path.replace(V2_ENDING, "")]) {
     if (isFile(`${prefix}.index`)) return { version: 2, path: prefix };
   }
@@ -64,7 +64,7 @@ function findExact(path: string): Location | undefined {
 }
 
 /** As `findExact`, but `path` may also be the prefix of V1 shards, or have `*` and `?` in its last part. */
-function findByPattern(path: string): Location | undefined {
+function findByPattern(path: string): CheckpointLocation | undefined {
   const found = findExact(path);
   if (found || basename(path).length > MAX_NAME_LENGTH) return found;
   const wildcards = basename(path)
@@ -76,7 +76,7 @@ function findByPattern(path: string): Location | undefined {
   return findUnique(path, candidates);
 }
 
-function findLatest(state: string): Location {
+function findLatest(state: string): CheckpointLocation {
   refuseImpostorFile(state);
   const text = readRange(state, 0, Math.min(sizeOf(state), MAX_STATE_BYTES))
     .toString()
@@ -92,7 +92,7 @@ function findLatest(state: string): Location {
   );
 }
 
-function findInFolder(folder: string): Location | undefined {
+function findInFolder(folder: string): CheckpointLocation | undefined {
   const bundle = join(folder, "variables", "variables");
   const state = join(folder, STATE_FILE);
   const isSavedModel = namesIn(folder).some(isSavedModelFile);
@@ -107,7 +107,7 @@ const isSavedModelFile = (name: string): boolean => /^saved_model\.pb(?:txt)?$/.
 const isState = (path: string): boolean =>
   basename(path) === STATE_FILE && isFile(path) && readRange(path, 0, Math.min(1, sizeOf(path)))[0] !== 0;
 
-function find(path: string): Location | undefined {
+function find(path: string): CheckpointLocation | undefined {
   if (isFile(`${path}.index`)) return { version: 2, path };
   if (isFolder(path)) return findInFolder(path);
   if (isState(path)) return findLatest(path);
@@ -115,7 +115,7 @@ function find(path: string): Location | undefined {
   return (path.endsWith(".meta") && findByPattern(path.slice(0, -".meta".length))) || findByPattern(path);
 }
 
-export function locate(given: string): Location {
+export function locate(given: string): CheckpointLocation {
   const path = resolve(given);
   const found = find(path);
   if (found) return found;

@@ -4,12 +4,12 @@ import { byteLengthOf, countOf, quote, type VariableData, type VariableType } fr
 
 // A partitioned variable is saved as slices: boxes that together fill it.
 
-export interface Box {
+export interface SliceExtent {
   readonly start: readonly number[];
   readonly shape: readonly number[];
 }
 
-export interface Slice extends Box {
+export interface VariableSlice extends SliceExtent {
   load(): VariableData;
 }
 
@@ -33,7 +33,7 @@ export function sliceKey(name: string, { extent }: TensorSliceProto): string {
 }
 
 /** The part of a variable of the shape `whole` that a slice holds. */
-export function boxOf(file: string, name: string, whole: readonly number[], { extent }: TensorSliceProto): Box {
+export function boxOf(file: string, name: string, whole: readonly number[], { extent }: TensorSliceProto): SliceExtent {
   const start = extent.map((axis) => Number(axis.start));
   const shape = extent.map(({ hasLength }, axis) => Number(hasLength.value ?? whole[axis]));
   const fits = whole.every((size, axis) => start[axis] >= 0 && shape[axis] >= 0 && start[axis] + shape[axis] <= size);
@@ -41,13 +41,17 @@ export function boxOf(file: string, name: string, whole: readonly number[], { ex
   return { start, shape };
 }
 
-const overlap = (a: Box, b: Box): boolean =>
+const overlap = (a: SliceExtent, b: SliceExtent): boolean =>
   a.start.every(
     (start, axis) => Math.max(start, b.start[axis]) < Math.min(start + a.shape[axis], b.start[axis] + b.shape[axis]),
   );
 
 /** Visits each run of elements that is contiguous both in `box` and in the whole, with its offset in each. */
-function forEachRun(whole: readonly number[], box: Box, visit: (from: number, to: number, length: number) => void) {
+function forEachRun(
+  whole: readonly number[],
+  box: SliceExtent,
+  visit: (from: number, to: number, length: number) => void,
+) {
   const lastPartialAxis = box.shape.findLastIndex((size, axis) => size !== whole[axis]);
   const inner = Math.max(0, lastPartialAxis);
   const strides = whole.map((_, axis) => countOf(whole.slice(axis + 1)));
@@ -64,7 +68,12 @@ function forEachRun(whole: readonly number[], box: Box, visit: (from: number, to
 }
 
 /** The elements of a variable, from its slices. `file` is what errors call the checkpoint. */
-export function assemble(file: string, name: string, type: VariableType, slices: readonly Slice[]): VariableData {
+export function assemble(
+  file: string,
+  name: string,
+  type: VariableType,
+  slices: readonly VariableSlice[],
+): VariableData {
   const count = countOf(type.shape);
   const held = slices.reduce((sum, { shape }) => sum + countOf(shape), 0);
   if (held < count) damaged(file, `is incomplete: its slices of ${quote(name)} hold ${held} of ${count} elements`);

@@ -1,5 +1,5 @@
 import { BinaryReader } from "@bufbuild/protobuf/wire";
-import { type BlockHandle, type Entry, readBlock, TRAILER_BYTES } from "./blocks.ts";
+import { type BlockHandle, readBlock, type TableEntry, TRAILER_BYTES } from "./blocks.ts";
 import { damaged, decoding, readRange, refuseImpostorFile, sizeOf } from "./files.ts";
 
 // LevelDB's table: blocks of sorted keys with their values, a block that indexes them, and a footer that points to it.
@@ -8,7 +8,7 @@ const FOOTER_BYTES = 48;
 const MAGIC = 0xdb4775248b80fb57n;
 
 export interface Table {
-  entries(): Iterable<Entry>;
+  entries(): Iterable<TableEntry>;
   /** Reads only the block that would hold `key`. */
   get(key: string): Uint8Array | undefined;
 }
@@ -40,8 +40,8 @@ export function openTable(file: string): Table {
     return { limit: key, handle };
   });
 
-  let latest: { handle: BlockHandle; entries: Entry[] } | undefined;
-  const entriesAt = (handle: BlockHandle): Entry[] => {
+  let latest: { handle: BlockHandle; entries: TableEntry[] } | undefined;
+  const entriesAt = (handle: BlockHandle): TableEntry[] => {
     if (latest?.handle !== handle) latest = { handle, entries: readBlock(file, handle) };
     return latest.entries;
   };

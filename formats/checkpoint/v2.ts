@@ -13,11 +13,11 @@ import { assemble, boxOf, sliceKey } from "./slices.ts";
 import { openTable } from "./table.ts";
 import {
   byteLengthOf,
+  type CheckpointVariable,
   checkVersion,
   countOf,
   quote,
   typeOf,
-  type Variable,
   type VariableData,
   type VariableType,
 } from "./variables.ts";
@@ -88,7 +88,7 @@ function findShards(prefix: string, count: number, entries: Iterable<BundleEntry
 }
 
 /** The variables of the bundle at `prefix`. This reads its index alone. */
-export function openV2(prefix: string): Map<string, Variable> {
+export function openV2(prefix: string): Map<string, CheckpointVariable> {
   const index = `${prefix}.index`;
   const table = openTable(index);
   const headerBytes = table.get("") ?? damaged(index, "is not the index of a checkpoint: it has no header");
@@ -113,7 +113,7 @@ export function openV2(prefix: string): Map<string, Variable> {
     }
     return () => readEntry(shards.get(entry.shardId) as string, name, type, entry, isBigEndian);
   };
-  const variables = new Map<string, Variable>();
+  const variables = new Map<string, CheckpointVariable>();
   for (const [key, entry] of entries) {
     if (key.startsWith("\x00")) continue; // A slice, which is reached through its variable.
     const name = Buffer.from(key, "latin1").toString();

@@ -17,7 +17,7 @@ export interface VariableType {
   readonly shape: readonly number[];
 }
 
-export interface Variable extends VariableType {
+export interface CheckpointVariable extends VariableType {
   load(): VariableData;
 }
 

@@ -35,15 +35,15 @@ export function floatOf(x: Dim): FloatSize {
   return { formula, length: 1 };
 }
 
-type Rules<T, Result> = ByKind<(...operands: T[]) => Result>;
+type FoldingRules<T, Result> = ByKind<(...operands: T[]) => Result>;
 
-const ROUNDINGS: Rules<Fraction, Dim | undefined> = {
+const ROUNDINGS: FoldingRules<Fraction, Dim | undefined> = {
   floor: ({ numerator, denominator }) => floorDivDims(numerator, denominator),
   ceil: ({ numerator, denominator }) => floorDivDims(addDims(numerator, denominator - 1), denominator),
   trunc: ({ numerator, denominator }) => quotient(numerator, denominator),
 };
 
-const ON_FRACTIONS: Rules<Fraction, Fraction | undefined> = {
+const ON_FRACTIONS: FoldingRules<Fraction, Fraction | undefined> = {
   add: (a, b) => ({
     numerator: addDims(mulDims(a.numerator, b.denominator), mulDims(b.numerator, a.denominator)),
     denominator: a.denominator * b.denominator,
@@ -79,7 +79,7 @@ const MATH: readonly MathFunction[] = [
   "exp",
 ];
 
-const FORMULAS: Rules<Size, Size> = {
+const FORMULAS: FoldingRules<Size, Size> = {
   ...Object.fromEntries(
     [...MATH, "add", "mul", "div"].map((kind) => [
       kind,
@@ -98,7 +98,7 @@ const less = (a: Size, b: Size): Dim => markNonNegative(formulaDim(["max", ["sig
 const atMost = (a: Size, b: Size): Dim => markNonNegative(formulaDim(["min", ["add", ["sign", minus(b, a)], 1], 1]));
 const equal = (a: Size, b: Size): Dim => markNonNegative(mulDims(atMost(a, b), atMost(b, a)));
 
-const COMPARISONS: Rules<Size, Dim> = {
+const COMPARISONS: FoldingRules<Size, Dim> = {
   lt: less,
   gt: (a, b) => less(b, a),
   le: atMost,

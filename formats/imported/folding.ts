@@ -8,7 +8,7 @@ import { dataOf, type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import type { Trace } from "../../library/core/trace.ts";
 import { eager } from "../../library/execution/eager.ts";
 import { Storage } from "../../runtime/storage.ts";
-import { type Element, foldConversion, foldScalarOp } from "./scalar-folding.ts";
+import { type FoldedElement, foldConversion, foldScalarOp } from "./scalar-folding.ts";
 
 // Constant folding for the small tensors that hold shapes. Given `concat(shape(x)[0], [-1])`, it walks back through the
 // traced ops and returns the elements `[batch, -1]`. It runs only when an op asks for a value, so it costs other ops
@@ -16,24 +16,25 @@ import { type Element, foldConversion, foldScalarOp } from "./scalar-folding.ts"
 
 const MAX_ELEMENTS = 1024;
 
-const folded = new WeakMap<Value, readonly Element[] | undefined>();
+const folded = new WeakMap<Value, readonly FoldedElement[] | undefined>();
 
 const isSmall = (type: TensorType): boolean =>
   type.dtype !== "complex64" && isStatic(type.shape) && (sizeOf(type) as number) <= MAX_ELEMENTS;
-const isPlain = (x: Element): x is Scalar => typeof x === "number" || typeof x === "bigint";
+const isPlain = (x: FoldedElement): x is Scalar => typeof x === "number" || typeof x === "bigint";
 const isSymbolic = (attribute: unknown): boolean =>
   Array.isArray(attribute) && attribute.some((entry) => typeof entry === "object");
 
-const elementsIn = (data: ArrayLike<Scalar>): Element[] =>
+const elementsIn = (data: ArrayLike<Scalar>): FoldedElement[] =>
   Array.from(data, (x) => (typeof x === "bigint" && Number.isSafeInteger(Number(x)) ? Number(x) : x));
 
 /** The elements of a concrete tensor. */
-export const plainElements = (tensor: Tensor): Element[] => elementsIn(dataOf(tensor).data);
+export const plainElements = (tensor: Tensor): FoldedElement[] => elementsIn(dataOf(tensor).data);
 
-const tensorFrom = (dtype: DType, shape: readonly Dim[], values: readonly Element[]): Tensor =>
+const tensorFrom = (dtype: DType, shape: readonly Dim[], values: readonly FoldedElement[]): Tensor =>
   tensorOf({ dtype, shape: shape as number[], data: elementsOf(dtype, values as Scalar[]) });
 
-const run = (op: Operation, inputs: readonly Tensor[]): Element[] => plainElements(eager.apply(op.kind, inputs, op)[0]);
+const run = (op: Operation, inputs: readonly Tensor[]): FoldedElement[] =>
+  plainElements(eager.apply(op.kind, inputs, op)[0]);
 
 /**
  * Folds an op that only moves the elements of its first `count` operands, as slice and concatenate do. A tensor cannot
@@ -41,11 +42,11 @@ const run = (op: Operation, inputs: readonly Tensor[]): Element[] => plainElemen
  */
 function foldDataMovement(
   op: Operation,
-  operands: readonly (readonly Element[])[],
+  operands: readonly (readonly FoldedElement[])[],
   count: number,
-): Element[] | undefined {
+): FoldedElement[] | undefined {
   if (!operands.slice(count).every((positions) => positions.every(isPlain))) return undefined;
-  const pool: Element[] = [];
+  const pool: FoldedElement[] = [];
   const inputs = op.inputs.map(({ type }, i) =>
     i < count
       ? tensorFrom("int32", type.shape, range(pool.length, pool.push(...operands[i])))
@@ -54,7 +55,7 @@ function foldDataMovement(
   return run(op, inputs).map((position) => pool[position as number]);
 }
 
-function foldElementwise(op: Operation, operands: readonly (readonly Element[])[]): Element[] {
+function foldElementwise(op: Operation, operands: readonly (readonly FoldedElement[])[]): FoldedElement[] {
   const { type } = op.results[0];
   const spread = op.inputs.map((input, i) => {
     if (operands[i].length === sizeOf(type)) return operands[i];
@@ -73,7 +74,7 @@ function foldElementwise(op: Operation, operands: readonly (readonly Element[])[
   });
 }
 
-function fold(op: Operation, operands: readonly (readonly Element[])[]): readonly Element[] | undefined {
+function fold(op: Operation, operands: readonly (readonly FoldedElement[])[]): readonly FoldedElement[] | undefined {
   const { kind, traits, attributes, inputs } = op;
   if (kind === "dim") return [attributes.size as Dim];
   const data = attributes.data as ArrayLike<Scalar>;
@@ -101,7 +102,7 @@ const isFoldable = ({ kind, traits, inputs, results, regions }: Operation): bool
   [...inputs, ...results].every(({ type }) => isSmall(type));
 
 /** Folds `root` and the values that it depends on. The stack is explicit because a chain of ops can be very long. */
-function foldValue(trace: Trace, root: Value): readonly Element[] | undefined {
+function foldValue(trace: Trace, root: Value): readonly FoldedElement[] | undefined {
   const pending = [root];
   while (pending.length > 0) {
     const value = pending[pending.length - 1];
@@ -113,7 +114,7 @@ function foldValue(trace: Trace, root: Value): readonly Element[] | undefined {
     } else if (!isFoldable(op)) folded.set(value, undefined);
     else if (op.inputs.every((input) => folded.has(input))) {
       const operands = op.inputs.map(
-        (input) => folded.get(input) ?? new Array<Element>(sizeOf(input.type) as number).fill(undefined),
+        (input) => folded.get(input) ?? new Array<FoldedElement>(sizeOf(input.type) as number).fill(undefined),
       );
       folded.set(value, fold(op, operands));
     } else pending.push(...op.inputs.filter((input) => !folded.has(input)));
@@ -122,13 +123,13 @@ function foldValue(trace: Trace, root: Value): readonly Element[] | undefined {
 }
 
 /** What is known of each element of `tensor` at trace time. Elements that depend on the arguments are `undefined`. */
-export function knownElements(tensor: Tensor): readonly Element[] | undefined {
+export function knownElements(tensor: Tensor): readonly FoldedElement[] | undefined {
   const { source } = tensor;
   if (source instanceof Storage) return tensor.device === "cpu" ? plainElements(tensor) : undefined;
   return source.number ? undefined : foldValue(source.trace, source.value);
 }
 
 /** Records the sizes that the elements of `tensor` were bound to. A size bound in a region is not in scope outside it. */
-export function recordElements({ source }: Tensor, elements: readonly Element[]): void {
+export function recordElements({ source }: Tensor, elements: readonly FoldedElement[]): void {
   if (!(source instanceof Storage) && source.trace === currentTrace()) folded.set(source.value, elements);
 }

@@ -14,7 +14,7 @@ import type { Tensor } from "../../library/core/tensor.ts";
 import { op } from "../../library/primitives/pointwise.ts";
 import { flattened } from "../../library/primitives/views.ts";
 import { knownElements, plainElements, recordElements } from "./folding.ts";
-import type { Element } from "./scalar-folding.ts";
+import type { FoldedElement } from "./scalar-folding.ts";
 
 // How an op reads the value of an operand that decides a shape, such as the second input of a Reshape.
 //
@@ -25,9 +25,10 @@ import type { Element } from "./scalar-folding.ts";
 // When a model runs eagerly, every tensor is known. While tracing, a small tensor is known if it is computed from
 // constants and sizes alone (see `folding.ts`).
 
-const isKnown = (x: Element): boolean => typeof x === "number" || typeof x === "bigint" || x instanceof SymbolicDim;
+const isKnown = (x: FoldedElement): boolean =>
+  typeof x === "number" || typeof x === "bigint" || x instanceof SymbolicDim;
 
-function asDim(x: Element): Dim {
+function asDim(x: FoldedElement): Dim {
   if (typeof x !== "bigint") return x as Dim;
   return x > 0n ? Number.MAX_SAFE_INTEGER : -Number.MAX_SAFE_INTEGER;
 }

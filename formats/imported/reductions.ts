@@ -8,17 +8,17 @@ import { narrow, reshape, restoreAxes } from "../../library/primitives/views.ts"
 
 // Reductions as ONNX and TensorFlow define them. Unlike NumPy's, they keep the dtype and accept an empty axis.
 
-export interface ReduceOptions {
+export interface ReduceAxes {
   readonly axis: number[];
   readonly keepdims: boolean;
 }
 
-export const sum = (x: Tensor, along: ReduceOptions): Tensor => np.sum(x, { ...along, dtype: x.dtype });
+export const sum = (x: Tensor, along: ReduceAxes): Tensor => np.sum(x, { ...along, dtype: x.dtype });
 
-export const product = (x: Tensor, along: ReduceOptions): Tensor => np.prod(x, { ...along, dtype: x.dtype });
+export const product = (x: Tensor, along: ReduceAxes): Tensor => np.prod(x, { ...along, dtype: x.dtype });
 
 /** The mean of integers is truncated. Their sum may not fit their dtype, but the mean is still exact. */
-export function mean(x: Tensor, along: ReduceOptions): Tensor {
+export function mean(x: Tensor, along: ReduceAxes): Tensor {
   if (!isInteger(x.dtype)) return np.mean(x, along);
   const count = countAlong(x, along.axis, "int64");
   if (x.dtype !== "int64") return lax.div(sum(x.astype("int64"), along), count).astype(x.dtype);
@@ -32,7 +32,7 @@ export function mean(x: Tensor, along: ReduceOptions): Tensor {
 /** A max or min reduction that returns the identity for an empty axis. */
 export const extreme =
   (kind: "max" | "min") =>
-  (x: Tensor, { axis, keepdims }: ReduceOptions): Tensor => {
+  (x: Tensor, { axis, keepdims }: ReduceAxes): Tensor => {
     const axes = axis.toSorted((a, b) => a - b);
     const result = extremeOrIdentity(kind, x, axes);
     return keepdims ? restoreAxes(result, x.type.shape, axes) : result;
@@ -40,8 +40,8 @@ export const extreme =
 
 /** Wraps a compound reduction so that integers are reduced in float64, where no intermediate overflows or truncates. */
 export const inFloats =
-  (f: (x: Tensor, along: ReduceOptions) => Tensor) =>
-  (x: Tensor, along: ReduceOptions): Tensor =>
+  (f: (x: Tensor, along: ReduceAxes) => Tensor) =>
+  (x: Tensor, along: ReduceAxes): Tensor =>
     f(isInteger(x.dtype) ? x.astype("float64") : x, along).astype(x.dtype);
 
 /** A divisor for `x` that keeps the sum of its `p`th powers along `axis` from overflowing or underflowing. */
@@ -52,11 +52,11 @@ function scaleFor(x: Tensor, axis: number[], p: number): Tensor {
   return np.where(np.logicalAnd(np.isfinite(largest), largest.greater(0)), largest, 1);
 }
 
-const withAxes = (kept: Tensor, { axis, keepdims }: ReduceOptions): Tensor =>
+const withAxes = (kept: Tensor, { axis, keepdims }: ReduceAxes): Tensor =>
   keepdims ? kept : reshape(kept, omit(kept.shape, axis));
 
 /** The `p`-norm. No intermediate overflows or underflows unless the result does. */
-export function norm(x: Tensor, along: ReduceOptions, p = 2): Tensor {
+export function norm(x: Tensor, along: ReduceAxes, p = 2): Tensor {
   const sizes = x.abs();
   if (p === 1) return sum(sizes, along);
   const scale = scaleFor(sizes, along.axis, p);
@@ -65,7 +65,7 @@ export function norm(x: Tensor, along: ReduceOptions, p = 2): Tensor {
 }
 
 /** `log(sum(x))`, even where the sum itself would overflow. */
-export function logSum(x: Tensor, along: ReduceOptions): Tensor {
+export function logSum(x: Tensor, along: ReduceAxes): Tensor {
   const scale = scaleFor(x, along.axis, 1);
   const total = sum(x.div(scale), { ...along, keepdims: true });
   return withAxes(total.log().add(scale.log()), along);

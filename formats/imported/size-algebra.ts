@@ -76,14 +76,14 @@ function remainder(a: Dim, b: Dim): Dim | undefined {
   return isNonNegative(a) ? markNonNegative(rest) : rest;
 }
 
-type Rules = ByKind<(...operands: Dim[]) => Dim | undefined>;
+type SizeRules = ByKind<(...operands: Dim[]) => Dim | undefined>;
 
 const keepingSign =
   (combine: (a: Dim, b: Dim) => Dim) =>
   (a: Dim, b: Dim): Dim =>
     isNonNegative(a) && isNonNegative(b) ? markNonNegative(combine(a, b)) : combine(a, b);
 
-const ON_WHOLE_NUMBERS: Rules = {
+const ON_WHOLE_NUMBERS: SizeRules = {
   add: keepingSign(addDims),
   sub: subDims,
   mul: keepingSign(mulDims),
@@ -110,7 +110,7 @@ function lowBits(a: Dim, mask: Dim): Dim | undefined {
   return markNonNegative(subDims(a, mulDims(floorDivDims(a, mask + 1), mask + 1)));
 }
 
-const ON_INTEGERS: Rules = {
+const ON_INTEGERS: SizeRules = {
   ...ON_WHOLE_NUMBERS,
   div: quotient,
   rem: remainder,
@@ -118,7 +118,7 @@ const ON_INTEGERS: Rules = {
   and: lowBits,
 };
 
-const ON_BOOLS: Rules = {
+const ON_BOOLS: SizeRules = {
   ...ON_WHOLE_NUMBERS,
   not,
   and: keepingSign(mulDims),

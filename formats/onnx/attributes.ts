@@ -31,10 +31,10 @@ function tensorIn(attribute: AttributeProto, files: ExternalFiles): Tensor {
   }
 }
 
-export type Attributes = ReadonlyMap<string, AttributeProto>;
+export type NodeAttributes = ReadonlyMap<string, AttributeProto>;
 
 /** The attributes of `node`. Inside a function, one may refer to an attribute of the call, which `bound` supplies. */
-export const attributesOf = (node: NodeProto, bound: Attributes): Attributes =>
+export const attributesOf = (node: NodeProto, bound: NodeAttributes): NodeAttributes =>
   new Map(
     node.attribute.flatMap((own) => {
       const attribute = own.refAttrName ? bound.get(own.refAttrName) : own;
@@ -43,7 +43,7 @@ export const attributesOf = (node: NodeProto, bound: Attributes): Attributes =>
   );
 
 /** Wraps `node` in the typed getters that an op uses. */
-export function viewOf(node: NodeProto, attributes: Attributes, opset: number, files: ExternalFiles): OnnxNode {
+export function viewOf(node: NodeProto, attributes: NodeAttributes, opset: number, files: ExternalFiles): OnnxNode {
   const getter =
     <T>(kind: Kind | undefined, read: (attribute: AttributeProto) => T) =>
     (name: string, fallback?: T): T => {
@@ -73,6 +73,6 @@ export function viewOf(node: NodeProto, attributes: Attributes, opset: number, f
 }
 
 /** Decodes the attributes that are stored as external data now, since those files are closed by the time the op runs. */
-export function decodeExternalTensors(attributes: Attributes, node: OnnxNode): void {
+export function decodeExternalTensors(attributes: NodeAttributes, node: OnnxNode): void {
   for (const [name, { t }] of attributes) if (t?.externalData.length) node.tensor(name);
 }

@@ -1,12 +1,12 @@
 import { fail } from "../../compiler/ir/location.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { withNodeInErrors } from "../imported/nodes.ts";
-import { allNodes, type Body, bodiesOf, type Slot } from "./graph.ts";
+import { allNodes, bodiesOf, type ResolvedGraph, type Slot } from "./graph.ts";
 import { OPS } from "./ops/index.ts";
 import { packingOf } from "./packed.ts";
 
 /** Rejects a model in which a constant of under 8 bits reaches an op that would misread its packed bytes as values. */
-export function checkPackedUses(main: Body, constants: ReadonlyMap<Slot, Tensor>): void {
+export function checkPackedUses(main: ResolvedGraph, constants: ReadonlyMap<Slot, Tensor>): void {
   const isPacked = (slot: Slot | undefined): boolean => Boolean(slot && packingOf(constants.get(slot)));
   const refuse = ({ name }: Slot, use: string): never =>
     fail(

@@ -2,7 +2,7 @@ import { fail } from "../../compiler/ir/location.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { type NodeLabel, topologicalOrder } from "../imported/nodes.ts";
 import type { FunctionProto, GraphProto, NodeProto, OperatorSetIdProto } from "../schemas/onnx/onnx_pb.ts";
-import { type Attributes, attributesOf, decodeExternalTensors, viewOf } from "./attributes.ts";
+import { attributesOf, decodeExternalTensors, type NodeAttributes, viewOf } from "./attributes.ts";
 import type { ExternalFiles } from "./external.ts";
 import type { OnnxNode } from "./ops/node.ts";
 import { decodeSparse, decodeTensor } from "./tensors.ts";
@@ -26,15 +26,15 @@ export interface GraphNode extends NodeLabel {
   readonly view: OnnxNode;
   readonly inputs: readonly (Slot | undefined)[];
   readonly outputs: readonly (Slot | undefined)[];
-  readonly graphs: ReadonlyMap<string, Body>;
+  readonly graphs: ReadonlyMap<string, ResolvedGraph>;
   /** If the node calls a local function, that function's body, specialized to this call's inputs and attributes. */
-  readonly callee?: Body;
+  readonly callee?: ResolvedGraph;
   /** Its inputs, and the values that its subgraphs capture. */
   readonly reads: readonly Slot[];
 }
 
 /** A resolved graph, subgraph or function. */
-export interface Body {
+export interface ResolvedGraph {
   readonly inputs: readonly Slot[];
   readonly outputs: readonly Slot[];
   readonly initializers: readonly Slot[];
@@ -52,11 +52,11 @@ interface ResolveContext {
   /** The call stack, to detect recursion. */
   readonly callers: readonly FunctionProto[];
   /** The attributes of the innermost call. */
-  readonly bound: Attributes;
+  readonly bound: NodeAttributes;
 }
 
 /** Looks up a name. Returns `null` for an input of a function that the call leaves out. */
-type Scope = (name: string) => Slot | null | undefined;
+type NameLookup = (name: string) => Slot | null | undefined;
 
 const plainDomain = (domain: string): string => (domain === "ai.onnx" ? "" : domain);
 
@@ -68,9 +68,14 @@ export const functionKey = (domain: string, name: string, overload: string): str
 export const opsetsOf = (imports: readonly OperatorSetIdProto[]): [string, number][] =>
   imports.map(({ domain, version }) => [plainDomain(domain), Number(version)]);
 
-export const bodiesOf = ({ graphs, callee }: GraphNode): Body[] => (callee ? [callee] : [...graphs.values()]);
+export const bodiesOf = ({ graphs, callee }: GraphNode): ResolvedGraph[] => (callee ? [callee] : [...graphs.values()]);
 
-function resolveCall(f: FunctionProto, inputs: GraphNode["inputs"], given: Attributes, context: ResolveContext): Body {
+function resolveCall(
+  f: FunctionProto,
+  inputs: GraphNode["inputs"],
+  given: NodeAttributes,
+  context: ResolveContext,
+): ResolvedGraph {
   if (context.callers.includes(f)) fail("invalid-model", `The function "${f.name}" calls itself.`);
   if (inputs.length > f.input.length) {
     fail("invalid-model", `The function "${f.name}" takes ${f.input.length} inputs, but is given ${inputs.length}.`);
@@ -91,7 +96,7 @@ function resolveCall(f: FunctionProto, inputs: GraphNode["inputs"], given: Attri
 function resolveNode(
   proto: NodeProto,
   outputs: GraphNode["outputs"],
-  scope: Scope,
+  scope: NameLookup,
   context: ResolveContext,
 ): GraphNode {
   const attributes = attributesOf(proto, context.bound);
@@ -122,7 +127,7 @@ interface BodyProto {
   readonly initializers: readonly Slot[];
 }
 
-function resolve(parts: BodyProto, outer: Scope, context: ResolveContext): Body {
+function resolve(parts: BodyProto, outer: NameLookup, context: ResolveContext): ResolvedGraph {
   const { initializers } = parts;
   const subject = parts.name ? `The graph "${parts.name}"` : "The graph";
   const own = new Map<string, Slot>();
@@ -134,10 +139,10 @@ function resolve(parts: BodyProto, outer: Scope, context: ResolveContext): Body 
   initializers.forEach(declare);
   const inputs = parts.inputs.map((name) => (own.get(name)?.initializer ? (own.get(name) as Slot) : declare({ name })));
   const results = parts.node.map(({ output }) => output.map((name) => (name ? declare({ name }) : undefined)));
-  const scope: Scope = (name) => own.get(name) ?? outer(name);
+  const scope: NameLookup = (name) => own.get(name) ?? outer(name);
   for (const [i, proto] of parts.node.entries()) {
     // If a node's output has the name of a value in the outer scope, the node's own inputs still mean the outer value.
-    const visible: Scope = (name) => (proto.output.includes(name) && outer(name)) || scope(name);
+    const visible: NameLookup = (name) => (proto.output.includes(name) && outer(name)) || scope(name);
     const node = resolveNode(proto, results[i], visible, context);
     for (const slot of node.outputs) if (slot) slot.producer = node;
   }
@@ -157,9 +162,9 @@ function resolve(parts: BodyProto, outer: Scope, context: ResolveContext): Body 
 export function resolveGraph(
   graph: GraphProto,
   context: ResolveContext,
-  outer: Scope,
+  outer: NameLookup,
   outputs?: readonly string[],
-): Body {
+): ResolvedGraph {
   const { files } = context;
   const initializers = [
     ...graph.initializer.map((proto) => ({ name: proto.name, initializer: () => decodeTensor(proto, files) })),
@@ -174,5 +179,5 @@ export function resolveGraph(
 }
 
 /** The nodes of `body` and of all the subgraphs and functions in it, in topological order. */
-export const allNodes = (body: Body): GraphNode[] =>
+export const allNodes = (body: ResolvedGraph): GraphNode[] =>
   body.nodes.flatMap((node) => [...bodiesOf(node).flatMap(allNodes), node]);

@@ -13,7 +13,7 @@ import { checkAttributes, checkOpset } from "./check-node.ts";
 import { checkPackedUses } from "./check-packed.ts";
 import { Environment } from "./environment.ts";
 import type { ExternalFiles } from "./external.ts";
-import { allNodes, type Body, functionKey, opKey, opsetsOf, resolveGraph, type Slot } from "./graph.ts";
+import { allNodes, functionKey, opKey, opsetsOf, type ResolvedGraph, resolveGraph, type Slot } from "./graph.ts";
 import { OPS } from "./ops/index.ts";
 import type { OpRecord } from "./ops/record.ts";
 import { packingOf } from "./packed.ts";
@@ -44,7 +44,7 @@ const opsIn = (nodes: readonly NodeProto[]): string[] =>
   ]);
 
 /** The inputs that a call must supply. With `prune`, those that no output needs are left out. */
-function requiredInputsOf(graph: GraphProto, main: Body, prune: boolean): ModelPort[] {
+function requiredInputsOf(graph: GraphProto, main: ResolvedGraph, prune: boolean): ModelPort[] {
   const used = new Set([...main.nodes.flatMap(({ reads }) => reads), ...main.outputs]);
   return graph.input
     .filter((_, i) => !main.inputs[i].initializer && (!prune || used.has(main.inputs[i])))
@@ -52,7 +52,7 @@ function requiredInputsOf(graph: GraphProto, main: Body, prune: boolean): ModelP
 }
 
 /** An initializer that the graph also lists as an input is that input's default value. */
-function inputDefaults(main: Body, constants: ReadonlyMap<Slot, Tensor>): Map<string, Tensor> {
+function inputDefaults(main: ResolvedGraph, constants: ReadonlyMap<Slot, Tensor>): Map<string, Tensor> {
   const defaults = new Map<string, Tensor>();
   for (const slot of main.inputs) {
     const value = constants.get(slot);
@@ -61,7 +61,7 @@ function inputDefaults(main: Body, constants: ReadonlyMap<Slot, Tensor>): Map<st
   return defaults;
 }
 
-function modelOf(graph: GraphProto, main: Body, prune: boolean): ImportedModel {
+function modelOf(graph: GraphProto, main: ResolvedGraph, prune: boolean): ImportedModel {
   const inputs = requiredInputsOf(graph, main, prune);
   const infos = new Map([...graph.valueInfo, ...graph.output].map((info) => [info.name, info]));
   const declared = main.outputs.map(({ name }) => {

@@ -3,7 +3,7 @@ import type { Tensor } from "../../library/core/tensor.ts";
 import { random } from "../../library/namespaces.ts";
 import { freshSeed, SEED_INPUT } from "../../runtime/seed.ts";
 import { valuesAreVisible } from "../imported/known.ts";
-import { allNodes, type Body, type GraphNode } from "./graph.ts";
+import { allNodes, type GraphNode, type ResolvedGraph } from "./graph.ts";
 import { OPS } from "./ops/index.ts";
 
 // A compiled function has no state, so the PRNG key of a random node is derived from the node and a per-call seed.
@@ -29,7 +29,7 @@ const bitsOf = (seed: number): number => new Int32Array(Float32Array.of(seed).bu
 export class RandomKeys {
   readonly #nodes: readonly GraphNode[];
 
-  constructor(main: Body) {
+  constructor(main: ResolvedGraph) {
     const nodes = allNodes(main);
     refuseDrawsInLoops(nodes);
     this.#nodes = nodes.filter(isRandom);

@@ -3,7 +3,7 @@ import { Tensor } from "../../library/core/tensor.ts";
 import { atNode } from "../imported/nodes.ts";
 import { checkInputs } from "./check-node.ts";
 import type { Environment } from "./environment.ts";
-import type { Body, GraphNode, Slot } from "./graph.ts";
+import type { GraphNode, ResolvedGraph, Slot } from "./graph.ts";
 import { OPS } from "./ops/index.ts";
 import type { OpRecord, ValueOpRecord } from "./ops/record.ts";
 import { checkUint64 } from "./uint64.ts";
@@ -31,7 +31,7 @@ function originOf(slot: Slot | undefined): Slot | undefined {
   return origin;
 }
 
-function appendsTo(body: Body, input: number, output: number): boolean {
+function appendsTo(body: ResolvedGraph, input: number, output: number): boolean {
   const before = body.inputs[input];
   const after = body.outputs[output];
   const insert = after?.producer;
@@ -76,7 +76,7 @@ function evaluate(node: GraphNode, values: Environment): readonly OnnxValue[] {
 }
 
 /** Runs or traces `body`. `values` must already hold its inputs, constants and captures. */
-export function runBody(body: Body, values: Environment): OnnxValue[] {
+export function runBody(body: ResolvedGraph, values: Environment): OnnxValue[] {
   const lastReader = new Map(body.nodes.flatMap((node) => node.reads.map((slot) => [slot, node] as const)));
   for (const slot of [...body.outputs, ...body.captures]) lastReader.delete(slot);
   const made = new Set<Slot>();

@@ -4,7 +4,7 @@ import type { Tensor } from "../../library/core/tensor.ts";
 import { debug, np } from "../../library/namespaces.ts";
 import { withNodeInErrors } from "../imported/nodes.ts";
 import { TensorProto_DataType as DataType } from "../schemas/onnx/onnx_pb.ts";
-import { allNodes, type Body, type GraphNode, type Slot } from "./graph.ts";
+import { allNodes, type GraphNode, type ResolvedGraph, type Slot } from "./graph.ts";
 import { isStoredAsUint64 } from "./tensors.ts";
 
 // There is no uint64 dtype, so a uint64 value is stored as int64. The two agree below 2^63, and sums, products and shifts
@@ -57,7 +57,7 @@ function givesUint64({ op, view, inputs, callee }: GraphNode, output: number): b
 }
 
 /** Sets `isUint64` on the slots of a model, and rejects a use of uint64 for which int64 would be wrong. */
-export function markUint64(main: Body, constants: ReadonlyMap<Slot, Tensor>): void {
+export function markUint64(main: ResolvedGraph, constants: ReadonlyMap<Slot, Tensor>): void {
   for (const [slot, value] of constants) if (isStoredAsUint64(value)) slot.isUint64 = true;
   const nodes = allNodes(main);
   for (const node of nodes) {

@@ -1,7 +1,7 @@
 import { isFloat } from "../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { atNode, withNodeInErrors } from "../imported/nodes.ts";
-import { allNodes, type Body, bodiesOf, type GraphNode, type Slot } from "./graph.ts";
+import { allNodes, bodiesOf, type GraphNode, type ResolvedGraph, type Slot } from "./graph.ts";
 import { OPS } from "./ops/index.ts";
 import { CONSTANTS } from "./ops/layout/constants.ts";
 import { positionsAt } from "./ops/record.ts";
@@ -43,7 +43,7 @@ export interface Constants {
 }
 
 /** Decodes all the constants that `main` needs, so that a damaged one is reported at loading and not at the first call. */
-export function constantsOf(main: Body): Constants {
+export function constantsOf(main: ResolvedGraph): Constants {
   const values = new Map<Slot, Tensor>();
   const weights = new Map<string, Slot>();
   const settings = settingSources(allNodes(main));
@@ -60,7 +60,7 @@ export function constantsOf(main: Body): Constants {
     weights.set(name, slot);
   }
 
-  function visit(body: Body, inFunction: boolean): void {
+  function visit(body: ResolvedGraph, inFunction: boolean): void {
     for (const slot of body.initializers) add(slot, slot.initializer?.() as Tensor, !inFunction);
     for (const { op, view, outputs } of body.nodes) {
       if (op !== "Constant" || !outputs[0]) continue;

@@ -6,10 +6,10 @@ import { requireDType } from "./dtypes.ts";
 import type { TfFunction, TfNode } from "./ops/node.ts";
 
 type Kind = NonNullable<AttrValue["value"]["case"]>;
-type AttributeValue<K extends Kind> = Extract<AttrValue["value"], { case: K }>["value"];
+type ValueOfKind<K extends Kind> = Extract<AttrValue["value"], { case: K }>["value"];
 
 /** The attribute `name` of `node`, if it has one of that kind. */
-export function attributeOf<K extends Kind>(node: NodeDef, name: string, kind: K): AttributeValue<K> | undefined {
+export function attributeOf<K extends Kind>(node: NodeDef, name: string, kind: K): ValueOfKind<K> | undefined {
   const attribute = node.attr[name]?.value;
   return attribute?.case === kind ? (attribute.value as never) : undefined;
 }
@@ -23,7 +23,7 @@ export const textOf = (bytes: Uint8Array): string => new TextDecoder().decode(by
 /** Wraps `node` in the typed getters that an op uses. */
 export function viewOf(node: NodeDef, lookUp: (name: string) => TfFunction): TfNode {
   const getter =
-    <K extends Kind, T>(kind: K, read: (attribute: AttributeValue<K>, name: string) => T) =>
+    <K extends Kind, T>(kind: K, read: (attribute: ValueOfKind<K>, name: string) => T) =>
     (name: string, fallback?: T): T => {
       const attribute = attributeOf(node, name, kind);
       if (attribute !== undefined) return read(attribute, name);

@@ -16,7 +16,7 @@ import { checkInputs } from "./required-inputs.ts";
 import { asDeclared, declaredType } from "./result-types.ts";
 
 /** The part of a graph or function that its results need. */
-interface Body {
+interface PrunedGraph {
   readonly byName: ReadonlyMap<string, NodeDef>;
   /** Each node comes after its inputs. */
   readonly order: readonly NodeDef[];
@@ -34,7 +34,7 @@ function resolveBody(
   nodes: readonly NodeDef[],
   requested: readonly string[],
   given: ReadonlySet<string>,
-): Body {
+): PrunedGraph {
   const byName = new Map<string, NodeDef>();
   for (const node of nodes) {
     if (byName.has(node.name)) fail("invalid-model", `${source} has two nodes named "${node.name}".`);
@@ -74,7 +74,7 @@ export const argumentNames = (definition: FunctionDef): string[] =>
 
 /** The part of a GraphDef that some outputs need, with its functions, checked and ready to run. */
 export class RunnableGraph {
-  readonly #main: Body;
+  readonly #main: PrunedGraph;
   readonly #definitions: ReadonlyMap<string | undefined, FunctionDef>;
   readonly #functions = new Map<string, TfFunction>();
   /** The nodes of functions that their results need. */
@@ -136,7 +136,7 @@ export class RunnableGraph {
     return this.#functions.get(op) ?? CONTROL_OPS.get(op) ?? OPS.get(op);
   }
 
-  #define(source: string, name: string, definition: FunctionDef): Body {
+  #define(source: string, name: string, definition: FunctionDef): PrunedGraph {
     const parameters = argumentNames(definition);
     const results = (definition.signature?.outputArg ?? []).map((result) => `${definition.ret[result.name]}`);
     const effects = Object.values(definition.controlRet).map((node) => `^${node}`);
@@ -156,7 +156,7 @@ export class RunnableGraph {
     return body;
   }
 
-  #run({ byName, order, results }: Body, given: Iterable<readonly [string, Tensor]>): Tensor[] {
+  #run({ byName, order, results }: PrunedGraph, given: Iterable<readonly [string, Tensor]>): Tensor[] {
     const values = new Map<string, readonly Tensor[]>(Array.from(given, ([name, value]) => [name, [value]]));
     const read = (reference: Reference): Tensor =>
       widened(outputAt(values.get(reference.node) ?? [], reference, byName.get(reference.node)));

@@ -29,10 +29,10 @@ export function resizeToSize(axis: number, from: Dim, to: Dim): AxisResize {
 }
 
 /** Pixel `i` of the result lies at `(slope * i + start) / divisor` in the input. */
-type Line = readonly [slope: Dim, start: Dim, divisor: Dim];
+type AffineMap = readonly [slope: Dim, start: Dim, divisor: Dim];
 
 const twice = (size: Dim): Dim => mulDims(size, 2);
-const halfPixel = ({ over, under }: AxisResize): Line => [twice(under), subDims(under, over), twice(over)];
+const halfPixel = ({ over, under }: AxisResize): AffineMap => [twice(under), subDims(under, over), twice(over)];
 
 const LINES = {
   half_pixel: halfPixel,
@@ -47,7 +47,7 @@ const LINES = {
   align_corners: ({ from, to }) => [subDims(from, 1), 0, maxDim(subDims(to, 1), 1)],
   asymmetric: ({ over, under }) => [under, 0, over],
   tf_half_pixel_for_nn: ({ over, under }) => [twice(under), under, twice(over)],
-} satisfies Record<string, (resize: AxisResize) => Line>;
+} satisfies Record<string, (resize: AxisResize) => AffineMap>;
 
 export type Coordinates = keyof typeof LINES | "tf_crop_and_resize";
 
@@ -62,7 +62,7 @@ export interface InputPositions {
   readonly outside?: Tensor;
 }
 
-function positionsOnLine(count: Dim, line: Line): InputPositions {
+function positionsOnLine(count: Dim, line: AffineMap): InputPositions {
   const [slope, start, whole] = line.map((size) => toTensor("image.resize", size, "int64"));
   const [pixel, rest] = np.divmod(lax.iota("int64", count).mul(slope).add(start), whole);
   return { pixel: cast(pixel, "int32"), rest, whole };

@@ -5,7 +5,7 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { logaddexp } from "../np/index.ts";
 import { cumulate } from "../primitives/cumulative.ts";
 import { checkKind, op, toFloat } from "../primitives/pointwise.ts";
-import { inWorkingDType, type Reduction } from "../primitives/reduce.ts";
+import { inWorkingDType, type ReductionKind } from "../primitives/reduce.ts";
 import { reverse } from "../primitives/views.ts";
 import { associativeScan, type CumulativeOptions } from "./associative-scan.ts";
 
@@ -21,7 +21,7 @@ function withDirection(
   return reverse(run(reverse(x, axes), position), axes);
 }
 
-function cumulative(reduction: Reduction, x: TensorLike, options?: CumulativeOptions): Tensor {
+function cumulative(reduction: ReductionKind, x: TensorLike, options?: CumulativeOptions): Tensor {
   const caller = `lax.cum${reduction}`;
   const a = checkKind(caller, toTensor(caller, x), ARITHMETIC);
   return withDirection(caller, a, options, (values, axis) => cumulate(reduction, values, axis));

@@ -18,7 +18,7 @@ import {
   extremeOrIdentity,
   identityOf,
   inWorkingDType,
-  type Reduction,
+  type ReductionKind,
   reduce as reduceAxes,
 } from "../primitives/reduce.ts";
 import { broadcast, mayMatch, pad, reshape, transpose } from "../primitives/views.ts";
@@ -32,8 +32,8 @@ import { resolvePadding, type WindowPadding } from "./window-padding.ts";
 // Reductions with a user-defined function. If the function is a single known op, such as `add`, the built-in reduction
 // runs. Any other function runs as a loop.
 
-const OF_NUMBERS: ByKind<Reduction> = { add: "sum", mul: "prod", min: "min", max: "max" };
-const OF_BOOLS: ByKind<Reduction> = { and: "min", or: "max" };
+const OF_NUMBERS: ByKind<ReductionKind> = { add: "sum", mul: "prod", min: "min", max: "max" };
+const OF_BOOLS: ByKind<ReductionKind> = { and: "min", or: "max" };
 
 type Combiner = (totals: Tensor[], entries: Tensor[]) => Tensor[];
 
@@ -69,15 +69,15 @@ function prepare(caller: string, operand: unknown, initValue: unknown, computati
     monoid,
     /** Combines the result of the built-in reduction with the initial value, unless that is the identity. */
     withInitial: (found: Tensor): Tensor =>
-      starts[0] === identityOf(monoid as Reduction, found.dtype)
+      starts[0] === identityOf(monoid as ReductionKind, found.dtype)
         ? found
-        : combine(monoid as Reduction, initial[0], found),
+        : combine(monoid as ReductionKind, initial[0], found),
     finish: (results: Tensor[]): unknown => unflatten(structure, results),
   };
 }
 
 /** Returns the built-in reduction that `step` is equivalent to, if it is a single op on its two parameters. */
-function monoidOf(step: Combiner, { type }: Tensor): Reduction | undefined {
+function monoidOf(step: Combiner, { type }: Tensor): ReductionKind | undefined {
   const { graph } = traceRegion("computation", [type, type], ([x, y]) => step([x], [y]));
   const [only, ...others] = withoutDeadCode(graph).operations;
   const joinsBoth = only && graph.parameters.slice(0, 2).every((x) => graph.results[0].producer?.inputs.includes(x));
@@ -99,7 +99,7 @@ function fold(step: Combiner, initial: Tensor[], leaves: Tensor[], axes: number[
   return totals.map((x) => reshape(x, kept));
 }
 
-const byMonoid = (monoid: Reduction, x: Tensor, axes: number[]): Tensor =>
+const byMonoid = (monoid: ReductionKind, x: Tensor, axes: number[]): Tensor =>
   monoid === "min" || monoid === "max"
     ? extremeOrIdentity(monoid, x, axes)
     : inWorkingDType(x, (wide) => reduceAxes(monoid, wide, axes));
@@ -134,7 +134,7 @@ export interface ReduceWindowOptions {
 }
 
 /** Reduces each window. As in pooling, the first of equal extremes gets the whole derivative. */
-function reduceWindows(monoid: Reduction, windows: Tensor, taps: number[]): Tensor {
+function reduceWindows(monoid: ReductionKind, windows: Tensor, taps: number[]): Tensor {
   if (!isFloat(windows.dtype) || monoid === "sum" || monoid === "prod") return byMonoid(monoid, windows, taps);
   const greatest = (x: Tensor): Tensor => composite("window_max", [x], {}, (all) => reduceAxes("max", all, taps));
   return monoid === "max" ? greatest(windows) : greatest(windows.neg()).neg();

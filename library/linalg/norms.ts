@@ -20,7 +20,7 @@ import { runInv } from "./systems.ts";
 export type NormOrder = number | "fro" | "nuc";
 
 /** Computes a norm over `axes`, which are kept with size 1. */
-type Norm = (caller: string, x: Tensor, axes: readonly number[], ord: unknown) => Tensor;
+type NormFunction = (caller: string, x: Tensor, axes: readonly number[], ord: unknown) => Tensor;
 
 /** Returns the maximum of `sizes` along `axes`, or 0 if an axis is empty. */
 function largest(sizes: Tensor, axes: readonly number[]): Tensor {
@@ -32,7 +32,7 @@ function smallest(caller: string, sizes: Tensor, axes: readonly number[]): Tenso
   return fail("shape-mismatch", `With a negative ord, ${caller} needs the smallest entry of an axis that has none.`);
 }
 
-const vectorNormAlong: Norm = (caller, x, axes, ord) => {
+const vectorNormAlong: NormFunction = (caller, x, axes, ord) => {
   if (typeof ord !== "number" || Number.isNaN(ord)) {
     return fail("invalid-option", `The ord of ${caller} must be a number for vectors, but got ${describe(ord)}.`);
   }
@@ -50,7 +50,7 @@ const vectorNormAlong: Norm = (caller, x, axes, ord) => {
     .mul(unit);
 };
 
-const matrixNormAlong: Norm = (caller, x, axes, ord) => {
+const matrixNormAlong: NormFunction = (caller, x, axes, ord) => {
   const sortedAxes = axes.toSorted((a, b) => a - b);
   if (ord === "fro") return euclideanLength(x, sortedAxes);
   const extreme = (sizes: Tensor, axis: number): Tensor =>
@@ -67,7 +67,14 @@ const matrixNormAlong: Norm = (caller, x, axes, ord) => {
   return restoreAxes(ord === "nuc" ? reduceKeepdims("sum", values, [last]) : extreme(values, last), x.type.shape, axes);
 };
 
-function measure(caller: string, kind: Norm, x: Tensor, axes: readonly number[], ord: unknown, keepdims: unknown) {
+function measure(
+  caller: string,
+  kind: NormFunction,
+  x: Tensor,
+  axes: readonly number[],
+  ord: unknown,
+  keepdims: unknown,
+) {
   const working = workingDType(x.dtype);
   const wide = kind(caller, cast(x, working), axes, ord);
   const kept = working === x.dtype ? wide : cast(wide, x.dtype);

@@ -5,14 +5,16 @@ import { scalingFor } from "../linalg/algorithms/scaling.ts";
 import { where } from "../np/elementwise/choice.ts";
 import { filled, op, toFloat } from "../primitives/pointwise.ts";
 import { extremeOrIdentity, toWorkingDType } from "../primitives/reduce.ts";
-import { Leaves } from "./leaves.ts";
+import { FlatTree } from "./leaves.ts";
 import { checkScalar, difference, type Scalar } from "./scalars.ts";
 import { type GradientTransformation, stateless } from "./transformation.ts";
 
 /** Returns the Euclidean norm of all the elements of a tree together. */
 export function globalNorm(updates: unknown): Tensor {
   const caller = "optim.globalNorm";
-  const given = new Leaves(caller, updates).tensors.map((x) => toFloat(caller, x.dtype === "complex64" ? x.abs() : x));
+  const given = new FlatTree(caller, updates).tensors.map((x) =>
+    toFloat(caller, x.dtype === "complex64" ? x.abs() : x),
+  );
   if (given.length === 0) return filled([], 0, "float32");
   const leaves = promote(caller, given.map(toWorkingDType));
   // Scale before squaring: exploding gradients are the ones that need clipping, and their squares can overflow float32.

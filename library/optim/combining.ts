@@ -1,7 +1,7 @@
 import { fail } from "../../compiler/ir/location.ts";
 import { describe } from "../core/arguments.ts";
 import { cast } from "../core/operands.ts";
-import { Leaves } from "./leaves.ts";
+import { FlatTree } from "./leaves.ts";
 import { computesInFloat32, type GradientTransformation, inFloat32, rejectState, stateless } from "./transformation.ts";
 
 /** Leaves the updates as they are. */
@@ -39,7 +39,7 @@ export function chain(...transformations: GradientTransformation[]): GradientTra
 
 /** Returns `params + updates`, leaf by leaf, in the dtypes of `params`. */
 export function applyUpdates<T>(params: T, updates: T): T {
-  const leaves = new Leaves("optim.applyUpdates", params);
+  const leaves = new FlatTree("optim.applyUpdates", params);
   const steps = leaves.match("the updates", updates);
   return leaves.rebuild(leaves.tensors.map((x, i) => cast(x.add(steps[i]), x.dtype)));
 }

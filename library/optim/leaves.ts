@@ -6,7 +6,7 @@ import { flatten, leavesLike, unflatten } from "../core/trees.ts";
 import { mayMatch } from "../primitives/views.ts";
 
 /** A flattened tree of tensors, against which other trees can be matched. */
-export class Leaves {
+export class FlatTree {
   readonly tensors: Tensor[];
   readonly #caller: string;
   readonly #structure;

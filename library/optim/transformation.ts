@@ -6,7 +6,7 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { filled, op } from "../primitives/pointwise.ts";
 import { toWorkingDType } from "../primitives/reduce.ts";
 import { broadcast } from "../primitives/views.ts";
-import { Leaves } from "./leaves.ts";
+import { FlatTree } from "./leaves.ts";
 import type { Scalar } from "./scalars.ts";
 
 /** A tree of tensors. What it holds depends on the transformation that made it. */
@@ -38,13 +38,13 @@ export const computesInFloat32 = (transformation: GradientTransformation): boole
 export function inFloat32(
   caller: string,
   init: GradientTransformation["init"],
-  update: (updates: Leaves, state: OptState, params: unknown) => [updates: Tensor[], state: OptState],
+  update: (updates: FlatTree, state: OptState, params: unknown) => [updates: Tensor[], state: OptState],
 ): GradientTransformation {
   const transformation: GradientTransformation = {
     init,
     update(updates, state, params) {
-      const given = new Leaves(caller, updates);
-      const wide = new Leaves(caller, given.rebuild(given.tensors.map(toWorkingDType)));
+      const given = new FlatTree(caller, updates);
+      const wide = new FlatTree(caller, given.rebuild(given.tensors.map(toWorkingDType)));
       const [results, next] = update(wide, state, params);
       return [given.rebuild(results.map((x, i) => inFloatsOf(given.tensors[i], x))), next];
     },
@@ -88,7 +88,7 @@ export function leafwise<Slot extends string>(
     fields.length === 0 ? null : { ...(counts && { count: count() }), ...bySlot(tree) };
 
   function init(params: unknown): OptState {
-    const leaves = new Leaves(caller, params);
+    const leaves = new FlatTree(caller, params);
     const start = (name: Slot) =>
       leaves.tensors.map(({ dtype, type }) =>
         broadcast(toTensor(caller, slots[name], isInexact(dtype) ? workingDType(dtype) : "float32"), type.shape),
@@ -117,7 +117,7 @@ export function leafwise<Slot extends string>(
 /** Creates a transformation with no state. */
 export const stateless = (
   caller: string,
-  transform: (updates: Leaves, params: unknown) => Tensor[],
+  transform: (updates: FlatTree, params: unknown) => Tensor[],
 ): GradientTransformation =>
   inFloat32(
     caller,

@@ -2,7 +2,7 @@ import type { DType } from "../../compiler/ir/dtype.ts";
 import { workingDType } from "../../compiler/ir/dtype.ts";
 import { expectingNaN } from "../../compiler/ir/location.ts";
 import { expandFormula, type FormulaName } from "../../compiler/ops/formulas/index.ts";
-import { type Algebra, Term } from "../../compiler/ops/formulas/term.ts";
+import { type Algebra, FormulaTerm } from "../../compiler/ops/formulas/term.ts";
 import { apply } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
@@ -43,5 +43,5 @@ export function formula(caller: string, name: FormulaName, ...operands: TensorLi
 /** Returns whether the sign bit of each element of the float tensor `x` is set. */
 export function signBit(x: Tensor): Tensor {
   const algebra = tensorAlgebra(x.dtype);
-  return new Term(algebra, cast(x, algebra.dtype)).signBit().value as Tensor;
+  return new FormulaTerm(algebra, cast(x, algebra.dtype)).signBit().value as Tensor;
 }

@@ -1,6 +1,6 @@
 import { maxDim, subDims } from "../../compiler/ir/dim.ts";
 import type { OpKind } from "../../compiler/ir/kinds.ts";
-import type { Parts as Pair } from "../../compiler/ops/primitives/fourier/reference.ts";
+import type { ComplexParts as Pair } from "../../compiler/ops/primitives/fourier/reference.ts";
 import { currentContext } from "../core/dispatch.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { filled } from "./pointwise.ts";
@@ -12,9 +12,9 @@ import { moveAxis, narrow, padAxis } from "./views.ts";
 export type Signal = Pair<Tensor>;
 
 /** One real tensor, or a real and an imaginary part. */
-export type Parts = readonly Tensor[];
+export type RealOrComplex = readonly Tensor[];
 
-export const asSignal = ([re, im = filled(re.type.shape, 0, re.dtype)]: Parts): Signal => [re, im];
+export const asSignal = ([re, im = filled(re.type.shape, 0, re.dtype)]: RealOrComplex): Signal => [re, im];
 
 function applyFourier(kind: OpKind, inputs: readonly Tensor[]): Signal {
   const [re, im] = currentContext().apply(kind, inputs, {});
@@ -40,11 +40,11 @@ export const irfftOfParts = (x: Signal, length: number): Tensor =>
  */
 export function transformAlong(
   caller: string,
-  parts: Parts,
+  parts: RealOrComplex,
   axis: number,
   length: number,
-  transform: (parts: Parts) => Parts,
-): Parts {
+  transform: (parts: RealOrComplex) => RealOrComplex,
+): RealOrComplex {
   const added = maxDim(subDims(length, parts[0].type.shape[axis]), 0);
   const last = parts[0].ndim - 1;
   const fitted = parts.map((part) => narrow(padAxis(caller, part, axis, 0, added), axis, 0, length));

@@ -18,13 +18,13 @@ const HOT_MILLISECONDS = 40;
 // Below this many elements a function is never compiled, which also saves the cache lookup.
 const MIN_ELEMENTS = 128;
 
-type Body = (...inputs: Tensor[]) => Tensor[];
+type CompositeBody = (...inputs: Tensor[]) => Tensor[];
 
 const programs = new LruCache<{ milliseconds: number; executable?: Executable }>(128, ({ executable }) =>
   executable?.release(),
 );
 
-function compile(types: readonly TensorType[], body: Body): Executable {
+function compile(types: readonly TensorType[], body: CompositeBody): Executable {
   const trace = new Trace("composite", "fused");
   return makeExecutable(
     trace.record(() => ({ results: body(...types.map((type) => trace.parameter(type))) })),
@@ -39,7 +39,7 @@ function compile(types: readonly TensorType[], body: Body): Executable {
  * - `key` must identify everything that `body` closes over. That must not include a tensor or the size of a long axis.
  * - `body` must give the same results compiled as on the reference evaluator. A sum of floats does not.
  */
-export function runFused(key: string, inputs: readonly Tensor[], body: Body): Tensor[] {
+export function runFused(key: string, inputs: readonly Tensor[], body: CompositeBody): Tensor[] {
   if (currentTrace() || isRecording() || inputs.some(({ device }) => device !== "cpu")) return body(...inputs);
   const elements = Math.max(...inputs.map(({ size }) => size));
   if (elements < MIN_ELEMENTS) return body(...inputs);

@@ -11,13 +11,13 @@ import { restoreAxes } from "./views.ts";
 /** One axis, several, or `null` for all. */
 export type Axis = number | readonly number[] | null;
 
-export type Reduction = "sum" | "prod" | "min" | "max";
+export type ReductionKind = "sum" | "prod" | "min" | "max";
 
 /** Checks the `axis` option of a reduction of `x`, and returns the axes in ascending order. */
 export const reducedAxes = (caller: string, axis: unknown, x: Tensor): number[] =>
   axis === undefined || axis === null ? axesOf(x.shape) : checkAxes(caller, axis, x.ndim).sort((a, b) => a - b);
 
-export function identityOf(reduction: Reduction, dtype: DType): number {
+export function identityOf(reduction: ReductionKind, dtype: DType): number {
   const { lowest, highest } = DTYPES[dtype];
   return { sum: 0, prod: 1, min: highest, max: lowest }[reduction];
 }
@@ -28,17 +28,17 @@ export const toWorkingDType = (x: Tensor): Tensor => cast(x, workingDType(x.dtyp
 /** Computes `f(x)` with 16-bit floats widened first, and rounded once at the end. */
 export const inWorkingDType = (x: Tensor, f: (wide: Tensor) => Tensor): Tensor => cast(f(toWorkingDType(x)), x.dtype);
 
-const logical = (reduction: Reduction): "or" | "and" => (reduction === "sum" || reduction === "max" ? "or" : "and");
+const logical = (reduction: ReductionKind): "or" | "and" => (reduction === "sum" || reduction === "max" ? "or" : "and");
 
 const BINARY_OPS = { sum: "add", prod: "mul", min: "min", max: "max" } as const;
 
 /** Applies the binary op of `reduction` elementwise. */
-export function combine(reduction: Reduction, x: Tensor, y: Tensor): Tensor {
+export function combine(reduction: ReductionKind, x: Tensor, y: Tensor): Tensor {
   return op(x.dtype === "bool" ? logical(reduction) : BINARY_OPS[reduction], x, y);
 }
 
 /** Reduces `axes` in the dtype of `x`. An axis that is known to be empty gives the identity. */
-export function reduce(reduction: Reduction, x: Tensor, axes: readonly number[]): Tensor {
+export function reduce(reduction: ReductionKind, x: Tensor, axes: readonly number[]): Tensor {
   const { shape, dtype } = x.type;
   if (axes.length === 0) return x;
   if (pick(shape, axes).includes(0)) return filled(omit(shape, axes), identityOf(reduction, dtype), dtype);
@@ -55,7 +55,7 @@ export function extremeOrIdentity(reduction: "min" | "max", x: Tensor, axes: rea
 }
 
 /** Like `reduce` with `keepdims`: the result broadcasts against `x`. */
-export const reduceKeepdims = (reduction: Reduction, x: Tensor, axes: readonly number[]): Tensor =>
+export const reduceKeepdims = (reduction: ReductionKind, x: Tensor, axes: readonly number[]): Tensor =>
   restoreAxes(reduce(reduction, x, axes), x.type.shape, axes);
 
 /**

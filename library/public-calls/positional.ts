@@ -1,7 +1,7 @@
 import { fail } from "../../compiler/ir/location.ts";
 import { describe, isPlainObject } from "../core/arguments.ts";
 import { isTypedArray } from "../core/data.ts";
-import type { Signature } from "./signatures.ts";
+import type { CallSignature } from "./signatures.ts";
 
 // `np.linspace(0, 1, 5, { dtype })` becomes `np.linspace(0, 1, { num: 5, dtype })` before the function sees it.
 
@@ -34,7 +34,7 @@ function isFromArrayMethod(args: readonly unknown[], required: number): boolean 
 }
 
 /** Returns `args` with the optional positional arguments moved into the options object. */
-export function withNamedOptions(caller: string, { required, optional }: Signature, args: unknown[]): unknown[] {
+export function withNamedOptions(caller: string, { required, optional }: CallSignature, args: unknown[]): unknown[] {
   if (args.length <= required || isPlainObject(args[required])) return args;
   if (isFromArrayMethod(args, required)) {
     // In `xs.map(np.sum)`, the index must not be taken for an axis.

@@ -202,25 +202,25 @@ const BY_NAMESPACE: Readonly<Record<string, Signatures>> = {
   },
 };
 
-export interface Signature {
+export interface CallSignature {
   /** How many arguments come before the options. */
   readonly required: number;
   /** The options that may follow them by position. */
   readonly optional: readonly string[];
 }
 
-function parse(signature: string): Signature {
+function parse(signature: string): CallSignature {
   const [required, optional] = signature.split(";").map((names) => names.match(/\w+/g) ?? []);
   return { required: required.length, optional };
 }
 
 /** By public name, such as "np.fft.rfft". */
-export const SIGNATURES: ReadonlyMap<string, Signature> = new Map(
+export const SIGNATURES: ReadonlyMap<string, CallSignature> = new Map(
   Object.entries(BY_NAMESPACE).flatMap(([namespace, signatures]) =>
     Object.entries(signatures).map(([name, signature]) => [`${namespace}.${name}`, parse(signature)] as const),
   ),
 );
 
 /** A method has the signature of its function in `np`, whose first argument is the tensor. */
-export const signatureOfMethod = (name: string): Signature | undefined =>
+export const signatureOfMethod = (name: string): CallSignature | undefined =>
   SIGNATURES.get(`np.${name === "flatten" ? "ravel" : name}`);

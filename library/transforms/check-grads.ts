@@ -9,7 +9,13 @@ import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { flatten, unflattenLike } from "../core/trees.ts";
 import { jvp, vjp } from "./autodiff.ts";
-import { type FlatFunction, type Mode, type Tolerances, weightsLike, worstDisagreement } from "./finite-differences.ts";
+import {
+  type CheckMode,
+  type FlatFunction,
+  type Tolerances,
+  weightsLike,
+  worstDisagreement,
+} from "./finite-differences.ts";
 import {
   type AnyFunction,
   argumentPaths,
@@ -40,7 +46,7 @@ interface Subject {
   resultName(position: number): string;
 }
 
-const MODES: readonly Mode[] = ["fwd", "rev"];
+const MODES: readonly CheckMode[] = ["fwd", "rev"];
 const MODE_NAMES = { fwd: "forward", rev: "reverse" };
 
 // In float32, a step of 2⁻⁹ has a truncation error of about 10⁻⁶ of the third derivative, and a rounding error of 10⁻⁴
@@ -82,7 +88,7 @@ function elementName(name: string, { dtype, shape }: Tensor, stored: number): st
 }
 
 /** Returns the derivative of `subject` along one fixed direction, as a function of the point. */
-function derivativeOf(subject: Subject, mode: Mode, point: readonly Tensor[], paths: readonly string[]): Subject {
+function derivativeOf(subject: Subject, mode: CheckMode, point: readonly Tensor[], paths: readonly string[]): Subject {
   const { call } = subject;
   const name = `the ${MODE_NAMES[mode]} derivative of ${subject.name}`;
   if (mode === "fwd") {

@@ -15,7 +15,7 @@ const GROUPS = 8;
 const roundingOf = ({ dtype }: Tensor): number =>
   2 ** -(({ float16: 10, bfloat16: 7, float64: 52 } as Partial<Record<DType, number>>)[dtype] ?? 23);
 
-export type Mode = "fwd" | "rev";
+export type CheckMode = "fwd" | "rev";
 export type FlatFunction = (...inputs: Tensor[]) => Tensor[];
 
 export interface Tolerances {
@@ -24,8 +24,8 @@ export interface Tolerances {
   readonly rtol: number;
 }
 
-interface Comparison {
-  readonly mode: Mode;
+interface DerivativeComparison {
+  readonly mode: CheckMode;
   /** The element of the results that is compared. Reverse mode compares only their weighted sum. */
   readonly output?: { readonly position: number; readonly tensor: Tensor; readonly element: number };
   readonly derivative: number;
@@ -34,7 +34,7 @@ interface Comparison {
   readonly excess: number;
 }
 
-interface Probe extends Comparison {
+interface Probe extends DerivativeComparison {
   readonly input: number;
   readonly group: readonly number[];
 }
@@ -64,7 +64,7 @@ export const weightsLike = (x: Tensor, salt: number): Tensor =>
     Array.from({ length: lengthOf(x) }, (_, i) => weight(i, salt)),
   );
 
-const worse = <T extends Comparison>(a: T | undefined, b: T): T => (a && a.excess >= b.excess ? a : b);
+const worse = <T extends DerivativeComparison>(a: T | undefined, b: T): T => (a && a.excess >= b.excess ? a : b);
 
 /**
  * Perturbs a `group` of the elements of `x` by one step in each direction. `tangent` is the actual direction after
@@ -100,7 +100,7 @@ const worstOf = (probes: readonly Probe[]): Probe | undefined => probes.reduce<P
 class DerivativeChecker {
   readonly #f: FlatFunction;
   readonly #point: readonly Tensor[];
-  readonly #modes: readonly Mode[];
+  readonly #modes: readonly CheckMode[];
   readonly #tolerances: Tolerances;
   readonly #results: readonly Tensor[];
   /** Reverse mode differentiates the sum of the results with these weights. */
@@ -108,7 +108,7 @@ class DerivativeChecker {
   readonly #gradients: readonly TypedArray[] | undefined;
   readonly #zeroTangents: readonly Tensor[];
 
-  constructor(f: FlatFunction, point: readonly Tensor[], modes: readonly Mode[], tolerances: Tolerances) {
+  constructor(f: FlatFunction, point: readonly Tensor[], modes: readonly CheckMode[], tolerances: Tolerances) {
     this.#f = f;
     this.#point = point;
     this.#modes = modes;
@@ -128,7 +128,7 @@ class DerivativeChecker {
     const outputTangents = this.#modes.includes("fwd")
       ? jvp(this.#f, this.#point, this.#zeroTangents.with(input, withValues(x, tangent)))[1]
       : undefined;
-    let worst: Comparison = { mode: this.#modes[0], derivative: 0, difference: 0, excess: 0 };
+    let worst: DerivativeComparison = { mode: this.#modes[0], derivative: 0, difference: 0, excess: 0 };
     let sum = 0;
     let variance = 0;
     for (const [position, tensor] of this.#results.entries()) {
@@ -159,7 +159,7 @@ class DerivativeChecker {
     return this.bisect(worstOf(halves) as Probe);
   }
 
-  #compare(mode: Mode, derivative: number, difference: number, noise: number): Comparison {
+  #compare(mode: CheckMode, derivative: number, difference: number, noise: number): DerivativeComparison {
     const { atol, rtol } = this.#tolerances;
     const error = Math.abs(derivative - difference);
     const excess = error === 0 ? 0 : error / (atol + rtol * Math.abs(difference) + noise);
@@ -171,7 +171,7 @@ class DerivativeChecker {
 export function worstDisagreement(
   f: FlatFunction,
   point: readonly Tensor[],
-  modes: readonly Mode[],
+  modes: readonly CheckMode[],
   tolerances: Tolerances,
 ): (Probe & { element: number }) | undefined {
   const checker = new DerivativeChecker(f, point, modes, tolerances);

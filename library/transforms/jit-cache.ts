@@ -54,7 +54,7 @@ const CACHED_SHAPES = 256;
 type BoundSizes = ReadonlyMap<string, Dim>;
 
 /** One trace of the function. It serves the calls that meet its guards on sizes, and its assumptions on scalars. */
-interface Variant extends TracedFunction {
+interface CachedTrace extends TracedFunction {
   readonly guards: readonly Guard[];
   executable?: Executable;
 }
@@ -62,10 +62,10 @@ interface Variant extends TracedFunction {
 /** The lookup of the previous call. A call with the same tokens reuses it, which is the fast path. */
 interface RecentCall {
   readonly tokens: readonly unknown[];
-  readonly variants: Variant[];
+  readonly variants: CachedTrace[];
   readonly sizes: BoundSizes;
   /** The variant whose guards are known to hold at `sizes`. */
-  passed?: Variant;
+  passed?: CachedTrace;
   /** For each token, its name if it is a named size. It is set once a call has run. */
   sizeNames?: readonly (string | undefined)[];
 }
@@ -79,13 +79,13 @@ function resized(recent: RecentCall | undefined, key: CallKey): RecentCall | und
 }
 
 /** Outside a trace every size is a number, and there is no enclosing trace in which to record the guards. */
-const holdsGuards = ({ guards }: Variant, sizes: BoundSizes): boolean =>
+const holdsGuards = ({ guards }: CachedTrace, sizes: BoundSizes): boolean =>
   currentTrace() ? passesGuards(guards, sizes) : guards.every(({ condition }) => holdsAt(condition, sizes as Sizes));
 
 const isTraced = (input: Tensor | number): boolean => input instanceof Tensor && input.traced;
 
 /** Whether the scalars that the trace depended on are the same: the value of each flag, and whether a number is whole. */
-function matchesScalars({ wholeness, flags }: Variant, inputs: Inputs): boolean {
+function matchesScalars({ wholeness, flags }: CachedTrace, inputs: Inputs): boolean {
   if (wholeness.size === 0 && flags.size === 0) return true;
   for (const [position, value] of flags) if (readFlag(inputs[position]) !== value) return false;
   for (const [position, whole] of wholeness) if (isWhole("jit", inputs[position]) !== whole) return false;
@@ -109,7 +109,7 @@ const includesPosition = (positions: readonly number[], position: number, count:
 class JitCache {
   readonly #f: AnyFunction;
   readonly #options: CacheOptions;
-  readonly #variants = new LruCache<Variant[]>(CACHED_SHAPES, (variants) => {
+  readonly #variants = new LruCache<CachedTrace[]>(CACHED_SHAPES, (variants) => {
     for (const { executable } of variants) executable?.release();
   });
   #generation = tracingGeneration();
@@ -152,7 +152,7 @@ class JitCache {
   }
 
   /** Returns the cached variant that serves a call, if there is one. Either way, it makes that call the recent one. */
-  find(key: CallKey, args: readonly unknown[]): Variant | undefined {
+  find(key: CallKey, args: readonly unknown[]): CachedTrace | undefined {
     if (this.#generation !== tracingGeneration()) this.clear("the tracing engine or a gradient has changed");
     if (this.#recent && !key.matches(this.#recent.tokens)) this.#recent = resized(this.#recent, key);
     this.#recent ??= this.#lookUp(key, args);
@@ -175,7 +175,7 @@ class JitCache {
   }
 
   /** Traces the function for a call that `find` has just found no variant for. */
-  trace({ inputs }: CallKey, args: readonly unknown[]): Variant {
+  trace({ inputs }: CallKey, args: readonly unknown[]): CachedTrace {
     const { variants, sizes } = this.#recent as RecentCall;
     const flagAt = (position: number) => readFlag(inputs[position]);
     // Unlike closures, bound functions add no stack frames, and 500 nested calls of jit must fit on the stack.
@@ -195,7 +195,7 @@ class JitCache {
   }
 
   /** Inlines `variant` into the enclosing trace if there is one. Otherwise compiles it if need be, and runs it. */
-  call(variant: Variant, key: CallKey, args: readonly unknown[]): unknown {
+  call(variant: CachedTrace, key: CallKey, args: readonly unknown[]): unknown {
     const { settings, specs, donated, log } = this.#options;
     const { graph, result, captures } = variant;
     const explicit = specs ? withScalars(graph, key.inputs) : key.inputs;

@@ -19,7 +19,7 @@ import { Spec } from "./tracing.ts";
 /** The specs of one argument. `null` stands for a part that is left as usual. */
 export type SpecTree = Spec | null | readonly SpecTree[] | { readonly [key: string]: SpecTree };
 
-type Input = Tensor | number;
+type SpecInput = Tensor | number;
 
 /** The type that `leaf` has in the place of `spec`. A number takes the dtype of the spec. */
 function typeAt(spec: Spec, leaf: unknown): TensorType | undefined {
@@ -93,14 +93,14 @@ export class ArgumentSpecs {
 }
 
 /** Converts each number that was passed for a tensor spec to a scalar tensor. */
-export const withScalars = (graph: Graph, inputs: readonly Input[]): Input[] =>
+export const withScalars = (graph: Graph, inputs: readonly SpecInput[]): SpecInput[] =>
   inputs.map((input, i) => {
     const { dtype } = graph.parameters[i].type;
     return dtype !== NUMBER_DTYPE && isWeak(input) ? toTensor(graph.name, input, dtype) : input;
   });
 
 /** Specializes `graph` for a call inside another trace, whose sizes may themselves be symbolic. */
-export function atSizes(graph: Graph, sizes: ReadonlyMap<string, Dim>, inputs: readonly Input[]): Graph {
+export function atSizes(graph: Graph, sizes: ReadonlyMap<string, Dim>, inputs: readonly SpecInput[]): Graph {
   for (const [i, input] of inputs.entries()) {
     const shape = graph.parameters[i].type.shape.map((dim) => substituteDim(dim, (name) => sizes.get(name)));
     if (typeof input === "number" || sameShape(shape, input.type.shape)) continue;

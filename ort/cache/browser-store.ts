@@ -1,6 +1,6 @@
 import { type OpenFile, openBlob } from "../open-file.ts";
 import { discard } from "../pieces.ts";
-import { groupName, MAX_BYTES, modelOfGroup, type NewFile, type Store, type Usage } from "./store.ts";
+import { type CacheStore, groupName, MAX_BYTES, modelOfGroup, type NewFile, type Usage } from "./store.ts";
 
 // Each model has a cache of its own in Cache Storage, so that evicting it is one call.
 
@@ -8,7 +8,7 @@ import { groupName, MAX_BYTES, modelOfGroup, type NewFile, type Store, type Usag
 const keyOf = (name: string): string => `https://tracefuse.invalid/${name}`;
 const LAST_USED = keyOf("last-used");
 
-export class BrowserStore implements Store {
+export class BrowserStore implements CacheStore {
   async open(model: string, name: string): Promise<OpenFile | undefined> {
     const response = await caches.match(keyOf(name), { cacheName: groupName(model) });
     return response && openBlob(await response.blob());

@@ -1,9 +1,9 @@
 import { hashFile, sha256 } from "../hash.ts";
 import {
+  type CompiledVariant,
   type ModelCompiler,
   type ModelPorts,
   type RequestedInput,
-  type Variant,
   type WeightSink,
   WeightsLost,
 } from "../model-compiler.ts";
@@ -33,7 +33,7 @@ interface PortsEntry {
 }
 
 /** A variant as JSON, and the name of the entry that has its wasm. */
-interface StoredVariant extends Variant {
+interface StoredVariant extends CompiledVariant {
   readonly binaryEntry?: string;
 }
 
@@ -48,13 +48,13 @@ interface VariantsEntry {
   readonly packs: readonly Pack[];
 }
 
-interface OtherVariant extends Pick<Variant, "inputs" | "conditions"> {
+interface OtherVariant extends Pick<CompiledVariant, "inputs" | "conditions"> {
   readonly entry: string;
 }
 
 /** Variants that the worker has just compiled. They are stored once their weights have been. */
 interface FreshVariants {
-  readonly variants: readonly Variant[];
+  readonly variants: readonly CompiledVariant[];
   readonly areUsual: boolean;
 }
 
@@ -111,7 +111,7 @@ export class CachedCompiler implements ModelCompiler {
     return true;
   }
 
-  async compile(inputs?: readonly RequestedInput[]): Promise<Variant[]> {
+  async compile(inputs?: readonly RequestedInput[]): Promise<CompiledVariant[]> {
     const stored = this.#mustCompile ? undefined : await this.#find(inputs);
     this.#mustCompile = false;
     this.#fresh = undefined;
@@ -128,17 +128,17 @@ export class CachedCompiler implements ModelCompiler {
     return (await this.#cache.readJson<OtherVariant[]>(`${this.#prefix} others`)) ?? [];
   }
 
-  async #find(inputs: readonly RequestedInput[] | undefined): Promise<Variant[] | undefined> {
+  async #find(inputs: readonly RequestedInput[] | undefined): Promise<CompiledVariant[] | undefined> {
     const entry = inputs
       ? (await this.#otherVariants()).findLast((other) => matchVariant(other, inputs))?.entry
       : "usual";
     const stored = entry && (await this.#cache.readJson<VariantsEntry>(`${this.#prefix} ${entry}`));
     if (!stored) return undefined;
-    const variants: Variant[] = [];
+    const variants: CompiledVariant[] = [];
     for (const { binaryEntry, ...variant } of stored.variants) {
       const binary = binaryEntry && (await this.#cache.readWhole(binaryEntry));
       if (binaryEntry && !binary) return undefined;
-      variants.push(binary ? ({ ...variant, code: { ...variant.code, binary } } as Variant) : variant);
+      variants.push(binary ? ({ ...variant, code: { ...variant.code, binary } } as CompiledVariant) : variant);
     }
     for (const pack of stored.packs) this.#indexPack(pack);
     return variants;
@@ -204,7 +204,7 @@ export class CachedCompiler implements ModelCompiler {
     await this.#storeVariants(variants, areUsual);
   }
 
-  async #storeVariants(variants: readonly Variant[], areUsual: boolean): Promise<void> {
+  async #storeVariants(variants: readonly CompiledVariant[], areUsual: boolean): Promise<void> {
     const stored: unknown[] = [];
     for (const variant of variants) {
       if (variant.code.target === "wasm") {

@@ -2,7 +2,7 @@ import { sameBytes } from "../../runtime/weights.ts";
 import { digest, sha256 } from "../hash.ts";
 import { type OpenFile, readPieces } from "../open-file.ts";
 import { pause, piecesOf } from "../pieces.ts";
-import { makeRoom, type NewFile, type Store } from "./store.ts";
+import { type CacheStore, makeRoom, type NewFile } from "./store.ts";
 
 // A cache entry is a file with one or more parts, followed by a checksum. The checksum also covers the file's name, so
 // an entry that has been swapped for another is detected too.
@@ -117,10 +117,10 @@ async function readParts(
  * The cache entries of one model. Failures of the store are swallowed: a read then misses, and a write returns false.
  */
 export class ModelCache {
-  readonly #store: Store;
+  readonly #store: CacheStore;
   readonly #model: string;
 
-  constructor(store: Store, model: string) {
+  constructor(store: CacheStore, model: string) {
     this.#store = store;
     this.#model = model;
   }

@@ -20,7 +20,7 @@ export interface NewFile {
  * Where a cache keeps its files, grouped by model. Models and files are both named by `sha256`. Other processes may
  * use the store at the same time, and any method may fail.
  */
-export interface Store {
+export interface CacheStore {
   open(model: string, name: string): Promise<OpenFile | undefined>;
   create(model: string, name: string): Promise<NewFile>;
   /** Notes that the model was used now. */
@@ -42,7 +42,7 @@ export const groupName = (model: string): string => `tracefuse-ort-${model}`;
 export const modelOfGroup = (name: string): string | undefined => /^tracefuse-ort-([0-9a-f]{64})$/.exec(name)?.[1];
 
 /** Evicts the least recently used models, other than `kept`, until `bytes` more fit. Returns whether they do. */
-export async function makeRoom(store: Store, bytes: number, kept: string): Promise<boolean> {
+export async function makeRoom(store: CacheStore, bytes: number, kept: string): Promise<boolean> {
   const models = await store.usage();
   const limit = await store.limit();
   const others = models.filter(({ model }) => model !== kept).sort((a, b) => a.lastUsed - b.lastUsed);

@@ -5,7 +5,7 @@ import { compileForGpu, compileForWasm } from "../../compiler/pipeline.ts";
 import type { ImportedModel } from "../../formats/imported/model.ts";
 import type { WeightRef } from "../../runtime/weights.ts";
 import { digest } from "../hash.ts";
-import type { CompileSettings, ModelPorts, RequestedInput, Variant } from "../model-compiler.ts";
+import type { CompiledVariant, CompileSettings, ModelPorts, RequestedInput } from "../model-compiler.ts";
 import { discard } from "../pieces.ts";
 import type { ParsedModel } from "./files.ts";
 import { portsOf, withFixedSizes } from "./ports.ts";
@@ -18,7 +18,10 @@ const digestOfSource = memoized(digest);
 const nameOf = ({ layout, sources, bytes }: WeightRef): string =>
   digest(new TextEncoder().encode(`${layout} ${bytes} ${sources.map((source) => digestOfSource(source))}`));
 
-function codeFor(graph: Graph, settings: CompileSettings): { code: Variant["code"]; refs: readonly WeightRef[] } {
+function codeFor(
+  graph: Graph,
+  settings: CompileSettings,
+): { code: CompiledVariant["code"]; refs: readonly WeightRef[] } {
   const { target, threads, deterministic, device } = settings;
   if (target === "wasm") {
     const { binary, functions, weights } = compileForWasm(graph, { threads, deterministic });
@@ -53,14 +56,14 @@ export class LocalCompiler {
     return portsOf(this.#model, this.#settings.fixedSizes);
   }
 
-  compile(inputs?: readonly RequestedInput[]): Variant[] {
+  compile(inputs?: readonly RequestedInput[]): CompiledVariant[] {
     const model = this.#model;
     const ports = model.inputs.map((port) => withFixedSizes(port, this.#settings.fixedSizes));
-    const build = (traced: Traced): Variant => this.#build(traced);
+    const build = (traced: Traced): CompiledVariant => this.#build(traced);
     return inputs ? [variantFor(model, ports, inputs, build)] : usualVariants(model, ports, build);
   }
 
-  #build({ graph, inputs, takesSeed, conditions }: Traced): Variant {
+  #build({ graph, inputs, takesSeed, conditions }: Traced): CompiledVariant {
     const { code, refs } = codeFor(graph, this.#settings);
     const weights = refs.map((ref) => {
       const name = nameOf(ref);

@@ -10,7 +10,7 @@ import { spec, traceFunction } from "../../library/transforms/tracing.ts";
 import type { DType, TypedArray } from "../../runtime/arrays.ts";
 import { SEED_INPUT } from "../../runtime/seed.ts";
 import { type Sizes, selectVariant } from "../../runtime/sizes.ts";
-import type { Variant } from "../model-compiler.ts";
+import type { CompiledVariant } from "../model-compiler.ts";
 import { valueText } from "../variants.ts";
 
 /** An input as one trace takes it. With a `value` it is a constant, and its shape is all numbers. */
@@ -29,7 +29,7 @@ export interface Example {
   flagAt(position: number): boolean | undefined;
 }
 
-export interface Traced extends Pick<Variant, "inputs" | "takesSeed" | "conditions"> {
+export interface Traced extends Pick<CompiledVariant, "inputs" | "takesSeed" | "conditions"> {
   readonly graph: Graph;
   /** The value of each flag that the trace has read, by its position among the inputs. */
   readonly flags: ReadonlyMap<number, boolean>;

@@ -1,6 +1,6 @@
 import { lstat, mkdir, open, readdir, rename, rm, rmdir, utimes } from "node:fs/promises";
 import { join } from "node:path";
-import { groupName, MAX_BYTES, modelOfGroup, type NewFile, type Store, type Usage } from "../cache/store.ts";
+import { type CacheStore, groupName, MAX_BYTES, modelOfGroup, type NewFile, type Usage } from "../cache/store.ts";
 import type { OpenFile } from "../open-file.ts";
 import { openDiskFile } from "./disk-file.ts";
 
@@ -13,7 +13,7 @@ const OWN_FILE = /^[0-9a-f]{64}\.(?:bin|[0-9a-f-]{36}\.part)$/;
 /** A `catch` handler for files that another process may have removed. */
 const ignore = (): undefined => undefined;
 
-export class FolderStore implements Store {
+export class FolderStore implements CacheStore {
   readonly #root: string;
   readonly #limit: number;
 

@@ -2,7 +2,7 @@ import type { Tensor } from "onnxruntime-common";
 import type { GpuCapabilities } from "../../runtime/gpu/manifest.ts";
 import type { Storage } from "../../runtime/storage.ts";
 import type { Feed } from "../feeds.ts";
-import type { ModelCompiler, Variant } from "../model-compiler.ts";
+import type { CompiledVariant, ModelCompiler } from "../model-compiler.ts";
 
 /** Where an output goes: nowhere, to a new tensor on the CPU or the GPU, or to a tensor that the caller supplied. */
 export type Destination = undefined | "cpu" | "gpu-buffer" | Tensor;
@@ -39,7 +39,7 @@ export interface Provider {
   readonly isReady: boolean;
   getReady(): Promise<void>;
   /** Loads the result of `compiler.compile`, and reads those of its weights that are not loaded yet. */
-  load(variants: readonly Variant[], compiler: ModelCompiler): Promise<VariantRunner[]>;
+  load(variants: readonly CompiledVariant[], compiler: ModelCompiler): Promise<VariantRunner[]>;
   /** Reads the small feeds that are on a GPU back, since their values may decide a shape. */
   readBack(feeds: readonly Feed[]): Promise<void>;
   /** Frees the memory. Outputs of earlier runs stay readable. */

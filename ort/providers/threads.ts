@@ -1,5 +1,5 @@
 import { inNode } from "../../runtime/host.ts";
-import { Pool } from "../../runtime/threads/pool.ts";
+import { WorkerPool } from "../../runtime/threads/pool.ts";
 
 // The workers that all sessions share.
 
@@ -19,7 +19,7 @@ export async function usableThreads(requested: number): Promise<number> {
 
 /** A pool, and the most threads that it serves. */
 class SharedPool {
-  readonly pool = new Pool();
+  readonly pool = new WorkerPool();
   readonly threads: number;
   /**
    * Resolves once its workers have started, failed to start, or been stopped. Callers must await it: a loop of runs

@@ -3,14 +3,14 @@ import { JittedFunction } from "../../runtime/jit/function.ts";
 import { shapeOf } from "../../runtime/sizes.ts";
 import type { Storage } from "../../runtime/storage.ts";
 import { newSharedMemory } from "../../runtime/threads/memory.ts";
-import type { Pool } from "../../runtime/threads/pool.ts";
+import type { WorkerPool } from "../../runtime/threads/pool.ts";
 import { checkWasmAllowed } from "../../runtime/wasm/allowed.ts";
 import { Heap } from "../../runtime/wasm/heap.ts";
 import { newMemory } from "../../runtime/wasm/memory.ts";
 import { type WasmCode, WasmProgram, type WasmWeights } from "../../runtime/wasm/program.ts";
 import { type StoredWeight, WeightStore } from "../../runtime/weight-store.ts";
 import type { Feed } from "../feeds.ts";
-import type { ModelCompiler, Variant, WasmVariantCode } from "../model-compiler.ts";
+import type { CompiledVariant, ModelCompiler, WasmVariantCode } from "../model-compiler.ts";
 import { cpuTensor, type TensorClass } from "../tensors.ts";
 import { checkPreallocated, fillTensor } from "./preallocated.ts";
 import type { Outputs, Provider, RunRequest, VariantRunner } from "./provider.ts";
@@ -49,7 +49,7 @@ export class WasmProvider implements Provider {
     return { address: block.address, free: this.heap.exempt(block) };
   }
 
-  async load(variants: readonly Variant[], compiler: ModelCompiler): Promise<VariantRunner[]> {
+  async load(variants: readonly CompiledVariant[], compiler: ModelCompiler): Promise<VariantRunner[]> {
     const runners: WasmRunner[] = [];
     /** The addresses of the weights that are new, and that no `setup` computes. */
     const unread = new Map<string, number>();
@@ -93,16 +93,16 @@ export class WasmProvider implements Provider {
 
 class WasmRunner implements VariantRunner {
   readonly #provider: WasmProvider;
-  readonly #variant: Variant;
+  readonly #variant: CompiledVariant;
   readonly #weights: StoredWeight<PermanentBlock>[] = [];
   #table: PermanentBlock | undefined;
   #needsSetup = false;
   #code!: WasmCode;
   #function!: JittedFunction;
   /** The pool that `#function` was linked with. */
-  #pool: Pool | undefined;
+  #pool: WorkerPool | undefined;
 
-  constructor(provider: WasmProvider, variant: Variant) {
+  constructor(provider: WasmProvider, variant: CompiledVariant) {
     this.#provider = provider;
     this.#variant = variant;
   }
@@ -127,13 +127,13 @@ class WasmRunner implements VariantRunner {
     provider.heap.words.set(offsets, table.address / 4);
   }
 
-  async instantiate(pool: Pool | undefined): Promise<void> {
+  async instantiate(pool: WorkerPool | undefined): Promise<void> {
     const { binary, functions } = this.#variant.code as WasmVariantCode;
     this.#code = { module: await WebAssembly.compile(binary), functions, threads: this.#provider.threads };
     this.#link(pool);
   }
 
-  #link(pool: Pool | undefined): void {
+  #link(pool: WorkerPool | undefined): void {
     const { heap } = this.#provider;
     const { address } = this.#table as PermanentBlock;
     const weights: WasmWeights = {

@@ -14,7 +14,7 @@ import { shapeOf } from "../../runtime/sizes.ts";
 import { Storage } from "../../runtime/storage.ts";
 import type { StoredWeight } from "../../runtime/weight-store.ts";
 import type { Feed } from "../feeds.ts";
-import type { GpuVariantCode, ModelCompiler, Variant } from "../model-compiler.ts";
+import type { CompiledVariant, GpuVariantCode, ModelCompiler } from "../model-compiler.ts";
 import { ortData, type TensorClass } from "../tensors.ts";
 import { callersLease, gpuTensor } from "./gpu-tensors.ts";
 import { checkPreallocated, fillTensor } from "./preallocated.ts";
@@ -65,7 +65,7 @@ export class GpuProvider implements Provider {
 
   async getReady(): Promise<void> {}
 
-  async load(variants: readonly Variant[], compiler: ModelCompiler): Promise<VariantRunner[]> {
+  async load(variants: readonly CompiledVariant[], compiler: ModelCompiler): Promise<VariantRunner[]> {
     const held = variants.map((): StoredWeight<Lease>[] => []);
     const unread = new Map<string, Upload[]>();
     try {
@@ -93,7 +93,11 @@ export class GpuProvider implements Provider {
   /**
    * Returns a buffer for each constant of `variant`. Each is added to `held`, and those that are new also to `unread`.
    */
-  #placeWeights({ code, weights }: Variant, held: StoredWeight<Lease>[], unread: Map<string, Upload[]>): Lease[] {
+  #placeWeights(
+    { code, weights }: CompiledVariant,
+    held: StoredWeight<Lease>[],
+    unread: Map<string, Upload[]>,
+  ): Lease[] {
     return (code as GpuVariantCode).constants.map(({ dtype, weight, length }) => {
       const { name } = weights[weight];
       const stored = this.#session.weights.acquire(`${dtype} ${name}`, () => {

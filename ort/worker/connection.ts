@@ -1,6 +1,6 @@
 import { TracefuseError } from "../../runtime/errors.ts";
 import type { CompilerWorker, Platform, WorkerEvents } from "../platform.ts";
-import type { Failure, Reply, Request, WorkerApi, WorkerPort } from "./protocol.ts";
+import type { Failure, Reply, WorkerApi, WorkerPort, WorkerRequest } from "./protocol.ts";
 
 // All sessions share one worker, so a pipeline of several models starts the compiler once. The worker ends soon after
 // its last job. That is the only way to free Binaryen's memory, and the fastest way to free the compiler's copy of the
@@ -42,7 +42,7 @@ async function startOnThisThread({ onMessage }: WorkerEvents): Promise<CompilerW
   const { serve } = await import("../compiler/serve.ts");
   const port: WorkerPort = { onmessage: null, postMessage: (reply) => reply !== "ready" && onMessage(reply) };
   serve(port);
-  return { send: (data) => port.onmessage?.({ data: data as Request }), keepAlive() {}, stop() {} };
+  return { send: (data) => port.onmessage?.({ data: data as WorkerRequest }), keepAlive() {}, stop() {} };
 }
 
 let current: Connection | undefined;
@@ -73,7 +73,7 @@ export class Connection {
     this.#thread = startWorker(platform, events).catch(() => startOnThisThread(events));
     const binaryen = import("./binaryen-module.ts").then(({ compileBinaryen }) => compileBinaryen());
     Promise.all([this.#thread, binaryen])
-      .then(([thread, module]) => thread.send({ binaryen: module } satisfies Request))
+      .then(([thread, module]) => thread.send({ binaryen: module } satisfies WorkerRequest))
       .catch((error) => this.#end(`Cannot load the compiler: ${error.message}`));
   }
 
@@ -97,7 +97,7 @@ export class Connection {
       this.#withThread((thread) => {
         try {
           thread.keepAlive(true);
-          thread.send({ id, call, args } satisfies Request);
+          thread.send({ id, call, args } satisfies WorkerRequest);
         } catch (error) {
           this.#takePending(id)?.reject(error);
         }

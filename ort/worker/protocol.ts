@@ -1,5 +1,5 @@
 import type { ErrorCode } from "../../runtime/errors.ts";
-import type { CompileSettings, ModelPorts, RequestedInput, Variant } from "../model-compiler.ts";
+import type { CompiledVariant, CompileSettings, ModelPorts, RequestedInput } from "../model-compiler.ts";
 import type { FileHandle } from "../open-file.ts";
 
 // The messages between a session and the compiler's worker.
@@ -20,13 +20,13 @@ export interface OpenedModel {
 /** The calls that the worker serves. Each model that it has open is identified by a number. */
 export interface WorkerApi {
   open(model: number, source: PostedSource, settings: CompileSettings): Promise<OpenedModel>;
-  compile(model: number, inputs: readonly RequestedInput[] | undefined): Promise<Variant[]>;
+  compile(model: number, inputs: readonly RequestedInput[] | undefined): Promise<CompiledVariant[]>;
   /** A weight of the last `compile`, as kernels read it. Only `pack` of other weights and `close` may follow. */
   pack(model: number, name: string): Promise<Uint8Array<ArrayBuffer>>;
   close(model: number): Promise<void>;
 }
 
-export type Request =
+export type WorkerRequest =
   | { readonly id: number; readonly call: keyof WorkerApi; readonly args: readonly unknown[] }
   | { readonly binaryen: WebAssembly.Module };
 
@@ -40,6 +40,6 @@ export interface Failure {
 export type Reply = "ready" | { readonly id: number; readonly result?: unknown; readonly failure?: Failure };
 
 export interface WorkerPort {
-  onmessage: ((event: { data: Request }) => void) | null;
+  onmessage: ((event: { data: WorkerRequest }) => void) | null;
   postMessage(reply: Reply, transfer?: ArrayBuffer[]): void;
 }

@@ -1,10 +1,10 @@
 import type { TracefuseError } from "../../runtime/errors.ts";
 import type {
+  CompiledVariant,
   CompileSettings,
   ModelCompiler,
   ModelPorts,
   RequestedInput,
-  Variant,
   WeightSink,
 } from "../model-compiler.ts";
 import type { ModelFiles } from "../model-files.ts";
@@ -89,7 +89,7 @@ export class WorkerCompiler implements ModelCompiler {
     return this.#ports as ModelPorts;
   }
 
-  async compile(inputs?: readonly RequestedInput[]): Promise<Variant[]> {
+  async compile(inputs?: readonly RequestedInput[]): Promise<CompiledVariant[]> {
     const connection = await this.#open();
     try {
       return await connection.call("compile", this.#model, inputs);

@@ -9,14 +9,14 @@ import type { Submission } from "./submission.ts";
 // that do not need them.
 
 /** Encodes dispatches. When it needs a value from the GPU, it yields the buffer, and is resumed with the value. */
-type Encoding = Generator<BufferPlace, void, number>;
+type DispatchEncoder = Generator<BufferPlace, void, number>;
 
 type CountedLoop = Extract<GpuStep, { trips: unknown }>;
 
 // Under a timeout, a counted loop queues its iterations in batches. A batch doubles while it takes less than this.
 const BATCH_MILLISECONDS = 10;
 
-function* encodeCall(submission: Submission, fn: GpuFunctionManifest, sizes: Sizes): Encoding {
+function* encodeCall(submission: Submission, fn: GpuFunctionManifest, sizes: Sizes): DispatchEncoder {
   let deadline: Deadline | undefined;
   // A function with a timeout has a spare last slot. Reading it back is a way to wait until the GPU is idle.
   const idle: BufferPlace = ["slot", fn.slots.length - 1];
@@ -27,7 +27,7 @@ function* encodeCall(submission: Submission, fn: GpuFunctionManifest, sizes: Siz
   }
 
   /** If the iteration that was just encoded completes a batch, waits for the GPU and checks the timeout. */
-  function* endTrip(step: CountedLoop): Encoding {
+  function* endTrip(step: CountedLoop): DispatchEncoder {
     const batch = batches.get(step) ?? { size: 1, queued: 0, since: Date.now() };
     batches.set(step, batch);
     if (++batch.queued < batch.size) return;
@@ -37,7 +37,7 @@ function* encodeCall(submission: Submission, fn: GpuFunctionManifest, sizes: Siz
     batches.set(step, { size: quick ? 2 * batch.size : Math.ceil(batch.size / 2), queued: 0, since: Date.now() });
   }
 
-  function* encode(steps: readonly GpuStep[]): Encoding {
+  function* encode(steps: readonly GpuStep[]): DispatchEncoder {
     for (const step of steps) {
       if ("trips" in step) {
         for (let trips = evaluateSize(step.trips, sizes); trips > 0; trips--) {

@@ -2,7 +2,7 @@ import { storedLength, type TypedArray, viewOf } from "../arrays.ts";
 import { statusFailure } from "../checks.ts";
 import { readLog } from "../log.ts";
 import type { TensorSlot } from "../manifest.ts";
-import type { Program } from "../session.ts";
+import type { LoadedProgram } from "../session.ts";
 import { evaluateSize, type Sizes, shapeOf } from "../sizes.ts";
 import type { StoredWeight, WeightStore } from "../weight-store.ts";
 import { PLAIN, type WeightRef } from "../weights.ts";
@@ -76,7 +76,7 @@ const downloadRequests = (
 ];
 
 /** The pipelines of a module on one device. */
-export class GpuProgram implements Program {
+export class GpuProgram implements LoadedProgram {
   readonly gpu: Gpu;
   readonly functions: readonly GpuFunctionManifest[];
   /** The outcome of compiling the shaders. It is cleared once that has succeeded. */

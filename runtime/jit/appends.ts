@@ -1,7 +1,7 @@
 import { copyOf } from "../arrays.ts";
 import { Storage } from "../storage.ts";
 import { copyRows, GrowingBuffer } from "../wasm/growing-buffer.ts";
-import type { Block } from "../wasm/heap.ts";
+import type { HeapBlock } from "../wasm/heap.ts";
 import { PendingAppend } from "./pending-append.ts";
 
 /** An append on wasm. A full buffer moves to a larger block, and all its prefixes move with it. */
@@ -19,7 +19,7 @@ export class WasmAppend extends PendingAppend {
    * Returns the result's storage, in a buffer of `capacity` entries that holds the past. `call` is the number of the
    * running call.
    */
-  claim(capacity: number, call: number, allocate: (bytes: number) => Block): Storage {
+  claim(capacity: number, call: number, allocate: (bytes: number) => HeapBlock): Storage {
     const rowCapacity = capacity * this.width;
     const written = this.pastLength * this.width;
     const existing = this.#appendableBuffer();
@@ -30,7 +30,7 @@ export class WasmAppend extends PendingAppend {
       buffer.moveTo(allocate(buffer.bytesAt(rowCapacity)), rowCapacity, inPlace ? written : 0);
     }
     buffer.mark = written;
-    if (inPlace) (buffer.block as Block).updatedInPlace = true;
+    if (inPlace) (buffer.block as HeapBlock).updatedInPlace = true;
     else this.#copyPast(buffer);
     const starts = this.starts;
     if (starts) {

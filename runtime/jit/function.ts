@@ -5,7 +5,7 @@ import { checkedNumber } from "../numbers.ts";
 import type { Sizes } from "../sizes.ts";
 import { Storage } from "../storage.ts";
 import { type CallLayout, layOutCall, type PlacedTensor, type WasmFunctionManifest } from "../wasm/frame.ts";
-import type { Block, Heap } from "../wasm/heap.ts";
+import type { Heap, HeapBlock } from "../wasm/heap.ts";
 import { MAX_MEMORY_BYTES, memoryShortage, roundUp } from "../wasm/memory.ts";
 import type { WasmProgram } from "../wasm/program.ts";
 import type { WeightRef } from "../weights.ts";
@@ -45,9 +45,9 @@ export function loadJitted(
 }
 
 /** The address of a call's frame, and the block of each result that is outside it. */
-interface Placement {
+interface CallMemory {
   readonly frame: number;
-  readonly blocks: readonly (Block | undefined)[];
+  readonly blocks: readonly (HeapBlock | undefined)[];
 }
 
 const hasRecipe = (leaf: Storage | number): leaf is Storage => typeof leaf !== "number" && leaf.recipe !== undefined;
@@ -78,10 +78,10 @@ export class JittedFunction {
   #totalBytes = 0;
   #hasLargeResult = false;
   /** The blocks that the previous call filled or read. */
-  #previousBlocks: Block[] = [];
+  #previousBlocks: HeapBlock[] = [];
 
   /** For each block that it has appended to in place, the last of its calls that did so. */
-  readonly #appendedBlocks = new Map<Block, number>();
+  readonly #appendedBlocks = new Map<HeapBlock, number>();
   #calls = 0;
   /** By output: the results that the running call appends to. */
   #claimed: Storage[] = [];
@@ -167,7 +167,7 @@ export class JittedFunction {
   }
 
   /** Wraps the outputs of the run that has just ended. Small ones are copied out of the frame, and large ones keep their blocks. */
-  #collectResults({ frame, blocks }: Placement, leaves: Leaves): Storage[] {
+  #collectResults({ frame, blocks }: CallMemory, leaves: Leaves): Storage[] {
     const results = this.#layout.outputs.map(({ dtype, length, offset }, i) => {
       const staged = this.#program.stagedOutputs?.[i];
       if (staged) return new Storage(dtype, staged.length, staged);
@@ -200,7 +200,7 @@ export class JittedFunction {
   /** Gives each append a buffer that holds its past. */
   #claimBuffers(pending: readonly WasmAppend[]): void {
     const sizes = this.#sizes as Sizes;
-    const allocate = (bytes: number): Block => this.#allocate(bytes);
+    const allocate = (bytes: number): HeapBlock => this.#allocate(bytes);
     for (const each of pending) {
       const { output, capacity } = each.append;
       this.#claimed[output] = each.claim(sizes.get(capacity) as number, this.#heap.call, allocate);
@@ -212,7 +212,7 @@ export class JittedFunction {
     const { inputs, outputs } = this.#layout;
     const { words } = this.#heap;
     for (const { append } of pending) {
-      const block = this.#claimed[append.output].buffer?.block as Block;
+      const block = this.#claimed[append.output].buffer?.block as HeapBlock;
       words[frame / 4 + inputs[append.input].word] = block.address;
       words[frame / 4 + outputs[append.output].word] = block.address;
       if (block.updatedInPlace) this.#appendedBlocks.set(block, this.#calls);
@@ -245,7 +245,7 @@ export class JittedFunction {
   /**
    * Calls `#place`. If memory runs out, it evicts everything and tries once more, without spare capacity for appends.
    */
-  #placeOrRetry(leaves: Leaves, given: Sizes, pending: readonly WasmAppend[], isRetry = false): Placement {
+  #placeOrRetry(leaves: Leaves, given: Sizes, pending: readonly WasmAppend[], isRetry = false): CallMemory {
     const sizes = pending.length > 0 ? withCapacities(given, pending, isRetry) : given;
     if (sizes !== this.#sizes) this.#layOut(sizes, pending);
     try {
@@ -265,7 +265,7 @@ export class JittedFunction {
   /**
    * Copies the inputs into the heap, and allocates the results. If that fails, no donated input has been given up yet.
    */
-  #place(leaves: Leaves, pending: readonly WasmAppend[]): Placement {
+  #place(leaves: Leaves, pending: readonly WasmAppend[]): CallMemory {
     const heap = this.#heap;
     const manifest = this.#manifest;
     const { inputs, outputs } = this.#layout;
@@ -285,7 +285,7 @@ export class JittedFunction {
       return reuses === undefined ? this.#allocate(bytes) : this.#reuseDonatedBlock(reuses, leaves, frame, donated);
     });
     for (const storage of donated) {
-      (storage.block as Block).updatedInPlace = true;
+      (storage.block as HeapBlock).updatedInPlace = true;
       storage.surrenderBlock();
     }
     return { frame, blocks };
@@ -295,11 +295,11 @@ export class JittedFunction {
    * Returns the block in which to compute a result from a donated input, and adds the input to `donated`. If the input
    * shares its memory or is passed twice, it returns a copy instead.
    */
-  #reuseDonatedBlock(input: number, leaves: Leaves, frame: number, donated: Storage[]): Block {
+  #reuseDonatedBlock(input: number, leaves: Leaves, frame: number, donated: Storage[]): HeapBlock {
     const heap = this.#heap;
     const { word, bytes } = this.#layout.inputs[input];
     const storage = this.#leafOf(input, leaves);
-    const block = storage.block as Block;
+    const block = storage.block as HeapBlock;
     if (!storage.buffer && isPassedOnce(leaves, storage)) {
       donated.push(storage);
       return block;
@@ -343,7 +343,7 @@ export class JittedFunction {
     }
   }
 
-  #allocate(bytes: number): Block {
+  #allocate(bytes: number): HeapBlock {
     const block = this.#heap.allocate(bytes);
     this.#previousBlocks.push(block);
     return block;

@@ -1,7 +1,7 @@
 import type { Gpu } from "../gpu/device.ts";
 import { GpuSession } from "../gpu/session.ts";
 import { newSharedMemory } from "../threads/memory.ts";
-import { Pool } from "../threads/pool.ts";
+import { WorkerPool } from "../threads/pool.ts";
 import type { Heap } from "../wasm/heap.ts";
 import { newMemory } from "../wasm/memory.ts";
 import { WasmSession } from "../wasm/session.ts";
@@ -11,7 +11,7 @@ import { keepFreedPages } from "./glibc.ts";
 // The sessions that jitted functions and eager ops share. They are never closed: their blocks and buffers are reused.
 
 /** The pool of all jitted functions, and the most threads that it has been asked for. */
-export const processThreads = { pool: new Pool(), requested: 1 };
+export const processThreads = { pool: new WorkerPool(), requested: 1 };
 
 let singleThreaded: WasmSession | undefined;
 let threaded: WasmSession | undefined;

@@ -1,17 +1,17 @@
 import * as plain from "../wasm/loader.ts";
 import { WasmSession } from "../wasm/session.ts";
 import { newSharedMemory } from "./memory.ts";
-import { Pool } from "./pool.ts";
+import { WorkerPool } from "./pool.ts";
 
 // The entry point of the runtime of an artefact that was compiled with threads. Each model has its own pool.
 
 export { unload } from "../artefact/model.ts";
 
 /** Stops the workers of a session that is dropped without being closed. They would hold its memory for ever. */
-let dropped: FinalizationRegistry<Pool> | undefined;
+let dropped: FinalizationRegistry<WorkerPool> | undefined;
 
 const sessionsWith =
-  (pool: Pool): plain.NewSession =>
+  (pool: WorkerPool): plain.NewSession =>
   (newWeights) => {
     const session = new WasmSession(newSharedMemory(), newWeights, pool);
     if (pool.hasWorkers) {
@@ -21,17 +21,17 @@ const sessionsWith =
     return session;
   };
 
-const withThreadCount = (model: object, pool: Pool): object =>
+const withThreadCount = (model: object, pool: WorkerPool): object =>
   Object.defineProperty(model, "threads", { get: () => pool.size });
 
 /** This cannot wait for workers to start, so the model runs on one thread. */
 export function loadSync(artefact: plain.WasmArtefact, options?: plain.LoadOptions): object {
-  const pool = new Pool();
+  const pool = new WorkerPool();
   return withThreadCount(plain.loadSync(artefact, options, sessionsWith(pool)), pool);
 }
 
 export async function load(artefact: plain.WasmArtefact, options?: plain.LoadOptions): Promise<object> {
-  const pool = new Pool();
+  const pool = new WorkerPool();
   // The workers start while the files are read.
   const { started } = await pool.grow(artefact.manifest.threads ?? 1, artefact.importer);
   try {

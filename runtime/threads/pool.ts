@@ -25,7 +25,7 @@ function maySleep(control: Int32Array): boolean {
 }
 
 /** A pool of workers that run the pieces of a kernel alongside the calling thread. worker.ts has the protocol. */
-export class Pool {
+export class WorkerPool {
   /** How many threads are ready, the caller's included. */
   size = 1;
   readonly #workers: PoolWorker[] = [];

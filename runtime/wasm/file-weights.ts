@@ -1,5 +1,5 @@
 import type { Heap } from "./heap.ts";
-import type { Setup, WasmWeights, WeightTable } from "./program.ts";
+import type { Setup, WasmWeights, WeightAddresses } from "./program.ts";
 
 /**
  * The weights of an artefact: one block with the layout of the weights file, which begins with the table of offsets.
@@ -22,7 +22,7 @@ export class FileWeights implements WasmWeights {
     return new Uint8Array(this.#heap.memory.buffer, this.#address, this.#length);
   }
 
-  tableFor(_: unknown, setup: Setup): WeightTable {
+  tableFor(_: unknown, setup: Setup): WeightAddresses {
     setup(this.#address);
     return { address: this.#address };
   }

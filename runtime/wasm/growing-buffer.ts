@@ -1,5 +1,5 @@
 import { ARRAY_TYPES, bytesPerElement, type DType, type TypedArray, viewOf } from "../arrays.ts";
-import type { Block } from "./heap.ts";
+import type { HeapBlock } from "./heap.ts";
 
 // Below this many elements, a loop copies a row faster than a view and a call of `set` do.
 const SHORT_ROW = 32;
@@ -54,7 +54,7 @@ export class GrowingBuffer {
   users = 0;
   /** The number of the last call that appended to it. */
   lastAppend = 0;
-  block: Block | undefined;
+  block: HeapBlock | undefined;
   #array: TypedArray | undefined;
   #patch: Patch | undefined;
   /** How many elements of each row the chain of patches that ends at this buffer has saved. */
@@ -94,7 +94,7 @@ export class GrowingBuffer {
   }
 
   /** Moves to `block`, whose rows have `capacity` elements, and copies the first `kept` elements of each row. */
-  moveTo(block: Block, capacity: number, kept: number): void {
+  moveTo(block: HeapBlock, capacity: number, kept: number): void {
     if (kept > 0) {
       const target = viewOf(this.dtype, block.heap.memory.buffer, block.address, this.rows * capacity);
       copyRows(this.elements(), this.capacity, target, capacity, this.rows, kept);
@@ -126,7 +126,7 @@ export class GrowingBuffer {
       successor.#chainLength = chainLength;
       successor.users++;
     }
-    successor.moveTo(this.block as Block, capacity, 0);
+    successor.moveTo(this.block as HeapBlock, capacity, 0);
     successor.mark = mark;
     this.block = undefined;
     this.capacity = mark;
@@ -160,7 +160,7 @@ export class GrowingBuffer {
     }
   }
 
-  #replace(block: Block | undefined): void {
+  #replace(block: HeapBlock | undefined): void {
     this.block?.heap.free(this.block);
     this.block = block;
     this.#array = undefined;

@@ -2,7 +2,7 @@ import { ARRAY_TYPES, type DType, type TypedArray } from "../arrays.ts";
 import { growTo, MARGIN, MAX_MEMORY_BYTES, roundUp } from "./memory.ts";
 
 /** A range of the heap. */
-export interface Block {
+export interface HeapBlock {
   readonly heap: Heap;
   readonly address: number;
   readonly bytes: number;
@@ -29,7 +29,7 @@ const MAX_RECURRING_BYTES = 2 ** 30;
  * grows to hold it. Otherwise functions that take turns would evict each other's weights, and copy them back in at
  * every call.
  */
-export function recordReload(evicted: Block | undefined): void {
+export function recordReload(evicted: HeapBlock | undefined): void {
   if (!evicted?.evictedForRoom) return;
   evicted.evictedForRoom = false;
   const { heap, bytes } = evicted;
@@ -45,12 +45,12 @@ export class Heap {
   /** The whole memory as 32-bit words. The view is valid until the next allocation. */
   words: Uint32Array;
   /** The frame and scratch space of whichever call is running. */
-  workspace: Block | undefined;
+  workspace: HeapBlock | undefined;
   /** The number of the running call. */
   call = 0;
   /** The bytes that blocks may take before any is evicted. */
   budget = SPARE_BYTES;
-  readonly #blocks = new Set<Block>();
+  readonly #blocks = new Set<HeapBlock>();
   /** The free ranges below `#top`, by address. */
   readonly #gaps: { address: number; bytes: number }[] = [];
   #views: Partial<Record<DType, TypedArray>> = {};
@@ -113,7 +113,7 @@ export class Heap {
     }
   }
 
-  allocate(size: number): Block {
+  allocate(size: number): HeapBlock {
     const bytes = roundUp(Math.max(size, 1));
     if (this.#used + bytes > this.budget) this.#evictDownTo(this.budget * 0.75 - bytes);
     let address: number;
@@ -132,7 +132,7 @@ export class Heap {
   /**
    * Allocates a zeroed block. Memory that was never used is skipped: writing it would make the host commit its pages.
    */
-  allocateZeroed(size: number): Block {
+  allocateZeroed(size: number): HeapBlock {
     const highestTop = this.#highestTop;
     const block = this.allocate(size);
     this.words.fill(0, block.address / 4, Math.min(block.address + block.bytes, highestTop) / 4);
@@ -140,7 +140,7 @@ export class Heap {
   }
 
   /** Exempts `block` from eviction and from the budget. Returns the function that frees it. */
-  exempt(block: Block): () => void {
+  exempt(block: HeapBlock): () => void {
     this.#blocks.delete(block);
     this.#used -= block.bytes;
     return () => {
@@ -162,12 +162,12 @@ export class Heap {
     for (const block of this.#blocks) this.evict(block);
   }
 
-  evict(block: Block): void {
+  evict(block: HeapBlock): void {
     block.onEvict?.();
     this.free(block);
   }
 
-  free(block: Block): void {
+  free(block: HeapBlock): void {
     if (!this.#blocks.delete(block)) return;
     block.live = false;
     block.onEvict = undefined;

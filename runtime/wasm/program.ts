@@ -1,9 +1,9 @@
 import type { TypedArray } from "../arrays.ts";
 import { statusFailure } from "../checks.ts";
 import { readLog } from "../log.ts";
-import type { Program } from "../session.ts";
+import type { LoadedProgram } from "../session.ts";
 import { evaluateSize, type Sizes } from "../sizes.ts";
-import type { Pool } from "../threads/pool.ts";
+import type { WorkerPool } from "../threads/pool.ts";
 import { Deadline } from "../timeout.ts";
 import type { WeightRef } from "../weights.ts";
 import { type CallLayout, FRAME, type Instantiator, type WasmExports, type WasmFunctionManifest } from "./frame.ts";
@@ -31,7 +31,7 @@ export interface WasmCode {
 export type Setup = (table: number) => void;
 
 /** Where the code of one program finds its weights. */
-export interface WeightTable {
+export interface WeightAddresses {
   readonly address: number;
   /** Loads any weights that are not in memory, and protects them all from eviction during the running call. */
   place?(): void;
@@ -40,7 +40,7 @@ export interface WeightTable {
 
 /** The weight store of a wasm session. */
 export interface WasmWeights {
-  tableFor(refs: readonly WeightRef[], setup: Setup): WeightTable;
+  tableFor(refs: readonly WeightRef[], setup: Setup): WeightAddresses;
 }
 
 const instantiatorWith =
@@ -49,7 +49,7 @@ const instantiatorWith =
     instantiate(module, { ...imports, ...env, memory }, relaxedTiles) as unknown as WasmExports;
 
 /** An instance of a module. To call a function: `fillFrame`, then `run`, then `report` if `run` returned true. */
-export class WasmProgram implements Program {
+export class WasmProgram implements LoadedProgram {
   readonly functions: readonly WasmFunctionManifest[];
   readonly #heap: Heap;
   readonly #entries: readonly ((frame: number) => void)[];
@@ -62,9 +62,9 @@ export class WasmProgram implements Program {
   declare stagedOutputs: (TypedArray | undefined)[] | undefined;
   /** For each function, the callbacks that select its matmul tiles. */
   declare private tileSetters: ReturnType<typeof tileSetter>[][];
-  readonly weights: WeightTable;
+  readonly weights: WeightAddresses;
 
-  constructor(heap: Heap, store: WasmWeights, pool: Pool | undefined, code: WasmCode) {
+  constructor(heap: Heap, store: WasmWeights, pool: WorkerPool | undefined, code: WasmCode) {
     this.functions = code.functions;
     this.#heap = heap;
     OPTIONAL: this.#deadlines = code.functions.map(({ name, timeLimit }) => timeLimit && new Deadline(name, timeLimit));

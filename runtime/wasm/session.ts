@@ -1,5 +1,5 @@
 import type { Session } from "../session.ts";
-import type { Pool } from "../threads/pool.ts";
+import type { WorkerPool } from "../threads/pool.ts";
 import { Heap } from "./heap.ts";
 import { type WasmCode, WasmProgram, type WasmWeights } from "./program.ts";
 
@@ -8,9 +8,9 @@ export class WasmSession<Weights extends WasmWeights = WasmWeights> implements S
   readonly heap: Heap;
   readonly weights: Weights;
   /** Set if the memory is a shared one, for modules that were compiled with threads. */
-  readonly pool: Pool | undefined;
+  readonly pool: WorkerPool | undefined;
 
-  constructor(memory: WebAssembly.Memory, newWeights: (heap: Heap) => Weights, pool?: Pool) {
+  constructor(memory: WebAssembly.Memory, newWeights: (heap: Heap) => Weights, pool?: WorkerPool) {
     this.heap = new Heap(memory);
     this.weights = newWeights(this.heap);
     this.pool = pool;

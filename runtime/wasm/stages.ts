@@ -4,7 +4,7 @@ import { bindStage } from "../data-sizes.ts";
 import { TracefuseError } from "../errors.ts";
 import type { FunctionManifest, StageManifest } from "../manifest.ts";
 import { evaluateSize, type Sizes } from "../sizes.ts";
-import type { Block, Heap } from "./heap.ts";
+import type { Heap, HeapBlock } from "./heap.ts";
 import { MAX_MEMORY_BYTES, roundUp } from "./memory.ts";
 
 /** The host side of one call of a function whose sizes depend on data. The module calls `begin` before each stage. */
@@ -13,7 +13,7 @@ export class StagedCall {
   readonly #fn: FunctionManifest;
   readonly #sizes: Map<string, number>;
   /** The block of each stage. A stage inside a loop reuses its block for as long as that is large enough. */
-  readonly #blocks: Block[] = [];
+  readonly #blocks: HeapBlock[] = [];
   /** The locations of the outputs that stages have allocated. */
   readonly #outputs: { address: number; bytes: number }[] = [];
 
@@ -46,7 +46,7 @@ export class StagedCall {
   }
 
   #allocate(number: number, { what, position }: StageManifest, bytes: number): number {
-    const old: Block | undefined = this.#blocks[number];
+    const old: HeapBlock | undefined = this.#blocks[number];
     if (old?.bytes >= bytes) return old.address;
     if (old) this.#heap.free(old);
     try {

@@ -1,11 +1,11 @@
 import { type StoredWeight, WeightStore } from "../weight-store.ts";
 import { PLAIN, type WeightRef } from "../weights.ts";
-import { type Block, type Heap, recordReload } from "./heap.ts";
+import { type Heap, type HeapBlock, recordReload } from "./heap.ts";
 import { roundUp } from "./memory.ts";
-import type { Setup, WasmWeights, WeightTable } from "./program.ts";
+import type { Setup, WasmWeights, WeightAddresses } from "./program.ts";
 
 /** The block of a weight. It is `filled` once the weight has been written, or computed by `setup`. */
-type WeightBlock = Block & { filled?: boolean };
+type WeightBlock = HeapBlock & { filled?: boolean };
 
 /** The weights of a shared session, which loads programs one by one. An evicted weight is written again when needed. */
 export class StoredWeights implements WasmWeights {
@@ -16,19 +16,19 @@ export class StoredWeights implements WasmWeights {
     this.#heap = heap;
   }
 
-  tableFor(refs: readonly WeightRef[], setup: Setup): WeightTable {
+  tableFor(refs: readonly WeightRef[], setup: Setup): WeightAddresses {
     return new StoredTable(this.#heap, this.#store, refs, setup);
   }
 }
 
-class StoredTable implements WeightTable {
+class StoredTable implements WeightAddresses {
   address = 0;
   readonly #heap: Heap;
   readonly #store: WeightStore<WeightBlock>;
   readonly #refs: WeightRef[];
   readonly #setup: Setup;
   readonly #weights: StoredWeight<WeightBlock>[] = [];
-  #block: Block | undefined;
+  #block: HeapBlock | undefined;
 
   constructor(heap: Heap, store: WeightStore<WeightBlock>, refs: readonly WeightRef[], setup: Setup) {
     this.#heap = heap;

@@ -3,7 +3,7 @@ import { beforeAll, expect, test } from "vitest";
 import { WasmModule } from "../../compiler/codegen-wasm/binaryen/builder.ts";
 import { stageText } from "../../compiler/stages.ts";
 import { newSharedMemory } from "../../runtime/threads/memory.ts";
-import { Pool } from "../../runtime/threads/pool.ts";
+import { WorkerPool } from "../../runtime/threads/pool.ts";
 import { ISOLATED, inChromium } from "../support/browser.js";
 import { callCli, execute } from "../support/cli.js";
 import { expectFailure } from "../support/errors.js";
@@ -87,7 +87,7 @@ test("workers take pieces from the back while the caller is busy at the front", 
   const memory = newSharedMemory();
   w.dispose();
   const marks = new Uint8Array(memory.buffer, 64, 4);
-  const pool = new Pool();
+  const pool = new WorkerPool();
   await (await pool.grow(2, (name) => import(name))).started;
   const slow = (_, piece) => {
     for (const end = Date.now() + 10_000; !Atomics.load(marks, 1) && Date.now() < end; );
@@ -106,7 +106,7 @@ test("workers can fill the pages that the caller has just added to the memory", 
   w.export("clear", "piece 0");
   const module = new WebAssembly.Module(w.binary());
   w.dispose();
-  const pool = new Pool();
+  const pool = new WorkerPool();
   await (await pool.grow(2, (name) => import(name))).started;
   const link = (_module, memory, env) => ({ ...env, ...new WebAssembly.Instance(module, { env: { memory } }).exports });
   // It is a race, which a worker loses most often while it is taking up a new memory.

@@ -6,7 +6,7 @@ import { portForModules } from "../../files/reads.ts";
 import { isRecording } from "../../watch/recorder.ts";
 import { asModelError, thrownAt } from "./blame.ts";
 import type { Transpiled } from "./hooks.ts";
-import type { ModelSource } from "./program.ts";
+import type { TypedModel } from "./program.ts";
 import { positionOf, syntaxError, transpile } from "./syntax.ts";
 
 /** An error as it comes from the thread of the hooks, which keeps its fields but not its class. */
@@ -32,7 +32,7 @@ function findImport(files: readonly ts.SourceFile[], specifier: string, name?: s
 }
 
 /** Node gives no position for a module that does not parse or link, so it is looked up in the program. */
-function explain(thrown: unknown, file: string, { program, files }: ModelSource): TracefuseError {
+function explain(thrown: unknown, file: string, { program, files }: TypedModel): TracefuseError {
   if (!(thrown instanceof Error)) return asModelError(thrown, `Loading ${file}`);
   const { name, message, code, reason, position, specifier, parentURL } = thrown as LoadError;
   if (name === "TracefuseError" && code && reason) return new TracefuseError(code, reason, position);
@@ -59,7 +59,7 @@ function explain(thrown: unknown, file: string, { program, files }: ModelSource)
 }
 
 /** Runs the module. Its `exports` are wrapped in an object, because a promise would call an export named `then`. */
-export async function importModel(file: string, source: ModelSource): Promise<{ exports: Record<string, unknown> }> {
+export async function importModel(file: string, source: TypedModel): Promise<{ exports: Record<string, unknown> }> {
   const typed = source.files.filter(({ fileName }) => /\.m?ts$/.test(fileName));
   const transpiled: Transpiled = new Map(
     typed.map(({ fileName, text }) => [pathToFileURL(fileName).href, transpile(fileName, text)]),

@@ -4,7 +4,7 @@ import { Project, ts } from "ts-morph";
 import { catchStackOverflow } from "./syntax.ts";
 
 /** A model as TypeScript sees it. */
-export interface ModelSource {
+export interface TypedModel {
   readonly program: ts.Program;
   readonly entry: ts.SourceFile;
   /** The entry and what it imports, apart from packages. */
@@ -30,7 +30,7 @@ export { grad as valueAndGrad, grad as jacfwd, grad as jacrev, grad as hessian }
 `;
 const LIBRARY_PATH = fileURLToPath(new URL("tracefuse.d.ts", import.meta.url));
 
-export function openProgram(file: string): ModelSource {
+export function openProgram(file: string): TypedModel {
   const project = new Project({
     compilerOptions: {
       allowJs: true,

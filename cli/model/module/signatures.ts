@@ -1,6 +1,6 @@
 import { ts } from "ts-morph";
 import type { Declaration, DeclaredParameter } from "../declaration.ts";
-import { type ModelSource, NEW_RESULT } from "./program.ts";
+import { NEW_RESULT, type TypedModel } from "./program.ts";
 import { positionOf } from "./syntax.ts";
 import { isStaticType, TypeReader } from "./types.ts";
 
@@ -11,7 +11,7 @@ function docOf(documented: ts.Symbol | ts.Signature, checker: ts.TypeChecker): s
 }
 
 /** What the source says of the function that a model exports under the name `key`. */
-export function readDeclaration(source: ModelSource, key: string): Declaration {
+export function readDeclaration(source: TypedModel, key: string): Declaration {
   const checker = source.program.getTypeChecker();
   const reader = new TypeReader(source);
 

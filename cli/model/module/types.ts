@@ -1,7 +1,7 @@
 import { ts } from "ts-morph";
 import { LIMITS } from "../../../compiler/ir/limits.ts";
 import type { DeclaredType, TensorAnnotation, TypeProblem } from "../declaration.ts";
-import type { ModelSource } from "./program.ts";
+import type { TypedModel } from "./program.ts";
 import { positionOf } from "./syntax.ts";
 
 const hasFlag = (type: ts.Type, flags: ts.TypeFlags): boolean => (type.flags & flags) !== 0;
@@ -12,10 +12,10 @@ export const isStaticType = (type: ts.Type): boolean =>
 
 /** Turns TypeScript's types into declarations. The checker has already seen through aliases, imports and generics. */
 export class TypeReader {
-  readonly #source: ModelSource;
+  readonly #source: TypedModel;
   readonly #checker: ts.TypeChecker;
 
-  constructor(source: ModelSource) {
+  constructor(source: TypedModel) {
     this.#source = source;
     this.#checker = source.program.getTypeChecker();
   }

@@ -4,7 +4,7 @@ import type { AttentionKernel } from "../../kernels/kernel.ts";
 import type { Expr } from "../../loops/expr.ts";
 import type { Variable } from "../../loops/index-math.ts";
 import { asLoop, type Loop, tripCount } from "../../loops/loops.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { emitBlocks, emitLoops, type LoopRange, rowsIn } from "../loops.ts";
 import { packColumns } from "../product/packing.ts";
 import { multiplyGenerator } from "../product/tile-family.ts";
@@ -32,7 +32,7 @@ interface Panels {
   pack(): void;
 }
 
-function reservePanels(e: Emitter, space: WorkSpace, element: Expr, depth: Variable, column: Variable): Panels {
+function reservePanels(e: WasmEmitter, space: WorkSpace, element: Expr, depth: Variable, column: Variable): Panels {
   const panelBytes = mulDims(depth.extent, 4 * TILE.columns);
   const bytes = mulDims(panelBytes, ceilDivDims(column.extent, TILE.columns));
   const start = space.reserve(bytes);
@@ -45,7 +45,7 @@ function reservePanels(e: Emitter, space: WorkSpace, element: Expr, depth: Varia
  * A factor such that `|query · key| <= max |query| * factor` for every key. It is NaN if any of the values is not
  * finite.
  */
-function productGain(e: Emitter, { axes }: AttentionKernel, keys: Panels, values: Panels): Expr {
+function productGain(e: WasmEmitter, { axes }: AttentionKernel, keys: Panels, values: Panels): Expr {
   const { k } = e;
   // The factor of 2 more than covers rounding.
   const gain = k.mul(greatestMagnitude(e, keys.start, keys.bytes), 2 * (axes.depth.extent as number));
@@ -67,14 +67,14 @@ interface PackedBuffers extends RowTile {
 const rowLoops = ({ axes }: AttentionKernel): Loop[] => [asLoop(axes.query), asLoop(axes.member)];
 
 /** Points the tile function at `rows`, starting `offset` bytes into each. */
-function pointAtRows(e: Emitter, pointers: Expr, rows: Rows, offset: Expr): void {
+function pointAtRows(e: WasmEmitter, pointers: Expr, rows: Rows, offset: Expr): void {
   for (const row of range(0, rows.count))
     e.push(e.w.access("i32.store", e.scalar(pointers), 4 * row, e.scalar(e.k.add(rows.at(row), offset))));
 }
 
 /** Computes the rows in `tile`. If there is a `gain`, from `productGain`, hidden keys are skipped. */
 function attendTile(
-  e: Emitter,
+  e: WasmEmitter,
   kernel: AttentionKernel,
   schedule: AttentionSchedule,
   { rowPointers, queries, scores, sums, keys, values }: PackedBuffers,
@@ -112,7 +112,7 @@ function attendTile(
 /**
  * Emits `kernel` over packed keys and values, a tile of rows at a time. Returns the bytes of work space that it needs.
  */
-export function emitPacked(e: Emitter, kernel: AttentionKernel, schedule: AttentionSchedule, work: Expr): Dim {
+export function emitPacked(e: WasmEmitter, kernel: AttentionKernel, schedule: AttentionSchedule, work: Expr): Dim {
   const { w, k } = e;
   const { axes, formulas } = kernel;
   const space = new WorkSpace(e, work);

@@ -7,7 +7,7 @@ import { asLoop } from "../../loops/loops.ts";
 import { expOfNonPositive } from "../../loops/math/exponential.ts";
 import { emitStore } from "../accesses.ts";
 import type { Code, Local } from "../binaryen/builder.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { LANES, laneCode } from "../instructions.ts";
 import { emitBlocks, emitLoop, type LoopRange, vectorSteps } from "../loops.ts";
 import { TILE } from "../product/tiles.ts";
@@ -26,7 +26,7 @@ const SUM_BLOCK = 1024;
 export const paddedRowBytes = (length: Dim): Dim => mulDims(roundUpDim(length, TILE.columns), 4);
 
 /** Reserves `count` rows of `length` floats. */
-export function reserveRows(e: Emitter, space: WorkSpace, count: number, length: Dim): Rows {
+export function reserveRows(e: WasmEmitter, space: WorkSpace, count: number, length: Dim): Rows {
   const bytes = paddedRowBytes(length);
   const start = space.reserve(mulDims(bytes, count));
   const stride = e.size(bytes);
@@ -48,14 +48,14 @@ export interface RowTile {
   readonly sums: Rows;
 }
 
-export const reserveTile = (e: Emitter, space: WorkSpace, { axes }: AttentionKernel, rows: number): RowTile => ({
+export const reserveTile = (e: WasmEmitter, space: WorkSpace, { axes }: AttentionKernel, rows: number): RowTile => ({
   queries: reserveRows(e, space, rows, axes.depth.extent),
   scores: reserveRows(e, space, rows, axes.key.extent),
   sums: reserveRows(e, space, rows, axes.column.extent),
 });
 
 /** The floats from `address` on, as a function of `variable`. */
-function floatsAt(e: Emitter, address: Expr, variable: Variable): { element: Expr; store(value: Expr): void } {
+function floatsAt(e: WasmEmitter, address: Expr, variable: Variable): { element: Expr; store(value: Expr): void } {
   const buffer = e.bufferAt("float32", address);
   const index = atomIndex(variable);
   return { element: e.k.load(buffer, index), store: (value) => emitStore(e, { buffer, index, value }) };
@@ -64,12 +64,12 @@ function floatsAt(e: Emitter, address: Expr, variable: Variable): { element: Exp
 const stepsOf = (expr: Expr, variable: Variable): number[] => (fitsLanes(expr, variable) ? vectorSteps(PARTS) : [1]);
 
 /** An expression for a float `local`, which must keep its value to the end of the scope. */
-export const floatIn = (e: Emitter, local: Local): Expr =>
+export const floatIn = (e: WasmEmitter, local: Local): Expr =>
   e.bind(e.k.given("local", "f32"), false, () => e.w.get(local));
 
 /** Stores `value` for each of `keys`. Returns the sum of the stored values, or their maximum without any NaN. */
 function storeAndReduce(
-  e: Emitter,
+  e: WasmEmitter,
   key: Variable,
   keys: LoopRange | undefined,
   store: (value: Expr) => void,
@@ -103,7 +103,7 @@ function storeAndReduce(
 }
 
 /** Copies the current query to `address`. */
-export function copyQuery(e: Emitter, { axes, formulas }: AttentionKernel, address: Expr): void {
+export function copyQuery(e: WasmEmitter, { axes, formulas }: AttentionKernel, address: Expr): void {
   const { store } = floatsAt(e, address, axes.depth);
   emitLoop(e, asLoop(axes.depth), stepsOf(formulas.query, axes.depth), () => store(formulas.query));
 }
@@ -112,7 +112,7 @@ export function copyQuery(e: Emitter, { axes, formulas }: AttentionKernel, addre
  * Replaces the query-key products in the row at `address` by their softmax weights. With `keys`, only that range is
  * used.
  */
-export function emitSoftmax(e: Emitter, kernel: AttentionKernel, address: Expr, keys?: LoopRange): void {
+export function emitSoftmax(e: WasmEmitter, kernel: AttentionKernel, address: Expr, keys?: LoopRange): void {
   const { w, k } = e;
   const { key } = kernel.axes;
   const { formulas, unknowns } = kernel;
@@ -146,7 +146,7 @@ export function emitSoftmax(e: Emitter, kernel: AttentionKernel, address: Expr, 
 }
 
 /** Stores the result of the current query, whose weighted sum of the values is at `address`. */
-export function storeResult(e: Emitter, { axes, unknowns, stores }: AttentionKernel, address: Expr): void {
+export function storeResult(e: WasmEmitter, { axes, unknowns, stores }: AttentionKernel, address: Expr): void {
   const { column } = axes;
   const [store] = stores;
   e.withReplacements(new Map([[unknowns.sum, floatsAt(e, address, column).element]]), () =>

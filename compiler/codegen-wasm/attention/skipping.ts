@@ -2,7 +2,7 @@ import { range } from "../../ir/types.ts";
 import type { AttentionKernel } from "../../kernels/kernel.ts";
 import type { Expr } from "../../loops/expr.ts";
 import type { Code, Local } from "../binaryen/builder.ts";
-import type { EmittedValue, Emitter } from "../emitter.ts";
+import type { EmittedValue, WasmEmitter } from "../emitter.ts";
 import { LANES, laneCode, VECTOR_BYTES } from "../instructions.ts";
 import { emitCount, type LoopRange } from "../loops.ts";
 import { TILE } from "../product/tiles.ts";
@@ -33,7 +33,7 @@ export function maySkipKeys({ axes: { key }, formulas }: AttentionKernel): boole
 }
 
 /** The greatest magnitude among the floats in `bytes` at `address`, a whole number of vectors. It is NaN if any is. */
-export function greatestMagnitude(e: Emitter, address: Expr, bytes: Expr): Expr {
+export function greatestMagnitude(e: WasmEmitter, address: Expr, bytes: Expr): Expr {
   const { w, k } = e;
   const greatest = e.local("v128");
   const result = e.local("f32");
@@ -58,7 +58,7 @@ export function greatestMagnitude(e: Emitter, address: Expr, bytes: Expr): Expr 
  * there.
  */
 function atBothBounds(
-  e: Emitter,
+  e: WasmEmitter,
   { axes, unknowns }: AttentionKernel,
   expr: Expr,
   bound: Expr,
@@ -76,7 +76,7 @@ function atBothBounds(
  * A lower bound on the greatest score of the current query. It tries the first key and the one on the diagonal, as
  * most masks leave one of them visible.
  */
-function scoreFloor(e: Emitter, kernel: AttentionKernel, bound: Expr): Expr {
+function scoreFloor(e: WasmEmitter, kernel: AttentionKernel, bound: Expr): Expr {
   const { w, k } = e;
   const { score, diagonal } = kernel.formulas;
   const lastKey = k.sub(e.size(kernel.axes.key.extent), 1);
@@ -90,7 +90,7 @@ function scoreFloor(e: Emitter, kernel: AttentionKernel, bound: Expr): Expr {
 }
 
 /** Widens the range from `start` to `end` until it holds every key that may have a weight for the current query. */
-function includeKeysOfRow(e: Emitter, kernel: AttentionKernel, bound: Expr, start: Local, end: Local): void {
+function includeKeysOfRow(e: WasmEmitter, kernel: AttentionKernel, bound: Expr, start: Local, end: Local): void {
   const { w, k } = e;
   const { score } = kernel.formulas;
   const gap = k.sub(score, scoreFloor(e, kernel, bound));
@@ -129,7 +129,7 @@ function includeKeysOfRow(e: Emitter, kernel: AttentionKernel, bound: Expr, star
  * loops over the tile's queries.
  */
 export function neededKeys(
-  e: Emitter,
+  e: WasmEmitter,
   kernel: AttentionKernel,
   bound: Expr,
   eachRow: (body: () => void) => void,

@@ -4,7 +4,7 @@ import type { AttentionKernel } from "../../kernels/kernel.ts";
 import type { Expr } from "../../loops/expr.ts";
 import { asLoop } from "../../loops/loops.ts";
 import type { Code, Local } from "../binaryen/builder.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { LANES, shuffleWords, VECTOR_BYTES } from "../instructions.ts";
 import { emitBlocks, emitCount, emitLoop, emitLoops, type LoopRange } from "../loops.ts";
 import { emitParallel, splitAnywhere } from "../threads.ts";
@@ -31,14 +31,14 @@ const SUM_BLOCK = 256;
 const KEYS_TOGETHER = 2;
 
 /** A grid of vectors that start at zero. */
-function accumulators(e: Emitter, rows: number, columns: number): Local[][] {
+function accumulators(e: WasmEmitter, rows: number, columns: number): Local[][] {
   const grid = range(0, rows).map(() => range(0, columns).map(() => e.local("v128")));
   e.push(...grid.flat().map((sum) => e.w.set(sum, e.w.v128(new Float32Array(LANES)))));
   return grid;
 }
 
 /** Adds `factor` times each of `vectors` to its own of `sums`. */
-function accumulate(e: Emitter, sums: readonly Local[], factor: Code, vectors: readonly Code[]): void {
+function accumulate(e: WasmEmitter, sums: readonly Local[], factor: Code, vectors: readonly Code[]): void {
   const { w } = e;
   const emitted = e.local("v128");
   e.push(w.set(emitted, factor));
@@ -47,14 +47,14 @@ function accumulate(e: Emitter, sums: readonly Local[], factor: Code, vectors: r
 }
 
 /** Leaves the sum of the lanes of `vector` in its first lane. */
-function sumLanes({ w }: Emitter, vector: Local): Code[] {
+function sumLanes({ w }: WasmEmitter, vector: Local): Code[] {
   const addShuffled = (lanes: readonly number[]): Code =>
     w.set(vector, w.op("f32x4.add", w.get(vector), shuffleWords(w, w.get(vector), w.get(vector), lanes)));
   return [addShuffled([2, 3, 0, 1]), addShuffled([1, 0, 3, 2])];
 }
 
 /** Fills the scores of `tile` with the products of its queries and all keys. */
-function multiplyByKeys(e: Emitter, { axes, formulas }: AttentionKernel, tile: RowTile, rows: number): void {
+function multiplyByKeys(e: WasmEmitter, { axes, formulas }: AttentionKernel, tile: RowTile, rows: number): void {
   const { w, k } = e;
   const rowBytes = paddedRowBytes(axes.depth.extent) as number;
   const keyCount = e.size(axes.key.extent);
@@ -89,7 +89,14 @@ function multiplyByKeys(e: Emitter, { axes, formulas }: AttentionKernel, tile: R
 }
 
 /** Adds the values of `count` keys from `first` on to `sums`, each times its weight in `weights`. */
-function addValues(e: Emitter, kernel: AttentionKernel, weights: Rows, sums: Rows, first: Expr, count: number): void {
+function addValues(
+  e: WasmEmitter,
+  kernel: AttentionKernel,
+  weights: Rows,
+  sums: Rows,
+  first: Expr,
+  count: number,
+): void {
   const { w, k } = e;
   const { axes, formulas } = kernel;
   const rowBytes = paddedRowBytes(axes.column.extent) as number;
@@ -123,7 +130,7 @@ function addValues(e: Emitter, kernel: AttentionKernel, weights: Rows, sums: Row
  * registers, so that the values are read in memory order. That is twice as fast once the key-value cache outgrows the
  * processor's caches.
  */
-function multiplyByValues(e: Emitter, kernel: AttentionKernel, tile: RowTile, blockSums: Rows): void {
+function multiplyByValues(e: WasmEmitter, kernel: AttentionKernel, tile: RowTile, blockSums: Rows): void {
   const { w, k } = e;
   const keys = kernel.axes.key.extent;
   const bytes = e.value(k.mul(blockSums.stride, blockSums.count));
@@ -143,7 +150,7 @@ function multiplyByValues(e: Emitter, kernel: AttentionKernel, tile: RowTile, bl
 }
 
 /** Adds `terms` to `sums`, which has as many rows of the same length. */
-function addRows(e: Emitter, sums: Rows, terms: Rows): void {
+function addRows(e: WasmEmitter, sums: Rows, terms: Rows): void {
   const { w, k } = e;
   emitCount(e, k.div(k.mul(sums.stride, sums.count), VECTOR_BYTES), (i) => {
     const vectorOf = ({ start }: Rows): Code => e.scalar(k.add(start, k.mul(i, VECTOR_BYTES)));
@@ -157,7 +164,7 @@ function addRows(e: Emitter, sums: Rows, terms: Rows): void {
 }
 
 /** Emits `kernel` for `rows` heads of a group at a time. Returns the bytes of work space that it needs. */
-export function emitStreamed(e: Emitter, kernel: AttentionKernel, rows: number, work: Expr): Dim {
+export function emitStreamed(e: WasmEmitter, kernel: AttentionKernel, rows: number, work: Expr): Dim {
   const { k } = e;
   const { batch, keyHead, query, member } = kernel.axes;
   const space = new WorkSpace(e, work);

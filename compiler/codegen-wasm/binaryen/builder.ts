@@ -27,28 +27,30 @@ type FunctionBody = (parameters: Local[], local: NewLocal) => readonly Code[];
 
 const typeOf = (type: ValueType | undefined): Binaryen.Type => binaryen[type ?? "none"];
 
-type Builder = (...operands: unknown[]) => Code;
+type BinaryenConstructor = (...operands: unknown[]) => Code;
 
 /**
  * Binaryen's own builders mark a load of 32 bits as signed. Its optimiser then widens even a uint32 to int64 with its
  * sign, and so too the bits of a float, whose load it turns into an integer's.
  */
-function unsignedLoad(module: Binaryen.Module, type: Binaryen.Type): Builder {
-  const raw = binaryen as unknown as { _BinaryenLoad: Builder };
+function unsignedLoad(module: Binaryen.Module, type: Binaryen.Type): BinaryenConstructor {
+  const raw = binaryen as unknown as { _BinaryenLoad: BinaryenConstructor };
   return (offset, align, address) => raw._BinaryenLoad(module.ptr, 4, false, offset, align, type, address, 0);
 }
 
 /** Binaryen spells a conversion such as `i32.trunc_sat_f32_s` as `i32.trunc_s_sat.f32`. */
-function builderOf(module: Binaryen.Module, name: Instruction): Builder | undefined {
+function builderOf(module: Binaryen.Module, name: Instruction): BinaryenConstructor | undefined {
   if (name === "i32.load") return unsignedLoad(module, binaryen.i32);
   if (name === "f32.load") return unsignedLoad(module, binaryen.f32);
   const conversion = /^(\w+)\.(convert|trunc)(_sat)?_([fi]\d\d)_([su])$/.exec(name);
   const [, type, verb, saturating = "", source, sign] = conversion ?? [];
   const path = conversion ? [type, `${verb}_${sign}${saturating}`, source] : name.split(".");
-  return path.reduce((within: unknown, key) => (within as Record<string, unknown>)[key], module) as Builder | undefined;
+  return path.reduce((within: unknown, key) => (within as Record<string, unknown>)[key], module) as
+    | BinaryenConstructor
+    | undefined;
 }
 
-const buildersOf = memoized((_: Binaryen.Module) => new Map<string, Builder>());
+const buildersOf = memoized((_: Binaryen.Module) => new Map<string, BinaryenConstructor>());
 
 // Each removes locals or dead code and keeps the order of the rest. Full optimisation would inline every kernel into
 // one function, which an engine could then never tier up.
@@ -146,7 +148,10 @@ export class WasmModule {
 
   /** Binaryen has no builders for relaxed SIMD. */
   #relaxed(operation: string, a: Code, b: Code, c: Code): Code {
-    const raw = binaryen as unknown as { _BinaryenSIMDTernary: Builder; Operations: Record<string, number> };
+    const raw = binaryen as unknown as {
+      _BinaryenSIMDTernary: BinaryenConstructor;
+      Operations: Record<string, number>;
+    };
     return raw._BinaryenSIMDTernary(this.#module.ptr, raw.Operations[operation], a, b, c);
   }
 

@@ -4,7 +4,7 @@ import type { Expr } from "../../loops/expr.ts";
 import { addIndex, atomIndex, scaleIndex } from "../../loops/index-math.ts";
 import { tripCount, tripIndex } from "../../loops/loops.ts";
 import { emitStore } from "../accesses.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { emitEpilogue } from "../epilogue.ts";
 import { LANES, VECTOR_BYTES } from "../instructions.ts";
 import { emitBlocks, emitCount, emitLoop, emitLoops, type LoopRange, rangeOf } from "../loops.ts";
@@ -18,7 +18,13 @@ import { CHANNELS_AT_ONCE, sumTapsFunction } from "./tiles.ts";
 // starts from `-z Σ w`, and padding is a pixel of z.
 
 /** Writes the weights at `target`, in the layout that `sumTapsFunction` reads. That memory must already be zero. */
-function packWeights(e: Emitter, schedule: ByteDepthwiseSchedule, zero: Expr, target: Expr, rowBytes: number): void {
+function packWeights(
+  e: WasmEmitter,
+  schedule: ByteDepthwiseSchedule,
+  zero: Expr,
+  target: Expr,
+  rowBytes: number,
+): void {
   const { k } = e;
   const { channels, taps, weights } = schedule;
   const index = atomIndex(channels.variable);
@@ -36,7 +42,7 @@ function packWeights(e: Emitter, schedule: ByteDepthwiseSchedule, zero: Expr, ta
 
 /** Fills `table` with the address of the input, or of `padding`, for each tap and each pixel of `block`. */
 function pointAtInputs(
-  e: Emitter,
+  e: WasmEmitter,
   schedule: ByteDepthwiseSchedule,
   block: LoopRange,
   table: Expr,
@@ -57,7 +63,7 @@ function pointAtInputs(
 }
 
 /** Repeats the int32 `word` over `bytes` at `address`, which must be a whole number of vectors. */
-function fillWithWord(e: Emitter, address: Expr, bytes: number, word: Expr): void {
+function fillWithWord(e: WasmEmitter, address: Expr, bytes: number, word: Expr): void {
   const { w, k } = e;
   emitCount(e, e.size(bytes / VECTOR_BYTES), (i) =>
     e.push(w.access("v128.store", e.scalar(k.add(address, k.mul(i, VECTOR_BYTES))), 0, e.vector(word).get(0))),
@@ -65,7 +71,12 @@ function fillWithWord(e: Emitter, address: Expr, bytes: number, word: Expr): voi
 }
 
 /** Emits `kernel` as the loop nest that `index.ts` shows. Returns the bytes of work space that it needs. */
-export function emitByteDepthwise(e: Emitter, kernel: ProductKernel, schedule: ByteDepthwiseSchedule, work: Expr): Dim {
+export function emitByteDepthwise(
+  e: WasmEmitter,
+  kernel: ProductKernel,
+  schedule: ByteDepthwiseSchedule,
+  work: Expr,
+): Dim {
   const { w, k } = e;
   const { rows, pixels, channels, taps, input, blockPixels } = schedule;
   const width = Math.ceil(channels.extent / CHANNELS_AT_ONCE) * CHANNELS_AT_ONCE;

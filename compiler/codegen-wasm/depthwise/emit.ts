@@ -4,7 +4,7 @@ import type { Buffer, Expr } from "../../loops/expr.ts";
 import { addIndex, atomIndex, scaleIndex, ZERO } from "../../loops/index-math.ts";
 import { tripCount, tripIndex } from "../../loops/loops.ts";
 import { emitStore } from "../accesses.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { emitEpilogue } from "../epilogue.ts";
 import { LANES } from "../instructions.ts";
 import { emitBlocks, emitCount, emitLoop, emitLoops, type LoopRange } from "../loops.ts";
@@ -22,7 +22,7 @@ const tableWidth = ({ blockPixels, stride, taps }: DepthwiseSchedule): number =>
  * `zeros`.
  */
 function pointAtInputs(
-  e: Emitter,
+  e: WasmEmitter,
   schedule: DepthwiseSchedule,
   table: Buffer,
   zeros: Expr,
@@ -48,7 +48,7 @@ function pointAtInputs(
 }
 
 /** Emits `kernel` as the loop nest that `index.ts` shows. Returns the bytes of work space that it needs. */
-export function emitDepthwise(e: Emitter, kernel: ProductKernel, schedule: DepthwiseSchedule, work: Expr): Dim {
+export function emitDepthwise(e: WasmEmitter, kernel: ProductKernel, schedule: DepthwiseSchedule, work: Expr): Dim {
   const { w, k } = e;
   const { rows, pixels, channels, lines, taps, stride, input, weights, blockPixels } = schedule;
   const lineCount = tripCount(lines) as number;

@@ -1,5 +1,5 @@
 import { subtractProduct } from "./multiply.ts";
-import { type Procedure, procedure, type Writer } from "./procedure.ts";
+import { type Procedure, type ProcedureWriter, procedure } from "./procedure.ts";
 import { choose, int, type Matrix, type Term, termOf, type Vector } from "./terms.ts";
 import { acrossLanes, fill, subtractMultiple, subtractRows, tabulate } from "./vectors.ts";
 
@@ -9,7 +9,7 @@ import { acrossLanes, fill, subtractMultiple, subtractRows, tabulate } from "./v
 // triangle, a product would not repay its packing.
 const LEAF = 8;
 
-const halfOf = (p: Writer, n: Term): Term =>
+const halfOf = (p: ProcedureWriter, n: Term): Term =>
   p.let(
     n
       .add(2 * LEAF - 1)
@@ -139,7 +139,7 @@ const eliminatePanel = procedure(
  * Brings the columns from `middle` to before `end` up to date with the elimination of those from `first` to before
  * `middle`.
  */
-function updateRight(p: Writer, a: Matrix, rows: Term, [first, middle, end]: Term[], packing: Vector): void {
+function updateRight(p: ProcedureWriter, a: Matrix, rows: Term, [first, middle, end]: Term[], packing: Vector): void {
   const upper = a.from(first, middle);
   const depth = middle.sub(first);
   const columns = end.sub(middle);

@@ -1,7 +1,7 @@
 import { addDims, type Dim, minDim, mulDims } from "../../ir/dim.ts";
 import { solveLower } from "./elimination.ts";
 import { packingSize, subtractProduct } from "./multiply.ts";
-import { procedure, type Writer } from "./procedure.ts";
+import { type ProcedureWriter, procedure } from "./procedure.ts";
 import { choose, chooseMatrix, chooseVector, type Matrix, type Term, termOf, type Vector } from "./terms.ts";
 import {
   acrossLanes,
@@ -26,7 +26,7 @@ const PANEL = 16;
 // A longer sum is taken in blocks, so that its error does not grow with its length.
 const SUM_BLOCK = 1024;
 
-function longDot(p: Writer, x: Vector, y: Vector, count: Term): Term {
+function longDot(p: ProcedureWriter, x: Vector, y: Vector, count: Term): Term {
   const total = p.let(termOf("f64", 0));
   p.blocks(count, SUM_BLOCK, (i, length) => p.add(total, dot(p, x.from(i), y.from(i), length)));
   return p.let(termOf(x.type, total));
@@ -91,7 +91,7 @@ const reflectLongRows = procedure(
 );
 
 /** Reflects the first `rows` rows of `c`. The first element of `v` is taken to be 1. */
-function reflectRows(p: Writer, c: Matrix, rows: Term, v: Vector, length: Term, scale: Term): void {
+function reflectRows(p: ProcedureWriter, c: Matrix, rows: Term, v: Vector, length: Term, scale: Term): void {
   p.if(scale.ne(0), () =>
     p.if(
       length.le(SHORT_ROW),
@@ -212,7 +212,7 @@ export const multiplyByQ = procedure(
 );
 
 /** Qᵀ of `n` columns, where reflection `j` begins at column `j + 1`, as it does in a reduction to a band. */
-export function formShiftedQ(p: Writer, q: Matrix, a: Matrix, scales: Vector, n: Term, work: Vector): void {
+export function formShiftedQ(p: ProcedureWriter, q: Matrix, a: Matrix, scales: Vector, n: Term, work: Vector): void {
   const rest = p.let(n.sub(1));
   setIdentity(p, q, n, n);
   multiplyByQ(p, q.from(1, 1), rest, a.from(0, 1), scales, rest, rest, 1, work);

@@ -23,9 +23,9 @@ import type { WasmFamily } from "../family.ts";
 import { cholesky, lu, solveLower } from "./elimination.ts";
 import { factorRows, multiplyByQ, reflectionWorkSize } from "./householder.ts";
 import { packingSize } from "./multiply.ts";
-import { Writer } from "./procedure.ts";
+import { ProcedureWriter } from "./procedure.ts";
 import { eigh, svd } from "./spectra.ts";
-import { int, type Matrix, type Scalar, type Term, Vector } from "./terms.ts";
+import { int, type Matrix, type NumberType, type Term, Vector } from "./terms.ts";
 import { copy, setIdentity } from "./vectors.ts";
 import { MatrixWorkSpace } from "./work-space.ts";
 
@@ -38,8 +38,8 @@ interface BatchMatrix {
   readonly wanted: boolean;
 }
 
-type Method = (
-  p: Writer,
+type LinalgAlgorithm = (
+  p: ProcedureWriter,
   space: MatrixWorkSpace,
   operands: BatchMatrix[],
   results: BatchMatrix[],
@@ -57,13 +57,13 @@ const reflectionWorkFor = (space: MatrixWorkSpace, x: BatchMatrix): Vector =>
   space.vector(x.matrix.type, reflectionWorkSize(longerSide(x), minDim(x.height, x.width)));
 
 /** The columns of `x` as the rows of a matrix in the work space. */
-function columnsOf(p: Writer, space: MatrixWorkSpace, x: BatchMatrix): Matrix {
+function columnsOf(p: ProcedureWriter, space: MatrixWorkSpace, x: BatchMatrix): Matrix {
   const columns = space.matrix(x.matrix.type, x.width, x.height);
   copy(p, columns.transposed(), x.matrix, ...sizesOf(space, x));
   return columns;
 }
 
-const METHODS: Record<LinalgName, Method> = {
+const METHODS: Record<LinalgName, LinalgAlgorithm> = {
   "linalg.cholesky": (p, space, [a], [l]) =>
     cholesky(p, a.matrix, l.matrix, space.size(a.height), packingFor(space, a)),
 
@@ -127,11 +127,11 @@ export const linalg: WasmFamily<LinalgKernel, object> = {
   cost: () => 0,
   describe: () => "blocked procedures, one matrix at a time",
   emit(_, { name, ops: [op], operands, results, isResultUsed: wanted }, { e, work }) {
-    const p = new Writer(e.w, e.local);
+    const p = new ProcedureWriter(e.w, e.local);
     const space = new MatrixWorkSpace(e, work);
     const batchMatrixOf = (buffer: Buffer, shape: Shape, position: Term, isWanted: boolean): BatchMatrix => {
       const [height, width] = shape.slice(-2);
-      const all = new Vector(scalarTypeOf(buffer.dtype) as Scalar, space.term(e.address(buffer, ZERO, "first")));
+      const all = new Vector(scalarTypeOf(buffer.dtype) as NumberType, space.term(e.address(buffer, ZERO, "first")));
       const start = p.let(all.from(position.mul(space.size(mulDims(height, width)))).address);
       return { matrix: new Vector(all.type, start).asMatrix(space.size(width)), height, width, wanted: isWanted };
     };

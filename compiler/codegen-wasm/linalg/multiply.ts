@@ -1,8 +1,18 @@
 import { addDims, type Dim, minDim, mulDims } from "../../ir/dim.ts";
 import { range } from "../../ir/types.ts";
 import { VECTOR_BYTES } from "../instructions.ts";
-import { procedure, type Writer } from "./procedure.ts";
-import { bytesOf, lanesOf, type Matrix, memoryAt, type Scalar, Term, termOf, type Vector, vectorOf } from "./terms.ts";
+import { type ProcedureWriter, procedure } from "./procedure.ts";
+import {
+  bytesOf,
+  lanesOf,
+  type Matrix,
+  memoryAt,
+  type NumberType,
+  Term,
+  termOf,
+  type Vector,
+  vectorOf,
+} from "./terms.ts";
 import { copy, fill } from "./vectors.ts";
 
 // The product that the blocked algorithms spend their time in. Unlike a matmul it updates part of a matrix in place,
@@ -14,7 +24,7 @@ const TILE = { rows: 4, vectors: 2 };
 // The right factor is packed a block at a time, which stays in L2. Sums are taken in blocks of the same depth.
 const BLOCK = { depth: 128, columns: 128 };
 
-const tileColumns = (type: Scalar): number => TILE.vectors * lanesOf(type);
+const tileColumns = (type: NumberType): number => TILE.vectors * lanesOf(type);
 
 /** The elements of work space that `subtractProduct` needs for a right factor whose sides are at most `side`. */
 export function packingSize(side: Dim): Dim {
@@ -30,7 +40,7 @@ const multiplyAdd = (a: Term, b: Term, sum: Term): Term =>
  * The sums of one tile: the first `rows` rows of `a`, times a packed panel. The last row stands in for any that are
  * missing.
  */
-function sumTile(p: Writer, a: Matrix, rows: Term, panel: Vector, depth: Term): Term[][] {
+function sumTile(p: ProcedureWriter, a: Matrix, rows: Term, panel: Vector, depth: Term): Term[][] {
   const type = vectorOf(a.type);
   const splat = a.type === "f64" ? "v128.load64_splat" : "v128.load32_splat";
   const starts = range(0, TILE.rows).map((i) => p.let(a.row(rows.sub(1).min(i)).address));

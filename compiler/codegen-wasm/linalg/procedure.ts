@@ -1,9 +1,9 @@
 import { memoized } from "../../ir/maps.ts";
 import type { Code, Local, ValueType, WasmModule } from "../binaryen/builder.ts";
-import { int, Matrix, type Operand, Place, type Term, type TermType, termOf, Vector, valueTypeOf } from "./terms.ts";
+import { int, Matrix, Place, type Term, type TermLike, type TermType, termOf, Vector, valueTypeOf } from "./terms.ts";
 
 /** Writes the statements of one wasm function, in order. */
-export class Writer {
+export class ProcedureWriter {
   readonly w: WasmModule;
   statements: Code[] = [];
   readonly #local: (type: ValueType) => Local;
@@ -25,11 +25,11 @@ export class Writer {
     return withParts(view, (part) => this.let(part));
   }
 
-  set(place: Place, value: Operand): void {
+  set(place: Place, value: TermLike): void {
     this.statements.push(place.store(this.w, termOf(place.type, value).code(this.w)));
   }
 
-  add(place: Place, value: Operand): void {
+  add(place: Place, value: TermLike): void {
     this.set(place, place.add(value));
   }
 
@@ -57,7 +57,7 @@ export class Writer {
   }
 
   /** Counts from `start` to before `end`, which is evaluated once. */
-  for(start: Operand, end: Operand, body: (i: Term) => void, step = 1): void {
+  for(start: TermLike, end: TermLike, body: (i: Term) => void, step = 1): void {
     const counter = this.let(int(start));
     this.while(counter.lt(this.let(int(end))), () => {
       body(counter);
@@ -78,19 +78,22 @@ const variableIn = (local: Local, type: TermType): Place =>
     (w, value) => w.set(local, value),
   );
 
-type Argument = Term | Vector | Matrix;
+type ProcedureArgument = Term | Vector | Matrix;
 
 /** `x` with each of the terms that it consists of replaced, in order. */
-function withParts<T extends Argument>(x: T, replace: (part: Term) => Term): T {
+function withParts<T extends ProcedureArgument>(x: T, replace: (part: Term) => Term): T {
   if (x instanceof Matrix)
     return new Matrix(x.type, replace(x.address), replace(x.rowStep), replace(x.columnStep)) as T;
   return (x instanceof Vector ? new Vector(x.type, replace(x.address), replace(x.step)) : replace(x)) as T;
 }
 
 /** A number that is passed is an i32. */
-type Passed<Parameters> = { [I in keyof Parameters]: Parameters[I] extends Term ? Operand : Parameters[I] };
+type Passed<Parameters> = { [I in keyof Parameters]: Parameters[I] extends Term ? TermLike : Parameters[I] };
 
-export type Procedure<Parameters extends Argument[]> = (p: Writer, ...args: Passed<Parameters>) => void;
+export type Procedure<Parameters extends ProcedureArgument[]> = (
+  p: ProcedureWriter,
+  ...args: Passed<Parameters>
+) => void;
 
 /** The functions of a module that are defined, or are being defined and so may call themselves. */
 const begun = memoized((_: WasmModule) => new Set<string>());
@@ -100,13 +103,13 @@ const begun = memoized((_: WasmModule) => new Set<string>());
  * so one copy serves every shape. An engine optimises a function only between calls, so each hot loop should have its
  * own.
  */
-export function procedure<Parameters extends Argument[]>(
+export function procedure<Parameters extends ProcedureArgument[]>(
   stem: string,
-  body: (p: Writer, ...parameters: Parameters) => void,
+  body: (p: ProcedureWriter, ...parameters: Parameters) => void,
 ): Procedure<Parameters> {
   return (caller, ...passed) => {
     const { w } = caller;
-    const args = (passed as (Argument | number)[]).map((x) => (typeof x === "number" ? int(x) : x));
+    const args = (passed as (ProcedureArgument | number)[]).map((x) => (typeof x === "number" ? int(x) : x));
     const parts: Term[] = [];
     for (const arg of args) withParts(arg, (part) => parts[parts.push(part) - 1]);
     const name = [stem, ...args.map(({ type }) => type).filter((type) => type !== "i32")].join("_");
@@ -114,7 +117,7 @@ export function procedure<Parameters extends Argument[]>(
       begun(w).add(name);
       const types = parts.map(({ type }) => valueTypeOf(type));
       w.defineTyped(name, types, undefined, (locals, local) => {
-        const p = new Writer(w, local);
+        const p = new ProcedureWriter(w, local);
         let next = 0;
         const parameters = args.map((arg) => withParts(arg, ({ type }) => variableIn(locals[next++], type)));
         body(p, ...(parameters as Parameters));

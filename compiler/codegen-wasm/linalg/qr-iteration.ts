@@ -1,4 +1,4 @@
-import { type Procedure, procedure, type Writer } from "./procedure.ts";
+import { type Procedure, type ProcedureWriter, procedure } from "./procedure.ts";
 import { choose, chooseMatrix, chooseVector, int, type Matrix, type Term, termOf, type Vector } from "./terms.ts";
 import { limitsOf, rotate } from "./vectors.ts";
 
@@ -16,14 +16,14 @@ const STEPS_PER_VALUE = 100;
 
 const real = (x: number): Term => termOf("f64", x);
 
-interface Rotation {
+interface GivensRotation {
   readonly cosine: Term;
   readonly sine: Term;
   readonly length: Term;
 }
 
 /** The rotation that takes `(x, y)` to `(length, 0)`. */
-function rotationOf(p: Writer, x: Term, y: Term): Rotation {
+function rotationOf(p: ProcedureWriter, x: Term, y: Term): GivensRotation {
   const cosine = p.let(x);
   const sine = p.let(y);
   const hypotenuse = cosine.square().add(sine.square()).sqrt();
@@ -39,7 +39,7 @@ function rotationOf(p: Writer, x: Term, y: Term): Rotation {
   return { cosine, sine, length };
 }
 
-function rotateRows(p: Writer, rows: Matrix, width: Term, i: Term, { cosine, sine }: Rotation): void {
+function rotateRows(p: ProcedureWriter, rows: Matrix, width: Term, i: Term, { cosine, sine }: GivensRotation): void {
   p.if(width.gt(0), () => rotate(p, rows.row(i), rows.row(i.add(1)), width, cosine, sine));
 }
 
@@ -111,10 +111,10 @@ function smallerSingularValue(f: Term, g: Term, h: Term): Term {
   return f.mul(h).abs().div(larger.mul(0.5));
 }
 
-type RotateBoth = (i: Term, fromLeft: Rotation, fromRight: Rotation) => void;
+type RotateBoth = (i: Term, fromLeft: GivensRotation, fromRight: GivensRotation) => void;
 
 /** Demmel and Kahan's sweep. It never subtracts, so the smallest values keep all their digits. */
-function sweepWithoutShift(p: Writer, d: Vector, e: Vector, last: Term, rotateBoth: RotateBoth): void {
+function sweepWithoutShift(p: ProcedureWriter, d: Vector, e: Vector, last: Term, rotateBoth: RotateBoth): void {
   const rightCosine = p.let(real(1));
   const leftCosine = p.let(real(1));
   const leftSine = p.let(real(0));
@@ -134,7 +134,14 @@ function sweepWithoutShift(p: Writer, d: Vector, e: Vector, last: Term, rotateBo
 }
 
 /** Golub and Kahan's sweep, which chases the entry `bulge` down the band. */
-function sweepWithShift(p: Writer, d: Vector, e: Vector, last: Term, shift: Term, rotateBoth: RotateBoth): void {
+function sweepWithShift(
+  p: ProcedureWriter,
+  d: Vector,
+  e: Vector,
+  last: Term,
+  shift: Term,
+  rotateBoth: RotateBoth,
+): void {
   const first = d.at(0);
   const kept = p.let(first.abs().sub(shift).mul(first.abs().add(shift).div(first)));
   const bulge = p.let(e.at(0));
@@ -216,7 +223,7 @@ export interface RotatedRows {
  * small.
  */
 export function iterate(
-  p: Writer,
+  p: ProcedureWriter,
   step: QrStep,
   d: Vector,
   e: Vector,

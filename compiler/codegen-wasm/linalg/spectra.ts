@@ -8,7 +8,7 @@ import {
   reflectionWorkSize,
   tridiagonalize,
 } from "./householder.ts";
-import { procedure, type Writer } from "./procedure.ts";
+import { type ProcedureWriter, procedure } from "./procedure.ts";
 import { bidiagonalStep, iterate, tridiagonalStep } from "./qr-iteration.ts";
 import { choose, chooseMatrix, int, type Matrix, type Term, termOf, type Vector } from "./terms.ts";
 import { fill, largestOf, setIdentity, sortLargest, tabulate, unitFor } from "./vectors.ts";
@@ -59,7 +59,14 @@ const GRADED = { f32: 2 ** 24, f64: 2 ** 7 };
  * smallest values to all digits. The tridiagonal form would lose some, so its values are computed as the squared
  * singular values of its Cholesky factor.
  */
-export function eigh(p: Writer, space: MatrixWorkSpace, side: Dim, a: Matrix, values: Vector, vectors?: Matrix): void {
+export function eigh(
+  p: ProcedureWriter,
+  space: MatrixWorkSpace,
+  side: Dim,
+  a: Matrix,
+  values: Vector,
+  vectors?: Matrix,
+): void {
   const n = space.size(side);
   const reduced = space.matrix("f64", side, side);
   const basis = space.matrix("f64", side, side);
@@ -123,7 +130,7 @@ export interface SingularVectors {
  * cost more than for a square matrix.
  */
 export function svd(
-  p: Writer,
+  p: ProcedureWriter,
   space: MatrixWorkSpace,
   [height, width]: readonly Dim[],
   a: Matrix,

@@ -4,18 +4,18 @@ import { VECTOR_BYTES } from "../instructions.ts";
 // The expressions that the procedures of this folder are written in. A `Term` is evaluated again wherever it is used,
 // so one that reads a variable or memory sees the latest value. `p.let(term)` evaluates it once.
 
-export type Scalar = "i32" | "f32" | "f64";
-export type TermType = Scalar | "f32x4" | "f64x2";
-export type Operand = Term | number;
+export type NumberType = "i32" | "f32" | "f64";
+export type TermType = NumberType | "f32x4" | "f64x2";
+export type TermLike = Term | number;
 
-export const bytesOf = (type: Scalar): number => (type === "f64" ? 8 : 4);
-export const lanesOf = (type: Scalar): number => VECTOR_BYTES / bytesOf(type);
-export const vectorOf = (type: Scalar): TermType => (type === "f64" ? "f64x2" : "f32x4");
+export const bytesOf = (type: NumberType): number => (type === "f64" ? 8 : 4);
+export const lanesOf = (type: NumberType): number => VECTOR_BYTES / bytesOf(type);
+export const vectorOf = (type: NumberType): TermType => (type === "f64" ? "f64x2" : "f32x4");
 const isVector = (type: TermType): type is "f32x4" | "f64x2" => type === "f32x4" || type === "f64x2";
 export const valueTypeOf = (type: TermType): ValueType => (isVector(type) ? "v128" : type);
 
 /** `x` as a term of `type`. A float is widened or rounded, and a scalar is repeated in all lanes. */
-export function termOf(type: TermType, x: Operand): Term {
+export function termOf(type: TermType, x: TermLike): Term {
   if (typeof x !== "number" && x.type === type) return x;
   if (isVector(type)) return termOf(type === "f64x2" ? "f64" : "f32", x).apply(`${type}.splat`, type);
   if (typeof x === "number") return new Term(type, (w) => w.op(`${type}.const`, x));
@@ -23,7 +23,7 @@ export function termOf(type: TermType, x: Operand): Term {
   return x.apply(type === "f64" ? "f64.promote" : "f32.demote", type);
 }
 
-export const int = (x: Operand): Term => termOf("i32", x);
+export const int = (x: TermLike): Term => termOf("i32", x);
 
 /** An expression. The second operand of an operator takes the type of the first, and a condition is an i32. */
 export class Term {
@@ -35,12 +35,12 @@ export class Term {
     this.code = code;
   }
 
-  apply(instruction: Instruction, result: TermType, ...others: Operand[]): Term {
+  apply(instruction: Instruction, result: TermType, ...others: TermLike[]): Term {
     const operands = [this, ...others.map((other) => termOf(this.type, other))];
     return new Term(result, (w) => w.op(instruction, ...operands.map((operand) => operand.code(w))));
   }
 
-  #operator(name: string, ...others: Operand[]): Term {
+  #operator(name: string, ...others: TermLike[]): Term {
     return this.apply(`${this.type}.${name}`, this.type, ...others);
   }
 
@@ -48,35 +48,35 @@ export class Term {
     return this.type === "i32" ? `${name}_s` : name;
   }
 
-  #compare(name: string, other: Operand): Term {
+  #compare(name: string, other: TermLike): Term {
     return this.apply(`${this.type}.${name}`, "i32", other);
   }
 
-  add(x: Operand): Term {
+  add(x: TermLike): Term {
     return x === 0 ? this : this.#operator("add", x);
   }
 
-  sub(x: Operand): Term {
+  sub(x: TermLike): Term {
     return this.#operator("sub", x);
   }
 
-  mul(x: Operand): Term {
+  mul(x: TermLike): Term {
     return this.#operator("mul", x);
   }
 
-  div(x: Operand): Term {
+  div(x: TermLike): Term {
     return this.#operator(this.#signed("div"), x);
   }
 
-  rem(x: Operand): Term {
+  rem(x: TermLike): Term {
     return this.#operator("rem_s", x);
   }
 
-  and(x: Operand): Term {
+  and(x: TermLike): Term {
     return this.#operator("and", x);
   }
 
-  or(x: Operand): Term {
+  or(x: TermLike): Term {
     return this.#operator("or", x);
   }
 
@@ -101,35 +101,35 @@ export class Term {
   }
 
   /** Of floats, these two are NaN if either operand is. */
-  min(x: Operand): Term {
+  min(x: TermLike): Term {
     return this.type === "i32" ? choose(this.lt(x), this, x) : this.#operator("min", x);
   }
 
-  max(x: Operand): Term {
+  max(x: TermLike): Term {
     return this.type === "i32" ? choose(this.gt(x), this, x) : this.#operator("max", x);
   }
 
-  eq(x: Operand): Term {
+  eq(x: TermLike): Term {
     return this.#compare("eq", x);
   }
 
-  ne(x: Operand): Term {
+  ne(x: TermLike): Term {
     return this.#compare("ne", x);
   }
 
-  lt(x: Operand): Term {
+  lt(x: TermLike): Term {
     return this.#compare(this.#signed("lt"), x);
   }
 
-  le(x: Operand): Term {
+  le(x: TermLike): Term {
     return this.#compare(this.#signed("le"), x);
   }
 
-  gt(x: Operand): Term {
+  gt(x: TermLike): Term {
     return this.#compare(this.#signed("gt"), x);
   }
 
-  ge(x: Operand): Term {
+  ge(x: TermLike): Term {
     return this.#compare(this.#signed("ge"), x);
   }
 
@@ -139,7 +139,7 @@ export class Term {
 }
 
 /** Both choices are evaluated. */
-export const choose = (condition: Term, a: Term, b: Operand): Term =>
+export const choose = (condition: Term, a: Term, b: TermLike): Term =>
   new Term(a.type, (w) => w.select(condition.code(w), a.code(w), termOf(a.type, b).code(w)));
 
 /** What can be assigned to: a variable, or an element in memory. */
@@ -160,59 +160,59 @@ export const memoryAt = (type: TermType, address: Term, offset = 0): Place =>
     (w, value) => w.access(`${valueTypeOf(type)}.store`, address.code(w), offset, value),
   );
 
-const after = (address: Term, count: Operand, step: Term): Term =>
+const after = (address: Term, count: TermLike, step: Term): Term =>
   count === 0 ? address : address.add(step.mul(count));
 
 /** Elements in memory that are `step` bytes apart. A view knows no length. */
 export class Vector {
-  readonly type: Scalar;
+  readonly type: NumberType;
   readonly address: Term;
   readonly step: Term;
 
-  constructor(type: Scalar, address: Term, step: Term = int(bytesOf(type))) {
+  constructor(type: NumberType, address: Term, step: Term = int(bytesOf(type))) {
     this.type = type;
     this.address = address;
     this.step = step;
   }
 
-  at(i: Operand): Place {
+  at(i: TermLike): Place {
     return memoryAt(this.type, after(this.address, i, this.step));
   }
 
-  from(i: Operand): Vector {
+  from(i: TermLike): Vector {
     return new Vector(this.type, after(this.address, i, this.step), this.step);
   }
 
   /** The elements from `i` backwards. */
-  backFrom(i: Operand): Vector {
+  backFrom(i: TermLike): Vector {
     return new Vector(this.type, this.from(i).address, this.step.neg());
   }
 
   /** The same memory as a matrix whose rows lie one after another. */
-  asMatrix(columns: Operand): Matrix {
+  asMatrix(columns: TermLike): Matrix {
     return new Matrix(this.type, this.address, this.step.mul(columns), this.step);
   }
 }
 
 /** A view with a step in bytes for each axis, so transposing or reversing it moves nothing. */
 export class Matrix {
-  readonly type: Scalar;
+  readonly type: NumberType;
   readonly address: Term;
   readonly rowStep: Term;
   readonly columnStep: Term;
 
-  constructor(type: Scalar, address: Term, rowStep: Term, columnStep: Term) {
+  constructor(type: NumberType, address: Term, rowStep: Term, columnStep: Term) {
     this.type = type;
     this.address = address;
     this.rowStep = rowStep;
     this.columnStep = columnStep;
   }
 
-  row(i: Operand): Vector {
+  row(i: TermLike): Vector {
     return new Vector(this.type, after(this.address, i, this.rowStep), this.columnStep);
   }
 
-  column(j: Operand): Vector {
+  column(j: TermLike): Vector {
     return this.transposed().row(j);
   }
 
@@ -220,11 +220,11 @@ export class Matrix {
     return new Vector(this.type, this.address, this.rowStep.add(this.columnStep));
   }
 
-  at(i: Operand, j: Operand): Place {
+  at(i: TermLike, j: TermLike): Place {
     return this.row(i).at(j);
   }
 
-  from(i: Operand, j: Operand): Matrix {
+  from(i: TermLike, j: TermLike): Matrix {
     return new Matrix(this.type, this.row(i).from(j).address, this.rowStep, this.columnStep);
   }
 
@@ -233,7 +233,7 @@ export class Matrix {
   }
 
   /** The rows from `i` upwards. */
-  upFrom(i: Operand): Matrix {
+  upFrom(i: TermLike): Matrix {
     return new Matrix(this.type, this.row(i).address, this.rowStep.neg(), this.columnStep);
   }
 }

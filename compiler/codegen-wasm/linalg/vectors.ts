@@ -1,6 +1,6 @@
 import { range } from "../../ir/types.ts";
 import { VECTOR_BYTES } from "../instructions.ts";
-import { procedure, type Writer } from "./procedure.ts";
+import { type ProcedureWriter, procedure } from "./procedure.ts";
 import {
   bytesOf,
   choose,
@@ -8,9 +8,9 @@ import {
   lanesOf,
   type Matrix,
   memoryAt,
-  type Operand,
   type Place,
   Term,
+  type TermLike,
   termOf,
   type Vector,
   vectorOf,
@@ -26,9 +26,9 @@ export const UNROLLED = 4;
  * It gets `scalars` in the same form. If it returns a term, the sum of those is returned.
  */
 export function acrossLanes(
-  p: Writer,
+  p: ProcedureWriter,
   vectors: readonly Vector[],
-  count: Operand,
+  count: TermLike,
   { scalars = [], unroll = 1 }: { scalars?: readonly Term[]; unroll?: number },
   body: (elements: Place[], scalars: Term[]) => Term | undefined,
 ): Term {
@@ -57,17 +57,24 @@ export function acrossLanes(
   return range(0, lanesOf(type)).reduce((sum: Term, i) => sum.add(lane(i)), tail);
 }
 
-export const dot = (p: Writer, x: Vector, y: Vector, count: Operand): Term =>
+export const dot = (p: ProcedureWriter, x: Vector, y: Vector, count: TermLike): Term =>
   acrossLanes(p, [x, y], count, { unroll: UNROLLED }, ([a, b]) => a.mul(b));
 
 /** `y -= factor x`. */
-export function subtractMultiple(p: Writer, y: Vector, factor: Term, x: Vector, count: Operand, unroll = 1): void {
+export function subtractMultiple(
+  p: ProcedureWriter,
+  y: Vector,
+  factor: Term,
+  x: Vector,
+  count: TermLike,
+  unroll = 1,
+): void {
   acrossLanes(p, [y, x], count, { scalars: [factor], unroll }, ([a, b], [f]) => void p.set(a, a.sub(f.mul(b))));
 }
 
 /** `y = (y - Σ factors[k] rows[k]) / divisor`, over the first `count` rows. Each sum stays in a register. */
 export function subtractRows(
-  p: Writer,
+  p: ProcedureWriter,
   y: Vector,
   factors: Vector,
   rows: Matrix,
@@ -99,7 +106,7 @@ export function subtractRows(
   }
 }
 
-export function divide(p: Writer, x: Vector, divisor: Term, count: Operand): void {
+export function divide(p: ProcedureWriter, x: Vector, divisor: Term, count: TermLike): void {
   acrossLanes(p, [x], count, { scalars: [divisor] }, ([a], [d]) => void p.set(a, a.div(d)));
 }
 
@@ -114,7 +121,7 @@ export const rotate = procedure("rotate", (p, x: Vector, y: Vector, count: Term,
 });
 
 /** The largest magnitude in `x`, which may have any step. It is NaN if an element is. */
-export function largestOf(p: Writer, x: Vector, count: Operand): Term {
+export function largestOf(p: ProcedureWriter, x: Vector, count: TermLike): Term {
   const elements = p.view(x);
   const largest = p.let(termOf(x.type, 0));
   p.for(0, count, (i) => {
@@ -132,7 +139,7 @@ const LIMITS = {
 export const limitsOf = (type: Term["type"]) => LIMITS[type === "f32" ? "f32" : "f64"];
 
 /** A power of two to divide by, so that sums of squares of values up to `largest` neither overflow nor vanish. */
-export function unitFor(p: Writer, largest: Term): Term {
+export function unitFor(p: ProcedureWriter, largest: Term): Term {
   const unit = p.let(termOf(largest.type, 1));
   for (const part of [2, 4, 8]) {
     const step = 2 ** (limitsOf(largest.type).maxExponent / part);
@@ -144,11 +151,11 @@ export function unitFor(p: Writer, largest: Term): Term {
 
 /** Sets each element of `target`, which may have any steps. */
 export function tabulate(
-  p: Writer,
+  p: ProcedureWriter,
   target: Matrix,
-  rows: Operand,
-  columns: Operand,
-  valueAt: (i: Term, j: Term) => Operand,
+  rows: TermLike,
+  columns: TermLike,
+  valueAt: (i: Term, j: Term) => TermLike,
 ): void {
   p.for(0, rows, (i) => {
     const row = p.view(target.row(i));
@@ -164,11 +171,11 @@ const fillWith = procedure("fill_matrix", (p, target: Matrix, rows: Term, column
   tabulate(p, target, rows, columns, () => value),
 );
 
-export function fill(p: Writer, target: Matrix, rows: Operand, columns: Operand, value: number): void {
+export function fill(p: ProcedureWriter, target: Matrix, rows: TermLike, columns: TermLike, value: number): void {
   fillWith(p, target, rows, columns, termOf(target.type, value));
 }
 
-export function setIdentity(p: Writer, target: Matrix, rows: Term, columns: Term): void {
+export function setIdentity(p: ProcedureWriter, target: Matrix, rows: Term, columns: Term): void {
   fill(p, target, rows, columns, 0);
   p.for(0, rows.min(columns), (i) => p.set(target.at(i, i), 1));
 }

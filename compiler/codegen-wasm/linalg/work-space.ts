@@ -1,8 +1,8 @@
 import { addDims, ceilDivDims, type Dim, mulDims } from "../../ir/dim.ts";
 import { range } from "../../ir/types.ts";
 import type { Expr } from "../../loops/expr.ts";
-import type { Emitter } from "../emitter.ts";
-import { type Matrix, type Scalar, Term, Vector } from "./terms.ts";
+import type { WasmEmitter } from "../emitter.ts";
+import { type Matrix, type NumberType, Term, Vector } from "./terms.ts";
 
 /**
  * Returns procedures the sizes and addresses of the kernel around them, and allocates vectors and matrices in its work
@@ -11,10 +11,10 @@ import { type Matrix, type Scalar, Term, Vector } from "./terms.ts";
 export class MatrixWorkSpace {
   /** How much has been handed out. */
   bytes: Dim = 0;
-  readonly #e: Emitter;
+  readonly #e: WasmEmitter;
   readonly #start: Expr;
 
-  constructor(e: Emitter, start: Expr) {
+  constructor(e: WasmEmitter, start: Expr) {
     this.#e = e;
     this.#start = start;
   }
@@ -29,7 +29,7 @@ export class MatrixWorkSpace {
     return this.term(this.#e.size(dim));
   }
 
-  vector(type: Scalar, length: Dim): Vector {
+  vector(type: NumberType, length: Dim): Vector {
     const address = this.term(this.#e.k.add(this.#start, this.#e.bytes(this.bytes)));
     // Pieces of narrow elements are rounded up to pairs, so that every float64 is aligned.
     this.bytes = addDims(this.bytes, mulDims(type === "f64" ? length : ceilDivDims(length, 2), 8));
@@ -37,11 +37,11 @@ export class MatrixWorkSpace {
   }
 
   /** `count` separate vectors of one type and length. */
-  vectors(count: number, type: Scalar, length: Dim): Vector[] {
+  vectors(count: number, type: NumberType, length: Dim): Vector[] {
     return range(0, count).map(() => this.vector(type, length));
   }
 
-  matrix(type: Scalar, rows: Dim, columns: Dim): Matrix {
+  matrix(type: NumberType, rows: Dim, columns: Dim): Matrix {
     return this.vector(type, mulDims(rows, columns)).asMatrix(this.size(columns));
   }
 }

@@ -6,7 +6,7 @@ import { addIndex, atomIndex, scaleIndex, strideOf } from "../../loops/index-mat
 import { type Loop, tripCount, tripIndex } from "../../loops/loops.ts";
 import { type Store, storeRoots } from "../../loops/routine.ts";
 import { emitStores } from "../accesses.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { emitSweep } from "../loops.ts";
 import { emitParallelSweep } from "../threads.ts";
 import { emitReductions } from "./reduction.ts";
@@ -65,11 +65,11 @@ class RowCache {
   readonly bytes: Dim;
   /** For each sweep, the stores that fill the cache. */
   readonly stores: readonly (readonly Store[])[];
-  readonly #e: Emitter;
+  readonly #e: WasmEmitter;
   readonly #bufferBytes: Dim;
   readonly #interleaved: boolean;
 
-  constructor(e: Emitter, kernel: Kernel, { outer, inner, outerSteps }: NestSchedule, sweeps: readonly Expr[][]) {
+  constructor(e: WasmEmitter, kernel: Kernel, { outer, inner, outerSteps }: NestSchedule, sweeps: readonly Expr[][]) {
     const [width] = outerSteps;
     const rowsInLanes = width > 1 ? outer[outer.length - 1] : undefined;
     const position = tripIndex(inner);
@@ -106,7 +106,7 @@ class RowCache {
 }
 
 /** Emits `kernel` as plain loops. Returns the bytes of work space that it needs. */
-export function emitNest(e: Emitter, kernel: Kernel, schedule: NestSchedule, work: Expr): Dim {
+export function emitNest(e: WasmEmitter, kernel: Kernel, schedule: NestSchedule, work: Expr): Dim {
   const { outer, inner, outerSteps, innerSteps } = schedule;
   const reductions = schedule.unrolled ? bySweep(reductionsOf(kernel)) : reductionsOf(kernel).map((one) => [one]);
   const storesPerRow = kernel.stores.filter((store) => !store.inner);

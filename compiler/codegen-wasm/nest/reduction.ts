@@ -3,7 +3,7 @@ import type { Reduction } from "../../kernels/kernel.ts";
 import { DTYPE_OF, identityOf, isFloatType, isWideType, type Reducer, type ScalarType } from "../../loops/expr.ts";
 import type { Loop } from "../../loops/loops.ts";
 import type { Code, Local } from "../binaryen/builder.ts";
-import type { EmittedValue, Emitter } from "../emitter.ts";
+import type { EmittedValue, WasmEmitter } from "../emitter.ts";
 import {
   constantVectorCode,
   type Get,
@@ -25,7 +25,7 @@ export const BLOCK_TERMS = 128;
 
 /** The running value of a reduction: one scalar, or several vectors. */
 export class Accumulator {
-  readonly #e: Emitter;
+  readonly #e: WasmEmitter;
   readonly #reducer: Reducer;
   readonly #type: ScalarType;
   readonly #vector: boolean;
@@ -34,7 +34,7 @@ export class Accumulator {
   readonly #nans: Local[];
 
   /** `parts` is 0 for a scalar. */
-  constructor(e: Emitter, { reducer, body }: Reduction, parts: number) {
+  constructor(e: WasmEmitter, { reducer, body }: Reduction, parts: number) {
     this.#e = e;
     this.#reducer = reducer;
     this.#type = body.type;
@@ -116,7 +116,7 @@ export class Accumulator {
 }
 
 /** The 64-bit totals behind the float accumulators of a long sum. */
-function wideTotals(e: Emitter, accumulator: Accumulator, vector: boolean) {
+function wideTotals(e: WasmEmitter, accumulator: Accumulator, vector: boolean) {
   const { w } = e;
   const totals = accumulator.parts.map(() => (vector ? [e.local("v128"), e.local("v128")] : [e.local("f64")]));
   e.push(...totals.flat().map((total) => w.set(total, vector ? w.v128(new Int32Array(LANES)) : w.op("f64.const", 0))));
@@ -161,7 +161,7 @@ function blocking(loops: readonly Loop[], step: number): { level: number; length
  * emits any other code for each iteration.
  */
 export function emitReductions(
-  e: Emitter,
+  e: WasmEmitter,
   reductions: readonly Reduction[],
   loops: readonly Loop[],
   steps: readonly number[],

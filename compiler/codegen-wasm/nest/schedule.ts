@@ -120,13 +120,13 @@ export const isWideAlong = (kernel: Kernel, variable: Variable): boolean =>
   typesAlong(kernel, variable).some(isWideType);
 
 /** The expressions and stores of a kernel's innermost body. */
-interface Body {
+interface NestBody {
   readonly expressions: readonly Expr[];
   readonly stores: readonly Store[];
 }
 
 /** `scalar` with `loop` moved innermost and vectorized, if that is possible and may pay. */
-function vectorized(kernel: Kernel, scalar: NestSchedule, body: Body, loop: Loop): NestSchedule | undefined {
+function vectorized(kernel: Kernel, scalar: NestSchedule, body: NestBody, loop: Loop): NestSchedule | undefined {
   const { outer, inner } = scalar;
   const { variable } = loop;
   const isInner = inner.includes(loop);
@@ -162,7 +162,7 @@ function plainNests(kernel: Kernel): NestSchedule[] {
   const inner = mergeLoops(byStride(kernel.inner, rowLoad?.index), indices);
 
   const isInBody = (expr: Expr): boolean => inner.length === 0 || variesInRow(expr);
-  const body: Body = {
+  const body: NestBody = {
     expressions: expressions.filter(isInBody),
     stores: stores.filter((store) => store.inner || inner.length === 0),
   };

@@ -6,7 +6,7 @@ import { atomIndex } from "../../loops/index-math.ts";
 import type { Loop } from "../../loops/loops.ts";
 import { type Store, storeRoots } from "../../loops/routine.ts";
 import { emitStore, emitStores } from "../accesses.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { emitBlocks, emitLoop, emitLoops, emitUnrolled, type LoopRange, rangeOf } from "../loops.ts";
 import { emitParallel, splitAnywhere } from "../threads.ts";
 import { Accumulator, BLOCK_TERMS } from "./reduction.ts";
@@ -33,7 +33,7 @@ const ROWS_AT_ONCE = 4;
 /** One block of columns, and the arrays in the work space that hold a value for each of them. */
 class ColumnBlock {
   workBytes = 0;
-  readonly #e: Emitter;
+  readonly #e: WasmEmitter;
   readonly #work: Expr;
   readonly #columns: Loop;
   readonly #rows: Loop;
@@ -42,7 +42,7 @@ class ColumnBlock {
   /** Each value that is in the work space, and the load that reads it. */
   readonly #stored = new Map<Expr, Expr>();
 
-  constructor(e: Emitter, { outer, inner, outerSteps }: NestSchedule, work: Expr, subrange: LoopRange | undefined) {
+  constructor(e: WasmEmitter, { outer, inner, outerSteps }: NestSchedule, work: Expr, subrange: LoopRange | undefined) {
     this.#e = e;
     this.#work = work;
     this.#columns = outer[outer.length - 1];
@@ -136,7 +136,7 @@ class ColumnBlock {
 }
 
 /** Emits `kernel` with its one inner loop outside its last outer one. Returns the bytes of work space that it needs. */
-export function emitStreamed(e: Emitter, kernel: Kernel, schedule: NestSchedule, work: Expr): number {
+export function emitStreamed(e: WasmEmitter, kernel: Kernel, schedule: NestSchedule, work: Expr): number {
   const batch = schedule.outer.slice(0, -1);
   const { extent } = schedule.outer[batch.length];
   let workBytes = 0;

@@ -5,7 +5,7 @@ import { DTYPE_OF, type Expr, type LoadExpr } from "../../loops/expr.ts";
 import { addIndex, atomIndex, scaleIndex } from "../../loops/index-math.ts";
 import type { Loop } from "../../loops/loops.ts";
 import { emitStore, emitStores } from "../accesses.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { type Get, LANES, shuffleWords } from "../instructions.ts";
 import { emitBlocks, emitLoop, emitLoops, emitUnrolled, type LoopRange, rangeOf, vectorSteps } from "../loops.ts";
 import { emitParallel, splitAnywhere } from "../threads.ts";
@@ -23,7 +23,7 @@ const TILE = { rows: 64, columns: 64 };
 const PITCH = TILE.columns + LANES;
 
 /** The columns of the 4 × 4 matrix that has the rows `vectors`. */
-function transposeVectors(e: Emitter, [a, b, c, d]: readonly Get[]): Get[] {
+function transposeVectors(e: WasmEmitter, [a, b, c, d]: readonly Get[]): Get[] {
   const shuffle = (x: Get, y: Get, lanes: readonly number[]): Get => {
     const local = e.local("v128");
     e.push(e.w.set(local, shuffleWords(e.w, x(), y(), lanes)));
@@ -44,7 +44,7 @@ interface TileAxis {
 }
 
 /** Copies a tile of `source` to `address`. Returns the load that reads the copy. */
-function copyTile(e: Emitter, source: LoadExpr, address: Expr, rows: TileAxis, columns: TileAxis): Expr {
+function copyTile(e: WasmEmitter, source: LoadExpr, address: Expr, rows: TileAxis, columns: TileAxis): Expr {
   const { k, w } = e;
   // A bool is copied as a word, like any narrow integer.
   const value = source.type === "bool" ? k.convert(source, "i32") : source;
@@ -78,7 +78,7 @@ function copyTile(e: Emitter, source: LoadExpr, address: Expr, rows: TileAxis, c
 }
 
 /** Emits a map in tiles of its last two loops. Returns the bytes of work space that it needs. */
-export function emitTransposed(e: Emitter, { stores }: Kernel, schedule: NestSchedule, work: Expr): number {
+export function emitTransposed(e: WasmEmitter, { stores }: Kernel, schedule: NestSchedule, work: Expr): number {
   const { outer, outerSteps, transposed = [] } = schedule;
   const batch = outer.slice(0, -2);
   const [rowLoop, columnLoop] = outer.slice(-2);

@@ -6,7 +6,7 @@ import type { Expr } from "../../loops/expr.ts";
 import { atomIndex, scaleIndex, type Variable } from "../../loops/index-math.ts";
 import { asLoop, tripIndex } from "../../loops/loops.ts";
 import type { Code } from "../binaryen/builder.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { emitEpilogue } from "../epilogue.ts";
 import { LANES, shuffleWords, VECTOR_BYTES } from "../instructions.ts";
 import { emitBlocks, emitCount, emitLoops, type LoopRange } from "../loops.ts";
@@ -32,7 +32,7 @@ interface PixelBlock {
  * The work space: the planes of the input, those of the results of a tile's features, and the list of the window's
  * terms.
  */
-function planarBuffers(e: Emitter, schedule: PlanarSchedule, work: Expr) {
+function planarBuffers(e: WasmEmitter, schedule: PlanarSchedule, work: Expr) {
   const { rows, columns, blockRows, blockColumns, tile, terms } = schedule;
   const pitch = blockColumns + haloOf(columns);
   // The last tile may pass the end of a plane. An odd number of cache lines keeps planes out of each other's cache
@@ -57,20 +57,27 @@ function planarBuffers(e: Emitter, schedule: PlanarSchedule, work: Expr) {
 type PlanarBuffers = ReturnType<typeof planarBuffers>;
 
 /** Runs `body` with `variable`, if there is one, at `value`. */
-function withOptionalCounter(e: Emitter, variable: Variable | undefined, value: Expr, body: () => void): void {
+function withOptionalCounter(e: WasmEmitter, variable: Variable | undefined, value: Expr, body: () => void): void {
   if (variable) e.withCounter(variable, value, 0, body);
   else body();
 }
 
 /** How many pixels of the input the windows of `span` cover. */
-const reachOf = ({ k }: Emitter, { taps, stride, dilation }: WindowAxis, { count }: Span): Expr =>
+const reachOf = ({ k }: WasmEmitter, { taps, stride, dilation }: WindowAxis, { count }: Span): Expr =>
   k.add(k.mul(count, stride), (taps - 1) * dilation + 1 - stride);
 
 /**
  * Runs `body` at the pixel of the input that is `position` past the first that `span` reads, or `parts` vectors from
  * there.
  */
-function atInput(e: Emitter, axis: WindowAxis, { first }: Span, position: Expr, parts: number, body: () => void): void {
+function atInput(
+  e: WasmEmitter,
+  axis: WindowAxis,
+  { first }: Span,
+  position: Expr,
+  parts: number,
+  body: () => void,
+): void {
   const { k } = e;
   const { pixel, tap } = axis;
   // Either counter may run past its extent, because the input depends only on `pixel * stride + tap * dilation`.
@@ -83,7 +90,13 @@ function atInput(e: Emitter, axis: WindowAxis, { first }: Span, position: Expr, 
  * The byte offset of the copy of the pixel at `position`. `position % stride` picks the plane, and `position /
  * stride` the place in it.
  */
-function phaseOffset({ k }: Emitter, stride: number, position: Expr, phaseBytes: number, placeBytes: Expr | number) {
+function phaseOffset(
+  { k }: WasmEmitter,
+  stride: number,
+  position: Expr,
+  phaseBytes: number,
+  placeBytes: Expr | number,
+) {
   if (stride === 1) return k.mul(position, placeBytes);
   const place = stride === 2 ? k.shr(position, 1) : k.div(position, stride);
   return k.add(k.mul(k.sub(position, k.mul(place, stride)), phaseBytes), k.mul(place, placeBytes));
@@ -99,7 +112,13 @@ function vectorsPerCopy(columns: WindowAxis): number[] {
 }
 
 /** Copies the current row of the input to `target`, and its later phases to the planes that follow. */
-function copyRow(e: Emitter, { columns, input }: PlanarSchedule, space: PlanarBuffers, span: Span, target: Expr): void {
+function copyRow(
+  e: WasmEmitter,
+  { columns, input }: PlanarSchedule,
+  space: PlanarBuffers,
+  span: Span,
+  target: Expr,
+): void {
   const { w, k } = e;
   const { stride } = columns;
   const copy = (position: Expr): void => {
@@ -130,10 +149,10 @@ function copyRow(e: Emitter, { columns, input }: PlanarSchedule, space: PlanarBu
 }
 
 /** The offset of the first phase of the current plane. */
-const planeOffset = (e: Emitter, { planes, rows, columns }: PlanarSchedule, { planeBytes }: PlanarBuffers): Expr =>
+const planeOffset = (e: WasmEmitter, { planes, rows, columns }: PlanarSchedule, { planeBytes }: PlanarBuffers): Expr =>
   e.position(scaleIndex(tripIndex(planes), (rows?.stride ?? 1) * columns.stride * planeBytes), "first");
 
-function copyPlanes(e: Emitter, schedule: PlanarSchedule, space: PlanarBuffers, block: PixelBlock): void {
+function copyPlanes(e: WasmEmitter, schedule: PlanarSchedule, space: PlanarBuffers, block: PixelBlock): void {
   const { k } = e;
   const { planes, rows, columns } = schedule;
   const eachPlane = (rowOffset: Expr | number): void =>
@@ -149,14 +168,14 @@ function copyPlanes(e: Emitter, schedule: PlanarSchedule, space: PlanarBuffers, 
 }
 
 /** Runs `body` for each term of the window, with its address in the list of terms. */
-function eachTerm(e: Emitter, schedule: PlanarSchedule, space: PlanarBuffers, body: (address: Expr) => void): void {
+function eachTerm(e: WasmEmitter, schedule: PlanarSchedule, space: PlanarBuffers, body: (address: Expr) => void): void {
   const { planes, rows, columns, tile } = schedule;
   const loops = [...planes, ...[rows?.tap, columns.tap].flatMap((tap) => (tap ? asLoop(tap) : []))];
   emitLoops(e, loops, () => body(e.position(tripIndex(loops), "first", termBytes(tile), space.terms)));
 }
 
 /** Fills in the offset of each term of the window. */
-function listOffsets(e: Emitter, schedule: PlanarSchedule, space: PlanarBuffers, pitch: Expr): void {
+function listOffsets(e: WasmEmitter, schedule: PlanarSchedule, space: PlanarBuffers, pitch: Expr): void {
   const { w, k } = e;
   const { rows, columns } = schedule;
   const tapOffset = (axis: WindowAxis | undefined, phaseBytes: number, placeBytes: Expr | number): Expr | number => {
@@ -175,7 +194,7 @@ function listOffsets(e: Emitter, schedule: PlanarSchedule, space: PlanarBuffers,
 
 /** Computes the `features` of a block from its planes, and runs the epilogue on them. */
 function reduceFeatures(
-  e: Emitter,
+  e: WasmEmitter,
   { stores }: Kernel,
   schedule: PlanarSchedule,
   space: PlanarBuffers,
@@ -212,7 +231,7 @@ function reduceFeatures(
 }
 
 /** Emits `kernel` a block of pixels at a time. Returns the bytes of work space that it needs. */
-export function emitPlanar(e: Emitter, kernel: Kernel, schedule: PlanarSchedule, work: Expr): Dim {
+export function emitPlanar(e: WasmEmitter, kernel: Kernel, schedule: PlanarSchedule, work: Expr): Dim {
   const { w, k } = e;
   const { batch, groups, rows, columns, blockRows, blockColumns, tile } = schedule;
   const space = planarBuffers(e, schedule, work);

@@ -6,7 +6,7 @@ import { strideOf, ZERO } from "../../loops/index-math.ts";
 import { type Loop, tripCount, tripIndex } from "../../loops/loops.ts";
 import { emitStore } from "../accesses.ts";
 import type { Code } from "../binaryen/builder.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { VECTOR_BYTES } from "../instructions.ts";
 import { emitCount, emitLoop, emitLoops } from "../loops.ts";
 import { bodyCost, stepsFor } from "../nest/schedule.ts";
@@ -51,7 +51,7 @@ export const isRun = ({ codes }: ByteFactor, { variable }: Loop): boolean =>
   strideOf(codes.index, variable) === 1 && !codes.operands[0]?.variables.has(variable);
 
 /** Copies the current run in whole vectors. That may write past its end, where the next run overwrites it. */
-function copyRun(e: Emitter, { codes, bias, zero }: ByteFactor, run: Loop, target: Expr): void {
+function copyRun(e: WasmEmitter, { codes, bias, zero }: ByteFactor, run: Loop, target: Expr): void {
   const { w, k } = e;
   const eachVector = (bytesAt: (offset: Expr) => Code): Code[] =>
     e.nested(() =>
@@ -74,7 +74,7 @@ function copyRun(e: Emitter, { codes, bias, zero }: ByteFactor, run: Loop, targe
 export const inEachByte = (k: ExprBuilder, byte: Expr): Expr => k.mul(byte, 0x01010101);
 
 /** Packs the current row at `row`, followed by a vector of the zero point. */
-export function packByteRow(e: Emitter, factor: ByteFactor, depth: readonly Loop[], row: Expr): void {
+export function packByteRow(e: WasmEmitter, factor: ByteFactor, depth: readonly Loop[], row: Expr): void {
   const { w, k } = e;
   const last = depth[depth.length - 1];
   const buffer = e.bufferAt("uint8", row);

@@ -4,7 +4,7 @@ import type { ProductKernel } from "../../kernels/kernel.ts";
 import { DTYPE_OF, type Expr } from "../../loops/expr.ts";
 import { atomIndex } from "../../loops/index-math.ts";
 import { tripCount } from "../../loops/loops.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { emitEpilogue } from "../epilogue.ts";
 import { emitBlocks, emitLoops, type LoopRange, rowsIn } from "../loops.ts";
 import { emitParallel } from "../threads.ts";
@@ -17,7 +17,7 @@ import { elementBytes, panelColumns, RUN_POINTER_BYTES, TILE } from "./tiles.ts"
 
 /** What the parts of the loop nest share while one product is emitted. */
 interface ProductContext {
-  readonly e: Emitter;
+  readonly e: WasmEmitter;
   readonly kernel: ProductKernel;
   readonly schedule: ProductSchedule;
   readonly buffers: ProductBuffers;
@@ -131,7 +131,7 @@ function emitColumnBlock(
 
 /** Emits `kernel` as the loop nest that `index.ts` shows. Returns the bytes of work space that it needs. */
 export function emitProduct(
-  e: Emitter,
+  e: WasmEmitter,
   kernel: ProductKernel,
   schedule: ProductSchedule,
   work: Expr,

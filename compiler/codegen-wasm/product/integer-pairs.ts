@@ -2,7 +2,7 @@ import type { Expr } from "../../loops/expr.ts";
 import { atomIndex, scaleIndex } from "../../loops/index-math.ts";
 import { tripCount, tripIndex } from "../../loops/loops.ts";
 import { emitStore } from "../accesses.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import type { ProductSchedule } from "./schedule.ts";
 import { TILE } from "./tiles.ts";
 
@@ -11,7 +11,7 @@ import { TILE } from "./tiles.ts";
 
 /** Packs the current term of the current columns, the first of which is `column` and has its first pair at `start`. */
 export function packIntoPairs(
-  e: Emitter,
+  e: WasmEmitter,
   schedule: Pick<ProductSchedule, "columns" | "depth" | "columnFactor">,
   column: Expr,
   start: Expr,
@@ -28,7 +28,7 @@ export function packIntoPairs(
  * Puts a zero after the last term of the packed `row`. With an odd depth, it cancels the unused half of the last pair
  * in the panels.
  */
-export function endRowOfPairs(e: Emitter, { depth }: ProductSchedule, row: Expr): void {
+export function endRowOfPairs(e: WasmEmitter, { depth }: ProductSchedule, row: Expr): void {
   const { w, k } = e;
   e.push(w.access("i32.store16", e.scalar(k.add(row, k.shl(e.size(tripCount(depth)), 1))), 0, w.i32(0)));
 }

@@ -4,7 +4,7 @@ import { addIndex, atomIndex, type Index, scaleIndex, shiftIndex, unflatten } fr
 import { tripIndex } from "../../loops/loops.ts";
 import { offsetsOf } from "../../ops/rules/strided.ts";
 import { emitStore } from "../accesses.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import type { Prepacking } from "../family.ts";
 import { emitLoops } from "../loops.ts";
 import { sourcesOf } from "../packed-weights.ts";
@@ -154,11 +154,11 @@ function positionsOf({ columns, panelBytes }: ProductSchedule, { encoding }: Nar
   };
 }
 
-const codesAt = (e: Emitter, { encoding }: NarrowFactor, panels: Expr) =>
+const codesAt = (e: WasmEmitter, { encoding }: NarrowFactor, panels: Expr) =>
   e.bufferAt(encoding === "bytes" ? "int8" : "int16", panels);
 
 /** Packs the matrix of the current batch entry at `panels`. */
-export function emitNarrowPacking(e: Emitter, schedule: ProductSchedule, narrow: NarrowFactor, panels: Expr): void {
+export function emitNarrowPacking(e: WasmEmitter, schedule: ProductSchedule, narrow: NarrowFactor, panels: Expr): void {
   const { w, k } = e;
   const { columns, depth } = schedule;
   const { encoding, codes, zero } = narrow;
@@ -178,7 +178,7 @@ export function emitNarrowPacking(e: Emitter, schedule: ProductSchedule, narrow:
 
 /** The code of a `column` and a `term`, as the constant has it, from the panels at `panels`. */
 export function readNarrowCode(
-  e: Emitter,
+  e: WasmEmitter,
   schedule: ProductSchedule,
   narrow: NarrowFactor,
   panels: Expr,

@@ -3,7 +3,7 @@ import { DTYPE_OF, type Expr, reachable } from "../../loops/expr.ts";
 import { scaleIndex, strideOf, ZERO } from "../../loops/index-math.ts";
 import { type Loop, tripIndex } from "../../loops/loops.ts";
 import { emitStore } from "../accesses.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { VECTOR_BYTES } from "../instructions.ts";
 import { emitLoop, emitLoops, type LoopRange } from "../loops.ts";
 import { bodyCost, stepsFor } from "../nest/schedule.ts";
@@ -18,7 +18,7 @@ import { elementBytes, PANEL_STEP_BYTES, panelColumns, RUN_POINTER_BYTES } from 
 
 /** Packs the columns of `subrange` into panels, the first of them at `panels`. */
 export function packColumns(
-  e: Emitter,
+  e: WasmEmitter,
   schedule: Pick<ProductSchedule, "columns" | "depth" | "columnFactor" | "panelBytes" | "pairs" | "doubles">,
   panels: Expr,
   subrange: LoopRange | undefined,
@@ -60,7 +60,7 @@ export function packColumns(
 
 /** Computes the current row of the row factor, and stores it contiguously at `target`. */
 export function packRow(
-  e: Emitter,
+  e: WasmEmitter,
   { rowFactor, rowDepth: depth, pairs }: Pick<ProductSchedule, "rowFactor" | "rowDepth" | "pairs">,
   target: Expr,
 ): void {
@@ -75,7 +75,7 @@ export function packRow(
  * Writes the pointers to the runs of the current row, starting at `pointers`. If the row is packed, it goes to
  * `target`. If it is read in place, `target` is a row of zeros for the padding.
  */
-export function pointAtRow(e: Emitter, schedule: ProductSchedule, pointers: Expr, target: Expr): void {
+export function pointAtRow(e: WasmEmitter, schedule: ProductSchedule, pointers: Expr, target: Expr): void {
   const { rowDepth, inPlace } = schedule;
   const buffer = e.bufferAt("int32", pointers);
   if (!inPlace) {
@@ -94,11 +94,11 @@ export function pointAtRow(e: Emitter, schedule: ProductSchedule, pointers: Expr
 }
 
 /** Where the prepacked panels of the current batch entry are. */
-export const prepackedPanels = (e: Emitter, schedule: ProductSchedule, packed: Expr): Expr =>
+export const prepackedPanels = (e: WasmEmitter, schedule: ProductSchedule, packed: Expr): Expr =>
   e.position(scaleIndex(tripIndex(schedule.prepacked?.batch ?? []), packedBytes(schedule)), "first", 1, packed);
 
 /** Packs a constant column factor, all of it, at `packed`. */
-export function emitPrepacking(e: Emitter, schedule: ProductSchedule, packed: Expr): void {
+export function emitPrepacking(e: WasmEmitter, schedule: ProductSchedule, packed: Expr): void {
   emitLoops(e, schedule.prepacked?.batch ?? [], () => {
     const panels = prepackedPanels(e, schedule, packed);
     if (schedule.narrow) emitNarrowPacking(e, schedule, schedule.narrow, panels);

@@ -3,7 +3,7 @@ import type { Expr, LoadExpr } from "../../loops/expr.ts";
 import { flatten, type Index, strideOf, unflatten } from "../../loops/index-math.ts";
 import { type Loop, tripCount } from "../../loops/loops.ts";
 import { offsetsOf } from "../../ops/rules/strided.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import type { Prepacking } from "../family.ts";
 import { isStridedLoad } from "./narrow-factor.ts";
 import type { ProductSchedule } from "./schedule.ts";
@@ -22,7 +22,7 @@ const wordsOf = ({ buffer, byteOffset, length }: Uint8Array): Int32Array =>
 const doublesOf = ({ buffer, byteOffset, length }: Uint8Array): Float64Array =>
   new Float64Array(buffer, byteOffset, length / 8);
 
-type Elements = Int32Array | Float64Array;
+type PanelArray = Int32Array | Float64Array;
 
 /** Where a strided `load` of the constant column factor of `schedule` finds its elements. */
 export function stridedMatrices({ columns, depth, prepacked }: ProductSchedule, { index }: LoadExpr): StridedMatrices {
@@ -47,7 +47,12 @@ export const panelWriter = (schedule: ProductSchedule): Prepacking["write"] =>
     : undefined;
 
 /** The float of a `column` and a `term`, from the panels at `panels`. */
-export function readFloat(e: Emitter, schedule: ProductSchedule, panels: Expr, [column, term]: readonly Index[]): Expr {
+export function readFloat(
+  e: WasmEmitter,
+  schedule: ProductSchedule,
+  panels: Expr,
+  [column, term]: readonly Index[],
+): Expr {
   const width = panelColumns(schedule);
   const count = ceilDivDims(schedule.columns.extent, width);
   const [panel, lane] = unflatten(column, [count, width]);
@@ -68,11 +73,11 @@ export interface StridedMatrices {
  * is twice as fast as a loop.
  */
 function copyWholePanel(
-  from: Elements,
+  from: PanelArray,
   origin: number,
   steps: Int32Array,
   stride: number,
-  to: Elements,
+  to: PanelArray,
   start: number,
 ): void {
   for (let step = 0, next = start; step < steps.length; step++, next += 8) {
@@ -90,11 +95,11 @@ function copyWholePanel(
 
 /** `copyWholePanel`, for a panel of any `width`, of which `used` columns are filled. */
 function copyPanel(
-  from: Elements,
+  from: PanelArray,
   origin: number,
   steps: Int32Array,
   stride: number,
-  to: Elements,
+  to: PanelArray,
   start: number,
   used: number,
   width: number,

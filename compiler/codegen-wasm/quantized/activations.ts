@@ -24,7 +24,7 @@ function acrossLanes(w: WasmModule, op: Instruction, vector: Local): Code[] {
 }
 
 /** The locals of the function that rounds a row. */
-interface Rounding {
+interface RoundingLocals {
   readonly w: WasmModule;
   readonly format: QuantizedFormat;
   /** The addresses of the current group: as floats, and rounded. */
@@ -43,16 +43,16 @@ interface Rounding {
 
 const floats = (w: WasmModule, value: number): Code => w.v128(new Float32Array(LANES).fill(value));
 const largestInteger = ({ activationBits }: QuantizedFormat): number => 2 ** (activationBits - 1) - 1;
-const largestMagnitude = ({ w, largest }: Rounding): Code => w.op("f32x4.extract_lane", w.get(largest), 0);
+const largestMagnitude = ({ w, largest }: RoundingLocals): Code => w.op("f32x4.extract_lane", w.get(largest), 0);
 
-const scaleOfGroup = (rounding: Rounding): Code =>
+const scaleOfGroup = (rounding: RoundingLocals): Code =>
   rounding.w.op("f32.div", largestMagnitude(rounding), rounding.w.op("f32.const", largestInteger(rounding.format)));
 
 /**
  * Loads the group, and finds its largest magnitude. Compared as integers, magnitudes keep their order and NaN is the
  * largest.
  */
-function loadGroup({ w, source, terms, largest }: Rounding): Code[] {
+function loadGroup({ w, source, terms, largest }: RoundingLocals): Code[] {
   const magnitudes = terms.map((term) => w.op("f32x4.abs", w.get(term)));
   const largestInEachLane = magnitudes.reduce((a, b) => w.op("i32x4.max_s", a, b));
   return [
@@ -66,7 +66,7 @@ function loadGroup({ w, source, terms, largest }: Rounding): Code[] {
  * The slow way to scale a term, for a group whose largest magnitude has no reciprocal. ∞ / ∞ is taken as 1, with its
  * sign.
  */
-function divideByLargest({ w, largest, factor }: Rounding, term: Local): Code[] {
+function divideByLargest({ w, largest, factor }: RoundingLocals, term: Local): Code[] {
   const sign = w.op("v128.or", w.op("v128.and", w.get(term), floats(w, -0)), floats(w, 1));
   return [
     w.set(factor, w.op("f32x4.div", w.get(term), w.get(largest))),
@@ -75,7 +75,7 @@ function divideByLargest({ w, largest, factor }: Rounding, term: Local): Code[] 
 }
 
 /** Scales the terms so that the largest becomes `largestInteger`, and rounds them to int32. */
-function roundTerms(rounding: Rounding): Code[] {
+function roundTerms(rounding: RoundingLocals): Code[] {
   const { w, format, terms, largest, factor, rounder } = rounding;
   const isInvertible = w.op(
     "i32.and",
@@ -97,7 +97,7 @@ function roundTerms(rounding: Rounding): Code[] {
 }
 
 /** Stores the `i`th eight terms, as int16 or int8, in the order in which a tile takes them. */
-function storeEightTerms({ w, format, target, terms, narrowed }: Rounding, i: number): Code[] {
+function storeEightTerms({ w, format, target, terms, narrowed }: RoundingLocals, i: number): Code[] {
   const inBytes = termBits(w, format) === 8;
   const bytes = inBytes
     ? [...BYTE_TERM_ORDER, ...BYTE_TERM_ORDER].map((term) => 2 * term)
@@ -112,7 +112,7 @@ function storeEightTerms({ w, format, target, terms, narrowed }: Rounding, i: nu
 }
 
 /** Stores the rounded terms, their scale, and the correction for the weights' zero point. */
-function storeGroup(rounding: Rounding): Code[] {
+function storeGroup(rounding: RoundingLocals): Code[] {
   const { w, format, target, terms, sum } = rounding;
   const layout = groupLayout(format);
   const sumInEachLane = terms.map(w.get).reduce((a, b) => w.op("i32x4.add", a, b));
@@ -130,7 +130,7 @@ function storeGroup(rounding: Rounding): Code[] {
 }
 
 /** Replaces each float of the group by its rounding error. */
-function storeResidual(rounding: Rounding): Code[] {
+function storeResidual(rounding: RoundingLocals): Code[] {
   const { w, source, terms } = rounding;
   return terms.map((term, i) => {
     const rounded = w.op(
@@ -159,7 +159,7 @@ export function roundFunction(
   w.define(name, 3, ([source, groups, target], local) => {
     const terms = range(0, format.groupSize / LANES).map(() => local("v128"));
     const [largest, sum, factor, rounder, narrowed] = range(0, 5).map(() => local("v128"));
-    const rounding: Rounding = { w, format, source, target, terms, largest, sum, factor, rounder, narrowed };
+    const rounding: RoundingLocals = { w, format, source, target, terms, largest, sum, factor, rounder, narrowed };
     const group = [
       ...loadGroup(rounding),
       ...roundTerms(rounding),

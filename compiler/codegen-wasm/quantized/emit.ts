@@ -3,7 +3,7 @@ import type { ProductKernel } from "../../kernels/kernel.ts";
 import type { Expr } from "../../loops/expr.ts";
 import { atomIndex, subIndex } from "../../loops/index-math.ts";
 import { tripCount } from "../../loops/loops.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { emitEpilogue } from "../epilogue.ts";
 import type { KernelBody } from "../family.ts";
 import { emitBlocks, emitLoops, type LoopRange, rangeOf, rowsIn } from "../loops.ts";
@@ -21,7 +21,7 @@ const COLUMN_STEP = 32;
 
 /** What the parts of the loop nest share while one product is emitted. */
 interface QuantizedContext {
-  readonly e: Emitter;
+  readonly e: WasmEmitter;
   readonly kernel: ProductKernel;
   readonly schedule: QuantizedSchedule;
   readonly buffers: ReturnType<typeof reserveBuffers>;

@@ -4,7 +4,7 @@ import type { Buffer, Expr } from "../../loops/expr.ts";
 import { addIndex, computedIndex, scaleIndex, unflatten, ZERO } from "../../loops/index-math.ts";
 import { ENCODINGS } from "../../ops/primitives/encodings.ts";
 import type { Code } from "../binaryen/builder.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import type { PanelReader, Prepacking } from "../family.ts";
 import { emitCount } from "../loops.ts";
 import { matrixPosition } from "../matrix-position.ts";
@@ -60,10 +60,10 @@ function tableReader(table: BlockTable, buffers: readonly Buffer[]): TableReader
 
 const viewOf = ({ buffer, byteOffset, length }: Uint8Array): DataView => new DataView(buffer, byteOffset, length);
 
-type Geometry = ReturnType<typeof geometryOf>;
+type PanelGeometry = ReturnType<typeof geometryOf>;
 
 /** Returns what reads the word of a column's `codes` that begins at a term. */
-function wordReader({ bits, termStride, columnStride }: Geometry, codes: Uint8Array) {
+function wordReader({ bits, termStride, columnStride }: PanelGeometry, codes: Uint8Array) {
   const view = viewOf(codes);
   const inByte = 8 / bits;
   return (column: number, term: number): number => {
@@ -85,7 +85,7 @@ function spreadWords(from: DataView, source: number, to: DataView, target: numbe
 }
 
 function panelWriter(
-  geometry: Geometry,
+  geometry: PanelGeometry,
   codesSource: number,
   scales: TableReader,
   zeros: TableReader,
@@ -120,7 +120,7 @@ function panelWriter(
   };
 }
 
-function tableEntry({ k }: Emitter, table: BlockTable, column: Expr, block: Expr): Expr {
+function tableEntry({ k }: WasmEmitter, table: BlockTable, column: Expr, block: Expr): Expr {
   if (typeof table === "number") return k.constant("f32", table);
   const { fields, lower } = ENCODINGS[table.encoding ?? "integer"];
   const position = k.add(k.mul(column, table.columnStride), k.mul(block, table.blockStride));
@@ -129,7 +129,7 @@ function tableEntry({ k }: Emitter, table: BlockTable, column: Expr, block: Expr
 }
 
 /** The same as `wordReader`, in the module. */
-function emitWord(e: Emitter, geometry: Geometry, codes: Buffer, column: Expr, term: Expr): Code {
+function emitWord(e: WasmEmitter, geometry: PanelGeometry, codes: Buffer, column: Expr, term: Expr): Code {
   const { w, k } = e;
   const { bits, depth, termStride, columnStride } = geometry;
   const inByte = 8 / bits;
@@ -146,7 +146,7 @@ function emitWord(e: Emitter, geometry: Geometry, codes: Buffer, column: Expr, t
   return fields.reduce((a, b) => w.op("i32.or", a, b));
 }
 
-function emitPacking(e: Emitter, schedule: QuantizedSchedule, packed: Expr, bytes: number): void {
+function emitPacking(e: WasmEmitter, schedule: QuantizedSchedule, packed: Expr, bytes: number): void {
   const { w, k } = e;
   const { codes, scale, zero } = schedule.weights;
   const geometry = geometryOf(schedule);

@@ -4,7 +4,7 @@ import type { Expr } from "../../loops/expr.ts";
 import type { Block, Statement } from "../../loops/routine.ts";
 import { emitStore } from "../accesses.ts";
 import type { Code, Local } from "../binaryen/builder.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { scalarValueType } from "../instructions.ts";
 import type { Polling } from "../polling.ts";
 import { emitParallelSweep } from "../threads.ts";
@@ -17,7 +17,7 @@ interface Register {
   readonly locals: readonly Local[];
 }
 
-function registerFor(e: Emitter, variable: Expr): Register {
+function registerFor(e: WasmEmitter, variable: Expr): Register {
   const vector = e.lanes !== undefined && variable.variables.has(e.lanes.variable);
   const locals = vector
     ? range(0, e.vectorsOf(variable.type)).map(() => e.local("v128"))
@@ -25,13 +25,18 @@ function registerFor(e: Emitter, variable: Expr): Register {
   return { variable, vector, locals };
 }
 
-function bindAll(e: Emitter, values: readonly Expr[], registers: readonly Register[]): void {
+function bindAll(e: WasmEmitter, values: readonly Expr[], registers: readonly Register[]): void {
   for (const [i, { vector, locals }] of registers.entries())
     e.bind(values[i], vector, (part) => e.w.get(locals[vector ? part : 0]));
 }
 
 /** Runs `block`, and leaves its values in `registers`. All are read before any is written, since they may swap. */
-function emitInto(e: Emitter, polling: Polling, { statements, values }: Block, registers: readonly Register[]): void {
+function emitInto(
+  e: WasmEmitter,
+  polling: Polling,
+  { statements, values }: Block,
+  registers: readonly Register[],
+): void {
   const { w } = e;
   emitStatements(e, polling, statements);
   const copies = registers.map(({ variable }) => registerFor(e, variable));
@@ -44,7 +49,7 @@ function emitInto(e: Emitter, polling: Polling, { statements, values }: Block, r
 }
 
 /** Whether `condition` holds for the example in any lane. */
-function holdsForAny(e: Emitter, condition: Expr): Code {
+function holdsForAny(e: WasmEmitter, condition: Expr): Code {
   const { w } = e;
   const emitted = e.value(condition);
   if (!emitted.vector) return emitted.get(0);
@@ -55,7 +60,7 @@ function holdsForAny(e: Emitter, condition: Expr): Code {
   );
 }
 
-function emitStatements(e: Emitter, polling: Polling, statements: readonly Statement[]): void {
+function emitStatements(e: WasmEmitter, polling: Polling, statements: readonly Statement[]): void {
   const { w } = e;
   for (const statement of statements) {
     if (statement.kind === "let") e.value(statement.value);
@@ -84,7 +89,7 @@ function emitStatements(e: Emitter, polling: Polling, statements: readonly State
 
 /** A loop that runs a routine at each of its positions. */
 const loopOverPositions = (
-  { k }: Emitter,
+  { k }: WasmEmitter,
   statements: readonly Statement[],
   { count, position }: RoutineInstances,
 ): Statement => ({
@@ -98,7 +103,7 @@ const loopOverPositions = (
 });
 
 export function emitRoutine(
-  e: Emitter,
+  e: WasmEmitter,
   polling: Polling,
   kernel: RoutineKernel,
   { outer, steps }: RoutineSchedule,

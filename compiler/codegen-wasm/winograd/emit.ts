@@ -6,7 +6,7 @@ import { quotientArithmetic } from "../../loops/arithmetic.ts";
 import { type Expr, reachable } from "../../loops/expr.ts";
 import { atomIndex, type Variable } from "../../loops/index-math.ts";
 import { emitStore } from "../accesses.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { emitEpilogue } from "../epilogue.ts";
 import { LANES } from "../instructions.ts";
 import { emitBlocks, emitCount, emitLoop, type LoopRange } from "../loops.ts";
@@ -23,7 +23,7 @@ import { inputFunction, outputFunction } from "./transforms.ts";
 /**
  * The work space. `inputs` and `products` have a plane for each point of a tile, with a row for each tile of the block.
  */
-function winogradBuffers(e: Emitter, schedule: WinogradSchedule, work: Expr) {
+function winogradBuffers(e: WasmEmitter, schedule: WinogradSchedule, work: Expr) {
   const { form, channels, blockTiles, inPlace } = schedule;
   const points = pointsOf(form);
   const channelBytes = 4 * LANES * Math.ceil(channels.extent / LANES);
@@ -48,13 +48,13 @@ function winogradBuffers(e: Emitter, schedule: WinogradSchedule, work: Expr) {
 type WinogradBuffers = ReturnType<typeof winogradBuffers>;
 
 /** Runs `body` with each of `variables` at its value. */
-function withCounters(e: Emitter, variables: readonly Variable[], values: readonly Expr[], body: () => void): void {
+function withCounters(e: WasmEmitter, variables: readonly Variable[], values: readonly Expr[], body: () => void): void {
   if (variables.length === 0) body();
   else e.withCounter(variables[0], values[0], 0, () => withCounters(e, variables.slice(1), values.slice(1), body));
 }
 
 /** Runs `body` in the batch entry of a tile, and gives it the tile's first pixel. */
-function atTile(e: Emitter, schedule: WinogradSchedule, tile: Expr, body: (corner: Expr[]) => void): void {
+function atTile(e: WasmEmitter, schedule: WinogradSchedule, tile: Expr, body: (corner: Expr[]) => void): void {
   const { k } = e;
   const positions = [tile];
   for (const count of tileCounts(schedule, schedule.form).slice(1).reverse()) {
@@ -75,7 +75,7 @@ function atTile(e: Emitter, schedule: WinogradSchedule, tile: Expr, body: (corne
  * positions.
  */
 function eachPixel(
-  e: Emitter,
+  e: WasmEmitter,
   { axes, form }: WinogradSchedule,
   corner: readonly Expr[],
   beyond: number,
@@ -92,7 +92,12 @@ function eachPixel(
 }
 
 /** Points at the pixels that a tile reads. Padding, and what lies past the last window, is zeros. */
-function pointAtInputs(e: Emitter, schedule: WinogradSchedule, space: WinogradBuffers, corner: readonly Expr[]): void {
+function pointAtInputs(
+  e: WasmEmitter,
+  schedule: WinogradSchedule,
+  space: WinogradBuffers,
+  corner: readonly Expr[],
+): void {
   const { w, k } = e;
   const { form, axes, channels, input, inPlace } = schedule;
   const pointAt = (position: Expr, value: Expr): void =>
@@ -123,7 +128,7 @@ function pointAtInputs(e: Emitter, schedule: WinogradSchedule, space: WinogradBu
 
 /** Multiplies the first `count` rows of each plane of inputs by the weights of its point. */
 function multiplyPlanes(
-  e: Emitter,
+  e: WasmEmitter,
   schedule: WinogradSchedule,
   space: WinogradBuffers,
   count: Expr,
@@ -157,7 +162,7 @@ function multiplyPlanes(
 
 /** Emits `kernel` a block of tiles at a time. Returns the bytes of work space that it needs. */
 export function emitWinograd(
-  e: Emitter,
+  e: WasmEmitter,
   kernel: ProductKernel,
   schedule: WinogradSchedule,
   work: Expr,

@@ -1,7 +1,7 @@
 import { range } from "../../ir/types.ts";
 import type { Expr } from "../../loops/expr.ts";
 import type { Code, Local } from "../binaryen/builder.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { TAPS } from "./forms.ts";
 import { pointsOf, type WinogradSchedule } from "./schedule.ts";
 
@@ -19,12 +19,12 @@ const SHARE_OF_NORM = { min: 2 ** -7, max: 2 ** -2 };
 const FAINT = 2 ** -5;
 
 /** Where the floors lie in the packed weights. */
-export const floorsAddress = (e: Emitter, { form, pointBytes }: WinogradSchedule, packed: Expr): Expr =>
+export const floorsAddress = (e: WasmEmitter, { form, pointBytes }: WinogradSchedule, packed: Expr): Expr =>
   e.k.add(packed, pointsOf(form) * pointBytes);
 
 /** Emits the float64 sums from which the floor of one feature is computed. */
 export class FeatureFloor {
-  readonly #e: Emitter;
+  readonly #e: WasmEmitter;
   /** The sum of the squares of all weights. */
   readonly #squares: Local;
   /** The sum over the channels of the square of the largest tap. */
@@ -32,7 +32,7 @@ export class FeatureFloor {
   /** For each tap, the same sum over only those channels in which that tap is faint. */
   readonly #faintPeaks: Local[];
 
-  constructor(e: Emitter) {
+  constructor(e: WasmEmitter) {
     const startAt = (value: number): Local => {
       const total = e.local("f64");
       e.push(e.w.set(total, e.w.op("f64.const", value)));

@@ -1,12 +1,12 @@
 /** The operations that a transform is written with. */
-export interface Arithmetic<T> {
+export interface TransformOps<T> {
   add(a: T, b: T): T;
   sub(a: T, b: T): T;
   /** `factor * a + b`, or the product alone. */
   scale(factor: number, a: T, b?: T): T;
 }
 
-export type Transform = <T>(arithmetic: Arithmetic<T>, values: readonly T[]) => T[];
+export type Transform = <T>(arithmetic: TransformOps<T>, values: readonly T[]) => T[];
 
 /**
  * Winograd's F(side, 3): `side` results of a 3-tap filter are `output(weights · taps ⊙ input(values))`, with `side + 2`

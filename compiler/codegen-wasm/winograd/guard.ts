@@ -4,7 +4,7 @@ import { atomIndex, constantIndex } from "../../loops/index-math.ts";
 import { asLoop } from "../../loops/loops.ts";
 import { emitStore } from "../accesses.ts";
 import type { Code, Local } from "../binaryen/builder.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { LANES } from "../instructions.ts";
 import { emitCount, emitLoop, emitLoops, vectorSteps } from "../loops.ts";
 import { floorsAddress } from "./floors.ts";
@@ -20,7 +20,12 @@ import { pointsOf, type WinogradSchedule } from "./schedule.ts";
 // not finite, the plain sum replaces the result.
 
 /** Stores at `target` the largest magnitude in the pixels of a tile, which are at `pointers`. */
-export function emitMaxMagnitude(e: Emitter, { form, channels }: WinogradSchedule, pointers: Expr, target: Expr): void {
+export function emitMaxMagnitude(
+  e: WasmEmitter,
+  { form, channels }: WinogradSchedule,
+  pointers: Expr,
+  target: Expr,
+): void {
   const { w, k } = e;
   const largest = e.local("v128");
   // Magnitudes are compared by their bits, which puts NaN above infinity.
@@ -40,7 +45,7 @@ export function emitMaxMagnitude(e: Emitter, { form, channels }: WinogradSchedul
 }
 
 /** Sums the terms of the current features and gives that to `store`, unless their magnitudes reach `needed` first. */
-function emitPlainSum(e: Emitter, schedule: WinogradSchedule, needed: Expr, store: (sum: Expr) => void): void {
+function emitPlainSum(e: WasmEmitter, schedule: WinogradSchedule, needed: Expr, store: (sum: Expr) => void): void {
   const { w, k } = e;
   const { axes, channels, input, weights } = schedule;
   const sum = e.local("v128");
@@ -70,7 +75,7 @@ function emitPlainSum(e: Emitter, schedule: WinogradSchedule, needed: Expr, stor
  * `maxMagnitude`.
  */
 export function emitGuard(
-  e: Emitter,
+  e: WasmEmitter,
   schedule: WinogradSchedule,
   sums: Buffer,
   maxMagnitude: Expr,

@@ -20,7 +20,7 @@ export interface ImageAxis {
 type FixedLoop = Loop & { readonly extent: number };
 
 /** A 3 × 3 convolution in strides of 1 with constant weights. */
-interface Convolution {
+interface WinogradConvolution {
   readonly batch: readonly Loop[];
   readonly axes: readonly ImageAxis[];
   readonly channels: FixedLoop;
@@ -35,7 +35,7 @@ interface Convolution {
  * The image is cut into square tiles, and each point of a transformed tile is a row of one product of channels ×
  * features.
  */
-export interface WinogradSchedule extends Convolution {
+export interface WinogradSchedule extends WinogradConvolution {
   readonly form: WinogradForm;
   /** How many tiles are transformed, and multiplied by all the weights, before the next. */
   readonly blockTiles: number;
@@ -63,11 +63,11 @@ const MIN_WORK = 2 ** 20;
 export const pointsOf = ({ side }: WinogradForm): number => (side + TAPS - 1) ** 2;
 
 /** The features, with those that fill the last panel. */
-export const paddedFeatures = ({ features }: Convolution): number =>
+export const paddedFeatures = ({ features }: WinogradConvolution): number =>
   Math.ceil(features.extent / TILE.columns) * TILE.columns;
 
 /** How many tiles there are along each loop of the batch, and each axis. */
-export const tileCounts = ({ batch, axes }: Convolution, { side }: WinogradForm): Dim[] => [
+export const tileCounts = ({ batch, axes }: WinogradConvolution, { side }: WinogradForm): Dim[] => [
   ...batch.map(({ extent }) => extent),
   ...axes.map(({ pixel }) => ceilDivDims(pixel.extent, side)),
 ];
@@ -77,7 +77,7 @@ function asConvolution(
   input: Expr,
   weights: Expr,
   locations: Program["locations"],
-): Convolution | undefined {
+): WinogradConvolution | undefined {
   const outer = byStride(kernel.outer, kernel.stores[0].index);
   const indices = indicesOf(reachable([input]));
   const slides = ({ pixel, tap }: ImageAxis): boolean =>
@@ -105,7 +105,7 @@ function asConvolution(
   };
 }
 
-function inForm(convolution: Convolution, form: WinogradForm, program: Program): WinogradSchedule {
+function inForm(convolution: WinogradConvolution, form: WinogradForm, program: Program): WinogradSchedule {
   const channels = convolution.channels.extent;
   const features = paddedFeatures(convolution);
   const fitting = Math.floor(BLOCK_BYTES / (4 * pointsOf(form) * (channels + features)) / TILE.rows) * TILE.rows;

@@ -1,7 +1,7 @@
 import { range } from "../../ir/types.ts";
 import type { Code, Local, ValueType, WasmModule } from "../binaryen/builder.ts";
 import { LANES, VECTOR_BYTES } from "../instructions.ts";
-import type { Arithmetic, Transform, WinogradForm } from "./forms.ts";
+import type { Transform, TransformOps, WinogradForm } from "./forms.ts";
 
 // The transforms of one tile, with channels in lanes. All kernels share them, as they do the tiles of a product.
 
@@ -38,7 +38,7 @@ function transformTile(w: WasmModule, local: (type: ValueType) => Local, tile: T
     body.push(w.set(kept, code));
     return kept;
   };
-  const arithmetic: Arithmetic<Local> = {
+  const arithmetic: TransformOps<Local> = {
     add: (a, b) => keep(w.op("f32x4.add", w.get(a), w.get(b))),
     sub: (a, b) => keep(w.op("f32x4.sub", w.get(a), w.get(b))),
     scale: (factor, a, b) =>

@@ -1,7 +1,7 @@
 import { range } from "../../ir/types.ts";
 import type { Expr } from "../../loops/expr.ts";
 import type { Code, Local } from "../binaryen/builder.ts";
-import type { Emitter } from "../emitter.ts";
+import type { WasmEmitter } from "../emitter.ts";
 import { emitLoop } from "../loops.ts";
 import { TILE } from "../product/tiles.ts";
 import { FeatureFloor, floorsAddress } from "./floors.ts";
@@ -12,7 +12,7 @@ import type { WinogradSchedule } from "./schedule.ts";
  * Transforms the weights, in float64 so that each is rounded once. Each point of a tile gets its panels at `packed`,
  * and the guard its floors.
  */
-export function emitWinogradWeights(e: Emitter, schedule: WinogradSchedule, packed: Expr): void {
+export function emitWinogradWeights(e: WasmEmitter, schedule: WinogradSchedule, packed: Expr): void {
   const { w, k } = e;
   const { form, axes, channels, features, weights, pointBytes, packedBytes } = schedule;
   const weightAt = (row: number, column: number): Local => {

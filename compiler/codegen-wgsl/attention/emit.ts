@@ -7,7 +7,7 @@ import { asLoop } from "../../loops/loops.ts";
 import type { DispatchPlan } from "../family.ts";
 import { writeStores } from "../stores.ts";
 import { typeName } from "../syntax.ts";
-import { isAligned, KERNEL_PREFIX, LANE_NAMES, type Writer } from "../writer.ts";
+import { isAligned, KERNEL_PREFIX, LANE_NAMES, type WgslWriter } from "../writer.ts";
 import { type AttentionSchedule, groupCount, MAX_FEATURES } from "./schedule.ts";
 
 // The peak starts finite, so that a score of -Infinity has the power 0 and no difference is NaN.
@@ -17,13 +17,13 @@ const LOWEST_FLOAT = -(2 - 2 ** -23) * 2 ** 127;
 const MERGED_COLUMNS = 16;
 
 class AttentionWriter {
-  readonly #w: Writer;
+  readonly #w: WgslWriter;
   readonly #kernel: AttentionKernel;
   readonly #schedule: AttentionSchedule;
   /** The names of a thread's sums, each of `valueLanes` columns. */
   readonly #sums: string[];
 
-  constructor(w: Writer, kernel: AttentionKernel, schedule: AttentionSchedule) {
+  constructor(w: WgslWriter, kernel: AttentionKernel, schedule: AttentionSchedule) {
     this.#w = w;
     this.#kernel = kernel;
     this.#schedule = schedule;

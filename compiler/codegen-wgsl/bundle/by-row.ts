@@ -8,7 +8,7 @@ import { substitute } from "../../loops/substitute.ts";
 import type { DispatchPlan } from "../family.ts";
 import { reduce, sweeper } from "../rows/emit.ts";
 import { writeStores } from "../stores.ts";
-import { KERNEL_PREFIX, type Writer } from "../writer.ts";
+import { KERNEL_PREFIX, type WgslWriter } from "../writer.ts";
 import { withGroup } from "./side-by-side.ts";
 
 // A bundle and its prologue as one dispatch. Each workgroup belongs to one row, which it first computes into workgroup
@@ -29,7 +29,7 @@ export interface RowForm {
   /** The parts of the bundle for one row, which they read from `row`. */
   readonly products: readonly ProductKernel[];
   /** Binds the placeholders that stand for the row counters in `products`, given the number of the row. */
-  locate(w: Writer, number: Expr): void;
+  locate(w: WgslWriter, number: Expr): void;
 }
 
 /** Rewrites `part` to multiply one row, which it reads from `row`. The counters `across` the rows become placeholders. */
@@ -88,7 +88,7 @@ export function rowFormOf(prologue: Prologue, parts: readonly ProductKernel[]): 
  * kernels read.
  */
 function writePrologue(
-  w: Writer,
+  w: WgslWriter,
   { prologue, length, row }: RowForm,
   threads: number,
   number: Expr,

@@ -3,7 +3,7 @@ import type { Kernel } from "../../kernels/kernel.ts";
 import type { ExprBuilder } from "../../loops/builder.ts";
 import type { TargetInfo } from "../../target.ts";
 import type { DispatchPlan } from "../family.ts";
-import { Prelude, Writer } from "../writer.ts";
+import { Prelude, WgslWriter } from "../writer.ts";
 
 /** A dispatch, and the builder of its kernel's expressions. */
 interface Part {
@@ -12,7 +12,7 @@ interface Part {
 }
 
 /** Writes `body` in a scope where `group` is `number`. */
-export function withGroup(w: Writer, number: string, body: () => void): void {
+export function withGroup(w: WgslWriter, number: string, body: () => void): void {
   const own = w.let(number);
   w.block("", () => {
     w.let(own, "group");
@@ -57,7 +57,7 @@ function bytesOf(declaration: string): number {
  * its type.
  */
 export function fitsOneDispatch(plan: DispatchPlan, { builder }: Kernel, target: TargetInfo): boolean {
-  const w = new Writer(builder, new Prelude(), []);
+  const w = new WgslWriter(builder, new Prelude(), []);
   plan.write(w);
   const declarations = [...w.workgroupVariables];
   const names = new Set(declarations.map((declaration) => declaration.split(":")[0]));

@@ -47,7 +47,7 @@ export interface MatvecSchedule extends RegisterTile {
 }
 
 /** A factor, with the outer loops that only it depends on. */
-interface Factor {
+interface MatvecFactor {
   readonly factor: Expr;
   readonly loops: readonly Variable[];
   readonly count: Dim;
@@ -56,12 +56,15 @@ interface Factor {
 /**
  * The factor that has few vectors, and the matrix. A symbolic number may turn out to be few, as that of tokens does.
  */
-function vectorsAndMatrixOf({ factors, outer }: ProductKernel): [vectors: Factor, matrix: Factor] | undefined {
-  const [a, b] = factors.map((factor, i): Factor => {
+function vectorsAndMatrixOf({
+  factors,
+  outer,
+}: ProductKernel): [vectors: MatvecFactor, matrix: MatvecFactor] | undefined {
+  const [a, b] = factors.map((factor, i): MatvecFactor => {
     const own = outer.filter((variable) => factor.variables.has(variable) && !factors[1 - i].variables.has(variable));
     return { factor, loops: byStride(own, mainLoad(factor)?.index), count: extentOf(own) };
   });
-  const likely = ({ count }: Factor): number => (typeof count === "number" ? count : MAX_AT_ONCE.vectors + 0.5);
+  const likely = ({ count }: MatvecFactor): number => (typeof count === "number" ? count : MAX_AT_ONCE.vectors + 0.5);
   const [vectors, matrix] = likely(a) <= likely(b) ? [a, b] : [b, a];
   return matrix.loops.length > 0 && likely(vectors) <= MAX_VECTORS ? [vectors, matrix] : undefined;
 }

@@ -6,7 +6,7 @@ import type { Block, Statement, Store } from "../../loops/routine.ts";
 import { DEFAULT_THREADS, type DispatchPlan, oneThread } from "../family.ts";
 import { writeStores } from "../stores.ts";
 import { typeName } from "../syntax.ts";
-import type { Writer } from "../writer.ts";
+import type { WgslWriter } from "../writer.ts";
 
 /** How a routine's stores and loops are written. `loop` returns the variables that hold its results. */
 export interface RoutineForm {
@@ -14,7 +14,7 @@ export interface RoutineForm {
   loop(loop: RoutineLoop): string[];
 }
 
-export function bindAll(w: Writer, values: readonly Expr[], names: readonly string[]): void {
+export function bindAll(w: WgslWriter, values: readonly Expr[], names: readonly string[]): void {
   for (const [i, value] of values.entries()) w.bind(value, names[i]);
 }
 
@@ -22,13 +22,18 @@ export function bindAll(w: Writer, values: readonly Expr[], names: readonly stri
  * Runs `block`, and leaves its values in the variables `names`. All are read before any is written, since they may
  * swap.
  */
-export function writeInto(w: Writer, { statements, values }: Block, names: readonly string[], form: RoutineForm): void {
+export function writeInto(
+  w: WgslWriter,
+  { statements, values }: Block,
+  names: readonly string[],
+  form: RoutineForm,
+): void {
   writeStatements(w, statements, form);
   const copies = values.map((value) => w.let(w.code(value)));
   for (const [i, name] of names.entries()) w.line(`${name} = ${copies[i]};`);
 }
 
-export function writeStatements(w: Writer, statements: readonly Statement[], form: RoutineForm): void {
+export function writeStatements(w: WgslWriter, statements: readonly Statement[], form: RoutineForm): void {
   for (const statement of statements) {
     if (statement.kind === "let") w.value(statement.value);
     else if (statement.kind === "store") form.store(statement.store);
@@ -45,7 +50,7 @@ export function writeStatements(w: Writer, statements: readonly Statement[], for
 
 /** Writes a loop that runs to its end, and returns the names of its state. */
 export function writeWholeLoop(
-  w: Writer,
+  w: WgslWriter,
   { initial, variables, test, body }: RoutineLoop,
   form: RoutineForm,
 ): string[] {
@@ -61,7 +66,7 @@ export function writeWholeLoop(
 }
 
 /** The form of a routine that runs to its end in one dispatch. */
-function wholeForm(w: Writer): RoutineForm {
+function wholeForm(w: WgslWriter): RoutineForm {
   const form: RoutineForm = {
     store: (store) => writeStores(w, [store]),
     loop: (statement) => writeWholeLoop(w, statement, form),

@@ -6,7 +6,7 @@ import { type DispatchPlan, oneThread } from "../family.ts";
 import { writeStores } from "../stores.ts";
 import { typeName } from "../syntax.ts";
 import { MAX_TRIPS, SERIAL_STEPS } from "../watchdog.ts";
-import type { Writer } from "../writer.ts";
+import type { WgslWriter } from "../writer.ts";
 import { bindAll, type RoutineForm, writeInto, writeStatements, writeWholeLoop } from "./emit.ts";
 
 // A shader has no clock and cannot be interrupted. So under a timeout, or if it may run for long, a routine does a
@@ -45,7 +45,7 @@ export const planRestart = (progress: Buffer): DispatchPlan =>
 
 /** Writes one slice of a routine. The state of all its loops is declared at the top, so that any loop can save it. */
 class SliceWriter implements RoutineForm {
-  readonly #w: Writer;
+  readonly #w: WgslWriter;
   readonly #progress: Buffer;
   /** The steps that the slice may take. */
   readonly #fuel: number;
@@ -53,7 +53,7 @@ class SliceWriter implements RoutineForm {
   /** The variables of each loop. */
   readonly #states: readonly (readonly StateVariable[])[];
 
-  constructor(w: Writer, { statements }: RoutineKernel, progress: Buffer, timed: boolean) {
+  constructor(w: WgslWriter, { statements }: RoutineKernel, progress: Buffer, timed: boolean) {
     this.#w = w;
     this.#progress = progress;
     this.#fuel = timed ? WORK_PER_SLICE : SERIAL_STEPS;

@@ -9,7 +9,7 @@ import { writeStores } from "../stores.ts";
 import { reduceInSubgroups } from "../subgroups.ts";
 import { typeName } from "../syntax.ts";
 import { describeTeam, placeInTeam, type Teams } from "../teams.ts";
-import { KERNEL_PREFIX, type Writer } from "../writer.ts";
+import { KERNEL_PREFIX, type WgslWriter } from "../writer.ts";
 import { MAX_IN_REGISTERS, type RowsSchedule, variesInRow } from "./schedule.ts";
 
 /**
@@ -19,7 +19,7 @@ import { MAX_IN_REGISTERS, type RowsSchedule, variesInRow } from "./schedule.ts"
 type Sweep = (visit: (valid: Expr | undefined) => void, block?: (terms: () => void) => void) => void;
 
 /** A short row is unrolled, so that later sweeps reuse the values that earlier ones loaded. A long row is a loop. */
-export function sweeper(w: Writer, inner: readonly Loop[], { size }: Teams, lane: Expr): Sweep {
+export function sweeper(w: WgslWriter, inner: readonly Loop[], { size }: Teams, lane: Expr): Sweep {
   const { k } = w;
   const length = tripCount(inner);
   if (typeof length === "number" && length <= MAX_IN_REGISTERS * size) {
@@ -48,7 +48,7 @@ export function sweeper(w: Writer, inner: readonly Loop[], { size }: Teams, lane
 }
 
 /** Reduces this thread's elements of the row. Returns the name of its partial result. */
-function reduceInThread(w: Writer, reduction: Reduction, sweep: Sweep): string {
+function reduceInThread(w: WgslWriter, reduction: Reduction, sweep: Sweep): string {
   const { k } = w;
   const { reducer, body } = reduction;
   const identity = k.constant(body.type, identityOf(reducer, DTYPE_OF[body.type]));
@@ -69,14 +69,14 @@ function reduceInThread(w: Writer, reduction: Reduction, sweep: Sweep): string {
   return total;
 }
 
-const combineCode = (w: Writer, { reducer, body: { type } }: Reduction, a: string, b: string): string =>
+const combineCode = (w: WgslWriter, { reducer, body: { type } }: Reduction, a: string, b: string): string =>
   w.apply({ op: reducer, from: type, to: type }, [a, b]);
 
 /**
  * Combines a team's values in the workgroup array `parts` pairwise, with a barrier for each level. Returns the result's
  * name.
  */
-function reduceInTree(w: Writer, reduction: Reduction, parts: string, teams: Teams): string {
+function reduceInTree(w: WgslWriter, reduction: Reduction, parts: string, teams: Teams): string {
   const inThreads = (lanes: string): string => (teams.adjacent ? lanes : `${lanes} * ${teams.count}i`);
   w.block(`for (var half = ${teams.size / 2}i; half > 0i; half >>= 1u)`, () => {
     const combined = combineCode(w, reduction, `${parts}[thread]`, `${parts}[thread + ${inThreads("half")}]`);
@@ -87,7 +87,7 @@ function reduceInTree(w: Writer, reduction: Reduction, parts: string, teams: Tea
 }
 
 /** Reduces the row, and binds the result in every thread of the team. */
-export function reduce(w: Writer, reduction: Reduction, teams: Teams, sweep: Sweep): void {
+export function reduce(w: WgslWriter, reduction: Reduction, teams: Teams, sweep: Sweep): void {
   const { result, body } = reduction;
   const total = reduceInThread(w, reduction, sweep);
   if (teams.size === 1) return void w.bind(result, total);

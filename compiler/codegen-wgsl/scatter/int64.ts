@@ -3,12 +3,12 @@ import type { ScatterKernel } from "../../kernels/kernel.ts";
 import { type Loop, tripCount } from "../../loops/loops.ts";
 import type { Store } from "../../loops/routine.ts";
 import { DEFAULT_THREADS, type DispatchPlan } from "../family.ts";
-import type { Writer } from "../writer.ts";
+import type { WgslWriter } from "../writer.ts";
 
 // Updates of int64 that may collide. WGSL's atomics have 32 bits, so each combination is made of steps on single words.
 
 /** Combines `value` into the words `low` and `high`. */
-type Update = (w: Writer, value: string, low: string, high: string) => void;
+type Update = (w: WgslWriter, value: string, low: string, high: string) => void;
 
 /** Whichever thread makes the low word wrap adds the carry. */
 const add: Update = (w, value, low, high) => {
@@ -39,7 +39,7 @@ const PASSES: Record<string, Update[]> = {
 };
 
 function writeUpdate(
-  w: Writer,
+  w: WgslWriter,
   { buffer, index, value, condition = w.k.constant("bool", 1) }: Store,
   update: Update,
 ): void {

@@ -11,7 +11,7 @@ import type { DispatchPlan } from "../family.ts";
 import { planRows } from "../rows/emit.ts";
 import { rowsCandidates, rowsCost } from "../rows/schedule.ts";
 import { writeStores } from "../stores.ts";
-import { KERNEL_PREFIX, LANE_NAMES, vectorOf, type Writer } from "../writer.ts";
+import { KERNEL_PREFIX, LANE_NAMES, vectorOf, type WgslWriter } from "../writer.ts";
 import { loadTile, locateRun } from "./load.ts";
 import { edgeOf, type TilesSchedule, termsAtOnce, threadsOf, tileCount, tilesAlong } from "./schedule.ts";
 
@@ -32,7 +32,7 @@ function needsByteSums({ sides }: TilesSchedule, side: number): boolean {
 /**
  * Reads a thread's blocks of one side from `line` on. Returns, for each block and each of its 4 terms, its 4 positions.
  */
-function readBlocks(w: Writer, { sides, tiling }: TilesSchedule, side: number): string[][][] {
+function readBlocks(w: WgslWriter, { sides, tiling }: TilesSchedule, side: number): string[][][] {
   const { name, alongDepth, halves } = sides[side];
   return range(0, tiling.vectors).map((vector) => {
     // A thread's blocks lie apart, so that neighbouring threads read neighbouring vectors.
@@ -47,7 +47,7 @@ function readBlocks(w: Writer, { sides, tiling }: TilesSchedule, side: number): 
 }
 
 /** Adds the product of the two tiles to a thread's sums. */
-function multiplyTiles(w: Writer, schedule: TilesSchedule): void {
+function multiplyTiles(w: WgslWriter, schedule: TilesSchedule): void {
   const { sides, tiling } = schedule;
   const times = (scalar: string, lanes: readonly string[]): string =>
     sides[0].offset
@@ -71,7 +71,7 @@ function multiplyTiles(w: Writer, schedule: TilesSchedule): void {
 }
 
 /** The sum of `terms` products, given `product`, that of their signed bytes. See `bytes.ts`. */
-function withOffsets(w: Writer, schedule: TilesSchedule, product: Expr, terms: Expr): Expr {
+function withOffsets(w: WgslWriter, schedule: TilesSchedule, product: Expr, terms: Expr): Expr {
   const { k } = w;
   const offsets = schedule.sides.flatMap(({ offset }) => offset ?? []);
   if (offsets.length === 0) return product;
@@ -108,7 +108,7 @@ interface Assignment {
 }
 
 /** Computes a workgroup's assignment from its number. */
-function locateWorkgroup(w: Writer, schedule: TilesSchedule, split: Split | undefined): Assignment {
+function locateWorkgroup(w: WgslWriter, schedule: TilesSchedule, split: Split | undefined): Assignment {
   const { k } = w;
   const { depth, tiling } = schedule;
   const point = newVariable(tripCount(schedule.batch));
@@ -132,7 +132,7 @@ const sumNames = ({ tiling: { vectors } }: TilesSchedule): string[] =>
   range(0, 4 * vectors).flatMap((row) => range(0, vectors).map((vector) => sumName(row, vector)));
 
 /** Declares a thread's place in the workgroup, and its accumulators. */
-function declareSums(w: Writer, { result }: ProductKernel, schedule: TilesSchedule): void {
+function declareSums(w: WgslWriter, { result }: ProductKernel, schedule: TilesSchedule): void {
   const { threads, vectors } = schedule.tiling;
   w.let(`thread / ${threads[1]}i`, PLACES[0]);
   w.let(`thread % ${threads[1]}i`, PLACES[1]);
@@ -143,7 +143,7 @@ function declareSums(w: Writer, { result }: ProductKernel, schedule: TilesSchedu
 
 /** The loop over the depth: load a tile of each factor into workgroup memory, then multiply the two. */
 function sumTerms(
-  w: Writer,
+  w: WgslWriter,
   kernel: ProductKernel,
   schedule: TilesSchedule,
   { batch, origins, first, end }: Assignment,
@@ -158,7 +158,7 @@ function sumTerms(
 
 /** Runs the epilogue on each of a thread's results that is inside the matrix. */
 function storeResults(
-  w: Writer,
+  w: WgslWriter,
   kernel: ProductKernel,
   schedule: TilesSchedule,
   { origins, first, end }: Assignment,

@@ -6,8 +6,8 @@ import { atomIndex, newVariable, scaleIndex } from "../../loops/index-math.ts";
 import { asLoop, type Loop, tripCount } from "../../loops/loops.ts";
 import { type Substitution, substitute } from "../../loops/substitute.ts";
 import { divides } from "../access.ts";
-import { KERNEL_PREFIX, vectorOf, type Writer } from "../writer.ts";
-import { edgeOf, type Factor, type TilesSchedule, termsAtOnce, termsInWord, threadsOf } from "./schedule.ts";
+import { KERNEL_PREFIX, vectorOf, type WgslWriter } from "../writer.ts";
+import { edgeOf, type TiledFactor, type TilesSchedule, termsAtOnce, termsInWord, threadsOf } from "./schedule.ts";
 
 // A factor's tile in workgroup memory is made of blocks of 4 positions by 4 terms. A block is one vec4 in each of four
 // lines. Each vec4 holds what is adjacent in the factor's buffer: 4 positions of one term, or 4 terms of one position.
@@ -18,7 +18,7 @@ import { edgeOf, type Factor, type TilesSchedule, termsAtOnce, termsInWord, thre
  * constants, so their loads can be merged.
  */
 export function locateRun(
-  w: Writer,
+  w: WgslWriter,
   loops: readonly Loop[],
   first: Expr,
   count: number,
@@ -39,7 +39,7 @@ export function locateRun(
 }
 
 /** What a workgroup is about to multiply: the terms from `start`, of those before `end`, at one point of the batch. */
-export interface Slice {
+export interface DepthSlice {
   readonly batch: Substitution;
   readonly start: Expr;
   readonly end: Expr;
@@ -47,16 +47,16 @@ export interface Slice {
 
 /** Declares the tile of the side `which`, and fills it with the positions from `origin`. */
 export function loadTile(
-  w: Writer,
+  w: WgslWriter,
   kernel: ProductKernel,
   schedule: TilesSchedule,
   which: number,
   origin: Expr,
-  { batch, start, end }: Slice,
+  { batch, start, end }: DepthSlice,
 ): void {
   const { k } = w;
   const { depth, tiling } = schedule;
-  const side: Factor = schedule.sides[which];
+  const side: TiledFactor = schedule.sides[which];
   const { name, loops, alongDepth, offset } = side;
   const inWord = termsInWord(schedule);
   const blocks = edgeOf(tiling, which) / 4;

@@ -48,7 +48,7 @@ export const edgeOf = ({ threads, vectors }: Tiling, side: number): number => 4 
 export const threadsOf = ({ threads }: Tiling): number => threads[0] * threads[1];
 
 /** One factor, with the loops that only it depends on. */
-export interface Factor {
+export interface TiledFactor {
   readonly name: "a" | "b";
   readonly factor: Expr;
   readonly loops: readonly Loop[];
@@ -62,7 +62,7 @@ export interface Factor {
 
 export interface TilesSchedule {
   readonly batch: readonly Loop[];
-  readonly sides: readonly Factor[];
+  readonly sides: readonly TiledFactor[];
   readonly depth: readonly Loop[];
   readonly tiling: Tiling;
   /** Set when the depth is split into runs of this many terms, which a second dispatch sums. */
@@ -80,7 +80,11 @@ export const tileCount = (schedule: TilesSchedule): Dim =>
   productOf([tripCount(schedule.batch), ...tilesAlong(schedule)]);
 
 /** `sides` as they are, and in the narrower form that the target's features allow, if there is one. */
-function formsOf(kernel: ProductKernel, sides: readonly Factor[], { features }: TargetInfo): (readonly Factor[])[] {
+function formsOf(
+  kernel: ProductKernel,
+  sides: readonly TiledFactor[],
+  { features }: TargetInfo,
+): (readonly TiledFactor[])[] {
   if (kernel.result.type === "i32") {
     const bytes = sides.map((side) => ({ ...side, offset: byteOffset(kernel, side.factor) }));
     return features.packedDot && bytes.every(({ offset }) => offset) ? [sides, bytes] : [sides];
@@ -106,7 +110,7 @@ export function tilesCandidates(kernel: ProductKernel, target: TargetInfo): Tile
   const { batch, rows, columns } = shape;
   const depth = mergeLoops(shape.depth, indicesOf(expressionsOf(kernel), kernel.stores));
   if ([rows, columns, depth].some((loops) => loops.length === 0 || tripCount(loops) === 0)) return [];
-  const sideOf = (name: Factor["name"], factor: Expr, loops: readonly Loop[]): Factor => ({
+  const sideOf = (name: TiledFactor["name"], factor: Expr, loops: readonly Loop[]): TiledFactor => ({
     name,
     factor,
     loops,

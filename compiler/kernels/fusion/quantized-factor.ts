@@ -11,7 +11,7 @@ import type { KernelContext } from "./form-kernels.ts";
 
 // Recognises `matmul(x, views(dequantize(codes, zero, scale)))` where the codes lie column by column, or row by row.
 
-type Context = Pick<KernelContext, "inlined" | "bufferOf">;
+type InliningContext = Pick<KernelContext, "inlined" | "bufferOf">;
 
 /** An element of a value. */
 interface ElementRef {
@@ -22,7 +22,7 @@ interface ElementRef {
 const encodingOf = (op: Operation): EncodingName => (op.attributes as Dequantization).encoding;
 
 /** Follows `element` back through inlined ops that only move or widen it. */
-function behindInlinedViews(context: Context, element: ElementRef): ElementRef {
+function behindInlinedViews(context: InliningContext, element: ElementRef): ElementRef {
   const op = element.value.producer;
   const lowering = context.inlined.get(element.value);
   if (!op || !lowering || !(op.traits.layout || isHalfWidening(op))) return element;
@@ -45,13 +45,18 @@ function stridesAlong(index: Index, variables: readonly Variable[]): number[] | 
 }
 
 /** Returns the stored value behind any inlined reshapes of `value`. */
-function storedAs(context: Context, value: Value): Value | undefined {
+function storedAs(context: InliningContext, value: Value): Value | undefined {
   if (!context.inlined.has(value)) return value;
   return value.producer?.kind === "reshape" ? storedAs(context, value.producer.inputs[0]) : undefined;
 }
 
 /** Describes where the scale or zero point of each `column` and `block` is stored. */
-function tableOf(context: Context, element: ElementRef, column: Variable, block: Variable): BlockTable | undefined {
+function tableOf(
+  context: InliningContext,
+  element: ElementRef,
+  column: Variable,
+  block: Variable,
+): BlockTable | undefined {
   const { value, index } = behindInlinedViews(context, element);
   const fill = splatValueOf(value);
   if (fill !== undefined) return fill;
@@ -101,7 +106,7 @@ function blockLayoutOf(
 
 /** Returns the second factor of the product `op`, if it is a quantized matrix. `index` is that of the result in its kernel. */
 export function quantizedFactorOf(
-  context: Context,
+  context: InliningContext,
   op: Operation,
   index: readonly Index[],
 ): QuantizedFactor | undefined {

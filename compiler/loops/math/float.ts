@@ -1,5 +1,5 @@
 /** Helpers for the math functions: polynomials, the bit fields of a float32, and error-free sums and products. */
-import type { ExprBuilder, Operand } from "../builder.ts";
+import type { ExprBuilder, ExprLike } from "../builder.ts";
 import type { Expr } from "../expr.ts";
 
 export const MANTISSA_BITS = 23;
@@ -36,7 +36,7 @@ export function polynomial(k: ExprBuilder, x: Expr, coefficients: readonly numbe
 }
 
 /** Clamps `x` to `[lowest, highest]`. NaN stays NaN. */
-export function clamp(k: ExprBuilder, x: Expr, lowest: Operand, highest: Operand): Expr {
+export function clamp(k: ExprBuilder, x: Expr, lowest: ExprLike, highest: ExprLike): Expr {
   return k.binary("pmin", k.binary("pmax", x, lowest), highest);
 }
 
@@ -57,7 +57,7 @@ export function split(k: ExprBuilder, x: Expr): TwoFloat {
 }
 
 /** Fast2Sum: the rounded sum and its rounding error. It is exact if `larger` is 0 or `|larger| ≥ |smaller|`. */
-export function exactSum(k: ExprBuilder, larger: Operand, smaller: Expr): TwoFloat {
+export function exactSum(k: ExprBuilder, larger: ExprLike, smaller: Expr): TwoFloat {
   const high = k.add(larger, smaller);
   return { high, low: k.sub(smaller, k.sub(high, larger)) };
 }

@@ -1,10 +1,10 @@
-import { type Formula, safeToSquare, type Term } from "./term.ts";
+import { type Formula, type FormulaTerm, safeToSquare } from "./term.ts";
 
 // The constants under which SELU keeps a mean of 0 and a variance of 1.
 const SELU_ALPHA = 1.6732632423543772;
 const SELU_SCALE = 1.0507009873554805;
 
-function selu(x: Term): Term {
+function selu(x: FormulaTerm): FormulaTerm {
   const positive = x.gt(0);
   return positive.select(
     x.mul(SELU_SCALE),
@@ -16,12 +16,12 @@ function selu(x: Term): Term {
 }
 
 /** `sqrt(x² + b)`. */
-function squareplusRoot(x: Term, b: Term): Term {
+function squareplusRoot(x: FormulaTerm, b: FormulaTerm): FormulaTerm {
   const huge = x.abs().gt(safeToSquare(x));
   return huge.select(x.abs(), huge.select(1, x).square().add(b).sqrt());
 }
 
-function squareplus(x: Term, b: Term): Term {
+function squareplus(x: FormulaTerm, b: FormulaTerm): FormulaTerm {
   const mean = x.abs().mul(0.5).add(squareplusRoot(x, b).mul(0.5));
   // For negative x, adding x to the root would cancel. Use that the values at x and -x multiply to b / 4.
   return x.lt(0).select(b.mul(0.25).div(mean), mean);

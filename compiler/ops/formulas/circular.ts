@@ -1,7 +1,7 @@
-import { type Formula, type Operand, safeToSquare, type Term } from "./term.ts";
+import { type Formula, type FormulaOperand, type FormulaTerm, safeToSquare } from "./term.ts";
 
 /** The angle of the point `(x, y)` in the first quadrant. */
-function firstQuadrant(y: Term, x: Operand): Term {
+function firstQuadrant(y: FormulaTerm, x: FormulaOperand): FormulaTerm {
   const low = y.op("min", x);
   const high = y.op("max", x);
   // Two zeros lie on the axis, and two infinities on the diagonal.
@@ -17,21 +17,21 @@ function firstQuadrant(y: Term, x: Operand): Term {
   return y.gt(x).select(angle.rsub(Math.PI / 2), angle);
 }
 
-function upperHalf(y: Term, x: Term): Term {
+function upperHalf(y: FormulaTerm, x: FormulaTerm): FormulaTerm {
   const angle = firstQuadrant(y, x.abs());
   return x.signBit().select(angle.rsub(Math.PI), angle);
 }
 
 /** `sqrt(1 - x²)`. */
-const otherLeg = (x: Term): Term => x.rsub(1).mul(x.add(1)).sqrt();
+const otherLeg = (x: FormulaTerm): FormulaTerm => x.rsub(1).mul(x.add(1)).sqrt();
 
 /** `leg / (x² + y²)`, without overflow. */
-function overSumOfSquares(leg: Term, x: Term, y: Operand): Term {
+function overSumOfSquares(leg: FormulaTerm, x: FormulaTerm, y: FormulaOperand): FormulaTerm {
   const length = x.call("hypot", y);
   return leg.div(length).div(length);
 }
 
-function hypot(x: Term, y: Term): Term {
+function hypot(x: FormulaTerm, y: FormulaTerm): FormulaTerm {
   const limit = safeToSquare(x);
   const size = x.abs().add(y.abs());
   // A power of two, so that scaling loses nothing.
@@ -41,16 +41,16 @@ function hypot(x: Term, y: Term): Term {
 }
 
 /** `leg / length`, the derivative of `hypot`. At the origin it is 1/2, as in JAX. */
-function hypotPartial(leg: Term, length: Term): Term {
+function hypotPartial(leg: FormulaTerm, length: FormulaTerm): FormulaTerm {
   const atOrigin = length.eq(0);
   return atOrigin.select(0.5, leg.div(atOrigin.select(1, length)));
 }
 
 /** `πx` minus the nearest multiple of π. The integer is subtracted from `x` before multiplying, which is exact. */
-export const withinHalfTurn = (x: Term): Term => x.sub(x.op("round")).mul(Math.PI);
+export const withinHalfTurn = (x: FormulaTerm): FormulaTerm => x.sub(x.op("round")).mul(Math.PI);
 
 /** The sine or cosine of `πx`. */
-function sinOrCosPi(kind: "sin" | "cos", x: Term): Term {
+function sinOrCosPi(kind: "sin" | "cos", x: FormulaTerm): FormulaTerm {
   const value = withinHalfTurn(x).op(kind);
   const half = x.op("round").mul(0.5);
   return half.eq(half.op("floor")).select(value, value.neg());
@@ -58,7 +58,7 @@ function sinOrCosPi(kind: "sin" | "cos", x: Term): Term {
 
 const factorial = (n: number): number => (n < 2 ? 1 : n * factorial(n - 1));
 
-function sincSlope(sinc: Term, x: Term): Term {
+function sincSlope(sinc: FormulaTerm, x: FormulaTerm): FormulaTerm {
   const near = x.abs().lt(0.5);
   const z = near.select(x, 0).mul(Math.PI);
   const far = near.select(1, x);

@@ -5,7 +5,7 @@ import type { Value } from "../../ir/graph.ts";
 import { Emitter } from "../emitter.ts";
 import type { Tangent } from "../primitive.ts";
 import { expandFormula } from "./index.ts";
-import { type Algebra, type Formula, Term } from "./term.ts";
+import { type Algebra, type Formula, FormulaTerm } from "./term.ts";
 
 /** The algebra whose ops are emitted with `b`. */
 function graphAlgebra(b: Emitter, dtype: DType): Algebra<Value> {
@@ -33,7 +33,7 @@ export function formulaTangent(
 ): Value {
   const { dtype, shape } = output.type;
   const algebra = graphAlgebra(b, workingDType(dtype));
-  const [result, ...operands] = [output, ...inputs].map((x) => new Term(algebra, b.convert(x, algebra.dtype)));
+  const [result, ...operands] = [output, ...inputs].map((x) => new FormulaTerm(algebra, b.convert(x, algebra.dtype)));
   const parts = tangents.map((tangent, i) => {
     if (!tangent) return undefined;
     const partial = partials[i](result, ...operands).value as Value;

@@ -1,21 +1,21 @@
-import { type Formula, safeToSquare, type Term } from "./term.ts";
+import { type Formula, type FormulaTerm, safeToSquare } from "./term.ts";
 
 /**
  * `moderate`, except near overflow. There it is `exp(size) / 2`, computed so that it stays finite a little longer than
  * `exp(size)`.
  */
-function orHalfExponential(size: Term, moderate: Term): Term {
+function orHalfExponential(size: FormulaTerm, moderate: FormulaTerm): FormulaTerm {
   const root = size.mul(0.5).exp();
   return size.gt(size.byPrecision(87, 708)).select(root.mul(0.5).mul(root), moderate);
 }
 
-function sinh(x: Term): Term {
+function sinh(x: FormulaTerm): FormulaTerm {
   const size = x.abs();
   const grown = size.op("expm1");
   return orHalfExponential(size, grown.add(grown.div(grown.add(1))).mul(0.5)).signedLike(x);
 }
 
-function cosh(x: Term): Term {
+function cosh(x: FormulaTerm): FormulaTerm {
   const size = x.abs();
   const grown = size.exp();
   return orHalfExponential(size, grown.add(grown.reciprocal()).mul(0.5));
@@ -25,29 +25,29 @@ function cosh(x: Term): Term {
  * `log1p(excess)`. For a huge `size`, `1 + excess` is about `2 * size` and may overflow, so this uses `log(size) +
  * log(2)` instead.
  */
-function logForInverseHyperbolic(size: Term, excess: Term): Term {
+function logForInverseHyperbolic(size: FormulaTerm, excess: FormulaTerm): FormulaTerm {
   const huge = size.gt(safeToSquare(size));
   const logarithm = huge.select(size, excess).log1p();
   return huge.select(logarithm.add(Math.LN2), logarithm);
 }
 
-function arcsinh(x: Term): Term {
+function arcsinh(x: FormulaTerm): FormulaTerm {
   const size = x.abs();
   const square = x.square();
   return logForInverseHyperbolic(size, size.add(square.div(square.add(1).sqrt().add(1)))).signedLike(x);
 }
 
-function arccosh(x: Term): Term {
+function arccosh(x: FormulaTerm): FormulaTerm {
   const above = x.sub(1);
   return x.lt(1).select(Number.NaN, logForInverseHyperbolic(x, above.add(above.mul(x.add(1)).sqrt())));
 }
 
-function arctanh(x: Term): Term {
+function arctanh(x: FormulaTerm): FormulaTerm {
   const size = x.abs();
   return size.div(size.rsub(1)).mul(2).log1p().mul(0.5).signedLike(x);
 }
 
-function cbrt(x: Term): Term {
+function cbrt(x: FormulaTerm): FormulaTerm {
   const size = x.abs();
   const guess = size.log().div(3).exp();
   // `exp` magnifies the rounding error of the logarithm. One step of Newton's method corrects that.
@@ -56,13 +56,13 @@ function cbrt(x: Term): Term {
 }
 
 /** `x * logarithm`, and 0 where `x` is 0 unless `y` is NaN. */
-const timesLogarithm = (x: Term, y: Term, logarithm: Term): Term =>
+const timesLogarithm = (x: FormulaTerm, y: FormulaTerm, logarithm: FormulaTerm): FormulaTerm =>
   x.eq(0).and(y.op("is_nan").op("not")).select(0, x.mul(logarithm));
 
 /**
  * The slope of `x * log(y)` by `y`. Where `x` is 0 the product is 0 for every `y`, so the slope is 0 at `y = 0` too.
  */
-const xlogyPartial = (x: Term, y: Term): Term => x.div(x.eq(0).and(y.eq(0)).select(1, y));
+const xlogyPartial = (x: FormulaTerm, y: FormulaTerm): FormulaTerm => x.div(x.eq(0).and(y.eq(0)).select(1, y));
 
 export const EXPONENTIAL = {
   exp2: { value: (x) => x.rpow(2), partials: [(y) => y.mul(Math.LN2)] },

@@ -1,5 +1,5 @@
 import { withinHalfTurn } from "./circular.ts";
-import type { Formula, Term } from "./term.ts";
+import type { Formula, FormulaTerm } from "./term.ts";
 
 // Each function uses a Taylor series about one of its zeros, a recurrence up to LARGE, Stirling's series beyond that,
 // and a reflection formula for negative arguments.
@@ -29,19 +29,19 @@ function zeta(s: number, q: number): number {
 }
 
 /** `Σ B₂ₖ / (divisor(2k) · x²ᵏ⁻²)`. */
-const bernoulliSeries = (x: Term, divisor: (order: number) => number): Term =>
+const bernoulliSeries = (x: FormulaTerm, divisor: (order: number) => number): FormulaTerm =>
   x
     .reciprocal()
     .square()
     .series(x.byPrecision(3, 8), (n) => BERNOULLI[n] / divisor(2 * n + 2));
 
 /** `gammaln(x)` minus Stirling's approximation of it. */
-const stirlingCorrection = (x: Term): Term => bernoulliSeries(x, (order) => order * (order - 1)).div(x);
+const stirlingCorrection = (x: FormulaTerm): FormulaTerm => bernoulliSeries(x, (order) => order * (order - 1)).div(x);
 
-const isPole = (x: Term): Term => x.op("le", 0).and(x.eq(x.op("floor")));
+const isPole = (x: FormulaTerm): FormulaTerm => x.op("le", 0).and(x.eq(x.op("floor")));
 
 /** `gammaln` for `x ≥ -1/2`. */
-function gammalnOfRight(x: Term): Term {
+function gammalnOfRight(x: FormulaTerm): FormulaTerm {
   const whole = x.op("round");
   const z = x.sub(whole);
   const coefficient = (n: number): number => (n === 0 ? 1 - EULER : ((-1) ** (n + 1) * zeta(n + 1, 2)) / (n + 1));
@@ -58,14 +58,14 @@ function gammalnOfRight(x: Term): Term {
   return large.select(stirling, nearTwo.add(whole.lt(2).select(logarithm.neg(), logarithm)));
 }
 
-function gammaln(x: Term): Term {
+function gammaln(x: FormulaTerm): FormulaTerm {
   const left = x.lt(-0.5);
   const right = gammalnOfRight(left.select(x.neg(), x));
   const reflected = withinHalfTurn(x).op("sin").mul(x).abs().rdiv(Math.PI).log().sub(right);
   return isPole(x).select(Infinity, left.select(reflected, right));
 }
 
-function digammaOfRight(x: Term): Term {
+function digammaOfRight(x: FormulaTerm): FormulaTerm {
   const whole = x.op("floor");
   const fraction = x.sub(whole);
   const z = fraction.sub(ZERO_HIGH).sub(ZERO_LOW);
@@ -78,7 +78,7 @@ function digammaOfRight(x: Term): Term {
   return x.lt(LARGE).select(x.lt(1).select(sum.sub(x.reciprocal()), sum), x.log().sub(rest));
 }
 
-function digamma(x: Term): Term {
+function digamma(x: FormulaTerm): FormulaTerm {
   const left = x.lt(0);
   const right = digammaOfRight(left.select(x.rsub(1), x));
   const angle = withinHalfTurn(x);
@@ -86,7 +86,7 @@ function digamma(x: Term): Term {
   return isPole(x).select(Number.NaN, left.select(reflected, right));
 }
 
-function trigamma(x: Term): Term {
+function trigamma(x: FormulaTerm): FormulaTerm {
   const left = x.lt(0);
   const start = left.select(x.rsub(1), x);
   const end = start.add(LARGE);
@@ -105,13 +105,13 @@ function trigamma(x: Term): Term {
  * For an integer `b > 0`, `Γ(a) / Γ(a + b)` is the reciprocal of a polynomial in `a` that has the same magnitude at `1
  * - a - b`. Where this returns true, `betaln` evaluates it there, away from the poles of the two gammas.
  */
-const reflects = (a: Term, b: Term): Term =>
+const reflects = (a: FormulaTerm, b: FormulaTerm): FormulaTerm =>
   b
     .gt(0)
     .and(b.eq(b.op("floor")))
     .and(a.add(b).op("le", 0));
 
-function betaln(a: Term, b: Term): Term {
+function betaln(a: FormulaTerm, b: FormulaTerm): FormulaTerm {
   const low = a.op("min", b);
   const high = a.op("max", b);
   const value = betalnByGammas(reflects(low, high).select(a.add(b).rsub(1), low), high);
@@ -119,7 +119,7 @@ function betaln(a: Term, b: Term): Term {
   return isPole(a).and(isPole(b)).select(Infinity, value);
 }
 
-function betalnByGammas(a: Term, b: Term): Term {
+function betalnByGammas(a: FormulaTerm, b: FormulaTerm): FormulaTerm {
   const low = a.op("min", b);
   const high = a.op("max", b);
   const total = a.add(b);
@@ -149,19 +149,19 @@ function betalnByGammas(a: Term, b: Term): Term {
  * `digamma(a) - digamma(a + b)`. For large arguments the two nearly cancel, so their series are subtracted term by
  * term.
  */
-function digammaDifference(a: Term, b: Term): Term {
+function digammaDifference(a: FormulaTerm, b: FormulaTerm): FormulaTerm {
   const large = a.op("min", a.add(b)).gt(LARGE);
   // Keep the unused branch finite, or it would put a NaN in the second derivative.
   const start = large.select(a, LARGE);
   const step = large.select(b, 0);
   const end = start.add(step);
-  const rest = (x: Term): Term => bernoulliSeries(x, (order) => order).div(x.square());
+  const rest = (x: FormulaTerm): FormulaTerm => bernoulliSeries(x, (order) => order).div(x.square());
   const growth = step.div(start);
   const bySeries = rest(end).sub(rest(start)).sub(growth.div(end).mul(0.5)).sub(growth.log1p());
   return large.select(bySeries, a.call("digamma").sub(a.add(b).call("digamma")));
 }
 
-function betalnSlope(a: Term, b: Term): Term {
+function betalnSlope(a: FormulaTerm, b: FormulaTerm): FormulaTerm {
   const reflected = reflects(a, b);
   const slope = digammaDifference(reflected.select(a.add(b).rsub(1), a), b);
   return reflected.select(slope.neg(), slope);

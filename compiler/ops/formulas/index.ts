@@ -3,7 +3,7 @@ import { CIRCULAR } from "./circular.ts";
 import { EXPONENTIAL } from "./exponential.ts";
 import { GAMMA } from "./gamma.ts";
 import { NORMAL } from "./normal.ts";
-import { type Algebra, type Formula, Term } from "./term.ts";
+import { type Algebra, type Formula, FormulaTerm } from "./term.ts";
 
 const ALL = { ...ACTIVATIONS, ...CIRCULAR, ...EXPONENTIAL, ...GAMMA, ...NORMAL };
 
@@ -14,6 +14,6 @@ export const FORMULAS: ReadonlyMap<string, Formula> = new Map(Object.entries(ALL
 
 /** Expands the formula `name` into primitives of `algebra`. */
 export function expandFormula<T>(algebra: Algebra<T>, name: string, operands: readonly T[]): T {
-  const terms = operands.map((operand) => new Term(algebra, operand));
+  const terms = operands.map((operand) => new FormulaTerm(algebra, operand));
   return (FORMULAS.get(name) as Formula).value(...terms).value as T;
 }

@@ -4,7 +4,7 @@ import { axesOf, isStatic, range, type Shape } from "../../ir/types.ts";
 import type { Emitter } from "../emitter.ts";
 import type { BatchInput } from "../primitive.ts";
 import { moveAxis } from "../rules/batching.ts";
-import type { Convolution } from "./contractions.ts";
+import type { ConvAttributes } from "./contractions.ts";
 import { windowCounts } from "./windows.ts";
 
 // The batching rules of `matmul` and `conv`. A batch of products becomes one larger product. The transposes and
@@ -47,7 +47,10 @@ export function batchMatmul(b: Emitter, { inputs: [x, y], batched, size }: Batch
 
 const withLastTwoSwapped = (shape: Shape): Shape => [...shape.slice(0, -2), ...shape.slice(-2).reverse()];
 
-export function batchConv(b: Emitter, { inputs: [x, w], batched, size, attributes }: BatchInput<Convolution>): Value {
+export function batchConv(
+  b: Emitter,
+  { inputs: [x, w], batched, size, attributes }: BatchInput<ConvAttributes>,
+): Value {
   const { strides, groups } = attributes;
   const channels = strides.length + 1;
   const features = w.type.shape.at(-1) as Dim;
@@ -71,7 +74,7 @@ export function batchConv(b: Emitter, { inputs: [x, w], batched, size, attribute
 }
 
 /** The windows of a batch of images, as `[size, images, ...counts, channels, ...window]`. */
-function patches(b: Emitter, x: Value, counts: Shape, window: Shape, { strides, dilation }: Convolution): Value {
+function patches(b: Emitter, x: Value, counts: Shape, window: Shape, { strides, dilation }: ConvAttributes): Value {
   const { shape } = x.type;
   const n = window.length;
   if (isStatic(window)) {
@@ -91,7 +94,7 @@ function patches(b: Emitter, x: Value, counts: Shape, window: Shape, { strides, 
  * Batches a convolution as a matmul of its patches. This is for a batch size that is symbolic or 0, which cannot be a
  * number of groups.
  */
-function convAsMatmul(b: Emitter, x: Value, w: Value, conv: Convolution): Value {
+function convAsMatmul(b: Emitter, x: Value, w: Value, conv: ConvAttributes): Value {
   const { groups } = conv;
   const [size, images, ...space] = x.type.shape.slice(0, -1);
   const window = w.type.shape.slice(1, -2);

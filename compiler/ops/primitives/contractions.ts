@@ -17,7 +17,7 @@ import { spanOf } from "./slicing.ts";
 import { dilatedSize, windowCounts } from "./windows.ts";
 
 /** One factor of a sum of products: its strides along the result's axes, and along those that are summed. */
-interface Factor {
+interface StridedFactor {
   readonly tensor: TensorData;
   readonly outer: readonly number[];
   readonly inner: readonly number[];
@@ -26,7 +26,12 @@ interface Factor {
 /**
  * The reference evaluator of `matmul` and `conv`: for each element of `shape`, the sum of `x * y` over the axes `over`.
  */
-function sumOfProducts(shape: readonly number[], over: readonly number[], x: Factor, y: Factor): TypedArray {
+function sumOfProducts(
+  shape: readonly number[],
+  over: readonly number[],
+  x: StridedFactor,
+  y: StridedFactor,
+): TypedArray {
   const xStarts = offsetsOf(shape, x.outer);
   const yStarts = offsetsOf(shape, y.outer);
   const xSteps = offsetsOf(over, x.inner);
@@ -115,7 +120,7 @@ const MANY_WINDOWS = 2048;
 // With at most this many features, the fastest schedule makes its own copy of the input anyway.
 const FEW_FEATURES = 4;
 
-export type Convolution = { strides: readonly number[]; dilation: readonly number[]; groups: number };
+export type ConvAttributes = { strides: readonly number[]; dilation: readonly number[]; groups: number };
 
 const spatial = <T>(axes: readonly T[]): T[] => axes.slice(1, -1);
 const last = <T>(axes: readonly T[]): T => axes[axes.length - 1];
@@ -128,7 +133,7 @@ const grouped = (shape: Shape, groups: number): Dim[] => [
 ];
 
 /** The input's cotangent: the output's cotangent, dilated by the strides and convolved with the flipped kernel. */
-function inputCotangent(b: Emitter, cotangent: Value, w: Value, shape: Shape, conv: Convolution): Value {
+function inputCotangent(b: Emitter, cotangent: Value, w: Value, shape: Shape, conv: ConvAttributes): Value {
   const { strides, dilation, groups } = conv;
   const window = w.type.shape.slice(0, -2);
   const counts = spatial(cotangent.type.shape);
@@ -147,7 +152,7 @@ function inputCotangent(b: Emitter, cotangent: Value, w: Value, shape: Shape, co
 /**
  * The kernel's cotangent: a convolution with the batch and channel axes swapped, and with strides and dilation swapped.
  */
-function kernelCotangent(b: Emitter, cotangent: Value, x: Value, shape: Shape, conv: Convolution): Value {
+function kernelCotangent(b: Emitter, cotangent: Value, x: Value, shape: Shape, conv: ConvAttributes): Value {
   const { strides, dilation, groups } = conv;
   const n = strides.length;
   const counts = spatial(cotangent.type.shape);
@@ -172,7 +177,7 @@ function kernelCotangent(b: Emitter, cotangent: Value, x: Value, shape: Shape, c
  * `[batch, ...space, channels]` convolved with `[...window, channels / groups, features]`. Other layouts, padding and
  * input dilation are views around it, which fuse into its kernel.
  */
-export const conv = primitive<Convolution>({
+export const conv = primitive<ConvAttributes>({
   name: "conv",
   product: true,
   arity: 2,

@@ -17,7 +17,7 @@ import { INT64_REDUCERS, int64Identity, REDUCERS } from "../rules/reducers.ts";
 import { allocate, offsetsOf, stridesOf } from "../rules/strided.ts";
 
 /** Over an empty axis, `min` and `max` return their identity if `allow_empty` is set, and are an error otherwise. */
-type Axes = { axes: readonly number[]; allow_empty?: boolean };
+type ReduceAttributes = { axes: readonly number[]; allow_empty?: boolean };
 
 /** Element `i` of the result reduces the elements at `starts[i] + steps[j]`, for all `j`. */
 function reductionOffsets(x: TensorData, axes: readonly number[]): { starts: Int32Array; steps: Int32Array } {
@@ -40,13 +40,13 @@ function checkNotEmpty(op: string, x: TensorType, axes: readonly number[], sizes
   fail("shape-mismatch", `${op} has no answer over an empty axis, but got the shape ${formatShape(x.shape)}.`);
 }
 
-interface ReductionRules extends Pick<SingleRules<Axes>, "jvp" | "transpose"> {
+interface ReductionRules extends Pick<SingleRules<ReduceAttributes>, "jvp" | "transpose"> {
   readonly reducer: Reducer;
   readonly accepts: readonly DTypeKind[];
 }
 
 const reduction = (name: OpKind, { reducer, accepts, jvp, transpose }: ReductionRules) =>
-  primitive<Axes>({
+  primitive<ReduceAttributes>({
     name,
     reducer,
     arity: 1,
@@ -121,7 +121,10 @@ function productOfOthers(b: Emitter, x: Value): Value {
  * Differentiates a product as a tree that multiplies the two halves until one factor is left. That needs no division,
  * so zeros are safe.
  */
-function productTangent(b: Emitter, { inputs: [x], tangents, attributes: { axes }, output }: SingleJvpInput<Axes>) {
+function productTangent(
+  b: Emitter,
+  { inputs: [x], tangents, attributes: { axes }, output }: SingleJvpInput<ReduceAttributes>,
+) {
   const { shape } = x.type;
   let count = productOf(pick(shape, axes));
   if (count === 0) return undefined;

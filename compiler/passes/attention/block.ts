@@ -88,7 +88,7 @@ function sourcesOf(value: Value, depth = MAX_SINK_DEPTH): Value[] {
 }
 
 /** A run of key heads, with all the heads of their groups, and a run of queries. */
-interface Block {
+interface AttentionBlock {
   readonly firstHead: Value;
   readonly firstQuery: Value;
   readonly keyHeads: Dim;
@@ -96,7 +96,7 @@ interface Block {
 }
 
 /** Emits one block of the result: a smaller attention, whose batch axis runs over the key heads of the block. */
-function attendToBlock(b: Emitter, inputs: readonly Value[], { attributes }: Operation, block: Block): Value {
+function attendToBlock(b: Emitter, inputs: readonly Value[], { attributes }: Operation, block: AttentionBlock): Value {
   const all = extentsOf(inputs);
   const zero = b.scalar(0, "int32");
   const cut = (x: Value, shape: Shape, firstRow: Value, rows: Dim): Value =>

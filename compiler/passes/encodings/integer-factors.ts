@@ -4,7 +4,7 @@ import { typesOf, type Value } from "../../ir/graph.ts";
 import { sameShape, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { literalOf, splatValueOf } from "../../ops/primitives/constants.ts";
-import { type Convolution, conv } from "../../ops/primitives/contractions.ts";
+import { type ConvAttributes, conv } from "../../ops/primitives/contractions.ts";
 import { decode } from "../../ops/primitives/dequantize.ts";
 import { padsWithZeros } from "../helpers.ts";
 import type { CandidateOp, Pattern } from "../pattern.ts";
@@ -88,7 +88,7 @@ function decodeAfterPadding({ kind, inputs, attributes, results }: CandidateOp):
   const lowering = conv.lower?.({
     inputs: typesOf(inputs),
     output: results[0].type,
-    attributes: attributes as Convolution,
+    attributes: attributes as ConvAttributes,
   });
   const bytes = lowering?.kind === "contraction" && lowering.shortRuns ? matchBytes(inputs[0]) : undefined;
   return bytes && ((b) => decode(b, bytes.stored(b), { encoding: "integer", dtype: "int32", zero: bytes.zero(b) }));

@@ -3,7 +3,7 @@ import type { ByKind } from "../../ir/kinds.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { splitList } from "../../ops/masks.ts";
 import { decomposition } from "../../ops/primitives/attention/decompose.ts";
-import { entryType, type Scan, scanOperands } from "../../ops/primitives/control/scan-form.ts";
+import { entryType, type ScanAttributes, scanOperands } from "../../ops/primitives/control/scan-form.ts";
 import { buildRegion } from "../../ops/regions.ts";
 import {
   firstCause,
@@ -97,7 +97,7 @@ function withStateSites<T>(
 
 /** A scan's iteration is its position in `xs`, so the backward scan of a gradient counts as the forward one did. */
 const scan: RegionRule = (b, op, inputs, context, instrument) => {
-  const attributes = op.attributes as Scan;
+  const attributes = op.attributes as ScanAttributes;
   const [constants, state, xs] = scanOperands(inputs, attributes);
   const { extras, receive } = regionInterface([...constants, ...xs], context);
   const stacks = op.results.slice(state.length).filter(canHoldNaN);

@@ -17,7 +17,7 @@ import { inline, rebuild } from "../../ops/walk.ts";
 const isSmall = ({ shape }: TensorType): boolean => fitsLocals(shape);
 
 /** Groups tensors into packs. With `lead`, `pack` and `unpack` treat those leading axes as a batch, as a scan's xs need. */
-class Packing {
+class TensorPacker {
   readonly #types: readonly TensorType[];
   /** The positions of the tensors in each pack. */
   readonly #packs: number[][] = [];
@@ -73,9 +73,9 @@ function packLoop(b: Emitter, { kind, attributes, regions }: Operation, inputs: 
     carries = inputs.length - constants,
     length = 0,
   } = attributes as { constants: number; carries?: number; length?: Dim };
-  const packings = splitList(body.parameters, constants, carries).map((values) => new Packing(values));
+  const packings = splitList(body.parameters, constants, carries).map((values) => new TensorPacker(values));
   const [, state] = packings;
-  const ys = new Packing(body.results.slice(carries));
+  const ys = new TensorPacker(body.results.slice(carries));
   const repacked = regions.map((region) => {
     const inner = new Emitter(newBuilder(region.name));
     const parameters = packings.map((packing) => packing.parameters(inner));

@@ -8,14 +8,14 @@ import { buildReplacement, walkAndEmit } from "../../ops/walk.ts";
 // LowerComplex: a complex value becomes its real and imaginary parts, which fuse like any other floats. Where it must
 // be one tensor, as a parameter or a result must, it is float32 with a last axis of 2, which has the same bytes.
 
-interface Parts {
+interface SplitComplex {
   readonly re: Value;
   readonly im: Value;
   /** The tensor that holds both, once there is one. */
   pairs?: Value;
 }
 
-type Lowered = Value | Parts;
+type Lowered = Value | SplitComplex;
 
 const pairsType = (type: TensorType): TensorType =>
   isComplexType(type) ? { dtype: "float32", shape: [...type.shape, 2] } : type;
@@ -38,7 +38,7 @@ function pack(b: Emitter, x: Lowered): Value {
 function lowerOperation(b: Emitter, op: Operation, inputs: Lowered[]): Lowered[] {
   const { kind, attributes } = op;
   if (kind === "complex") return [{ re: inputs[0] as Value, im: inputs[1] as Value }];
-  if (kind === "real" || kind === "imag") return [(inputs[0] as Parts)[kind === "real" ? "re" : "im"]];
+  if (kind === "real" || kind === "imag") return [(inputs[0] as SplitComplex)[kind === "real" ? "re" : "im"]];
   if (typeof primitiveOf(kind).complex === "function" && inputs.some((x) => "re" in x)) {
     const onPart = (part: "re" | "im"): Value => {
       const operands = inputs.map((x) => ("re" in x ? x[part] : x));

@@ -3,7 +3,7 @@ import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import { Emitter } from "../../ops/emitter.ts";
 import { newBuilder } from "../../ops/index.ts";
 import { splitList } from "../../ops/masks.ts";
-import type { Scan } from "../../ops/primitives/control/scan-form.ts";
+import type { ScanAttributes } from "../../ops/primitives/control/scan-form.ts";
 import { rebuild, walkAndEmit } from "../../ops/walk.ts";
 
 // LowerControl: a `scan` becomes a counted loop, which reads its xs by a counter and fills its ys in place:
@@ -14,7 +14,7 @@ import { rebuild, walkAndEmit } from "../../ops/walk.ts";
 //                                               }
 
 function lowerScan(b: Emitter, { attributes, regions: [step], results }: Operation, inputs: readonly Value[]): Value[] {
-  const { constants, carries, length, reverse } = attributes as Scan;
+  const { constants, carries, length, reverse } = attributes as ScanAttributes;
   const [fixed, initial, xs] = splitList(inputs, constants, carries);
   const ys = results.slice(carries).map(({ type }) => b.op("empty", [], { ...type }));
   const start = b.size(reverse ? subDims(length, 1) : 0);

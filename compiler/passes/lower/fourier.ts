@@ -4,7 +4,13 @@ import type { Value } from "../../ir/graph.ts";
 import { checkLimit, LIMITS } from "../../ir/limits.ts";
 import { range, type Shape, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
-import { chirpTables, type Line, type Parts, primeFactors, swapped } from "../../ops/primitives/fourier/reference.ts";
+import {
+  type ComplexParts,
+  type ComplexVector,
+  chirpTables,
+  primeFactors,
+  swapped,
+} from "../../ops/primitives/fourier/reference.ts";
 import { LARGEST_RADIX, mirrorTable, stageTable } from "../../ops/primitives/fourier/stages.ts";
 import { binsOf, weighMirrored } from "../../ops/primitives/fourier/transforms.ts";
 import { moveAxis } from "../../ops/rules/batching.ts";
@@ -18,10 +24,10 @@ import type { Pattern } from "../pattern.ts";
 // with a large prime factor becomes Bluestein's convolution. A real signal of even length is transformed as a complex
 // one of half that length. Roots of unity are constants, computed in float64 and rounded once.
 
-type Signal = Parts<Value>;
+type ComplexSignal = ComplexParts<Value>;
 
 const lengthOf = (x: Value): number => x.type.shape.at(-1) as number;
-const mapParts = ([re, im]: Signal, change: (part: Value) => Value): Signal => [change(re), change(im)];
+const mapParts = ([re, im]: ComplexSignal, change: (part: Value) => Value): ComplexSignal => [change(re), change(im)];
 const sliceLast = (b: Emitter, x: Value, first: number, count: number): Value =>
   b.narrow(x, x.type.shape.length - 1, first, count);
 
@@ -31,7 +37,7 @@ function padTo(b: Emitter, x: Value, first: number, length: number): Value {
   return b.pad(x, { low: none.with(-1, first), high: none.with(-1, length - first - lengthOf(x)), interior: none });
 }
 
-function tableConstant(b: Emitter, [re, im]: Line, dtype: DType): Value {
+function tableConstant(b: Emitter, [re, im]: ComplexVector, dtype: DType): Value {
   const both = new Float64Array(2 * re.length);
   both.set(re);
   both.set(im, re.length);
@@ -39,7 +45,7 @@ function tableConstant(b: Emitter, [re, im]: Line, dtype: DType): Value {
 }
 
 /** Returns the two parts of `[..., 2, n]`. */
-function partsOf(b: Emitter, both: Value): Signal {
+function partsOf(b: Emitter, both: Value): ComplexSignal {
   const { shape } = both.type;
   const part = (i: number): Value => b.reshape(b.narrow(both, shape.length - 2, i, 1), shape.toSpliced(-2, 1));
   return [part(0), part(1)];
@@ -58,7 +64,7 @@ function radicesOf(length: number): number[] {
   return twos === 1 ? [...odd, 2] : [...even, ...odd];
 }
 
-function byStages(b: Emitter, x: Signal): Signal {
+function byStages(b: Emitter, x: ComplexSignal): ComplexSignal {
   let signal = x;
   let done = 1;
   for (const radix of radicesOf(lengthOf(x[0]))) {
@@ -70,14 +76,14 @@ function byStages(b: Emitter, x: Signal): Signal {
 }
 
 /** Bluestein's algorithm: a convolution, by two transforms of a length that has only small factors. */
-function byBluestein(b: Emitter, x: Signal): Signal {
+function byBluestein(b: Emitter, x: ComplexSignal): ComplexSignal {
   const length = lengthOf(x[0]);
   const padded = Math.min(...[1, 3, 5, 7].map((odd) => odd * 2 ** Math.ceil(Math.log2((2 * length - 1) / odd))));
   const tables = chirpTables(length, padded);
   const { dtype } = x[0].type;
   const chirp = partsOf(b, tableConstant(b, tables.chirp, dtype));
   const filter = partsOf(b, tableConstant(b, tables.filter, dtype));
-  const times = ([re, im]: Signal, [cos, sin]: Signal): Signal => [
+  const times = ([re, im]: ComplexSignal, [cos, sin]: ComplexSignal): ComplexSignal => [
     b.sub(b.mul(re, cos), b.mul(im, sin)),
     b.add(b.mul(re, sin), b.mul(im, cos)),
   ];
@@ -88,16 +94,16 @@ function byBluestein(b: Emitter, x: Signal): Signal {
   return times(shortened, chirp);
 }
 
-const transform = (b: Emitter, x: Signal): Signal =>
+const transform = (b: Emitter, x: ComplexSignal): ComplexSignal =>
   primeFactors(lengthOf(x[0])).every((factor) => factor <= LARGEST_RADIX) ? byStages(b, x) : byBluestein(b, x);
 
-const mirrored = (b: Emitter, x: Signal, half: number, inverse: boolean): Signal =>
+const mirrored = (b: Emitter, x: ComplexSignal, half: number, inverse: boolean): ComplexSignal =>
   partsOf(b, b.op("fft_mirror", [...x, tableConstant(b, mirrorTable(half), x[0].type.dtype)], { inverse }));
 
 /** The imaginary parts of a half spectrum, with exactly 0 in the first bin. */
 const realAtZero = (b: Emitter, im: Value): Value => b.select(b.eq(b.iota([lengthOf(im)], 0), 0), 0, im);
 
-function realTransform(b: Emitter, x: Value): Signal {
+function realTransform(b: Emitter, x: Value): ComplexSignal {
   const length = lengthOf(x);
   if (length % 2 === 1) {
     const [re, im] = mapParts(transform(b, [x, b.zeros(x.type)]), (part) => sliceLast(b, part, 0, binsOf(length)));
@@ -108,7 +114,7 @@ function realTransform(b: Emitter, x: Value): Signal {
   return mirrored(b, transform(b, partsOf(b, pairs)), length / 2, false);
 }
 
-function inverseRealTransform(b: Emitter, [re, im]: Signal, shape: Shape): Value {
+function inverseRealTransform(b: Emitter, [re, im]: ComplexSignal, shape: Shape): Value {
   const length = shape.at(-1) as number;
   if (length % 2 === 1) {
     const [cosines, sines] = weighMirrored(b, [re, realAtZero(b, im)], length, 2).map((x) => padTo(b, x, 0, length));

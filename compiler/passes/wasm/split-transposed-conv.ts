@@ -2,7 +2,7 @@ import { addDims, ceilDivDims, estimateDim, mulDims, productOf } from "../../ir/
 import type { Value } from "../../ir/graph.ts";
 import { range } from "../../ir/types.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
-import type { Convolution } from "../../ops/primitives/contractions.ts";
+import type { ConvAttributes } from "../../ops/primitives/contractions.ts";
 import { padsWithZeros } from "../helpers.ts";
 import type { CandidateOp, Pattern } from "../pattern.ts";
 import { constantBehind } from "../simplify/fold-constants.ts";
@@ -32,7 +32,7 @@ function isFiniteConstant(value: Value): boolean {
 function interiorPaddingOf({ inputs: [x, w], attributes, results }: CandidateOp): Padding | undefined {
   if (!x.producer || !padsWithZeros(x.producer) || x.type.dtype !== "float32") return undefined;
   const padding = x.producer.attributes as Padding;
-  const { strides, dilation } = attributes as Convolution;
+  const { strides, dilation } = attributes as ConvAttributes;
   const spacing = padding.interior.slice(1, -1).map((gap) => gap + 1);
   const phases = productOf(spacing) as number;
   const fits = (size: number, i: number): boolean => {

@@ -15,13 +15,13 @@ import {
 } from "../../schemas/onnx/onnx_pb.ts";
 import { DATA_TYPES, valueInfo, type Wire } from "./wires.ts";
 
-export type Subgraph = MessageInitShape<typeof GraphProtoSchema>;
+export type GraphInit = MessageInitShape<typeof GraphProtoSchema>;
 type Node = MessageInitShape<typeof NodeProtoSchema>;
-type Attribute = number | string | readonly number[] | Subgraph;
-type Attributes = Readonly<Record<string, Attribute>>;
+type Attribute = number | string | readonly number[] | GraphInit;
+type AttributeInits = Readonly<Record<string, Attribute>>;
 
 /** A plain number becomes a scalar constant with the dtype of the op's last `Wire` operand. */
-export type Operand = Wire | Scalar;
+export type WireLike = Wire | Scalar;
 
 const PREDICATES = new Set(["Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN"]);
 
@@ -29,11 +29,11 @@ function attributeProto([name, value]: [string, Attribute]): MessageInitShape<ty
   if (typeof value === "number") return { name, type: AttributeType.INT, i: BigInt(value) };
   if (typeof value === "string") return { name, type: AttributeType.STRING, s: new TextEncoder().encode(value) };
   if (Array.isArray(value)) return { name, type: AttributeType.INTS, ints: value.map(BigInt) };
-  return { name, type: AttributeType.GRAPH, g: value as Subgraph };
+  return { name, type: AttributeType.GRAPH, g: value as GraphInit };
 }
 
 /** Collects the nodes of one model. Constants and sizes go in the main graph, so that every subgraph can use them. */
-export class Builder {
+export class OnnxBuilder {
   readonly nodes: Node[] = [];
   readonly initializers: MessageInitShape<typeof TensorProtoSchema>[] = [];
   readonly names = new NameSupply();
@@ -50,7 +50,12 @@ export class Builder {
   }
 
   /** Adds a node. Pass `undefined` for an omitted optional input. */
-  node(opType: string, inputs: readonly (Wire | undefined)[], outputs: Wire[], attributes: Attributes = {}): Wire[] {
+  node(
+    opType: string,
+    inputs: readonly (Wire | undefined)[],
+    outputs: Wire[],
+    attributes: AttributeInits = {},
+  ): Wire[] {
     this.#current.push({
       opType,
       name: outputs[0].name,
@@ -62,21 +67,21 @@ export class Builder {
   }
 
   /** Adds a node with one result, which is bool for a predicate and otherwise has the dtype of its data. */
-  op(opType: string, operands: readonly Operand[], attributes?: Attributes): Wire {
+  op(opType: string, operands: readonly WireLike[], attributes?: AttributeInits): Wire {
     const { dtype } = operands.findLast((x) => typeof x === "object") as Wire;
     const inputs = operands.map((x) => (typeof x === "object" ? x : this.scalar(x, dtype)));
     const result = this.wire(PREDICATES.has(opType) ? "bool" : inputs[opType === "Where" ? 1 : 0].dtype);
     return this.node(opType, inputs, [result], attributes)[0];
   }
 
-  add = (x: Operand, y: Operand): Wire => this.op("Add", [x, y]);
-  sub = (x: Operand, y: Operand): Wire => this.op("Sub", [x, y]);
-  mul = (x: Operand, y: Operand): Wire => this.op("Mul", [x, y]);
-  div = (x: Operand, y: Operand): Wire => this.op("Div", [x, y]);
-  eq = (x: Operand, y: Operand): Wire => this.op("Equal", [x, y]);
-  lt = (x: Operand, y: Operand): Wire => this.op("Less", [x, y]);
+  add = (x: WireLike, y: WireLike): Wire => this.op("Add", [x, y]);
+  sub = (x: WireLike, y: WireLike): Wire => this.op("Sub", [x, y]);
+  mul = (x: WireLike, y: WireLike): Wire => this.op("Mul", [x, y]);
+  div = (x: WireLike, y: WireLike): Wire => this.op("Div", [x, y]);
+  eq = (x: WireLike, y: WireLike): Wire => this.op("Equal", [x, y]);
+  lt = (x: WireLike, y: WireLike): Wire => this.op("Less", [x, y]);
   /** One of `x` and `y` must be a wire. Neither may be a bool. */
-  where = (condition: Wire, x: Operand, y: Operand): Wire => this.op("Where", [condition, x, y]);
+  where = (condition: Wire, x: WireLike, y: WireLike): Wire => this.op("Where", [condition, x, y]);
 
   cast(x: Wire, dtype: FileDType): Wire {
     return x.dtype === dtype ? x : this.node("Cast", [x], [this.wire(dtype)], { to: DATA_TYPES[dtype] })[0];
@@ -168,7 +173,7 @@ export class Builder {
   }
 
   /** Builds a body for Loop or If. `shapes` are those of its results. It may use any wire of the enclosing graphs. */
-  subgraph(parameters: readonly TensorType[], shapes: readonly Shape[], body: (inputs: Wire[]) => Wire[]): Subgraph {
+  subgraph(parameters: readonly TensorType[], shapes: readonly Shape[], body: (inputs: Wire[]) => Wire[]): GraphInit {
     const name = this.names.take("body");
     const inputs = parameters.map(({ dtype }) => this.wire(dtype));
     const node: Node[] = [];

@@ -6,7 +6,7 @@ import { hasOperation, isCheck } from "../../../compiler/ir/operations.ts";
 import { inputNames, outputNames, signatureOf } from "../../../compiler/ir/signature.ts";
 import type { TensorType } from "../../../compiler/ir/types.ts";
 import { ModelProtoSchema } from "../../schemas/onnx/onnx_pb.ts";
-import { Builder } from "./builder.ts";
+import { OnnxBuilder } from "./builder.ts";
 import { afterChecks, checkSizes } from "./rules/checks.ts";
 import { RULES } from "./rules/index.ts";
 import type { Rule } from "./rules/rule.ts";
@@ -21,7 +21,7 @@ const MAX_WEIGHT_BYTES = 2 ** 31 - 2 ** 25;
 
 const isEmpty = ({ shape }: TensorType): boolean => shape.includes(0);
 
-function writeOperation(b: Builder, op: Operation, inputs: Wire[]): Wire[] {
+function writeOperation(b: OnnxBuilder, op: Operation, inputs: Wire[]): Wire[] {
   const { kind, traits, attributes, regions } = op;
   const rule = RULES[kind] as Rule | undefined;
   if (!rule) {
@@ -40,7 +40,7 @@ function writeOperation(b: Builder, op: Operation, inputs: Wire[]): Wire[] {
   return [rule(b, inputs, { ...results[0], attributes, types, results, regions, hasChecks, inline })].flat();
 }
 
-function writeBody(b: Builder, graph: Graph, inputs: readonly Wire[]): Wire[] {
+function writeBody(b: OnnxBuilder, graph: Graph, inputs: readonly Wire[]): Wire[] {
   const wires = new Map(graph.parameters.map((parameter, i) => [parameter, inputs[i]]));
   const read = (value: Value): Wire => wires.get(value) as Wire;
   const outer = b.stem;
@@ -56,7 +56,7 @@ function writeBody(b: Builder, graph: Graph, inputs: readonly Wire[]): Wire[] {
 export function writeOnnx(graph: Graph): Uint8Array {
   const { name, parameters, results } = graph;
   if (results.length === 0) fail("unsupported", `${name} has no results, and an ONNX model needs at least one.`);
-  const b = new Builder();
+  const b = new OnnxBuilder();
   const signature = signatureOf(graph);
   const named = (wanted: string, { type }: Value): Wire => ({
     name: b.names.take(wanted || "unnamed"),

@@ -3,7 +3,7 @@ import type { Scalar } from "../../../compiler/ir/elements.ts";
 import { axesOf, pick, range, sameShape } from "../../../compiler/ir/types.ts";
 import type { TypedArray } from "../../../runtime/arrays.ts";
 import { encodeElements } from "../../bytes/elements.ts";
-import { type Element, i64, i64s, literal, type Piece, quoted, type Type, typeText } from "./syntax.ts";
+import { type HloElementType, i64, i64s, literal, quoted, type TextChunk, type Type, typeText } from "./syntax.ts";
 
 /** A value of the module. */
 export interface Hlo extends Type {
@@ -11,22 +11,22 @@ export interface Hlo extends Type {
 }
 
 /** Only the region of a loop or a branch may capture outer values. */
-export interface Region {
+export interface HloRegion {
   readonly parameters: readonly Type[];
   body(parameters: Hlo[]): readonly Hlo[];
 }
 
-type Attributes = Readonly<Record<string, string>>;
+type AttributeTexts = Readonly<Record<string, string>>;
 type Direction = "EQ" | "NE" | "LT" | "LE" | "GT" | "GE";
 
-export const scalarOf = (dtype: Element): Type => ({ dtype, shape: [] });
+export const scalarOf = (dtype: HloElementType): Type => ({ dtype, shape: [] });
 
 const ids = (values: readonly Hlo[]): string => values.map(({ id }) => id).join(", ");
 const types = (values: readonly Type[]): string => values.map(typeText).join(", ");
 
 /** Writes the ops of one function in MLIR's generic form, which does not change between versions of StableHLO. */
-export class Builder {
-  readonly pieces: Piece[] = [];
+export class HloBuilder {
+  readonly pieces: TextChunk[] = [];
   /** The name that profiles and errors show for the ops that come next. */
   label: string | undefined;
   #values = 0;
@@ -41,8 +41,8 @@ export class Builder {
     name: string,
     operands: readonly Hlo[],
     resultTypes: readonly Type[],
-    attributes: Attributes = {},
-    regions: readonly Region[] = [],
+    attributes: AttributeTexts = {},
+    regions: readonly HloRegion[] = [],
   ): Hlo[] {
     const results = resultTypes.map((type) => this.fresh(type));
     const location = this.label ? ` loc(${quoted(this.label)})` : "";
@@ -59,7 +59,7 @@ export class Builder {
     return results;
   }
 
-  #region(region: Region): void {
+  #region(region: HloRegion): void {
     const outer = this.#indent;
     const parameters = region.parameters.map((type) => this.fresh(type));
     const declared = parameters.map((value) => `${value.id}: ${typeText(value)}`).join(", ");
@@ -70,11 +70,17 @@ export class Builder {
     this.pieces.push(`${outer}}`);
   }
 
-  op(name: string, operands: readonly Hlo[], type: Type, attributes?: Attributes, regions?: readonly Region[]): Hlo {
+  op(
+    name: string,
+    operands: readonly Hlo[],
+    type: Type,
+    attributes?: AttributeTexts,
+    regions?: readonly HloRegion[],
+  ): Hlo {
     return this.emit(name, operands, [type], attributes, regions)[0];
   }
 
-  #constant(type: Type, ...value: Piece[]): Hlo {
+  #constant(type: Type, ...value: TextChunk[]): Hlo {
     const result = this.fresh(type);
     this.pieces.push(`${this.#indent}${result.id} = stablehlo.constant dense<`, ...value, `> : ${typeText(type)}\n`);
     return result;
@@ -109,7 +115,7 @@ export class Builder {
     return this.op("select", [condition, x, this.#like(x, y)], x);
   }
 
-  convert(x: Hlo, dtype: Element): Hlo {
+  convert(x: Hlo, dtype: HloElementType): Hlo {
     return x.dtype === dtype ? x : this.op("convert", [x], { dtype, shape: x.shape });
   }
 
@@ -134,7 +140,7 @@ export class Builder {
   }
 
   /** The region that combines two scalars with the op `name`. */
-  combiner(name: string, dtype: Element): Region {
+  combiner(name: string, dtype: HloElementType): HloRegion {
     return { parameters: [scalarOf(dtype), scalarOf(dtype)], body: ([x, y]) => [this.map(name, x, y)] };
   }
 

@@ -5,14 +5,14 @@ import { encodeElements } from "../../bytes/elements.ts";
 // MLIR's syntax for types, strings and numbers.
 
 /** complex128 occurs only inside a Fourier transform of float64. */
-export type Element = DType | "complex128";
+export type HloElementType = DType | "complex128";
 
 export interface Type {
-  readonly dtype: Element;
+  readonly dtype: HloElementType;
   readonly shape: readonly number[];
 }
 
-const ELEMENT_NAMES: Readonly<Record<Element, string>> = {
+const ELEMENT_NAMES: Readonly<Record<HloElementType, string>> = {
   bool: "i1",
   int8: "i8",
   uint8: "ui8",
@@ -30,7 +30,7 @@ const ELEMENT_NAMES: Readonly<Record<Element, string>> = {
   [NUMBER_DTYPE]: "f64",
 };
 
-export const infoOf = (dtype: Element): { kind: DTypeKind; bits: number } =>
+export const infoOf = (dtype: HloElementType): { kind: DTypeKind; bits: number } =>
   DTYPES[dtype === "complex128" ? "complex64" : dtype];
 
 export const typeText = ({ dtype, shape }: Type): string => `tensor<${[...shape, ELEMENT_NAMES[dtype]].join("x")}>`;
@@ -59,7 +59,7 @@ export function quoted(text: string): string {
 }
 
 /** The literal for one element. For an integer dtype, an infinity means the lowest or highest value. */
-export function literal(dtype: Element, value: Scalar): string {
+export function literal(dtype: HloElementType, value: Scalar): string {
   if (dtype === "complex64" || dtype === "complex128") return `(${literal("float32", value)}, 0.0)`;
   if (dtype === "bool") return String(value > 0);
   const { kind, lowest, highest } = DTYPES[dtype];
@@ -74,10 +74,10 @@ export function literal(dtype: Element, value: Scalar): string {
 }
 
 /** Text, or bytes that are to be written in hexadecimal. */
-export type Piece = string | Uint8Array;
+export type TextChunk = string | Uint8Array;
 
 /** Concatenates ASCII pieces into bytes, since a model's weights may exceed the maximum length of a string. */
-export function joinPieces(pieces: readonly Piece[]): Uint8Array {
+export function joinPieces(pieces: readonly TextChunk[]): Uint8Array {
   const encoder = new TextEncoder();
   const digits = encoder.encode("0123456789ABCDEF");
   const text = new Uint8Array(

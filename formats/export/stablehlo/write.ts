@@ -4,7 +4,7 @@ import { pathOf } from "../../../compiler/ir/names.ts";
 import { allOperations } from "../../../compiler/ir/operations.ts";
 import { inputNames, outputNames, signatureOf } from "../../../compiler/ir/signature.ts";
 import { TracefuseError } from "../../../runtime/errors.ts";
-import { Builder, type Hlo } from "./builder.ts";
+import { type Hlo, HloBuilder } from "./builder.ts";
 import { RULES, refusalOf } from "./rules/index.ts";
 import type { Rule } from "./rules/rule.ts";
 import { inputShardings, REPLICATED, type Sharding } from "./sharding.ts";
@@ -25,7 +25,7 @@ function checkOps(graph: Graph): void {
   if (refused) fail("unsupported", `StableHLO has no ${refused.kind}: ${refusalOf(refused.traits)}.`, refused.location);
 }
 
-function writeOp(b: Builder, op: Operation, inputs: Hlo[]): readonly Hlo[] {
+function writeOp(b: HloBuilder, op: Operation, inputs: Hlo[]): readonly Hlo[] {
   const outputs = typesOf(op.results) as Type[];
   if (outputs.every(({ shape }) => shape.includes(0))) return outputs.map((type) => b.full(type, 0));
   const outer = b.label;
@@ -42,7 +42,7 @@ function writeOp(b: Builder, op: Operation, inputs: Hlo[]): readonly Hlo[] {
   return [results].flat();
 }
 
-function writeGraph(b: Builder, graph: Graph, inputs: readonly Hlo[]): Hlo[] {
+function writeGraph(b: HloBuilder, graph: Graph, inputs: readonly Hlo[]): Hlo[] {
   const written = new Map(graph.parameters.map((parameter, i) => [parameter, inputs[i]]));
   const lookUp = (values: readonly Value[]): Hlo[] => values.map((value) => written.get(value) as Hlo);
   for (const op of graph.operations) {
@@ -65,7 +65,7 @@ const lines = (entries: readonly string[]): string => `(${entries.map((entry) =>
 export function writeStableHlo(graph: Graph, sharding?: Sharding): Uint8Array {
   checkSizes(graph);
   checkOps(graph);
-  const b = new Builder();
+  const b = new HloBuilder();
   const signature = signatureOf(graph);
   const parameterNames = inputNames(signature);
   const resultNames = outputNames(signature);

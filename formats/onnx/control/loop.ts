@@ -33,7 +33,7 @@ const ENDLESS = 2 ** 31 - 1;
 const MAX_IDLE_TRIPS = 2 ** 12;
 const MAX_UNROLLED_TRIPS = 2 ** 12;
 
-interface Loop<State> {
+interface OnnxLoop<State> {
   /** The maximum trip count. */
   readonly limit: Tensor | undefined;
   readonly initialCondition: Tensor;
@@ -43,9 +43,9 @@ interface Loop<State> {
   trip(index: Tensor, state: readonly State[]): Trip<State>;
 }
 
-function onTensors({ initialState, trip, ...rest }: Loop<OnnxValue>): Loop<Tensor> {
+function onTensors({ initialState, trip, ...rest }: OnnxLoop<OnnxValue>): OnnxLoop<Tensor> {
   const what = "The state of a loop whose trips are not known";
-  const tensorTrip: Loop<Tensor>["trip"] = (index, state) => {
+  const tensorTrip: OnnxLoop<Tensor>["trip"] = (index, state) => {
     const next = trip(index, state);
     return { ...next, state: asTensors(next.state, what) };
   };
@@ -57,7 +57,7 @@ const noEntries = (types: LoopAnalysis["entries"]): Tensor[] =>
   types.map(({ dtype, shape }) => np.zeros([0, ...shape], { dtype }));
 
 /** Runs or traces each trip in turn. The state may be a sequence or change its shape, and the index is a constant. */
-function unrolled(loop: Loop<OnnxValue>): OnnxValue[] {
+function unrolled(loop: OnnxLoop<OnnxValue>): OnnxValue[] {
   // A symbolic count that is never positive is known to be 0.
   const known = knownLimit(loop.limit);
   const [limit] = typeof known === "number" ? [known] : numbersOf(loop.limit as Tensor, "its trip count");
@@ -89,7 +89,7 @@ function unrolled(loop: Loop<OnnxValue>): OnnxValue[] {
   return [...state, ...noEntries(types)];
 }
 
-function asScan({ initialState, trip }: Loop<Tensor>, length: Dim): Tensor[] {
+function asScan({ initialState, trip }: OnnxLoop<Tensor>, length: Dim): Tensor[] {
   const step = ([index, ...state]: Tensor[]): [Tensor[], Tensor[]] => {
     const next = trip(index, state);
     return [[index.add(1), ...next.state], [...next.entries]];
@@ -99,7 +99,10 @@ function asScan({ initialState, trip }: Loop<Tensor>, length: Dim): Tensor[] {
 }
 
 /** Returns the number of trips, the last condition, and then the final state. */
-function asWhile({ limit, initialCondition, initialState, trip }: Loop<Tensor>, maxTrips: Dim | undefined): Tensor[] {
+function asWhile(
+  { limit, initialCondition, initialState, trip }: OnnxLoop<Tensor>,
+  maxTrips: Dim | undefined,
+): Tensor[] {
   const step = ([index, , ...state]: Tensor[]): Tensor[] => {
     const next = trip(index, state);
     return [index.add(1), next.continues, ...next.state];
@@ -125,7 +128,7 @@ function knownLimit(limit: Tensor | undefined): Dim | undefined {
 /** For a body that cannot run on these sizes: emits a check that the loop makes no trip, and returns the initial state. */
 function skipLoop(
   node: OnnxNode,
-  { limit, initialCondition, initialState }: Loop<Tensor>,
+  { limit, initialCondition, initialState }: OnnxLoop<Tensor>,
   reason: string,
 ): readonly Tensor[] {
   const runs = limit ? np.logicalAnd(initialCondition, limit.greater(0)) : initialCondition;
@@ -133,7 +136,7 @@ function skipLoop(
   return initialState;
 }
 
-function traceLoop(node: OnnxNode, general: Loop<OnnxValue>): OnnxValue[] {
+function traceLoop(node: OnnxNode, general: OnnxLoop<OnnxValue>): OnnxValue[] {
   const loop = onTensors(general);
   const maxTrips = knownLimit(loop.limit);
   const startsNow = valueNow(loop.initialCondition);
@@ -178,7 +181,7 @@ function traceLoop(node: OnnxNode, general: Loop<OnnxValue>): OnnxValue[] {
 }
 
 /** Traces a loop whose state has append-only sequences at the positions `lists`. Each becomes a scan output. */
-function traceLoopWithLists(node: OnnxNode, loop: Loop<OnnxValue>, lists: readonly number[]): OnnxValue[] {
+function traceLoopWithLists(node: OnnxNode, loop: OnnxLoop<OnnxValue>, lists: readonly number[]): OnnxValue[] {
   const initialState = omit(loop.initialState, lists);
   const empty: OnnxValue[] = lists.map(() => new Sequence([]));
   const results = traceLoop(node, {
@@ -199,7 +202,7 @@ function traceLoopWithLists(node: OnnxNode, loop: Loop<OnnxValue>, lists: readon
 }
 
 /** `isList[i]` is true if element `i` of the state is a sequence that the body only appends to. */
-function runLoop(node: OnnxNode, loop: Loop<OnnxValue>, isList: readonly boolean[]): OnnxValue[] {
+function runLoop(node: OnnxNode, loop: OnnxLoop<OnnxValue>, isList: readonly boolean[]): OnnxValue[] {
   if (!currentTrace()) return unrolled(loop);
   if (loop.initialState.every((value) => value instanceof Tensor)) return traceLoop(node, loop);
   const lists = range(0, isList.length).filter((i) => isList[i]);
@@ -216,7 +219,7 @@ const loop: ValueOp = ([count, condition, ...initial], node, graph) => {
   const invariants = range(0, initial.length).filter((i) => body.passesThrough(i + 2, i + 1));
   const withInvariants = (state: readonly OnnxValue[]): OnnxValue[] =>
     interleave(invariants, pick(initial, invariants), state);
-  const parts: Loop<OnnxValue> = {
+  const parts: OnnxLoop<OnnxValue> = {
     limit: count ? scalarOf(count, "Its trip count") : undefined,
     initialCondition: condition ? scalarOf(condition, "Its condition") : yes,
     initialState: omit(initial, invariants),

@@ -30,7 +30,7 @@ interface OpSchema {
   readonly settingInputs?: Positions;
   /** Whether the result depends only on the shape of the input. */
   readonly readsOnlyShape?: boolean;
-  /** The inputs that may be constants of under 8 bits. They arrive as bytes with a `Packing`. */
+  /** The inputs that may be constants of under 8 bits. They arrive as bytes with a `PackedLayout`. */
   readonly packedInputs?: readonly number[];
   /** The inputs in which 16-bit floats arrive as they are, instead of as float32. */
   readonly unwidenedInputs?: readonly number[];

@@ -3,20 +3,11 @@ import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, nn, np, tf } from "../../../library/namespaces.ts";
 import { checkedIndices } from "../../imported/indices.ts";
 import { numbersOf, scalarNumberOf, sizesOf } from "../../imported/known.ts";
-import {
-  cumulative,
-  extreme,
-  inFloats,
-  mean,
-  norm,
-  product,
-  type ReduceOptions,
-  sum,
-} from "../../imported/reductions.ts";
+import { cumulative, extreme, inFloats, mean, norm, product, type ReduceAxes, sum } from "../../imported/reductions.ts";
 import type { TfOp, TfOps } from "./node.ts";
 
 const reduction =
-  (f: (x: Tensor, along: ReduceOptions) => Tensor): TfOp =>
+  (f: (x: Tensor, along: ReduceAxes) => Tensor): TfOp =>
   ([x, axes], node) => {
     const axis = numbersOf(axes).map((given) => checkAxis(node.op, given, x.ndim));
     return f(x, { axis: [...new Set(axis)], keepdims: node.bool("keep_dims", false) });

@@ -18,13 +18,13 @@ import { closeRegions, traceRegion } from "./region.ts";
 // Traces the user's functions and trees into the ops `while` and `scan`.
 
 /** A loop's name and initial state. `foriLoop` also has a `counter`, which is carried next to the user's state. */
-interface Loop {
+interface LoopStart {
   readonly caller: string;
   readonly init: unknown;
   readonly counter?: Tensor;
 }
 
-export function runWhile({ caller, init, counter }: Loop, condition: AnyFunction, body: AnyFunction): unknown {
+export function runWhile({ caller, init, counter }: LoopStart, condition: AnyFunction, body: AnyFunction): unknown {
   const counters = counter ? [counter] : [];
   const { regions, initial, structure } = traceLoop(caller, init, (state) => {
     const slots = [...state.slots, ...counters.map(({ type }) => type)];
@@ -77,7 +77,7 @@ export function checkSequences(caller: string, xs: unknown, stated: unknown) {
 }
 
 export function runScan(
-  { caller, init, counter }: Loop,
+  { caller, init, counter }: LoopStart,
   f: AnyFunction,
   xs: unknown,
   options: ScanOptions,

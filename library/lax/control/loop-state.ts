@@ -7,14 +7,14 @@ import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { flatten, unflatten } from "../../core/trees.ts";
 import { broadcast, mayMatch } from "../../primitives/views.ts";
 import { accessPaths, checkAgreement, matchingLeaves, toResultTensor } from "./agreement.ts";
-import { conversionsOf, type Region, type Slot } from "./region.ts";
+import { conversionsOf, type Region, type RegionParameter } from "./region.ts";
 
 // Infers the dtypes of a loop's state. A plain number in the initial state has no dtype: in `[0, x]`, the 0 may be an
 // int32 counter or a float32 sum. So the body is traced with a guess, and traced again until the dtypes stop changing.
 
 /** The state of a loop, for one attempt at tracing it. */
 export interface LoopState {
-  readonly slots: readonly Slot[];
+  readonly slots: readonly RegionParameter[];
   /** Builds the tree that the user's functions take from the first parameters of their region. */
   tree(parameters: readonly Tensor[]): unknown;
   /** Converts the tree that the user's body returned to the results of its region. */
@@ -42,7 +42,7 @@ export interface TracedLoop {
  * Gives `next` the shape of its slot, where its own shape depends on data. Each iteration then checks that the two
  * agree.
  */
-function keepingShape(next: Tensor, slot: Slot): Tensor {
+function keepingShape(next: Tensor, slot: RegionParameter): Tensor {
   const { shape } = next.type;
   if (!("shape" in slot) || !shape.some(dependsOnData) || !mayMatch(shape, slot.shape)) return next;
   const slotShape = shape.map((size, axis) => (dependsOnData(size) ? slot.shape[axis] : size));
@@ -84,7 +84,7 @@ class StateInference {
     const caller = this.#caller;
     let next: Tensor[] = [];
     let givenWeak: boolean[] = [];
-    const slots = guess.map((dtype, i): Slot => {
+    const slots = guess.map((dtype, i): RegionParameter => {
       if (!this.#weak[i]) return (this.leaves[i] as Tensor).type;
       return dtype ? { dtype, shape: [] } : { number: this.leaves[i] };
     });

@@ -8,18 +8,22 @@ import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { Trace } from "../../core/trace.ts";
 
 /** A parameter of a region: a tensor of some type, or a plain number that has no dtype yet. */
-export type Slot = TensorType | { readonly number: TensorLike };
+export type RegionParameter = TensorType | { readonly number: TensorLike };
 
 export interface Region {
   /** Its parameters are the slots, and then the captures. */
   readonly graph: Graph;
-  readonly slots: readonly Slot[];
+  readonly slots: readonly RegionParameter[];
   readonly captures: readonly Tensor[];
 }
 
-export function traceRegion(name: string, slots: readonly Slot[], f: (parameters: Tensor[]) => Tensor[]): Region {
+export function traceRegion(
+  name: string,
+  slots: readonly RegionParameter[],
+  f: (parameters: Tensor[]) => Tensor[],
+): Region {
   const trace = new Trace("region", name);
-  const standIn = (slot: Slot): Tensor =>
+  const standIn = (slot: RegionParameter): Tensor =>
     "number" in slot ? trace.numberParameter(undefined, () => isWhole(name, slot.number)) : trace.parameter(slot);
   const graph = trace.record(() => ({ results: f(slots.map(standIn)) }));
   return { graph, slots, captures: trace.captures };

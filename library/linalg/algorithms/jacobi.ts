@@ -24,7 +24,7 @@ import {
 const MAX_SWEEPS = 60;
 
 /** One round of plane rotations: for each row, its partner row and the coefficients. */
-export interface Rotation {
+export interface JacobiRound {
   readonly partners: Tensor;
   readonly tangent: Tensor;
   readonly sine: Tensor;
@@ -33,7 +33,7 @@ export interface Rotation {
 }
 
 /** Returns the smaller of the rotations that zero `coupling`, the off-diagonal entry of each Hermitian 2 × 2 block. */
-export function rotationFor(partners: Tensor, diagonal: Tensor, coupling: Tensor): Rotation {
+export function rotationFor(partners: Tensor, diagonal: Tensor, coupling: Tensor): JacobiRound {
   const gap = takeRows(diagonal, partners).sub(diagonal).mul(0.5);
   const size = safeDivisor(op("max", gap.abs(), abs1(coupling)));
   const x = gap.abs().div(size);
@@ -54,7 +54,7 @@ export function rotationFor(partners: Tensor, diagonal: Tensor, coupling: Tensor
  * The rotation is written as a correction to `x`, because a cosine that rounds to 1 would make the rows grow each
  * round.
  */
-export const rotateRows = (x: Tensor, { partners, sine, versine }: Rotation): Tensor =>
+export const rotateRows = (x: Tensor, { partners, sine, versine }: JacobiRound): Tensor =>
   x.sub(sine.mul(takeRows(x, partners)).add(multiplyByReal(x, versine)));
 
 /** Sweeps until one changes nothing. `round` returns the next state, and for each row whether it was rotated. */

@@ -12,7 +12,7 @@ import { swapaxes } from "../../np/shapes/layout.ts";
 import { takeAlongAxis } from "../../np/shapes/take.ts";
 import { fromParts } from "../../primitives/complex-arithmetic.ts";
 import { filled, op } from "../../primitives/pointwise.ts";
-import { type Reduction, reduceKeepdims } from "../../primitives/reduce.ts";
+import { type ReductionKind, reduceKeepdims } from "../../primitives/reduce.ts";
 import { broadcast, commonShape, iota, narrow, reshape } from "../../primitives/views.ts";
 
 // Helpers that the algorithms are written in. Every value is a stack of matrices, `[...batch, rows, columns]`. A vector
@@ -87,11 +87,12 @@ export const takeRows = (a: Tensor, positions: Tensor): Tensor =>
     : takeAlongAxis(a, broadcastBatch(a, positions), { axis: -2, mode: "clip" });
 
 /** Reduces each row to one entry. */
-export const reduceRows = (reduction: Reduction, a: Tensor): Tensor => reduceKeepdims(reduction, a, [a.ndim - 1]);
+export const reduceRows = (reduction: ReductionKind, a: Tensor): Tensor => reduceKeepdims(reduction, a, [a.ndim - 1]);
 /** Reduces each column to one entry. */
-export const reduceColumns = (reduction: Reduction, a: Tensor): Tensor => reduceKeepdims(reduction, a, [a.ndim - 2]);
+export const reduceColumns = (reduction: ReductionKind, a: Tensor): Tensor =>
+  reduceKeepdims(reduction, a, [a.ndim - 2]);
 /** Reduces each matrix to one entry. */
-export const reduceMatrix = (reduction: Reduction, a: Tensor): Tensor =>
+export const reduceMatrix = (reduction: ReductionKind, a: Tensor): Tensor =>
   reduceKeepdims(reduction, a, [a.ndim - 2, a.ndim - 1]);
 
 export const allFinite = (a: Tensor): Tensor => reduceMatrix("min", isfinite(a));

@@ -37,14 +37,15 @@ export type EinsumArguments =
   | [...operands: (TensorLike | readonly (number | "...")[])[], options: EinsumOptions | undefined];
 
 /** A tensor with a label for each axis. */
-interface Term {
+interface LabelledTensor {
   readonly value: Tensor;
   readonly labels: readonly Label[];
 }
 
-const axesNamed = ({ labels }: Term, names: readonly Label[]): number[] => names.map((name) => labels.indexOf(name));
+const axesNamed = ({ labels }: LabelledTensor, names: readonly Label[]): number[] =>
+  names.map((name) => labels.indexOf(name));
 
-function labelSizes(terms: readonly Term[]): Map<Label, Dim> {
+function labelSizes(terms: readonly LabelledTensor[]): Map<Label, Dim> {
   const sizes = new Map<Label, Dim>();
   for (const [operand, { value, labels }] of terms.entries()) {
     for (const [axis, label] of labels.entries()) {
@@ -64,7 +65,7 @@ function labelSizes(terms: readonly Term[]): Map<Label, Dim> {
 }
 
 /** Removes the axes of size 1 that broadcast, and takes a diagonal for each label that `term` repeats. */
-function simplify(term: Term, sizes: ReadonlyMap<Label, Dim>): Term {
+function simplify(term: LabelledTensor, sizes: ReadonlyMap<Label, Dim>): LabelledTensor {
   const { shape } = term.value.type;
   // An axis of size 1 that meets an empty axis is broadcast to size 0. Otherwise an infinity in it would multiply the
   // empty sum.
@@ -86,13 +87,13 @@ function simplify(term: Term, sizes: ReadonlyMap<Label, Dim>): Term {
   return { value, labels };
 }
 
-function sumAllBut({ value, labels }: Term, needed: readonly Label[]): Term {
+function sumAllBut({ value, labels }: LabelledTensor, needed: readonly Label[]): LabelledTensor {
   const axes = axesOf(value.shape).filter((axis) => !needed.includes(labels[axis]));
   return { value: reduce("sum", value, axes), labels: omit(labels, axes) };
 }
 
 /** Transposes `term` into the order of `labels`, and adds an axis of size 1 for each label that it lacks. */
-function arrange(term: Term, labels: readonly Label[]): Tensor {
+function arrange(term: LabelledTensor, labels: readonly Label[]): Tensor {
   const axes = axesNamed(term, labels);
   const order = axes.filter((axis) => axis >= 0);
   const shape = pick(term.value.shape, axes).map((size) => size ?? 1);
@@ -100,7 +101,7 @@ function arrange(term: Term, labels: readonly Label[]): Tensor {
 }
 
 /** Returns the product of two terms, summed over the labels that are not `needed`. */
-function multiply(left: Term, right: Term, needed: readonly Label[]): Term {
+function multiply(left: LabelledTensor, right: LabelledTensor, needed: readonly Label[]): LabelledTensor {
   const a = sumAllBut(left, [...needed, ...right.labels]);
   const b = sumAllBut(right, [...needed, ...left.labels]);
   const shared = a.labels.filter((label) => b.labels.includes(label));

@@ -12,7 +12,7 @@ import {
   fftOfParts,
   inverseFftOfParts,
   irfftOfParts,
-  type Parts,
+  type RealOrComplex,
   rfftToParts,
   transformAlong,
 } from "../../primitives/fourier.ts";
@@ -58,7 +58,7 @@ interface FftRequest {
   readonly norm: unknown;
 }
 
-const conjugate = (parts: Parts): Parts => parts.map((part, i) => (i === 1 ? op("neg", part) : part));
+const conjugate = (parts: RealOrComplex): RealOrComplex => parts.map((part, i) => (i === 1 ? op("neg", part) : part));
 
 function naturalLength(caller: string, x: Tensor, axis: number, halved: boolean): number {
   const size = x.type.shape[axis];
@@ -97,7 +97,7 @@ function transform(
 
   // There is no complex128, so int64 input is computed in float64 only if the result is real.
   const isWide = x.dtype === "float64" || (x.dtype === "int64" && real === "output");
-  let parts: Parts = isComplex ? partsOf(x) : [cast(x, isWide ? "float64" : "float32")];
+  let parts: RealOrComplex = isComplex ? partsOf(x) : [cast(x, isWide ? "float64" : "float32")];
   if (real === "input") {
     parts = transformAlong(caller, parts, axes[last], lengths[last], ([values]) => rfftToParts(values));
     if (inverse) parts = conjugate(parts);

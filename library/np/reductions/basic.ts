@@ -1,7 +1,7 @@
 import type { DType } from "../../../compiler/ir/dtype.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { toBool } from "../../primitives/pointwise.ts";
-import { type Axis, type Reduction, reduce } from "../../primitives/reduce.ts";
+import { type Axis, type ReductionKind, reduce } from "../../primitives/reduce.ts";
 import { argExtreme, computeMean, computeVariance, minOrMax, sumOrProd } from "./implementations.ts";
 import { planReduction, readReduceOptions } from "./plan.ts";
 
@@ -68,7 +68,7 @@ export const max = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>):
 export const min = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>): Tensor =>
   minOrMax("np.min", "min", x, readReduceOptions("np.min", options, ["initial", "where"]));
 
-function reduceBools(caller: string, reduction: Reduction, x: TensorLike, rest: readonly unknown[]): Tensor {
+function reduceBools(caller: string, reduction: ReductionKind, x: TensorLike, rest: readonly unknown[]): Tensor {
   const a = toBool(caller, x);
   const { axes, masked, finish } = planReduction(caller, a, readReduceOptions(caller, rest, ["where"]));
   return finish(reduce(reduction, masked(reduction, a), axes));

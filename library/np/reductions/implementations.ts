@@ -7,14 +7,14 @@ import { cast, resultType, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { partsOf } from "../../primitives/complex-arithmetic.ts";
 import { boolToInt32, checkKind, checkReal, op, toScalar } from "../../primitives/pointwise.ts";
-import { combine, extremeOrIdentity, inWorkingDType, type Reduction, reduce } from "../../primitives/reduce.ts";
+import { combine, extremeOrIdentity, inWorkingDType, type ReductionKind, reduce } from "../../primitives/reduce.ts";
 import { alongAxis, checkBroadcastable, restoreAxes } from "../../primitives/views.ts";
 import type { ArgExtremeOptions, ExtremeOptions, MeanOptions, SumOptions, VarianceOptions } from "./basic.ts";
 import { planReduction } from "./plan.ts";
 
 // The implementations of the reductions, shared by the plain functions and those that skip NaN.
 
-const withInitial = (caller: string, reduction: Reduction, result: Tensor, initial?: TensorLike): Tensor =>
+const withInitial = (caller: string, reduction: ReductionKind, result: Tensor, initial?: TensorLike): Tensor =>
   initial === undefined ? result : combine(reduction, result, toScalar(caller, "initial value", initial, result.dtype));
 
 /** Returns the dtype in which to sum `dtype`: bools and narrow integers are widened to 32 bits. */

@@ -6,7 +6,7 @@ import { checkFlag, checkOptions, isPlainObject } from "../../core/arguments.ts"
 import { cast } from "../../core/operands.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { op, toBool } from "../../primitives/pointwise.ts";
-import { countAlong, identityOf, type Reduction, reduce, reducedAxes } from "../../primitives/reduce.ts";
+import { countAlong, identityOf, type ReductionKind, reduce, reducedAxes } from "../../primitives/reduce.ts";
 import { broadcast, checkedBroadcast, mayMatch, reshape, restoreAxes, transpose } from "../../primitives/views.ts";
 import type { ReduceOptions, SumOptions, VarianceOptions } from "./basic.ts";
 
@@ -53,7 +53,7 @@ export function planReduction(
   return {
     axes,
     /** Replaces the excluded elements of `values` with the identity of `reduction`. */
-    masked: (reduction: Reduction, values: Tensor): Tensor =>
+    masked: (reduction: ReductionKind, values: Tensor): Tensor =>
       mask ? op("select", mask, values, identityOf(reduction, values.dtype)) : values,
     /** Returns the number of included elements. */
     count: (dtype: DType): Tensor =>

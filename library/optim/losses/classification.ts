@@ -12,7 +12,7 @@ import { takeAlongAxis } from "../../np/index.ts";
 import { op, toBool, toFloat, toScalar } from "../../primitives/pointwise.ts";
 import { type Axis, reduce, reducedAxes } from "../../primitives/reduce.ts";
 import { mayMatch, reshape } from "../../primitives/views.ts";
-import { broadcastPair, defineLoss, masked, maskFor, type Pair, pairOf } from "./operands.ts";
+import { broadcastPair, defineLoss, type LossOperands, masked, maskFor, pairOf } from "./operands.ts";
 
 // Classification losses. Each returns a loss for every element or example, without taking the mean.
 
@@ -84,7 +84,7 @@ export function softmaxCrossEntropyWithIntegerLabels(
   return crossEntropyAt({ predictions, targets, mask: classMask(caller, where, predictions, [own]) }, own);
 }
 
-function binaryCrossEntropy({ predictions, targets }: Pair): Tensor {
+function binaryCrossEntropy({ predictions, targets }: LossOperands): Tensor {
   const yes = weightedLogs(targets, logSigmoid(predictions));
   const no = weightedLogs(op("sub", 1, targets), logSigmoid(predictions.neg()));
   return yes.add(no).neg();
@@ -130,7 +130,9 @@ export function sigmoidFocalLoss(logits: TensorLike, labels: TensorLike, options
   );
 }
 
-const hinge = defineLoss(({ predictions, targets }: Pair) => op("max", op("sub", 1, predictions.mul(targets)), 0));
+const hinge = defineLoss(({ predictions, targets }: LossOperands) =>
+  op("max", op("sub", 1, predictions.mul(targets)), 0),
+);
 
 /** Returns `max(0, 1 - predictorOutputs * targets)`, for targets of -1 and 1. */
 export const hingeLoss = (predictorOutputs: TensorLike, targets: TensorLike): Tensor =>

@@ -7,13 +7,13 @@ import { broadcast, checkedBroadcast, commonShape, mayMatch } from "../../primit
 import { jitWhenLarge } from "../../transforms/large-calls.ts";
 
 /** What a loss compares, in one float dtype. */
-export type Pair = { predictions: Tensor; targets: Tensor };
+export type LossOperands = { predictions: Tensor; targets: Tensor };
 
 /**
  * Promotes predictions and targets. Throws if broadcasting would give more losses than either has elements, since
  * `[n, 1]` against `[n]` is nearly always a mistake.
  */
-export function pairOf(caller: string, predicted: TensorLike, expected: TensorLike): Pair {
+export function pairOf(caller: string, predicted: TensorLike, expected: TensorLike): LossOperands {
   const [predictions, targets] = promoteOperands(caller, [predicted, expected], "float");
   const shapes = [predictions.type.shape, targets.type.shape];
   const common = commonShape(caller, shapes);
@@ -28,9 +28,9 @@ export function pairOf(caller: string, predicted: TensorLike, expected: TensorLi
  * rounded once.
  */
 export function defineLoss<More extends Record<string, Tensor | undefined>, Settings = null>(
-  body: (operands: Pair & More, settings: Settings) => Tensor,
-): (operands: Pair & More, settings: Settings) => Tensor {
-  const run = jitWhenLarge((operands: Pair & More, settings: Settings) => {
+  body: (operands: LossOperands & More, settings: Settings) => Tensor,
+): (operands: LossOperands & More, settings: Settings) => Tensor {
+  const run = jitWhenLarge((operands: LossOperands & More, settings: Settings) => {
     const { predictions, targets } = operands;
     const wide = { ...operands, predictions: toWorkingDType(predictions), targets: toWorkingDType(targets) };
     return cast(body(wide, settings), predictions.dtype);
@@ -48,7 +48,7 @@ export const maskFor = (caller: string, where: TensorLike | null | undefined, x:
 export const masked = (x: Tensor, mask: Tensor | undefined): Tensor => (mask ? op("select", mask, x, 0) : x);
 
 /** Broadcasts two batches of vectors to one shape. Unlike in `pairOf`, both may grow, which compares all pairs. */
-export function broadcastPair(caller: string, predicted: TensorLike, expected: TensorLike): Pair {
+export function broadcastPair(caller: string, predicted: TensorLike, expected: TensorLike): LossOperands {
   const both = promoteOperands(caller, [predicted, expected], "float");
   const shapes = both.map(({ type }) => type.shape);
   const shape = commonShape(caller, shapes);

@@ -5,12 +5,12 @@ import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { logaddexp } from "../../np/index.ts";
 import { op, toScalar } from "../../primitives/pointwise.ts";
 import { type Axis, reduce, reducedAxes } from "../../primitives/reduce.ts";
-import { broadcastPair, defineLoss, masked, maskFor, type Pair, pairOf } from "./operands.ts";
+import { broadcastPair, defineLoss, type LossOperands, masked, maskFor, pairOf } from "./operands.ts";
 
 // Regression losses. Each returns a loss for every element or example, without taking the mean. Without targets, the
 // predictions are the errors.
 
-const scaledSquare = defineLoss(({ predictions, targets }: Pair, factor: number) =>
+const scaledSquare = defineLoss(({ predictions, targets }: LossOperands, factor: number) =>
   predictions.sub(targets).square().mul(factor),
 );
 
@@ -41,7 +41,7 @@ export function huberLoss(
   return huber({ ...pair, delta: toScalar(caller, "delta", delta, workingDType(pair.targets.dtype)) }, null);
 }
 
-const logCoshOfError = defineLoss(({ predictions, targets }: Pair) => {
+const logCoshOfError = defineLoss(({ predictions, targets }: LossOperands) => {
   const error = predictions.sub(targets);
   return logaddexp(error, error.neg()).sub(Math.LN2);
 });

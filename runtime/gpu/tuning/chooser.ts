@@ -31,7 +31,7 @@ export interface UntunedChoice {
 }
 
 /** A function with only one candidate left for each choice, and the kernels that it then runs. */
-interface Selection {
+interface ChosenKernels {
   readonly fn: GpuFunctionManifest;
   readonly kernels: readonly number[];
 }
@@ -58,7 +58,7 @@ function keepPicked(steps: readonly GpuStep[], picks: readonly number[]): GpuSte
 }
 
 /** Removes from `fn` every candidate except `picks[i]` for each choice `i`. */
-function withPicks(fn: GpuFunctionManifest, picks: readonly number[]): Selection {
+function withPicks(fn: GpuFunctionManifest, picks: readonly number[]): ChosenKernels {
   const slots = [...fn.slots];
   for (const [i, { parts, partsSlot }] of (fn.choices ?? []).entries()) {
     if (parts[picks[i]]) slots[partsSlot] = ["max", slots[partsSlot], parts[picks[i]]] as Size;
@@ -124,7 +124,7 @@ export class ScheduleChooser implements TuningClient {
   readonly #pipelines: Pipelines;
   readonly #winners: Winners;
   readonly #ref = new WeakRef<TuningClient>(this);
-  readonly #selections = new Map<GpuFunctionManifest, Map<string, Selection>>();
+  readonly #selections = new Map<GpuFunctionManifest, Map<string, ChosenKernels>>();
   /** The keys that have been queued. One whose trial fails keeps its default, and is not tried again. */
   readonly #queued = new Set<string>();
   #pending: { key: string; shortlist: readonly number[]; trial: Trial }[] = [];
@@ -138,7 +138,7 @@ export class ScheduleChooser implements TuningClient {
   }
 
   /** Specializes `fn` for a call at `sizes`. Each choice gets the winner of its tuning if there is one, or else its default. */
-  select(fn: GpuFunctionManifest, sizes: Sizes): Selection & { readonly untuned: readonly UntunedChoice[] } {
+  select(fn: GpuFunctionManifest, sizes: Sizes): ChosenKernels & { readonly untuned: readonly UntunedChoice[] } {
     const untuned: UntunedChoice[] = [];
     const picks = (fn.choices ?? []).map((choice, index) => {
       const shortlist = shortlistAt(choice, sizes);
@@ -149,7 +149,7 @@ export class ScheduleChooser implements TuningClient {
       if (winner === undefined && isHeavy) untuned.push({ index, key, shortlist });
       return shortlist.find((candidate) => candidate === winner) ?? shortlist[0];
     });
-    const cached = this.#selections.get(fn) ?? new Map<string, Selection>();
+    const cached = this.#selections.get(fn) ?? new Map<string, ChosenKernels>();
     const selection = cached.get(String(picks)) ?? withPicks(fn, picks);
     if (cached.size > MAX_SELECTIONS) cached.clear();
     this.#selections.set(fn, cached.set(String(picks), selection));

@@ -1,5 +1,5 @@
 /** Helpers for the float64 functions: polynomials, the bit fields of a float64, and error-free sums and products. */
-import type { ExprBuilder, Operand } from "../../builder.ts";
+import type { ExprBuilder, ExprLike } from "../../builder.ts";
 import type { Expr } from "../../expr.ts";
 import type { TwoFloat } from "../float.ts";
 
@@ -62,7 +62,7 @@ function split(k: ExprBuilder, x: Expr): TwoFloat {
 }
 
 /** The rounded product and its rounding error. */
-export function exactProduct(k: ExprBuilder, a: Expr, b: Operand): TwoFloat {
+export function exactProduct(k: ExprBuilder, a: Expr, b: ExprLike): TwoFloat {
   const p = split(k, a);
   const q = split(k, typeof b === "number" ? k.constant("f64", b) : b);
   const high = k.mul(a, b);

@@ -14,10 +14,10 @@ export function fitsOneKernel([query, , value]: readonly TensorType[], { stop_at
 }
 
 /** The optional operands, each as its element for one query and one key. */
-type Elements = Omit<Attention<Expr>, "query" | "key" | "value">;
+type OptionalElements = Omit<Attention<Expr>, "query" | "key" | "value">;
 
 /** Whether the query at `row` sees the key at `column`, if any key may be hidden. */
-function visibility(k: ExprBuilder, elements: Elements, row: Expr, column: Expr): Expr | undefined {
+function visibility(k: ExprBuilder, elements: OptionalElements, row: Expr, column: Expr): Expr | undefined {
   const { mask, offset, query_lengths, key_lengths, settings } = elements;
   const { window_left, window_right } = settings;
   const position = offset ? k.add(row, offset) : row;
@@ -31,7 +31,7 @@ function visibility(k: ExprBuilder, elements: Elements, row: Expr, column: Expr)
   return conditions.length > 0 ? conditions.reduce((all, condition) => k.and(all, condition)) : undefined;
 }
 
-function scoreOf(k: ExprBuilder, elements: Elements, product: Expr, visible: Expr | undefined): Expr {
+function scoreOf(k: ExprBuilder, elements: OptionalElements, product: Expr, visible: Expr | undefined): Expr {
   const { scale, divisor, biases = [], fill, settings } = elements;
   const { softcap } = settings;
   let score = product;

@@ -4,10 +4,10 @@ import { allocate, dot, stridesOf } from "../../rules/strided.ts";
 import type { Attention } from "./form.ts";
 
 /** A batch entry, a head and a query. */
-type Row = readonly [entry: number, head: number, query: number];
+type QueryPosition = readonly [entry: number, head: number, query: number];
 
 /** Reads the element of `x` that broadcasts to each key of `row`. */
-function alongRow(x: TensorData | undefined, row: Row, otherwise: number): (key: number) => number {
+function alongRow(x: TensorData | undefined, row: QueryPosition, otherwise: number): (key: number) => number {
   if (!x) return () => otherwise;
   const shape = [1, 1, 1, 1, ...x.shape].slice(-4);
   const strides = stridesOf(shape).map((stride, axis) => (shape[axis] === 1 ? 0 : stride));
@@ -16,7 +16,7 @@ function alongRow(x: TensorData | undefined, row: Row, otherwise: number): (key:
 }
 
 /** Where the keys or values that serve `row` begin in `x`. */
-function startOfHead(x: TensorData, heads: number, [entry, head]: Row): number {
+function startOfHead(x: TensorData, heads: number, [entry, head]: QueryPosition): number {
   const [, keyHeads, keys, width] = x.shape;
   return (entry * keyHeads + Math.floor((head * keyHeads) / heads)) * keys * width;
 }
@@ -26,11 +26,11 @@ function startOfHead(x: TensorData, heads: number, [entry, head]: Row): number {
  */
 const roundingOf = ({ dtype }: TensorData): ((x: number) => number) => (dtype === "float32" ? Math.fround : Number);
 
-const isCounted = ({ query_lengths }: Attention<TensorData>, row: Row): boolean =>
+const isCounted = ({ query_lengths }: Attention<TensorData>, row: QueryPosition): boolean =>
   row[2] < alongRow(query_lengths, row, Infinity)(0);
 
 /** Returns a test for whether the query of `row` can attend to a key. */
-function visibilityOf(attention: Attention<TensorData>, row: Row): (key: number) => boolean {
+function visibilityOf(attention: Attention<TensorData>, row: QueryPosition): (key: number) => boolean {
   const { window_left = Infinity, window_right = Infinity } = attention.settings;
   const mask = alongRow(attention.mask, row, 1);
   const position = row[2] + alongRow(attention.offset, row, 0)(0);
@@ -38,7 +38,7 @@ function visibilityOf(attention: Attention<TensorData>, row: Row): (key: number)
   return (j) => mask(j) !== 0 && j < length && j >= position - window_left && j <= position + window_right;
 }
 
-function scoresOf(attention: Attention<TensorData>, row: Row): number[] {
+function scoresOf(attention: Attention<TensorData>, row: QueryPosition): number[] {
   const { query, key, biases = [], settings } = attention;
   const { softcap } = settings;
   const [, heads, queries, depth] = query.shape;
@@ -73,7 +73,7 @@ function weightsOf(scores: number[], { query, settings }: Attention<TensorData>)
   return powers.map((power) => (isZero ? 0 : round(divides ? power / total : power * round(1 / total))));
 }
 
-function resultOf(attention: Attention<TensorData>, row: Row): number[] {
+function resultOf(attention: Attention<TensorData>, row: QueryPosition): number[] {
   const { query, value, settings } = attention;
   const scores = scoresOf(attention, row);
   if (settings.stop_at === "scores") return scores;
@@ -93,7 +93,7 @@ export function evaluateAttention(attention: Attention<TensorData>, output: Stat
   const [batch, heads, queries, width] = output.shape;
   const result = allocate(output) as Float64Array;
   for (let i = 0; i < batch * heads * queries; i++) {
-    const row: Row = [Math.floor(i / (heads * queries)), Math.floor(i / queries) % heads, i % queries];
+    const row: QueryPosition = [Math.floor(i / (heads * queries)), Math.floor(i / queries) % heads, i % queries];
     result.set(resultOf(attention, row), i * width);
   }
   return result;

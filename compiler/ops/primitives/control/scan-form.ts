@@ -7,12 +7,12 @@ import { buildRegion } from "../../regions.ts";
 
 // The operands and attributes of `scan`, and a helper that emits one.
 
-export type Scan = { constants: number; carries: number; length: Dim; reverse: boolean };
+export type ScanAttributes = { constants: number; carries: number; length: Dim; reverse: boolean };
 
 /** A list with an entry for each operand of a scan, or each parameter of its body, split into its three groups. */
 export type ScanOperands<T> = [constants: T[], state: T[], xs: T[]];
 
-export const scanOperands = <T>(items: readonly T[], { constants, carries }: Scan): ScanOperands<T> =>
+export const scanOperands = <T>(items: readonly T[], { constants, carries }: ScanAttributes): ScanOperands<T> =>
   splitList(items, constants, carries) as ScanOperands<T>;
 
 /** The type of one entry along the first axis. */
@@ -21,7 +21,7 @@ export const entryType = ({ dtype, shape }: TensorType): TensorType => ({ dtype,
 /** Emits a scan whose body is what `step` emits. Returns the final state and the stacked outputs. */
 export function emitScan(
   b: Emitter,
-  { length, reverse }: Pick<Scan, "length" | "reverse">,
+  { length, reverse }: Pick<ScanAttributes, "length" | "reverse">,
   [constants, state, xs]: ScanOperands<Value>,
   step: (b: Emitter, ...parameters: ScanOperands<Value>) => readonly Value[],
 ): [state: Value[], ys: Value[]] {

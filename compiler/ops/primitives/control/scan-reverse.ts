@@ -6,7 +6,7 @@ import { fixedPoint } from "../../regions.ts";
 import { inline, withoutDeadCode } from "../../walk.ts";
 import { splatValueOf } from "../constants.ts";
 import { invariantPart, residualsOf } from "./residuals.ts";
-import { emitScan, type Scan, scanOperands } from "./scan-form.ts";
+import { emitScan, type ScanAttributes, scanOperands } from "./scan-form.ts";
 
 // Reverse mode through a scan. Partial evaluation splits it into a forward scan that stacks the residuals of every
 // iteration, and a linear scan that reads them. Transposition then runs the linear scan backwards.
@@ -15,7 +15,7 @@ import { emitScan, type Scan, scanOperands } from "./scan-form.ts";
  * Splits a scan into a known and a deferred scan. To save memory, a residual is stacked only if it has to be: a
  * loop-invariant one is computed once before the loop, and one that is an entry of `xs` is read from `xs` again.
  */
-export function partialEvalScan(now: Emitter, later: Emitter, op: PartialEvalInput<Scan>) {
+export function partialEvalScan(now: Emitter, later: Emitter, op: PartialEvalInput<ScanAttributes>) {
   const { attributes, transforms, toLater } = op;
   const [constants, state, xs] = scanOperands(op.inputs, attributes);
   const [isDeferredConstant, isDeferredInitially, isDeferredX] = scanOperands(op.deferred, attributes);
@@ -100,7 +100,7 @@ function accumulate(b: Emitter, total: Value, term: Value, depth = 8): Value {
  * Emits a scan in the opposite direction. All the state is linear. The cotangents of the constants are summed in extra
  * state.
  */
-export function transposeScan(b: Emitter, op: TransposeInput<Scan>): Tangent[] {
+export function transposeScan(b: Emitter, op: TransposeInput<ScanAttributes>): Tangent[] {
   const { attributes, transforms } = op;
   const [constants, , xs] = scanOperands(op.inputs, attributes);
   const [constantTypes, stateTypes] = scanOperands(op.types, attributes);

@@ -9,7 +9,7 @@ import { checkTypes, fixedPoint } from "../../regions.ts";
 import { ensureBatched, moveAxis } from "../../rules/batching.ts";
 import { allocate } from "../../rules/strided.ts";
 import { inline } from "../../walk.ts";
-import { emitScan, type Scan, scanOperands } from "./scan-form.ts";
+import { emitScan, type ScanAttributes, scanOperands } from "./scan-form.ts";
 import { partialEvalScan, transposeScan } from "./scan-reverse.ts";
 
 function entryOf({ dtype, shape: [, ...shape], data }: TensorData, position: number): TensorData {
@@ -23,7 +23,7 @@ function entryOf({ dtype, shape: [, ...shape], data }: TensorData, position: num
  *   op:     (constants, initial state, xs)         -> (final state, stacked outputs)
  *   region: (constants, state, one entry of each x) -> (next state, outputs)
  */
-export const scan = multiPrimitive<Scan>({
+export const scan = multiPrimitive<ScanAttributes>({
   name: "scan",
   control: "loop",
   arity: { atLeast: 0 },

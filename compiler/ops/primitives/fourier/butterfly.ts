@@ -1,17 +1,17 @@
 import { range } from "../../../ir/types.ts";
-import type { ExprBuilder, Operand } from "../../../loops/builder.ts";
+import type { ExprBuilder, ExprLike } from "../../../loops/builder.ts";
 import type { Expr } from "../../../loops/expr.ts";
-import { type Parts, rootOfUnity } from "./reference.ts";
+import { type ComplexParts, rootOfUnity } from "./reference.ts";
 
 // Discrete Fourier transforms of a few values, as straight-line kernel code.
 
-export type Complex = Parts<Expr>;
+export type Complex = ComplexParts<Expr>;
 
 const plus = (k: ExprBuilder, x: Complex, y: Complex): Complex => [k.add(x[0], y[0]), k.add(x[1], y[1])];
 const minus = (k: ExprBuilder, x: Complex, y: Complex): Complex => [k.sub(x[0], y[0]), k.sub(x[1], y[1])];
 const scaled = (k: ExprBuilder, [re, im]: Complex, factor: number): Complex => [k.mul(re, factor), k.mul(im, factor)];
 
-export const times = (k: ExprBuilder, [re, im]: Complex, [cos, sin]: Parts<Operand>): Complex => [
+export const times = (k: ExprBuilder, [re, im]: Complex, [cos, sin]: ComplexParts<ExprLike>): Complex => [
   k.sub(k.mul(re, cos), k.mul(im, sin)),
   k.add(k.mul(re, sin), k.mul(im, cos)),
 ];

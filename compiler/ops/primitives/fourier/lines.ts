@@ -4,7 +4,7 @@ import type { DType } from "../../../ir/dtype.ts";
 import { fail } from "../../../ir/location.ts";
 import { formatShape, type Shape, type TensorType } from "../../../ir/types.ts";
 import { commonDType, shapeMismatch } from "../../rules/operands.ts";
-import { type Line, newLine } from "./reference.ts";
+import { type ComplexVector, newLine } from "./reference.ts";
 
 // Every Fourier op transforms the lines (vectors) along the last axis. The real and imaginary parts are separate
 // operands.
@@ -30,7 +30,7 @@ export function lineType(
 }
 
 /** Calls `visit` with each line of `parts` and its number. Without a second part, the lines are real. */
-export function forEachLine(parts: readonly TensorData[], visit: (line: Line, row: number) => void): void {
+export function forEachLine(parts: readonly TensorData[], visit: (line: ComplexVector, row: number) => void): void {
   const { shape } = parts[0];
   const length = shape.at(-1) as number;
   const rows = elementCount(shape.slice(0, -1));

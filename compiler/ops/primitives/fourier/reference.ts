@@ -1,15 +1,15 @@
 // Fourier transforms of one line, in float64: for the reference evaluator, and for the tables of compiled transforms.
 
 /** Complex values, or anything else that has a real and an imaginary part. */
-export type Parts<T> = readonly [re: T, im: T];
-export type Line = Parts<Float64Array>;
+export type ComplexParts<T> = readonly [re: T, im: T];
+export type ComplexVector = ComplexParts<Float64Array>;
 
-export const newLine = (length: number): Line => [new Float64Array(length), new Float64Array(length)];
+export const newLine = (length: number): ComplexVector => [new Float64Array(length), new Float64Array(length)];
 
 /**
  * `exp(-2πi k / n)`. The angle is reduced in whole numbers, so symmetric roots are equal and those on an axis exact.
  */
-export function rootOfUnity(k: number, n: number): Parts<number> {
+export function rootOfUnity(k: number, n: number): ComplexParts<number> {
   const quarters = Math.round((4 * k) / n);
   const angle = (Math.PI * (4 * k - quarters * n)) / (2 * n);
   const cos = Math.cos(angle);
@@ -18,7 +18,7 @@ export function rootOfUnity(k: number, n: number): Parts<number> {
   return quarters % 4 < 2 ? [re, im] : [0 - re, 0 - im];
 }
 
-export function tabulate(length: number, entry: (i: number) => Parts<number>): Line {
+export function tabulate(length: number, entry: (i: number) => ComplexParts<number>): ComplexVector {
   const [re, im] = newLine(length);
   for (let i = 0; i < length; i++) [re[i], im[i]] = entry(i);
   return [re, im];
@@ -33,7 +33,7 @@ export function primeFactors(n: number): number[] {
 }
 
 /** The product of `x` and `y`, cut off or filled with zeros to `length`. */
-function product([xRe, xIm]: Line, [yRe, yIm]: Line, length: number): Line {
+function product([xRe, xIm]: ComplexVector, [yRe, yIm]: ComplexVector, length: number): ComplexVector {
   const [re, im] = newLine(length);
   for (let i = Math.min(length, xRe.length, yRe.length) - 1; i >= 0; i--) {
     re[i] = xRe[i] * yRe[i] - xIm[i] * yIm[i];
@@ -46,13 +46,18 @@ function product([xRe, xIm]: Line, [yRe, yIm]: Line, length: number): Line {
  * Swapping the real and imaginary parts before and after a transform turns it into the inverse transform, up to
  * scaling.
  */
-export const swapped = <T>([re, im]: Parts<T>): Parts<T> => [im, re];
+export const swapped = <T>([re, im]: ComplexParts<T>): ComplexParts<T> => [im, re];
 
 /**
  * One FFT stage. `x` holds transforms of length `done`, and this combines each `radix` of them into one. The last
  * argument is `rootsOfUnity` for the length of `x`.
  */
-export function joinTransforms([xRe, xIm]: Line, radix: number, done: number, [cos, sin]: Line): Line {
+export function joinTransforms(
+  [xRe, xIm]: ComplexVector,
+  radix: number,
+  done: number,
+  [cos, sin]: ComplexVector,
+): ComplexVector {
   const n = xRe.length;
   const [re, im] = newLine(n);
   const joined = radix * done;
@@ -76,14 +81,14 @@ export function joinTransforms([xRe, xIm]: Line, radix: number, done: number, [c
   return [re, im];
 }
 
-export const rootsOfUnity = (n: number): Line => tabulate(n, (k) => rootOfUnity(k, n));
+export const rootsOfUnity = (n: number): ComplexVector => tabulate(n, (k) => rootOfUnity(k, n));
 
 /**
  * The tables for Bluestein's algorithm. It computes a transform of length `n` by multiplying by the `chirp`, taking a
  * cyclic convolution of length `padded` ≥ `2n - 1`, and multiplying by the chirp again. `filter` is the spectrum of the
  * convolution's kernel, divided by `padded`.
  */
-export function chirpTables(n: number, padded: number): { chirp: Line; filter: Line } {
+export function chirpTables(n: number, padded: number): { chirp: ComplexVector; filter: ComplexVector } {
   const chirp = newLine(n);
   const [re, im] = newLine(padded);
   // Squares are kept modulo 2n, where they stay exact.
@@ -99,7 +104,7 @@ export function chirpTables(n: number, padded: number): { chirp: Line; filter: L
 const MAX_DIRECT_PRIME = 61;
 
 /** The discrete Fourier transform of lines of length `n`. */
-export function transformOfLength(n: number): (x: Line) => Line {
+export function transformOfLength(n: number): (x: ComplexVector) => ComplexVector {
   const factors = primeFactors(n);
   if (factors.some((factor) => factor > MAX_DIRECT_PRIME)) {
     const padded = 2 ** Math.ceil(Math.log2(2 * n - 1));

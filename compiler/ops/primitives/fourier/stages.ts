@@ -10,7 +10,14 @@ import { shapeMismatch } from "../../rules/operands.ts";
 import { allocate } from "../../rules/strided.ts";
 import { butterfly, type Complex, times } from "./butterfly.ts";
 import { forEachLine, lineType } from "./lines.ts";
-import { joinTransforms, type Line, type Parts, rootOfUnity, rootsOfUnity, tabulate } from "./reference.ts";
+import {
+  type ComplexParts,
+  type ComplexVector,
+  joinTransforms,
+  rootOfUnity,
+  rootsOfUnity,
+  tabulate,
+} from "./reference.ts";
 
 // The ops that `LowerFourier` turns a transform into. Each is one pass over memory. It takes the real parts, the
 // imaginary parts and a table of roots of unity, and returns both parts of each line in one tensor, `[..., 2, n]`.
@@ -24,7 +31,11 @@ function checkTable(op: string, table: TensorType, { dtype }: TensorType, length
   }
 }
 
-function mapLines([re, im]: readonly TensorData[], output: StaticType, change: (line: Line) => Line): TypedArray {
+function mapLines(
+  [re, im]: readonly TensorData[],
+  output: StaticType,
+  change: (line: ComplexVector) => ComplexVector,
+): TypedArray {
   const result = allocate(output);
   forEachLine([re, im], (line, row) => {
     for (const [i, part] of change(line).entries()) result.set(part, (2 * row + i) * part.length);
@@ -47,7 +58,7 @@ function lineAt({ index, read }: LoopPoint, innerAxes: number) {
   };
 }
 
-export const stageTable = (radix: number, done: number): Line =>
+export const stageTable = (radix: number, done: number): ComplexVector =>
   tabulate((radix - 1) * done, (i) => rootOfUnity((Math.floor(i / done) + 1) * (i % done), radix * done));
 
 /**
@@ -89,7 +100,7 @@ export const fftStage = primitive({
   },
 });
 
-export const mirrorTable = (half: number): Line => tabulate(half, (bin) => rootOfUnity(bin, 2 * half));
+export const mirrorTable = (half: number): ComplexVector => tabulate(half, (bin) => rootOfUnity(bin, 2 * half));
 
 /**
  * A real FFT packs its input into half as many complex values and transforms those. This op recovers the half spectrum
@@ -114,7 +125,7 @@ export const fftMirror = primitive({
     const half = inverse ? length : length - 1;
     const scale = inverse ? 1 : 0.5;
     return mapLines(inputs, output, ([re, im]) =>
-      tabulate(length, (bin): Parts<number> => {
+      tabulate(length, (bin): ComplexParts<number> => {
         if (inverse && bin === 0) return [re[0] + re[half], re[0] - re[half]];
         const [p, q] = inverse ? [half - bin, bin] : [bin % half, (half - bin) % half];
         const [cos, sin] = rootOfUnity(bin, 2 * half);

@@ -1,22 +1,22 @@
 import { DTYPES, type DType, isFloat, isHalf, isInteger } from "../../../../compiler/ir/dtype.ts";
 import { INT64_MAX } from "../../../../compiler/ir/elements.ts";
-import type { Builder, Operand } from "../builder.ts";
+import type { OnnxBuilder, WireLike } from "../builder.ts";
 import { isFloating, type Wire } from "../wires.ts";
 import { narrowTo, numeric, type Rule, type Rules, same, withNarrowing } from "./rule.ts";
 
 /** The lesser or the greater of `x` and `y`; NaN if either is. */
-export function extreme(b: Builder, opType: "Min" | "Max", x: Wire, y: Wire): Wire {
+export function extreme(b: OnnxBuilder, opType: "Min" | "Max", x: Wire, y: Wire): Wire {
   if (x.dtype === "bool") return b.op(opType === "Min" ? "And" : "Or", [x, y]);
   // Some builds of ONNX Runtime compare only a half of each int64 in Min and Max.
   if (x.dtype === "int64") return b.where(opType === "Min" ? b.lt(x, y) : b.lt(y, x), x, y);
   return b.op(opType, [x, y]);
 }
 
-export const clamp = (b: Builder, x: Wire, low: Operand, high: Operand): Wire =>
+export const clamp = (b: OnnxBuilder, x: Wire, low: WireLike, high: WireLike): Wire =>
   b.op("Max", [b.op("Min", [x, high]), low]);
 
 /** Integer division, where `x / 0` is -1. It avoids the two cases that trap in hardware: `x / 0` and `MIN / -1`. */
-function quotient(b: Builder, x: Wire, y: Wire): Wire {
+function quotient(b: OnnxBuilder, x: Wire, y: Wire): Wire {
   const byZero = b.eq(y, 0);
   const byMinusOne = b.eq(y, -1);
   const usual = b.div(x, b.where(b.op("Or", [byZero, byMinusOne]), 1, y));
@@ -24,7 +24,7 @@ function quotient(b: Builder, x: Wire, y: Wire): Wire {
 }
 
 /** Exponentiation by squaring, since ONNX's Pow computes in floats. A negative power is 0 unless `x` is ±1. */
-function integerPower(b: Builder, x: Wire, y: Wire, dtype: DType): Wire {
+function integerPower(b: OnnxBuilder, x: Wire, y: Wire, dtype: DType): Wire {
   let power = b.scalar(1, x.dtype);
   let square = x;
   for (let bit = 0; bit < DTYPES[dtype].bits; bit++) {
@@ -36,7 +36,7 @@ function integerPower(b: Builder, x: Wire, y: Wire, dtype: DType): Wire {
 }
 
 /** Truncates, saturates, and converts NaN to 0. ONNX's Cast leaves the last two undefined. */
-function floatToInteger(b: Builder, x: Wire, dtype: DType): Wire {
+function floatToInteger(b: OnnxBuilder, x: Wire, dtype: DType): Wire {
   const { lowest, highest } = DTYPES[dtype];
   const wide = b.cast(x, "float64");
   const whole = b.cast(clamp(b, wide, lowest, Math.min(highest, 2 ** 63 - 1024)), "int64");

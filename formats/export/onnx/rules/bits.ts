@@ -1,6 +1,6 @@
 import { DTYPES, type DType, isFloat } from "../../../../compiler/ir/dtype.ts";
 import { threefryRounds } from "../../threefry.ts";
-import type { Builder, Operand } from "../builder.ts";
+import type { OnnxBuilder, WireLike } from "../builder.ts";
 import type { Wire } from "../wires.ts";
 import { clamp } from "./arithmetic.ts";
 import { narrowTo, type Rule, type Rules, withNarrowing } from "./rule.ts";
@@ -8,21 +8,21 @@ import { narrowTo, type Rule, type Rules, withNarrowing } from "./rule.ts";
 // Bit operations are done in int64, except for BitShift, which takes only unsigned dtypes.
 
 const ones = (count: number): bigint => BigInt.asIntN(64, (1n << BigInt(count)) - 1n);
-const lowBits = (b: Builder, x: Wire, count: number): Wire => b.op("BitwiseAnd", [b.cast(x, "int64"), ones(count)]);
+const lowBits = (b: OnnxBuilder, x: Wire, count: number): Wire => b.op("BitwiseAnd", [b.cast(x, "int64"), ones(count)]);
 
-function shift(b: Builder, direction: "LEFT" | "RIGHT", x: Wire, count: Operand): Wire {
+function shift(b: OnnxBuilder, direction: "LEFT" | "RIGHT", x: Wire, count: WireLike): Wire {
   const by = typeof count === "object" ? b.cast(count, "uint64") : count;
   return b.cast(b.op("BitShift", [b.cast(x, "uint64"), by], { direction }), "int64");
 }
 
 /** Shifts zeros in. A count that is negative, or the width or more, shifts every bit out. */
-function logicalShift(b: Builder, direction: "LEFT" | "RIGHT", x: Wire, count: Wire, dtype: DType): Wire {
+function logicalShift(b: OnnxBuilder, direction: "LEFT" | "RIGHT", x: Wire, count: Wire, dtype: DType): Wire {
   const { bits } = DTYPES[dtype];
   const within = lowBits(b, count, Math.log2(bits));
   return b.where(b.eq(within, b.cast(count, "int64")), shift(b, direction, lowBits(b, x, bits), within), 0);
 }
 
-const isTopSet = (b: Builder, x: Wire, dtype: DType): Wire =>
+const isTopSet = (b: OnnxBuilder, x: Wire, dtype: DType): Wire =>
   b.eq(lowBits(b, shift(b, "RIGHT", b.cast(x, "int64"), DTYPES[dtype].bits - 1), 1), 1);
 
 const arithmeticShift: Rule = (b, [x, count], { dtype }) => {
@@ -43,7 +43,7 @@ function layoutOf(dtype: DType) {
 }
 
 /** Every NaN gets the bits of the canonical quiet NaN. */
-function bitsOfFloat(b: Builder, value: Wire, dtype: DType): Wire {
+function bitsOfFloat(b: OnnxBuilder, value: Wire, dtype: DType): Wire {
   const { fraction, exponent, bias, sign } = layoutOf(dtype);
   const x = b.cast(value, "float64");
   const isOrdinary = b.lt(b.op("Abs", [x]), Infinity);
@@ -63,7 +63,7 @@ function bitsOfFloat(b: Builder, value: Wire, dtype: DType): Wire {
   ]);
 }
 
-function floatOfBits(b: Builder, bits: Wire, dtype: DType): Wire {
+function floatOfBits(b: OnnxBuilder, bits: Wire, dtype: DType): Wire {
   const { fraction, exponent, bias } = layoutOf(dtype);
   const field = b.cast(lowBits(b, shift(b, "RIGHT", b.cast(bits, "int64"), fraction), exponent), "float64");
   const digits = b.div(b.cast(lowBits(b, bits, fraction), "float64"), 2 ** fraction);
@@ -82,7 +82,7 @@ const bitcast: Rule = (b, [x], { dtype, types: [from] }) => {
 
 const threefry: Rule<{ word: string }> = (b, inputs, { attributes: { word } }) => {
   const words = inputs.map((input) => b.cast(input, "uint32"));
-  const xor = (x: Operand, y: Operand): Wire => b.op("BitwiseXor", [x, y]);
+  const xor = (x: WireLike, y: WireLike): Wire => b.op("BitwiseXor", [x, y]);
   const rotateLeft = (x: Wire, by: number): Wire =>
     xor(b.op("BitShift", [x, by], { direction: "LEFT" }), b.op("BitShift", [x, 32 - by], { direction: "RIGHT" }));
   return b.cast(threefryRounds<Wire>(words, word, { add: b.add, xor, rotateLeft }), "int64");

@@ -1,6 +1,6 @@
 import { formatCondition } from "../../../../compiler/ir/conditions.ts";
 import type { Graph } from "../../../../compiler/ir/graph.ts";
-import type { Builder } from "../builder.ts";
+import type { OnnxBuilder } from "../builder.ts";
 import type { Wire } from "../wires.ts";
 import type { Rule, Rules } from "./rule.ts";
 
@@ -13,7 +13,7 @@ import type { Rule, Rules } from "./rule.ts";
 // The outputs depend on the token, so that no optimizer drops the check as dead code.
 
 /** Fails the run with `message` unless all of `holds` is true. */
-function check(b: Builder, holds: Wire, message: string): void {
+function check(b: OnnxBuilder, holds: Wire, message: string): void {
   const failed = b.cast(b.op("Not", [holds]), "int32");
   // Append a 0, because runtimes disagree on the maximum of an empty tensor.
   const flat = b.op("Concat", [b.op("Reshape", [failed, b.sizes([-1])]), b.expand(b.scalar(0, "int32"), [1])], {
@@ -48,7 +48,7 @@ export const EFFECTS: Rules = {
 };
 
 /** Emits checks for the graph's conditions on sizes. A runtime does not even check that equal names have equal sizes. */
-export function checkSizes(b: Builder, { parameters, conditions }: Graph, inputs: readonly Wire[]): void {
+export function checkSizes(b: OnnxBuilder, { parameters, conditions }: Graph, inputs: readonly Wire[]): void {
   const seen = new Set<unknown>();
   for (const [i, { type }] of parameters.entries()) {
     for (const [axis, size] of type.shape.entries()) {
@@ -66,7 +66,7 @@ export function checkSizes(b: Builder, { parameters, conditions }: Graph, inputs
 }
 
 /** Makes `results` depend on every check so far. */
-export function afterChecks(b: Builder, results: Wire[]): Wire[] {
+export function afterChecks(b: OnnxBuilder, results: Wire[]): Wire[] {
   if (b.tokens.length === 0) return results;
   const token = b.joinTokens();
   return results.map((result) => b.op("Gather", [b.op("Unsqueeze", [result, b.sizes([0])]), token]));

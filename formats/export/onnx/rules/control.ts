@@ -1,32 +1,32 @@
 import { type Dim, subDims } from "../../../../compiler/ir/dim.ts";
 import type { Shape, TensorType } from "../../../../compiler/ir/types.ts";
-import type { Builder, Subgraph } from "../builder.ts";
+import type { GraphInit, OnnxBuilder } from "../builder.ts";
 import { carrierOf, type Wire } from "../wires.ts";
 import type { Rule, RuleContext, Rules } from "./rule.ts";
 import { reversed } from "./views.ts";
 
-const wiresFor = (b: Builder, types: readonly TensorType[]): Wire[] =>
+const wiresFor = (b: OnnxBuilder, types: readonly TensorType[]): Wire[] =>
   types.map(({ dtype }) => b.wire(carrierOf(dtype)));
 
 /** Builds the body of an If or a Loop. If there are checks inside, their token is an extra result. */
 function bodyOf(
-  b: Builder,
+  b: OnnxBuilder,
   { hasChecks }: RuleContext<unknown>,
   parameters: readonly TensorType[],
   shapes: readonly Shape[],
   write: (inputs: Wire[]) => Wire[],
-): Subgraph {
+): GraphInit {
   if (!hasChecks) return b.subgraph(parameters, shapes, write);
   return b.subgraph(parameters, [...shapes, []], (inputs) => [...write(inputs), b.joinTokens()]);
 }
 
 /** Adds an If or a Loop whose bodies come from `bodyOf`. A Loop stacks one token per iteration, and these are summed. */
 function controlNode(
-  b: Builder,
+  b: OnnxBuilder,
   { hasChecks, results }: RuleContext<unknown>,
   opType: "If" | "Loop",
   inputs: readonly (Wire | undefined)[],
-  bodies: Record<string, Subgraph>,
+  bodies: Record<string, GraphInit>,
 ): Wire[] {
   const outputs = wiresFor(b, results);
   if (!hasChecks) return b.node(opType, inputs, outputs, bodies);

@@ -1,13 +1,13 @@
 import { productOf } from "../../../../compiler/ir/dim.ts";
 import { range, type Shape } from "../../../../compiler/ir/types.ts";
-import type { Builder } from "../builder.ts";
+import type { OnnxBuilder } from "../builder.ts";
 import type { Wire } from "../wires.ts";
 import type { Rule, Rules } from "./rule.ts";
 
 const lengthOf = (shape: Shape): number => shape.at(-1) as number;
 
 /** The real and imaginary parts of the first `bins` of a DFT. `parts` has one entry for a real signal, and else two. */
-function transform(b: Builder, parts: readonly Wire[], shape: Shape, bins = lengthOf(shape)): Wire[] {
+function transform(b: OnnxBuilder, parts: readonly Wire[], shape: Shape, bins = lengthOf(shape)): Wire[] {
   const { dtype } = parts[0];
   const length = lengthOf(shape);
   const batch = shape.slice(0, -1);
@@ -20,7 +20,7 @@ function transform(b: Builder, parts: readonly Wire[], shape: Shape, bins = leng
 }
 
 /** Zeroes the imaginary part of the DC and Nyquist bins, which are real for any real signal of `length`. */
-function zeroDcAndNyquist(b: Builder, im: Wire, length: number): Wire {
+function zeroDcAndNyquist(b: OnnxBuilder, im: Wire, length: number): Wire {
   const data = Uint8Array.from(range(0, Math.floor(length / 2) + 1), (bin) => +((2 * bin) % length === 0));
   return b.where(b.constant({ dtype: "bool", shape: [data.length], data }), 0, im);
 }

@@ -1,17 +1,17 @@
 import { addDims, type Dim, mulDims, productOf, subDims } from "../../../../compiler/ir/dim.ts";
 import { axesOf, invertPermutation, omit, pick, type Shape } from "../../../../compiler/ir/types.ts";
-import type { Builder } from "../builder.ts";
+import type { OnnxBuilder } from "../builder.ts";
 import { isFloating, type Wire } from "../wires.ts";
 import { clamp } from "./arithmetic.ts";
 import { type Axes, narrowTo, numeric, type Rule, type Rules, withNarrowing } from "./rule.ts";
-import { along, type Geometry, padded, tapsOf, unpaired } from "./views.ts";
+import { along, padded, tapsOf, unpaired, type WindowSteps } from "./views.ts";
 
 /** Clamps an int32 index to `[0, highest]` and converts it to int64. */
-const clamped = (b: Builder, position: Wire, highest: Dim): Wire =>
+const clamped = (b: OnnxBuilder, position: Wire, highest: Dim): Wire =>
   b.cast(clamp(b, position, 0, b.cast(b.size(highest), "int32")), "int64");
 
 /** The row-major offsets of `positions` in an array of shape `sizes`. */
-const flattened = (b: Builder, positions: readonly Wire[], sizes: Shape): Wire =>
+const flattened = (b: OnnxBuilder, positions: readonly Wire[], sizes: Shape): Wire =>
   positions.reduce((offset, position, i) => b.add(b.mul(offset, b.size(sizes[i])), position));
 
 const toFront = (shape: Shape, axes: Axes): number[] => [...axes, ...omit(axesOf(shape), axes)];
@@ -25,7 +25,7 @@ const gather: Rule<{ axes: Axes }> = (b, [x, ...positions], { types: [{ shape }]
 };
 
 /** Reduces `updates` into `rows` with ScatterElements. ScatterND would be simpler, but its threads race on a repeated row. */
-function combineRows(b: Builder, rows: Wire, targets: Wire, updates: Wire, shape: Shape, reduction: string): Wire {
+function combineRows(b: OnnxBuilder, rows: Wire, targets: Wire, updates: Wire, shape: Shape, reduction: string): Wire {
   const indices = b.expand(b.reshape(targets, [shape[0], 1]), shape);
   const combined = b.op("ScatterElements", [rows, indices, updates], { reduction });
   if (!isFloating(rows) || reduction === "add" || reduction === "mul") return combined;
@@ -36,7 +36,7 @@ function combineRows(b: Builder, rows: Wire, targets: Wire, updates: Wire, shape
 }
 
 /** ONNX does not say which of several updates to one row wins. So find the last one for each row, and gather it. */
-function setRows(b: Builder, rows: Wire, count: Dim, targets: Wire, updates: Wire, updateCount: Dim): Wire {
+function setRows(b: OnnxBuilder, rows: Wire, count: Dim, targets: Wire, updates: Wire, updateCount: Dim): Wire {
   const numbers = b.add(b.range(updateCount), b.size(count));
   const sources = b.op("ScatterElements", [b.range(count), targets, numbers], { reduction: "max" });
   return b.op("Gather", [b.op("Concat", [rows, updates], { axis: 0 }), sources]);
@@ -66,7 +66,7 @@ const scatter: Rule<{ axes: Axes; combine: string }> = (b, [x, given, ...indices
 };
 
 /** Sums the windows along one axis at a time. Each axis is moved to the end once it is done. */
-const overlapAdd: Rule<Geometry> = (b, [x], { shape, types: [windows], attributes }) => {
+const overlapAdd: Rule<WindowSteps> = (b, [x], { shape, types: [windows], attributes }) => {
   const order = invertPermutation(unpaired(shape.length));
   let sum = b.transpose(x, order);
   let sizes = pick(windows.shape, order);

@@ -3,9 +3,9 @@ import { range, type Shape } from "../../../../compiler/ir/types.ts";
 import { mayBeZero } from "../builder.ts";
 import type { Wire } from "../wires.ts";
 import { type Rule, type Rules, same, withNarrowing } from "./rule.ts";
-import { type Geometry, windowsOf } from "./views.ts";
+import { type WindowSteps, windowsOf } from "./views.ts";
 
-type Convolution = Geometry & { groups: number };
+type Convolution = WindowSteps & { groups: number };
 
 /** ONNX Runtime's Conv takes only float32, so other dtypes use im2col: one matmul of windows for each group. */
 const convByIm2col: Rule<Convolution> = (

@@ -1,7 +1,7 @@
 import { addDims, productOf } from "../../../../compiler/ir/dim.ts";
 import { DTYPES, type DType } from "../../../../compiler/ir/dtype.ts";
 import { axesOf, omit, pick, type Shape } from "../../../../compiler/ir/types.ts";
-import { type Builder, mayBeZero } from "../builder.ts";
+import { mayBeZero, type OnnxBuilder } from "../builder.ts";
 import { carrierOf, isFloating, type Wire } from "../wires.ts";
 import { extreme } from "./arithmetic.ts";
 import { type Axes, numeric, type Rule, type Rules, withNarrowing } from "./rule.ts";
@@ -9,14 +9,14 @@ import { padded } from "./views.ts";
 
 type Combine = "Add" | "Mul" | "Min" | "Max" | "BitwiseAnd" | "BitwiseOr";
 
-function identityOf(b: Builder, combine: Combine, dtype: DType): Wire {
+function identityOf(b: OnnxBuilder, combine: Combine, dtype: DType): Wire {
   const { lowest, highest } = DTYPES[dtype];
   const value = { Add: 0, Mul: 1, Min: highest, Max: lowest, BitwiseAnd: -1, BitwiseOr: 0 }[combine];
   return b.scalar(value, carrierOf(dtype));
 }
 
 /** An inclusive prefix scan along `axis`. Sums use CumSum, and other ops a Hillis-Steele loop that doubles its reach. */
-function prefixScan(b: Builder, combine: Combine, x: Wire, shape: Shape, axis: number, dtype: DType): Wire {
+function prefixScan(b: OnnxBuilder, combine: Combine, x: Wire, shape: Shape, axis: number, dtype: DType): Wire {
   if (combine === "Add") return b.op("CumSum", [x, b.size(axis)]);
   const length = b.sizes([shape[axis]]);
   const identity = identityOf(b, combine, dtype);
@@ -41,7 +41,7 @@ function prefixScan(b: Builder, combine: Combine, x: Wire, shape: Shape, axis: n
 }
 
 /** Reduces by taking the last element of a prefix scan, for cases in which ONNX Runtime has no exact, wrapping op. */
-function reduceByScan(b: Builder, combine: Combine, x: Wire, shape: Shape, axes: Axes, dtype: DType): Wire {
+function reduceByScan(b: OnnxBuilder, combine: Combine, x: Wire, shape: Shape, axes: Axes, dtype: DType): Wire {
   const kept = omit(shape, axes);
   const length = productOf(pick(shape, axes));
   const lines = b.reshape(b.transpose(x, [...axes, ...omit(axesOf(shape), axes)]), [length, ...kept]);
@@ -49,10 +49,10 @@ function reduceByScan(b: Builder, combine: Combine, x: Wire, shape: Shape, axes:
   return b.op("Gather", [prefixScan(b, combine, started, [addDims(length, 1), ...kept], 0, dtype), b.size(length)]);
 }
 
-const reduce = (b: Builder, opType: string, x: Wire, axes: Axes, keepdims = 0): Wire =>
+const reduce = (b: OnnxBuilder, opType: string, x: Wire, axes: Axes, keepdims = 0): Wire =>
   b.op(opType, [x, b.sizes(axes)], { keepdims });
 
-function extremeOf(b: Builder, combine: "Min" | "Max", x: Wire, axes: Axes): Wire {
+function extremeOf(b: OnnxBuilder, combine: "Min" | "Max", x: Wire, axes: Axes): Wire {
   const found = reduce(b, `Reduce${combine}`, numeric(b, x), axes);
   if (!isFloating(x)) return b.cast(found, x.dtype);
   return b.where(extremeOf(b, "Max", b.op("IsNaN", [x]), axes), Number.NaN, found);

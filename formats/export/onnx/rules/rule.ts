@@ -2,7 +2,7 @@ import type { DType } from "../../../../compiler/ir/dtype.ts";
 import type { Graph } from "../../../../compiler/ir/graph.ts";
 import type { ByKind } from "../../../../compiler/ir/kinds.ts";
 import type { Shape, TensorType } from "../../../../compiler/ir/types.ts";
-import type { Builder } from "../builder.ts";
+import type { OnnxBuilder } from "../builder.ts";
 import { carrierOf, type Wire } from "../wires.ts";
 
 export type Axes = readonly number[];
@@ -24,13 +24,13 @@ export interface RuleContext<A> {
 }
 
 /** Writes one op. Its operands and results have carrier dtypes: see `carrierOf`. */
-export type Rule<A = unknown> = (b: Builder, inputs: Wire[], step: RuleContext<A>) => Wire | Wire[];
+export type Rule<A = unknown> = (b: OnnxBuilder, inputs: Wire[], step: RuleContext<A>) => Wire | Wire[];
 
 /** Rules by the kind of op. The verifier has checked the attributes, so each rule may assume their types. */
 export type Rules = ByKind<Rule<never>>;
 
 /** Wraps or rounds `x` to `dtype`, and converts it back to the carrier dtype. */
-export const narrowTo = (b: Builder, x: Wire, dtype: DType): Wire => b.cast(b.cast(x, dtype), carrierOf(dtype));
+export const narrowTo = (b: OnnxBuilder, x: Wire, dtype: DType): Wire => b.cast(b.cast(x, dtype), carrierOf(dtype));
 
 /** Applies `narrowTo` to the result of each rule, for ops whose result in the carrier dtype may not fit their own. */
 export const withNarrowing = (rules: Rules): Rules =>
@@ -48,4 +48,4 @@ export const same =
     b.op(opType, inputs);
 
 /** A bool as 0 or 1, for the ops that take only numbers. */
-export const numeric = (b: Builder, x: Wire): Wire => (x.dtype === "bool" ? b.cast(x, "int32") : x);
+export const numeric = (b: OnnxBuilder, x: Wire): Wire => (x.dtype === "bool" ? b.cast(x, "int32") : x);

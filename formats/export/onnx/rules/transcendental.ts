@@ -1,22 +1,22 @@
 import { ERF, ERFC, ERFINV_CENTRE, ERFINV_FLANK, ERFINV_TAIL } from "../../../../compiler/loops/math/double/fits.ts";
-import type { Builder } from "../builder.ts";
+import type { OnnxBuilder } from "../builder.ts";
 import type { Wire } from "../wires.ts";
 import { type Rule, type Rules, same, withNarrowing } from "./rule.ts";
 
-type Formula = (b: Builder, x: Wire) => Wire;
+type Expansion = (b: OnnxBuilder, x: Wire) => Wire;
 
 /** From here on, erfc rounds to 0. */
 const ERFC_HIGHEST = 28;
 
-const polynomial = (b: Builder, x: Wire, coefficients: readonly number[]): Wire =>
+const polynomial = (b: OnnxBuilder, x: Wire, coefficients: readonly number[]): Wire =>
   coefficients.map((c) => b.scalar(c, x.dtype)).reduceRight((sum, c) => b.add(b.mul(sum, x), c));
 
-const isBelow = (b: Builder, x: Wire, size: number): Wire => b.lt(b.op("Abs", [x]), size);
+const isBelow = (b: OnnxBuilder, x: Wire, size: number): Wire => b.lt(b.op("Abs", [x]), size);
 
-const erfNearZero: Formula = (b, x) => b.add(x, b.mul(x, polynomial(b, b.mul(x, x), ERF)));
+const erfNearZero: Expansion = (b, x) => b.add(x, b.mul(x, polynomial(b, b.mul(x, x), ERF)));
 
 /** `erfc(|x|)` for |x| ≥ ½. The square of a float32 is exact in float64, so the exponential magnifies no error. */
-const tail: Formula = (b, x) => {
+const tail: Expansion = (b, x) => {
   const size = b.op("Min", [b.op("Abs", [x]), ERFC_HIGHEST]);
   const high = b.div(b.op("Floor", [b.mul(size, 2 ** 19)]), 2 ** 19);
   const coarse = b.mul(b.op("Neg", [high]), high);
@@ -25,15 +25,15 @@ const tail: Formula = (b, x) => {
   return b.mul(b.op("Exp", [coarse]), b.div(b.mul(b.op("Exp", [fine]), fit), b.add(size, 0.5)));
 };
 
-const erf: Formula = (b, x) =>
+const erf: Expansion = (b, x) =>
   b.where(isBelow(b, x, 1), erfNearZero(b, x), b.mul(b.op("Sign", [x]), b.sub(1, tail(b, x))));
 
-const erfc: Formula = (b, x) => {
+const erfc: Expansion = (b, x) => {
   const far = tail(b, x);
   return b.where(isBelow(b, x, 0.5), b.sub(1, erfNearZero(b, x)), b.where(b.lt(x, 0), b.sub(2, far), far));
 };
 
-const erfinv: Formula = (b, x) => {
+const erfinv: Expansion = (b, x) => {
   const w = b.op("Neg", [b.op("Log", [b.mul(b.sub(1, x), b.add(1, x))])]);
   const root = b.op("Sqrt", [w]);
   const outer = b.where(b.lt(7, root), root, polynomial(b, b.sub(root, 4.75), ERFINV_TAIL));
@@ -42,7 +42,7 @@ const erfinv: Formula = (b, x) => {
 };
 
 /** ONNX Runtime has a float64 Sin but no Cos. Unlike `sin(x + π/2)`, this formula is accurate near the zeros. */
-const cos: Formula = (b, x) => {
+const cos: Expansion = (b, x) => {
   const sine = b.op("Sin", [x]);
   const half = b.op("Sin", [b.mul(x, 0.5)]);
   const rough = b.sub(1, b.mul(b.mul(half, half), 2));
@@ -51,11 +51,11 @@ const cos: Formula = (b, x) => {
 };
 
 /** On some processors, ONNX Runtime's Erf returns 1 for NaN. */
-const singleErf: Formula = (b, x) => b.where(b.op("IsNaN", [x]), x, b.op("Erf", [x]));
+const singleErf: Expansion = (b, x) => b.where(b.op("IsNaN", [x]), x, b.op("Erf", [x]));
 
 /** Evaluates `formula` in float64. If `single` is given, float32 uses that instead. */
 const inDouble =
-  (formula: Formula, single?: Formula): Rule =>
+  (formula: Expansion, single?: Expansion): Rule =>
   (b, [x]) =>
     single && x.dtype === "float32" ? single(b, x) : b.cast(formula(b, b.cast(x, "float64")), x.dtype);
 

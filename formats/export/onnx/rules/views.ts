@@ -1,11 +1,11 @@
 import { addDims, type Dim, maxDim, mulDims, subDims } from "../../../../compiler/ir/dim.ts";
 import { axesOf, range, type Shape } from "../../../../compiler/ir/types.ts";
 import type { TypedArray } from "../../../../runtime/arrays.ts";
-import type { Builder } from "../builder.ts";
+import type { OnnxBuilder } from "../builder.ts";
 import { carrierOf, type Wire } from "../wires.ts";
 import type { Axes, Rule, Rules } from "./rule.ts";
 
-export interface Geometry {
+export interface WindowSteps {
   readonly strides: Axes;
   readonly dilation: Axes;
 }
@@ -18,27 +18,32 @@ const spanOf = (count: Dim, step: number): Dim =>
   step === 1 ? count : maxDim(subDims(mulDims(count, step), step - 1), 0);
 
 /** The positions 0 to `shape[axis]`, in a shape that broadcasts against `shape`. */
-export const along = (b: Builder, shape: Shape, axis: number): Wire =>
+export const along = (b: OnnxBuilder, shape: Shape, axis: number): Wire =>
   b.reshape(b.range(shape[axis]), [shape[axis], ...shape.slice(axis + 1).map(() => 1)]);
 
-export function reversed(b: Builder, x: Wire, axes: Axes): Wire {
+export function reversed(b: OnnxBuilder, x: Wire, axes: Axes): Wire {
   const each = (value: number): Wire => b.sizes(axes.map(() => value));
   return axes.length === 0 ? x : b.op("Slice", [x, each(-1), each(BEFORE_ALL), b.sizes(axes), each(-1)]);
 }
 
 /** `x` with `fill` before and after one axis. */
-export const padded = (b: Builder, x: Wire, axis: number, low: Dim, high: Dim, fill: Wire): Wire =>
+export const padded = (b: OnnxBuilder, x: Wire, axis: number, low: Dim, high: Dim, fill: Wire): Wire =>
   b.op("Pad", [x, b.sizes([low, high]), fill, b.sizes([axis])]);
 
 /** Where each tap of each of `count` windows lies along `axis`, as a matrix. */
-export const tapsOf = (b: Builder, count: Dim, window: Dim, axis: number, { strides, dilation }: Geometry): Wire =>
-  b.add(b.reshape(b.range(count, strides[axis]), [count, 1]), b.range(window, dilation[axis]));
+export const tapsOf = (
+  b: OnnxBuilder,
+  count: Dim,
+  window: Dim,
+  axis: number,
+  { strides, dilation }: WindowSteps,
+): Wire => b.add(b.reshape(b.range(count, strides[axis]), [count, 1]), b.range(window, dilation[axis]));
 
 /** The order that takes `[count, window]` for each of `rank` axes to all counts, then all windows. */
 export const unpaired = (rank: number): number[] => [0, 1].flatMap((half) => range(0, rank).map((i) => 2 * i + half));
 
 /** The windows of `x`. `shape` is their counts, and then their sizes. */
-export function windowsOf(b: Builder, x: Wire, shape: Shape, geometry: Geometry): Wire {
+export function windowsOf(b: OnnxBuilder, x: Wire, shape: Shape, geometry: WindowSteps): Wire {
   const rank = shape.length / 2;
   const paired = range(0, rank).reduceRight((rest, axis) => {
     if (shape[rank + axis] === 1 && geometry.strides[axis] === 1) return b.op("Unsqueeze", [rest, b.sizes([axis + 1])]);

@@ -1,24 +1,24 @@
-import { type Builder, type Hlo, scalarOf } from "../builder.ts";
+import { type Hlo, type HloBuilder, scalarOf } from "../builder.ts";
 import { i64s } from "../syntax.ts";
 import { type Rules, rule } from "./rule.ts";
 
 const INDEX = scalarOf("int32");
 
-function loop(b: Builder, state: Hlo[], continues: (state: Hlo[]) => Hlo[], next: (state: Hlo[]) => Hlo[]): Hlo[] {
+function loop(b: HloBuilder, state: Hlo[], continues: (state: Hlo[]) => Hlo[], next: (state: Hlo[]) => Hlo[]): Hlo[] {
   const condition = { parameters: state, body: continues };
   const body = { parameters: state, body: next };
   return b.emit("while", state, state, {}, [condition, body]);
 }
 
-const cornerOfRow = (b: Builder, x: Hlo, row: Hlo): Hlo[] => [row, ...x.shape.slice(1).map(() => b.full(INDEX, 0))];
+const cornerOfRow = (b: HloBuilder, x: Hlo, row: Hlo): Hlo[] => [row, ...x.shape.slice(1).map(() => b.full(INDEX, 0))];
 
-function takeRow(b: Builder, x: Hlo, row: Hlo): Hlo {
+function takeRow(b: HloBuilder, x: Hlo, row: Hlo): Hlo {
   const shape = x.shape.with(0, 1);
   const operands = [x, ...cornerOfRow(b, x, row)];
   return b.reshape(b.op("dynamic_slice", operands, { ...x, shape }, { slice_sizes: i64s(shape) }), shape.slice(1));
 }
 
-const putRow = (b: Builder, x: Hlo, values: Hlo, row: Hlo): Hlo =>
+const putRow = (b: HloBuilder, x: Hlo, values: Hlo, row: Hlo): Hlo =>
   b.op("dynamic_update_slice", [x, b.reshape(values, x.shape.with(0, 1)), ...cornerOfRow(b, x, row)], x);
 
 type Scan = { constants: number; carries: number; length: number; reverse: boolean };

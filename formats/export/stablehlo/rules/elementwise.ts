@@ -1,5 +1,5 @@
 import type { ByKind } from "../../../../compiler/ir/kinds.ts";
-import type { Builder, Hlo } from "../builder.ts";
+import type { Hlo, HloBuilder } from "../builder.ts";
 import { infoOf } from "../syntax.ts";
 import { type Rule, type Rules, rule } from "./rule.ts";
 
@@ -53,7 +53,7 @@ const COMPOUND: ByKind<string> = { rsqrt: "rsqrt", logistic: "logistic", erfinv:
 const isUnsigned = (x: Hlo): boolean => infoOf(x.dtype).kind === "unsigned";
 
 /** Exponentiation by squaring, since XLA reads only the low bits of an exponent. A negative power is 0 unless `x` is ±1. */
-function integerPower(b: Builder, x: Hlo, y: Hlo): Hlo {
+function integerPower(b: HloBuilder, x: Hlo, y: Hlo): Hlo {
   let power = b.full(x, 1);
   let square = x;
   for (let bit = 0; bit < infoOf(x.dtype).bits; bit++) {
@@ -73,7 +73,7 @@ const extreme = (name: string) =>
     return b.select(b.map("and", b.compare("EQ", x, x), b.compare("EQ", y, y)), result, NaN);
   });
 
-const comparison = (direction: Parameters<Builder["compare"]>[0]) =>
+const comparison = (direction: Parameters<HloBuilder["compare"]>[0]) =>
   pointwise((b, [x, y]) => b.compare(direction, x, y));
 
 export const ELEMENTWISE: Rules = {

@@ -1,4 +1,4 @@
-import type { Builder, Hlo } from "../builder.ts";
+import type { Hlo, HloBuilder } from "../builder.ts";
 import { i64s, type Type } from "../syntax.ts";
 import type { Rules } from "./rule.ts";
 
@@ -9,10 +9,10 @@ const complexOf = ({ dtype, shape }: Type): Type => ({
 
 const lengthOf = ({ shape }: Type): number => shape[shape.length - 1];
 
-const transform = (b: Builder, kind: string, x: Hlo, result: Type, length: number): Hlo =>
+const transform = (b: HloBuilder, kind: string, x: Hlo, result: Type, length: number): Hlo =>
   b.op("fft", [x], result, { fft_type: `#stablehlo<fft_type ${kind}>`, fft_length: i64s([length]) });
 
-const partsOf = (b: Builder, z: Hlo, part: Type): Hlo[] => ["real", "imag"].map((name) => b.op(name, [z], part));
+const partsOf = (b: HloBuilder, z: Hlo, part: Type): Hlo[] => ["real", "imag"].map((name) => b.op(name, [z], part));
 
 export const FOURIER: Rules = {
   fft: (b, parts, { output }) => {

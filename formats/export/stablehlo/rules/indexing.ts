@@ -1,6 +1,6 @@
 import { axesOf, invertPermutation, omit, pick, range } from "../../../../compiler/ir/types.ts";
 import { elementCount } from "../../../../runtime/arrays.ts";
-import { type Builder, type Hlo, scalarOf } from "../builder.ts";
+import { type Hlo, type HloBuilder, scalarOf } from "../builder.ts";
 import { i64, i64s, record } from "../syntax.ts";
 import { type Numbers, type Rules, rule } from "./rule.ts";
 
@@ -10,7 +10,7 @@ type Combine = keyof typeof COMBINERS | "set";
 const ascending = (axes: Numbers): number[] => axes.toSorted((p, q) => p - q);
 
 /** Stacks the index tensors along a new last axis. */
-function stacked(b: Builder, positions: readonly Hlo[]): Hlo {
+function stacked(b: HloBuilder, positions: readonly Hlo[]): Hlo {
   const { shape } = positions[0];
   const columns = positions.map((position) => b.reshape(position, [...shape, 1]));
   if (columns.length === 1) return columns[0];
@@ -19,7 +19,7 @@ function stacked(b: Builder, positions: readonly Hlo[]): Hlo {
 }
 
 /** StableHLO clamps positions as tracefuse does. */
-function gather(b: Builder, x: Hlo, positions: readonly Hlo[], axes: Numbers): Hlo {
+function gather(b: HloBuilder, x: Hlo, positions: readonly Hlo[], axes: Numbers): Hlo {
   const rank = positions[0].shape.length;
   const type = { dtype: x.dtype, shape: [...positions[0].shape, ...omit(x.shape, axes)] };
   return b.op("gather", [x, stacked(b, positions)], type, {
@@ -34,7 +34,7 @@ function gather(b: Builder, x: Hlo, positions: readonly Hlo[], axes: Numbers): H
 }
 
 /** StableHLO drops updates out of range as tracefuse does, but applies the others in any order. */
-function scatter(b: Builder, x: Hlo, updates: Hlo, positions: readonly Hlo[], axes: Numbers, combine: Combine): Hlo {
+function scatter(b: HloBuilder, x: Hlo, updates: Hlo, positions: readonly Hlo[], axes: Numbers, combine: Combine): Hlo {
   const rank = positions[0].shape.length;
   const numbers = record("scatter", {
     update_window_dims: range(rank, updates.shape.length),
@@ -48,7 +48,7 @@ function scatter(b: Builder, x: Hlo, updates: Hlo, positions: readonly Hlo[], ax
 }
 
 /** Where several updates have the same position, moves all but the last out of range, so that the last one wins. */
-function keepLastUpdates(b: Builder, positions: readonly Hlo[], extents: Numbers): readonly Hlo[] {
+function keepLastUpdates(b: HloBuilder, positions: readonly Hlo[], extents: Numbers): readonly Hlo[] {
   const { shape } = positions[0];
   if (elementCount(shape) === 1) return positions;
   const turns = b.reshape(b.iota([elementCount(shape)], 0), shape);
@@ -63,7 +63,7 @@ type Geometry = Record<"window" | "strides" | "dilation", Numbers>;
  * The gather indices of a `windows` op whose result has the shape `all`. Only the `axes` along which the windows slide
  * are indexed, so that a batch axis stays sharded. `order` permutes the axes of `all` into the gather's order.
  */
-function tapsOf(b: Builder, all: Numbers, { window, strides, dilation }: Geometry) {
+function tapsOf(b: HloBuilder, all: Numbers, { window, strides, dilation }: Geometry) {
   const axes = axesOf(window).filter((axis) => window[axis] > 1 || strides[axis] > 1);
   const indexed = [...axes, ...axes.map((axis) => window.length + axis)];
   const scaled = (axis: number, step: number): Hlo => b.map("multiply", b.iota(pick(all, indexed), axis), step);

@@ -1,15 +1,15 @@
 import { omit } from "../../../../compiler/ir/types.ts";
-import { type Builder, type Hlo, scalarOf } from "../builder.ts";
+import { type Hlo, type HloBuilder, scalarOf } from "../builder.ts";
 import { i64, i64s, infoOf, list } from "../syntax.ts";
 import { type Numbers, type Rules, rule } from "./rule.ts";
 
 const IDENTITIES = { add: 0, multiply: 1, minimum: Infinity, maximum: -Infinity, or: 0, and: Infinity };
 type Combiner = keyof typeof IDENTITIES;
 
-const identity = (b: Builder, name: Combiner, { dtype }: Hlo): Hlo =>
+const identity = (b: HloBuilder, name: Combiner, { dtype }: Hlo): Hlo =>
   b.full(scalarOf(dtype), name === "and" && infoOf(dtype).kind === "signed" ? -1 : IDENTITIES[name]);
 
-function reduce(b: Builder, name: Combiner, x: Hlo, axes: Numbers): Hlo {
+function reduce(b: HloBuilder, name: Combiner, x: Hlo, axes: Numbers): Hlo {
   const type = { dtype: x.dtype, shape: omit(x.shape, axes) };
   return b.op("reduce", [x, identity(b, name, x)], type, { dimensions: i64s(axes) }, [b.combiner(name, x.dtype)]);
 }
@@ -39,7 +39,7 @@ const cumulative = (name: Combiner) =>
   });
 
 /** Whether `x` lies strictly beyond `y` in `direction`, where NaN is beyond every number. */
-function beyond(b: Builder, direction: "LT" | "GT", x: Hlo, y: Hlo): Hlo {
+function beyond(b: HloBuilder, direction: "LT" | "GT", x: Hlo, y: Hlo): Hlo {
   const ordered = b.compare(direction, x, y);
   if (infoOf(x.dtype).kind !== "float") return ordered;
   return b.map("or", ordered, b.map("and", b.compare("NE", x, x), b.compare("EQ", y, y)));

@@ -1,6 +1,6 @@
 import type { Graph } from "../../../../compiler/ir/graph.ts";
 import type { ByKind } from "../../../../compiler/ir/kinds.ts";
-import type { Builder, Hlo } from "../builder.ts";
+import type { Hlo, HloBuilder } from "../builder.ts";
 import type { Type } from "../syntax.ts";
 
 /** An op of the IR, as its rule sees it. All its sizes are static, and at least one result is not empty. */
@@ -15,7 +15,7 @@ export interface RuleContext<A> {
 }
 
 /** Writes one primitive, whose attributes are `A`. */
-export type Rule<A = unknown> = (b: Builder, inputs: Hlo[], context: RuleContext<A>) => Hlo | readonly Hlo[];
+export type Rule<A = unknown> = (b: HloBuilder, inputs: Hlo[], context: RuleContext<A>) => Hlo | readonly Hlo[];
 
 export type Rules = ByKind<Rule<never>>;
 

@@ -9,7 +9,7 @@ import { lax, np } from "../../../../library/namespaces.ts";
 const COMPARISONS = ["lessEqual", "less", "greaterEqual", "greater", "equal", "notEqual"] as const;
 export const MEMBERSHIP = COMPARISONS.length;
 
-export interface Branch {
+export interface DecisionNode {
   readonly feature: number;
   /** An index into `COMPARISONS`, or `MEMBERSHIP`. */
   readonly mode: number;
@@ -30,7 +30,7 @@ export interface Vote {
 /** Nodes are numbered together: the branches first, and then the leaves. */
 export interface Forest {
   readonly roots: readonly number[];
-  readonly branches: readonly Branch[];
+  readonly branches: readonly DecisionNode[];
   readonly leaves: readonly (readonly Vote[])[];
   readonly targets: number;
 }
@@ -60,9 +60,9 @@ function depthOf({ roots, branches, leaves }: Forest): number {
 
 /** Returns a function that tests `value` against the node `at`. It skips the lookup of a flag that every branch has. */
 function branchTest(x: Tensor, { branches, leaves }: Forest): (value: Tensor, at: Tensor) => Tensor {
-  const column = (of: (branch: Branch) => number): number[] => branches.map(of).concat(leaves.map(() => 0));
-  const floatTable = (of: (branch: Branch) => number): Tensor => floatsLike(x, column(of));
-  const flag = (of: (branch: Branch) => boolean): ((test: Tensor, at: Tensor) => Tensor) => {
+  const column = (of: (branch: DecisionNode) => number): number[] => branches.map(of).concat(leaves.map(() => 0));
+  const floatTable = (of: (branch: DecisionNode) => number): Tensor => floatsLike(x, column(of));
+  const flag = (of: (branch: DecisionNode) => boolean): ((test: Tensor, at: Tensor) => Tensor) => {
     if (branches.every(of)) return (test) => test;
     const bits = column((branch) => Number(of(branch)));
     const table = np.array(bits, { dtype: "bool" });

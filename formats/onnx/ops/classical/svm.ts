@@ -10,7 +10,7 @@ import { bothClasses, classesOf, matrixOf, postTransformed, refusePostTransform,
 // Support vector machines, in the layout of libsvm.
 
 /** Two class indices, the lower first. A classifier has one decision function for each pair. */
-type Pair = readonly [first: number, second: number];
+type ClassPair = readonly [first: number, second: number];
 
 const indices = (list: number[]): Tensor => np.array(list, { dtype: "int32" });
 
@@ -35,7 +35,7 @@ const linearScores = (x: Tensor, node: OnnxNode, targets: number): Tensor =>
   x.matmul(matrixOf(node, "coefficients", targets).T).add(vectorOf(node, "rho", 1));
 
 /** The decision function of each pair, which is positive where its first class wins. */
-function pairScores(x: Tensor, node: OnnxNode, counts: readonly number[], pairs: readonly Pair[]): Tensor {
+function pairScores(x: Tensor, node: OnnxNode, counts: readonly number[], pairs: readonly ClassPair[]): Tensor {
   const total = counts.reduce((sum, count) => sum + count, 0);
   const others = counts.length - 1;
   const kernels = kernelMatrix(x, node, total);
@@ -54,7 +54,7 @@ function pairScores(x: Tensor, node: OnnxNode, counts: readonly number[], pairs:
 }
 
 /** `[rows, classes, classes]`, with `above` at (i, j) and `below` at (j, i) for each pair, and zeros on the diagonal. */
-function pairMatrix(above: Tensor, below: Tensor, pairs: readonly Pair[], classes: number): Tensor {
+function pairMatrix(above: Tensor, below: Tensor, pairs: readonly ClassPair[], classes: number): Tensor {
   const columns = new Array<number>(classes * classes).fill(2 * pairs.length);
   for (const [pair, [i, j]] of pairs.entries()) {
     columns[i * classes + j] = pair;
@@ -109,7 +109,7 @@ const svmClassifier: OnnxOp = ([input], node) => {
   if (counts.length !== classes || counts.some((count) => count < 0)) {
     fail("invalid-model", `Its vectors_per_class must have a count for each of its ${classes} classes.`);
   }
-  const pairs = range(0, classes).flatMap((i) => range(i + 1, classes).map((j): Pair => [i, j]));
+  const pairs = range(0, classes).flatMap((i) => range(i + 1, classes).map((j): ClassPair => [i, j]));
   const scores = pairScores(x, node, counts, pairs);
   const matrixOfWins = (wins: Tensor): Tensor => pairMatrix(wins, np.subtract(1, wins), pairs, classes);
   const votes = matrixOfWins(scores.greater(0).astype("float32")).sum({ axis: 2 });

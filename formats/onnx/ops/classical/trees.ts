@@ -6,7 +6,7 @@ import { numbersOf } from "../../../imported/known.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { choiceOf } from "../operands.ts";
-import { AGGREGATES, type Branch, type Forest, forestScores, MEMBERSHIP, type Vote } from "./forest.ts";
+import { AGGREGATES, type DecisionNode, type Forest, forestScores, MEMBERSHIP, type Vote } from "./forest.ts";
 import { bothClasses, classesOf, postTransformed, postTransformOf, refusePostTransform, rowsOf } from "./scores.ts";
 
 // Reads ONNX's two encodings of trees into a `Forest`. TreeEnsemble lists branches and leaves separately.
@@ -102,7 +102,7 @@ function forestOfNodes(node: OnnxNode, prefix: "class" | "target", targets: numb
     numbers.get(tree)?.get(id) ?? fail("invalid-model", `Its tree ${tree} has no node ${id}.`);
 
   const branches = branchRows.map(
-    (row): Branch => ({
+    (row): DecisionNode => ({
       feature: features[row],
       mode: MODE_NAMES.includes(modes[row])
         ? MODE_NAMES.indexOf(modes[row])

@@ -11,7 +11,7 @@ import { checkedBetween, lookUp } from "../../../imported/indices.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { appendToPast, defaultScale, divideEvenly, joinHeads, perExample, splitHeads } from "./heads.ts";
-import { applyRotary, type Rotation } from "./rotary.ts";
+import { applyRotary, type RotarySettings } from "./rotary.ts";
 
 /** Pads a boolean or additive mask so that it broadcasts to `scores`. Keys past the end of the mask are masked out. */
 function paddedMask(mask: Tensor, scores: Shape): Tensor {
@@ -78,7 +78,7 @@ const attention: OnnxOp = ([query, key, value, givenMask, pastKey, pastValue, gi
 };
 
 /** The rotation that the attributes of a RotaryEmbedding describe. */
-const rotationOf = (x: Tensor, cos: Tensor, sin: Tensor, node: OnnxNode): Rotation => ({
+const rotationOf = (x: Tensor, cos: Tensor, sin: Tensor, node: OnnxNode): RotarySettings => ({
   cos,
   sin,
   width: node.int("rotary_embedding_dim", 0) || x.shape[3],

@@ -15,7 +15,7 @@ import { scalarSizeOf } from "../../../imported/known.ts";
 import { requireInputs, requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { defaultScale, joinHeads, perExample, splitHeads } from "./heads.ts";
-import { applyRotary, type Rotation } from "./rotary.ts";
+import { applyRotary, type RotarySettings } from "./rotary.ts";
 
 // ONNX Runtime's attention for decoders. Each example fills its cache from the start, and `seqlens_k` says how far:
 //
@@ -59,7 +59,7 @@ function positionsOf(given: Tensor | undefined, start: Tensor, tokens: Dim, tota
   return np.where(isPrompt, steps.add(ids.get(0, 0)), ids);
 }
 
-function rotationAt(positions: Tensor, cosCache: Tensor, sinCache: Tensor, node: OnnxNode): Rotation {
+function rotationAt(positions: Tensor, cosCache: Tensor, sinCache: Tensor, node: OnnxNode): RotarySettings {
   return {
     cos: lookUp(node, requireRank("cos_cache", cosCache, 2), positions),
     sin: lookUp(node, requireRank("sin_cache", sinCache, 2), positions),

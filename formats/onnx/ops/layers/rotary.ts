@@ -6,7 +6,7 @@ import type { OnnxNode } from "../node.ts";
 import { divideEvenly } from "./heads.ts";
 
 /** A rotary embedding, which turns pairs of features by angles that depend on the token's position. */
-export interface Rotation {
+export interface RotarySettings {
   /** `[batch, length, pairs]`, as is `sin`. */
   readonly cos: Tensor;
   readonly sin: Tensor;
@@ -17,7 +17,7 @@ export interface Rotation {
 }
 
 /** `x`, `[batch, heads, length, size]`, with a rotary embedding. */
-export function applyRotary(x: Tensor, { cos, sin, width, interleaved }: Rotation, node: OnnxNode): Tensor {
+export function applyRotary(x: Tensor, { cos, sin, width, interleaved }: RotarySettings, node: OnnxNode): Tensor {
   const outer = x.shape.slice(0, 3);
   const pairs = divideEvenly(width, 2, node);
   const rest = subDims(x.shape[3], width);

@@ -10,11 +10,11 @@ import type { OnnxOp, OnnxOps } from "../node.ts";
 import { axesIn, checkCounts, choiceOf, scalar } from "../operands.ts";
 
 /** The padding before and after each axis. A negative width crops. */
-type Widths = readonly (readonly Dim[])[];
+type PadWidths = readonly (readonly Dim[])[];
 
-const positiveWidths = (widths: Widths): Dim[][] => widths.map((pair) => pair.map((width) => maxSize(width, 0)));
+const positiveWidths = (widths: PadWidths): Dim[][] => widths.map((pair) => pair.map((width) => maxSize(width, 0)));
 
-function cropped(x: Tensor, widths: Widths): Tensor {
+function cropped(x: Tensor, widths: PadWidths): Tensor {
   const cuts = positiveWidths(widths.map((pair) => pair.map((width) => subDims(0, width))));
   const starts = cuts.map(([before]) => before);
   const sizes = cuts.map(([before, after], axis) => subDims(x.shape[axis], addDims(before, after)));

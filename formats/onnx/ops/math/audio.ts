@@ -10,7 +10,7 @@ import {
   fftOfParts,
   inverseFftOfParts,
   irfftOfParts,
-  type Parts,
+  type RealOrComplex,
   rfftToParts,
   transformAlong,
 } from "../../../../library/primitives/fourier.ts";
@@ -19,7 +19,7 @@ import { scalarNumberOf, scalarSizeOf, sizeTensor, tryKnown } from "../../../imp
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 
 /** Splits a signal into its real and imaginary parts. Converting it to complex64 would lose the precision of float64. */
-function partsOf(x: Tensor): Parts {
+function partsOf(x: Tensor): RealOrComplex {
   const count = x.shape[x.ndim - 1];
   if (x.ndim < 2 || (count !== 1 && count !== 2)) {
     fail("shape-mismatch", `A signal needs a last axis of size 1 or 2, but it has the shape ${formatShape(x.shape)}.`);
@@ -33,7 +33,7 @@ function positive(value: Tensor, what: string, node: OnnxNode): number {
 }
 
 /** The spectrum along the last axis. */
-function spectrum(parts: Parts, onesided: number, node: OnnxNode): Parts {
+function spectrum(parts: RealOrComplex, onesided: number, node: OnnxNode): RealOrComplex {
   if (onesided && parts.length > 1) node.refuse("A complex signal has no one-sided spectrum.");
   return onesided ? rfftToParts(parts[0]) : fftOfParts(asSignal(parts));
 }
@@ -67,7 +67,7 @@ const dft: OnnxOp = ([x, given, axisInput], node) => {
  * - A bin on the negative real axis. PyTorch gives it the phase π, but the exported `atan2` adds π only if `im > 0`, and
  *   would give -π. The first bin is always real, and with the wrong phase there a voice comes out a fifth too quiet.
  */
-function withoutExactZeros([re, im]: Parts): Parts {
+function withoutExactZeros([re, im]: RealOrComplex): RealOrComplex {
   const loudest = lax.stopGradient(re.abs().max({ axis: -1, keepdims: true }));
   const floor = loudest.mul(re.dtype === "float64" ? 2 ** -70 : 2 ** -40);
   const isReal = np.logicalAnd(im.equal(0), np.isfinite(loudest));

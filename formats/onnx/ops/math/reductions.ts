@@ -13,16 +13,16 @@ import {
   mean,
   norm,
   product,
-  type ReduceOptions,
+  type ReduceAxes,
   sum,
 } from "../../../imported/reductions.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, listedAxes } from "../operands.ts";
 
-type Reducer = (x: Tensor, along: ReduceOptions) => Tensor;
+type ReduceFunction = (x: Tensor, along: ReduceAxes) => Tensor;
 
 const reduction =
-  (f: Reducer): OnnxOp =>
+  (f: ReduceFunction): OnnxOp =>
   ([x, axes], node) => {
     const listed = (listedAxes(node, axes) ?? []).map((axis) => checkAxis(node.op, axis, x.ndim));
     const axis = listed.length > 0 || node.int("noop_with_empty_axes", 0) ? [...new Set(listed)] : axesOf(x.shape);

@@ -4,7 +4,7 @@ import { np } from "../../../../library/namespaces.ts";
 import { dequantize, isNarrowInteger } from "../../../../library/primitives/dequantize.ts";
 import { checkBroadcastable, reshape } from "../../../../library/primitives/views.ts";
 import { tryKnown } from "../../../imported/known.ts";
-import { biasOf, PACKED_TYPES, type Packing, packingOf } from "../../packed.ts";
+import { biasOf, PACKED_TYPES, type PackedLayout, packingOf } from "../../packed.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf } from "../operands.ts";
 import {
@@ -101,7 +101,13 @@ const quantizeLinear: OnnxOp = ([x, scale, givenZero], node) => {
 };
 
 /** DequantizeLinear of a constant of under 8 bits. */
-function dequantizeConstant(bytes: Tensor, packing: Packing, scale: Tensor, zeros: Tensor | undefined, node: OnnxNode) {
+function dequantizeConstant(
+  bytes: Tensor,
+  packing: PackedLayout,
+  scale: Tensor,
+  zeros: Tensor | undefined,
+  node: OnnxNode,
+) {
   const zeroPacking = packingOf(zeros);
   if (zeros && (zeroPacking?.bits !== packing.bits || zeroPacking.signed !== packing.signed)) {
     node.refuse("Its input and its zero point must have one type.");

@@ -56,13 +56,14 @@ const roiAlign: OnnxOp = ([x, rois, indices], node) => {
 };
 
 /** The least and the greatest coordinate along each of two axes. */
-type Box = readonly (readonly number[])[];
+type BoundingBox = readonly (readonly number[])[];
 
 const f32 = Math.fround;
-const areaOf = (box: Box): number => box.reduce((area, [low, high]) => f32(area * Math.max(f32(high - low), 0)), 1);
+const areaOf = (box: BoundingBox): number =>
+  box.reduce((area, [low, high]) => f32(area * Math.max(f32(high - low), 0)), 1);
 
 /** Intersection over union, rounded to float32 as the threshold is. */
-function overlapOf(a: Box, b: Box): number {
+function overlapOf(a: BoundingBox, b: BoundingBox): number {
   const shared = areaOf(a.map(([low, high], axis) => [Math.max(low, b[axis][0]), Math.min(high, b[axis][1])]));
   return shared > 0 ? f32(shared / f32(f32(areaOf(a) + areaOf(b)) - shared)) : 0;
 }
@@ -82,7 +83,7 @@ const nonMaxSuppression: OnnxOp = ([boxes, scores, ...limits], node) => {
     (i) => limits[i] && numbersOf(limits[i], "a threshold")[0],
   );
   const [images, classes, count] = scores.shape;
-  const boxAt = (i: number): Box =>
+  const boxAt = (i: number): BoundingBox =>
     [0, 1].map((axis) => {
       const a = coordinates[4 * i + axis];
       const b = coordinates[4 * i + axis + 2];
@@ -95,7 +96,7 @@ const nonMaxSuppression: OnnxOp = ([boxes, scores, ...limits], node) => {
     const kind = row % classes;
     const scoreOf = (i: number): number => points[row * count + i];
     const candidates = range(0, count).filter((i) => scoreThreshold === undefined || scoreOf(i) > scoreThreshold);
-    const kept: Box[] = [];
+    const kept: BoundingBox[] = [];
     for (const i of candidates.sort((a, b) => scoreOf(b) - scoreOf(a))) {
       if (kept.length >= most) break;
       const box = boxAt(image * count + i);

@@ -9,28 +9,28 @@ import { identityOf, reduce } from "../../../../library/primitives/reduce.ts";
 import { iota, mayMatch, reshape, restoreAxes, transpose } from "../../../../library/primitives/views.ts";
 import { checkedIndices } from "../../../imported/indices.ts";
 import { sizesOf } from "../../../imported/known.ts";
-import { extreme, norm, type ReduceOptions } from "../../../imported/reductions.ts";
+import { extreme, norm, type ReduceAxes } from "../../../imported/reductions.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { checkShapes, WINDOW_ATTRIBUTES } from "../operands.ts";
 import {
   autoPadOf,
   checkRoom,
   listOf,
+  type SpatialWindow,
   spatialShape,
   toChannelsFirst,
   toChannelsLast,
-  type WindowGeometry,
   windowGeometry,
 } from "./spatial.ts";
 
-type Padding = WindowGeometry["padding"];
+type PoolPadding = SpatialWindow["padding"];
 
-interface Pool extends WindowGeometry {
+interface PoolGeometry extends SpatialWindow {
   /** The padding, plus what `ceil_mode` adds to it. */
-  readonly reach: Padding;
+  readonly reach: PoolPadding;
 }
 
-function geometryOf(node: OnnxNode, x: Tensor): Pool {
+function geometryOf(node: OnnxNode, x: Tensor): PoolGeometry {
   const space = spatialShape(node, x);
   if (node.ints("kernel_shape").length === 0) node.refuse("Its kernel_shape is empty.");
   const sliding = windowGeometry(node, space, listOf(node, "kernel_shape", space.length, 1));
@@ -44,19 +44,19 @@ function geometryOf(node: OnnxNode, x: Tensor): Pool {
   return { ...sliding, reach };
 }
 
-function poolOf(node: OnnxNode, x: Tensor): Pool {
+function poolOf(node: OnnxNode, x: Tensor): PoolGeometry {
   const pool = geometryOf(node, x);
   checkRoom(node, x, pool, pool.reach);
   return pool;
 }
 
-function padded(x: Tensor, fill: number, padding: Padding): Tensor {
+function padded(x: Tensor, fill: number, padding: PoolPadding): Tensor {
   const widths = [[0, 0], ...padding, [0, 0]].map((pair) => [...pair, 0]);
   return lax.pad(x, filled([], fill, x.dtype), widths);
 }
 
 /** The windows of a channels-last `x`. The first half of the result's axes pick a window, and the second half a tap. */
-const windowsOf = (x: Tensor, fill: number, { window, strides, dilations, reach }: Pool): Tensor =>
+const windowsOf = (x: Tensor, fill: number, { window, strides, dilations, reach }: PoolGeometry): Tensor =>
   apply("windows", [padded(x, fill, reach)], {
     window: [1, ...window, 1],
     strides: [1, ...strides, 1],
@@ -65,12 +65,12 @@ const windowsOf = (x: Tensor, fill: number, { window, strides, dilations, reach 
 
 const tapAxes = ({ ndim }: Tensor): number[] => range(ndim / 2, ndim);
 const sumOfTaps = (windows: Tensor): Tensor => reduce("sum", windows, tapAxes(windows));
-const isPadded = (padding: Padding): boolean => padding.flat().some((width) => width !== 0);
+const isPadded = (padding: PoolPadding): boolean => padding.flat().some((width) => width !== 0);
 
 const positionsIn = (shape: Shape): Tensor => reshape(iota([productOf(shape)], 0), shape);
 
 /** The flat index into `x` of the first maximum of each window. */
-function indicesOfMaxima(node: OnnxNode, x: Tensor, pool: Pool, windows: Tensor, maxima: Tensor): Tensor {
+function indicesOfMaxima(node: OnnxNode, x: Tensor, pool: PoolGeometry, windows: Tensor, maxima: Tensor): Tensor {
   const none = identityOf("min", "int32");
   const positions = windowsOf(toChannelsLast(positionsIn(x.type.shape)), none, pool);
   const wins = np.logicalOr(
@@ -95,7 +95,7 @@ const maxPool: OnnxOp = ([x], node) => {
 };
 
 /** How many taps of each window count towards its mean. What `ceil_mode` adds never does. */
-function tapCounts(node: OnnxNode, x: Tensor, pool: Pool): Tensor | Dim {
+function tapCounts(node: OnnxNode, x: Tensor, pool: PoolGeometry): Tensor | Dim {
   const counted = pool.padding.map((pair) => (node.int("count_include_pad", 0) === 0 ? [0, 0] : pair));
   const reach = pool.reach.map((pair, i) => pair.map((width, side) => subDims(width, counted[i][side])));
   if (!isPadded(reach)) return productOf(pool.window);
@@ -120,7 +120,7 @@ const lpPool: OnnxOp = ([x], node) => {
 
 /** Reduces the whole space of an image, and keeps its axes. */
 const globalPool =
-  (f: (x: Tensor, along: ReduceOptions, node: OnnxNode) => Tensor): OnnxOp =>
+  (f: (x: Tensor, along: ReduceAxes, node: OnnxNode) => Tensor): OnnxOp =>
   ([x], node) => {
     const axis = range(1, spatialShape(node, x).length + 1);
     return toChannelsFirst(f(toChannelsLast(x), { axis, keepdims: true }, node));

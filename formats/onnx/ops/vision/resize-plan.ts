@@ -61,14 +61,14 @@ export function checkFixedScale(node: OnnxNode, { over, under }: AxisResize): vo
 /** Whether `size` can be 0. For a symbolic size, this adds the condition that it is. */
 const isEmpty = (size: Dim): boolean => currentTrace()?.require({ left: size, relation: "==", right: 0 }) ?? size === 0;
 
-interface Request {
+interface ResizeInputs {
   readonly scales?: Tensor | readonly number[];
   readonly sizes?: Tensor;
   readonly region?: Tensor;
 }
 
 /** What `node` does to each of the axes of `x` that it names. */
-export function stretchesOf(node: OnnxNode, x: Tensor, { scales, sizes, region }: Request): AxisResize[] {
+export function stretchesOf(node: OnnxNode, x: Tensor, { scales, sizes, region }: ResizeInputs): AxisResize[] {
   const axes = checkAxes(node.op, node.ints("axes", axesOf(x.shape)), x.ndim);
   const factors = Array.isArray(scales) ? scales : scales ? numbersOf(scales as Tensor, "scales") : [];
   const targets = sizes ? sizesOf(sizes, "sizes") : [];

@@ -39,7 +39,7 @@ export function padsOf(node: OnnxNode, rank: number): number[][] {
 }
 
 /** How a window slides, by spatial axis. */
-export interface WindowGeometry {
+export interface SpatialWindow {
   readonly window: Shape;
   readonly strides: readonly number[];
   readonly dilations: readonly number[];
@@ -49,7 +49,7 @@ export interface WindowGeometry {
 }
 
 /** How the attributes of `node` slide `window` over `space`. */
-export function windowGeometry(node: OnnxNode, space: Shape, window: Shape): WindowGeometry {
+export function windowGeometry(node: OnnxNode, space: Shape, window: Shape): SpatialWindow {
   const strides = listOf(node, "strides", space.length, 1);
   const dilations = listOf(node, "dilations", space.length, 1);
   const spans = window.map((size, axis) => dilatedSize(size, dilations[axis]));
@@ -63,8 +63,8 @@ export function windowGeometry(node: OnnxNode, space: Shape, window: Shape): Win
 export function checkRoom(
   node: OnnxNode,
   x: Tensor,
-  { spans, strides }: WindowGeometry,
-  padding: WindowGeometry["padding"],
+  { spans, strides }: SpatialWindow,
+  padding: SpatialWindow["padding"],
 ): void {
   const hasRoom = spatialShape(node, x).every((size, axis) => {
     const spare = subDims(padding[axis].reduce(addDims, size), spans[axis]);
