@@ -24,6 +24,7 @@ import {
 import { EXIT_STATUS, report } from "./report.ts";
 
 type Job = () => Promise<void>;
+type ChooseJob = (job: Job) => void;
 
 const IR_FORMATS = ["text", "dot", "html"];
 const STAGE_NAMES: readonly DumpStage[] = ["traced", "optimized", "kernels", "wat", "wgsl"];
@@ -60,6 +61,96 @@ function withModelFlags(command: Command): Command {
     .option("--disable-constant-folding", "leave ops on constants to run time");
 }
 
+function defineCompile(program: Command, choose: ChooseJob, isBuild: boolean): void {
+  withModelFlags(program.command("compile"))
+    .description("write a standalone module with one method for each exported function")
+    .requiredOption("--out <dir>", "the folder to write to")
+    .option("--inline", "put the wasm and the weights inside the .js file")
+    .option("--carry <out=in>", "in a prepared call, keep an output as the next run's input", collectCarries)
+    .option("--grow <size>", "with --carry, the named size along which state grows from run to run", collectNames)
+    .addOption(quantizeOption())
+    .option("--input <name=file>", "with --quantize, an input to measure the error on (default: random)", collectInputs)
+    .option("--watch", "compile again whenever the model, or a file that it reads, changes")
+    .action((model, flags) =>
+      choose(async () =>
+        flags.watch && !isBuild
+          ? (await import("./commands/watch.ts")).watch(model, flags, program.args)
+          : (await import("./commands/compile.ts")).compile(model, flags),
+      ),
+    );
+}
+
+function defineRun(program: Command, choose: ChooseJob): void {
+  withModelFlags(program.command("run"))
+    .description("compile a function and run it once")
+    .option(
+      "--input <name=file>",
+      "an input, as in x=x.npy, x=x.csv or lr=0.1; or a file of them, as in all.npz",
+      collectInputs,
+    )
+    .option("--out <file>", "write the results to a .npy, .npz or .safetensors file")
+    .option("--json", "print the results as JSON")
+    .addOption(quantizeOption())
+    .action((model, flags) => choose(async () => (await import("./commands/run.ts")).run(model, flags)));
+}
+
+function defineIr(program: Command, choose: ChooseJob): void {
+  const stage = new Option("--stage <stage>", "how far to compile (default: traced; optimized with --remove-checks)");
+  withModelFlags(program.command("ir"))
+    .description("show a function at one stage of the compiler")
+    .addOption(stage.choices(STAGE_NAMES))
+    .option("--diff", "show what each pass changed, and which patterns fired")
+    .addOption(new Option("--format <format>", "text, a Graphviz graph, or a page to explore").choices(IR_FORMATS))
+    .option("--out <file>", "write the text to a file")
+    .action((model, flags) => choose(async () => (await import("./commands/ir.ts")).ir(model, flags)));
+}
+
+function defineOpt(program: Command, choose: ChooseJob): void {
+  program
+    .command("opt")
+    .description("run named passes or patterns on IR text")
+    .argument("[file]", "an .ir text")
+    .option("--passes <a,b>", "the passes and patterns to run, in order", collectNames)
+    .option("--list", "list the passes and patterns (the default without --passes)")
+    .option("--diff", "show what each pass changed, in place of the result")
+    .option("--out <file>", "write the result to a file")
+    .option("--dim <name=size>", "fix a named size, as in batch=1", collectDims)
+    .addOption(dumpOption())
+    .action((file, flags) => choose(async () => (await import("./commands/opt.ts")).opt(file, flags)));
+}
+
+function defineBench(program: Command, choose: ChooseJob): void {
+  withModelFlags(program.command("bench"))
+    .description("time a function, and each of its kernels")
+    .option("--input <name=file>", "an input, as in x=x.npy or lr=0.1 (default: seeded random values)", collectInputs)
+    .option("--profile", "time each kernel too")
+    .option("--json", "print the figures as JSON")
+    .action((model, flags) => choose(async () => (await import("./commands/bench.ts")).bench(model, flags)));
+}
+
+function defineExport(program: Command, choose: ChooseJob): void {
+  const format = new Option("--to <format>", "the format to write").choices(Object.keys(WRITERS));
+  withModelFlags(program.command("export"))
+    .description("write a function for another engine")
+    .addOption(format.makeOptionMandatory())
+    .option("--shard <input=axis>", "for stablehlo, split an input over the devices, as in pixels=0", collectShards)
+    .option("--devices <count>", "the number of devices for --shard", parseDevices)
+    .requiredOption("--out <file>", "the file to write")
+    .action((model, flags) => choose(async () => (await import("./commands/export.ts")).exportModel(model, flags)));
+}
+
+function defineInspect(program: Command, choose: ChooseJob): void {
+  program
+    .command("inspect")
+    .description("list the tensors of an array file or a checkpoint, or the inputs, outputs and weights of a model")
+    .argument("<file>", "a .npy, .npz, .safetensors, .json or .csv file, a TensorFlow checkpoint, or a model")
+    .option("--tensor <name>", "show one tensor's values, range and count of NaNs")
+    .option("--json", "print the same as JSON")
+    .option("--function <name>", "of a model, the function to show", collectNames)
+    .option("--spec <path=type>", "of a model, declare a parameter", collectSpecs)
+    .action((file, flags) => choose(async () => (await import("./commands/inspect.ts")).inspect(file, flags)));
+}
+
 /**
  * Returns the commander `program`. After parsing, `chosen()` returns the job to run. A job runs outside commander,
  * because commander's stack frames would be mistaken for the user's code when an error is located.
@@ -76,92 +167,12 @@ export function defineCommands({ isBuild = false } = {}): { program: Command; ch
     .exitOverride();
   if (isBuild) program.configureOutput({ writeErr: () => {} });
 
-  withModelFlags(program.command("compile"))
-    .description("write a standalone module with one method for each exported function")
-    .requiredOption("--out <dir>", "the folder to write to")
-    .option("--inline", "put the wasm and the weights inside the .js file")
-    .option("--carry <out=in>", "in a prepared call, keep an output as the next run's input", collectCarries)
-    .option("--grow <size>", "with --carry, the named size along which state grows from run to run", collectNames)
-    .addOption(quantizeOption())
-    .option("--input <name=file>", "with --quantize, an input to measure the error on (default: random)", collectInputs)
-    .option("--watch", "compile again whenever the model, or a file that it reads, changes")
-    .action((model, flags) => {
-      job = async () =>
-        flags.watch && !isBuild
-          ? (await import("./commands/watch.ts")).watch(model, flags, program.args)
-          : (await import("./commands/compile.ts")).compile(model, flags);
-    });
-
-  withModelFlags(program.command("run"))
-    .description("compile a function and run it once")
-    .option(
-      "--input <name=file>",
-      "an input, as in x=x.npy, x=x.csv or lr=0.1; or a file of them, as in all.npz",
-      collectInputs,
-    )
-    .option("--out <file>", "write the results to a .npy, .npz or .safetensors file")
-    .option("--json", "print the results as JSON")
-    .addOption(quantizeOption())
-    .action((model, flags) => {
-      job = async () => (await import("./commands/run.ts")).run(model, flags);
-    });
-
-  const stage = new Option("--stage <stage>", "how far to compile (default: traced; optimized with --remove-checks)");
-  withModelFlags(program.command("ir"))
-    .description("show a function at one stage of the compiler")
-    .addOption(stage.choices(STAGE_NAMES))
-    .option("--diff", "show what each pass changed, and which patterns fired")
-    .addOption(new Option("--format <format>", "text, a Graphviz graph, or a page to explore").choices(IR_FORMATS))
-    .option("--out <file>", "write the text to a file")
-    .action((model, flags) => {
-      job = async () => (await import("./commands/ir.ts")).ir(model, flags);
-    });
-
-  program
-    .command("opt")
-    .description("run named passes or patterns on IR text")
-    .argument("[file]", "an .ir text")
-    .option("--passes <a,b>", "the passes and patterns to run, in order", collectNames)
-    .option("--list", "list the passes and patterns (the default without --passes)")
-    .option("--diff", "show what each pass changed, in place of the result")
-    .option("--out <file>", "write the result to a file")
-    .option("--dim <name=size>", "fix a named size, as in batch=1", collectDims)
-    .addOption(dumpOption())
-    .action((file, flags) => {
-      job = async () => (await import("./commands/opt.ts")).opt(file, flags);
-    });
-
-  withModelFlags(program.command("bench"))
-    .description("time a function, and each of its kernels")
-    .option("--input <name=file>", "an input, as in x=x.npy or lr=0.1 (default: seeded random values)", collectInputs)
-    .option("--profile", "time each kernel too")
-    .option("--json", "print the figures as JSON")
-    .action((model, flags) => {
-      job = async () => (await import("./commands/bench.ts")).bench(model, flags);
-    });
-
-  const format = new Option("--to <format>", "the format to write").choices(Object.keys(WRITERS));
-  withModelFlags(program.command("export"))
-    .description("write a function for another engine")
-    .addOption(format.makeOptionMandatory())
-    .option("--shard <input=axis>", "for stablehlo, split an input over the devices, as in pixels=0", collectShards)
-    .option("--devices <count>", "the number of devices for --shard", parseDevices)
-    .requiredOption("--out <file>", "the file to write")
-    .action((model, flags) => {
-      job = async () => (await import("./commands/export.ts")).exportModel(model, flags);
-    });
-
-  program
-    .command("inspect")
-    .description("list the tensors of an array file or a checkpoint, or the inputs, outputs and weights of a model")
-    .argument("<file>", "a .npy, .npz, .safetensors, .json or .csv file, a TensorFlow checkpoint, or a model")
-    .option("--tensor <name>", "show one tensor's values, range and count of NaNs")
-    .option("--json", "print the same as JSON")
-    .option("--function <name>", "of a model, the function to show", collectNames)
-    .option("--spec <path=type>", "of a model, declare a parameter", collectSpecs)
-    .action((file, flags) => {
-      job = async () => (await import("./commands/inspect.ts")).inspect(file, flags);
-    });
+  const choose: ChooseJob = (chosen) => {
+    job = chosen;
+  };
+  defineCompile(program, choose, isBuild);
+  for (const define of [defineRun, defineIr, defineOpt, defineBench, defineExport, defineInspect])
+    define(program, choose);
 
   program.hook("postAction", (_, command) => {
     const work = job;

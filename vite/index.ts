@@ -24,6 +24,43 @@ export type { ModelOptions, PluginOptions };
 /** `x.onnx?url` and similar imports are left to Vite. */
 const MODEL_IMPORT = /^([^?]+)(?:\?((?:.*&)?tracefuse(?:[=&].*)?)|(?<=\.onnx))$/s;
 
+const withoutQuery = (id: string): string => id.replace(/\?.*/, "");
+
+/** Returns the entries of the option `models` that name `file`. */
+function optionsFor(file: string, byPath: Record<string, ModelOptions>, root: string): ModelOptions[] {
+  return Object.entries(byPath).flatMap(([path, own]) => {
+    const named = resolve(root, path);
+    if (!existsSync(named)) {
+      throw new TracefuseError("invalid-option", `The option models names ${named}, which does not exist.`);
+    }
+    return realpathSync(named) === realpathSync(file) ? [own] : [];
+  });
+}
+
+function typesFileFor({ root, logger }: ResolvedConfig, dts: PluginOptions["dts"]): TypesFile | undefined {
+  if (dts === false) return undefined;
+  const path = dts ?? `${existsSync(resolve(root, "src")) ? "src/" : ""}tracefuse-env.d.ts`;
+  return new TypesFile(resolve(root, path), (message) => logger.warnOnce(`[tracefuse] ${message}`));
+}
+
+function declareTypes({ file, imports }: Model, { types }: CompiledFiles, typesFile: TypesFile | undefined): void {
+  for (const { specifier, importer } of imports.values()) typesFile?.declare(specifier, file, importer, types);
+}
+
+/** Notes that `importer` imports `model`. The module may be loaded already, for another importer. */
+async function addImport(
+  model: Model,
+  specifier: string,
+  importer: string,
+  typesFile: TypesFile | undefined,
+): Promise<void> {
+  const key = `${importer}\0${specifier}`;
+  if (model.imports.has(key)) return;
+  model.imports.set(key, { specifier, importer });
+  const artefact = model.compilation?.succeeded && (await model.compilation.result);
+  if (artefact) declareTypes(model, artefact as CompiledFiles, typesFile);
+}
+
 /** The Vite plugin that makes `./model.ts?tracefuse` and `./model.onnx` import the compiled model. */
 export function tracefuse(options: PluginOptions = {}): Plugin {
   const { models: byPath = {}, dts, ort = false, ...common } = options;
@@ -36,19 +73,6 @@ export function tracefuse(options: PluginOptions = {}): Plugin {
   let typesFile: TypesFile | undefined;
   const isTest = (): boolean => config.plugins.some(({ name }) => name.startsWith("vitest"));
 
-  function optionsFor(file: string): ModelOptions[] {
-    return Object.entries(byPath).flatMap(([path, own]) => {
-      const named = resolve(config.root, path);
-      if (!existsSync(named))
-        throw new TracefuseError("invalid-option", `The option models names ${named}, which does not exist.`);
-      return realpathSync(named) === realpathSync(file) ? [own] : [];
-    });
-  }
-
-  function declare({ file, imports }: Model, { types }: CompiledFiles): void {
-    for (const { specifier, importer } of imports.values()) typesFile?.declare(specifier, file, importer, types);
-  }
-
   const importing: Plugin = {
     name: "tracefuse",
     enforce: "pre",
@@ -59,23 +83,14 @@ export function tracefuse(options: PluginOptions = {}): Plugin {
       // Compiling runs the file, so an HTTP request to the dev server must not trigger it. Such a request has the page as its importer.
       if (!path || !importer || importer.endsWith(".html")) return undefined;
       const found = await this.resolve(path, importer);
-      if (!found || found.external || !existsSync(found.id.replace(/\?.*/, ""))) return undefined;
-      const file = found.id.replace(/\?.*/, "");
+      if (!found || found.external || !existsSync(withoutQuery(found.id))) return undefined;
+      const file = withoutQuery(found.id);
       try {
         // Outside a browser there is nothing to fetch an asset from.
         const inline = this.environment.config.consumer === "server" || isTest() || undefined;
-        const model = models.register(
-          file,
-          flagsOf(mergeOptions(common, ...optionsFor(file), optionsInQuery(query), { inline })),
-        );
-        const source = importer.replace(/\?.*/, "");
-        const key = `${source}\0${specifier}`;
-        if (!model.imports.has(key)) {
-          model.imports.set(key, { specifier, importer: source });
-          // The module may be loaded already, for another importer.
-          const artefact = model.compilation?.succeeded && (await model.compilation.result);
-          if (artefact) declare(model, artefact as CompiledFiles);
-        }
+        const own = optionsFor(file, byPath, config.root);
+        const model = models.register(file, flagsOf(mergeOptions(common, ...own, optionsInQuery(query), { inline })));
+        await addImport(model, specifier, withoutQuery(importer), typesFile);
         return model.id;
       } catch (error) {
         throw error instanceof TracefuseError ? viteError(error, importer) : error;
@@ -89,7 +104,7 @@ export function tracefuse(options: PluginOptions = {}): Plugin {
       if (!models.server) for (const file of dependencies.foundFiles) this.addWatchFile(file);
       const artefact = await result;
       if (artefact instanceof TracefuseError) throw viteError(artefact, model.file);
-      declare(model, artefact);
+      declareTypes(model, artefact, typesFile);
       return { code: moduleOf(artefact), map: { mappings: "" }, moduleType: "js" };
     },
   };
@@ -103,9 +118,7 @@ export function tracefuse(options: PluginOptions = {}): Plugin {
       config = resolved;
       models = new Models(config);
       modelsOf.set(config, models);
-      const path = dts ?? `${existsSync(resolve(config.root, "src")) ? "src/" : ""}tracefuse-env.d.ts`;
-      const warn = (message: string): void => config.logger.warnOnce(`[tracefuse] ${message}`);
-      typesFile = path === false ? undefined : new TypesFile(resolve(config.root, path), warn);
+      typesFile = typesFileFor(config, dts);
     },
 
     configureServer(server) {

@@ -1,7 +1,7 @@
 import { describeDispatches } from "../../compiler/codegen-wgsl/families.ts";
 import { WgslBuild } from "../../compiler/codegen-wgsl/module.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
-import type { Kernel } from "../../compiler/kernels/kernel.ts";
+import type { Kernel, Program } from "../../compiler/kernels/kernel.ts";
 import type { CompilerOptions } from "../../compiler/options.ts";
 import { programOf } from "../../compiler/pipeline.ts";
 import { storageOf } from "../../library/core/tensor.ts";
@@ -22,6 +22,34 @@ const DAWN_FLAGS = ["disable-dawn-features=timestamp_quantization"];
 
 const bytesOf = (slots: readonly TensorSlot[]): number =>
   sum(slots.map((slot) => gpuBytes(slot.dtype, storedLength(slot.dtype, shapeOf(slot, NO_SIZES)))));
+
+/** `call` runs function 0, the plain one, or function 1, which waits for the GPU after each dispatch. */
+function gpuProfiler(
+  gpu: Gpu,
+  program: Program,
+  build: WgslBuild,
+  call: (position: number, passFor?: PassSelector) => Promise<void>,
+): Profiler {
+  const stamped = gpu.device.features.has("timestamp-query");
+  const clock = stamped ? timestampClock(gpu) : roundTripClock;
+  const numbers = new Map(program.kernels.map((kernel, i) => [kernel, i]));
+  // A kernel may be several dispatches, and any one of them counts its calls.
+  const counters = new Set(new Map([...build.kernelOf].map(([step, kernel]) => [kernel, step])).values());
+  return {
+    program,
+    clock: stamped ? "timestamps" : "round-trips",
+    scheduleOf: (kernel) => describeDispatches(kernel, program),
+    async sample() {
+      const times = noTimes(numbers.size);
+      for (const [step, milliseconds] of await clock((passFor) => call(stamped ? 0 : 1, passFor))) {
+        const number = numbers.get(build.kernelOf.get(step) as Kernel) as number;
+        times.milliseconds[number] += milliseconds;
+        if (counters.has(step)) times.calls[number]++;
+      }
+      return times;
+    },
+  };
+}
 
 /** The inputs stay on the GPU, and the results are not downloaded. */
 export async function gpuRunner(
@@ -59,28 +87,6 @@ export async function gpuRunner(
     if (failure) throw failure;
   }
 
-  function profiler(): Profiler {
-    const stamped = device.features.has("timestamp-query");
-    const clock = stamped ? timestampClock(gpu) : roundTripClock;
-    const numbers = new Map(program.kernels.map((kernel, i) => [kernel, i]));
-    // A kernel may be several dispatches, and any one of them counts its calls.
-    const counters = new Set(new Map([...build.kernelOf].map(([step, kernel]) => [kernel, step])).values());
-    return {
-      program,
-      clock: stamped ? "timestamps" : "round-trips",
-      scheduleOf: (kernel) => describeDispatches(kernel, program),
-      async sample() {
-        const times = noTimes(numbers.size);
-        for (const [step, milliseconds] of await clock((passFor) => call(stamped ? 0 : 1, passFor))) {
-          const number = numbers.get(build.kernelOf.get(step) as Kernel) as number;
-          times.milliseconds[number] += milliseconds;
-          if (counters.has(step)) times.calls[number]++;
-        }
-        return times;
-      },
-    };
-  }
-
   return {
     compileMilliseconds,
     memory: {
@@ -90,7 +96,7 @@ export async function gpuRunner(
       temporaries: sum(plain.slots.map((bytes) => evaluateSize(bytes, NO_SIZES))),
     },
     call,
-    profiler,
+    profiler: () => gpuProfiler(gpu, program, build, call),
     close: () => (given ? undefined : device.destroy()),
   };
 }

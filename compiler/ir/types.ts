@@ -1,4 +1,4 @@
-import { type Dim, mulDims, productOf } from "./dim.ts";
+import { type Dim, estimateDim, mulDims, productOf } from "./dim.ts";
 import { DTYPES, type DType } from "./dtype.ts";
 import { checkLimit, LIMITS } from "./limits.ts";
 
@@ -14,6 +14,9 @@ export const formatType = (type: TensorType): string => DTYPES[type.dtype].short
 export const formatTypes = (types: readonly TensorType[]): string => types.map(formatType).join(", ");
 
 export const sizeOf = (type: TensorType): Dim => productOf(type.shape);
+
+/** The number of elements of a value, with an estimate for each named size. */
+export const estimateSize = ({ type }: { readonly type: TensorType }): number => estimateDim(sizeOf(type));
 
 export const isStatic = (shape: Shape): shape is readonly number[] => shape.every((dim) => typeof dim === "number");
 

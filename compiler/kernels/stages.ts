@@ -28,7 +28,7 @@ import { toSizeCondition } from "./manifest.ts";
 //     bind #0 = b1                  the host reads b1, and allocates the buffers whose sizes mention #0
 //   kernel 1: fill b2: i32[#0]
 
-export const isStage = (step: ProgramStep): step is StageStep => !isKernel(step) && step.control === "stage";
+const isStage = (step: ProgramStep): step is StageStep => !isKernel(step) && step.control === "stage";
 
 /** The stages whose buffers exist at some point of a program, the earliest first. */
 export type OpenStages = readonly StageStep[];

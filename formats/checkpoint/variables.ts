@@ -1,4 +1,5 @@
 import { fail } from "../../compiler/ir/location.ts";
+import { elementCount } from "../../runtime/arrays.ts";
 import { type FileDType, widthOf } from "../bytes/elements.ts";
 import type { TensorShapeProto } from "../schemas/tensorflow/core/framework/tensor_shape_pb.ts";
 import { DataType } from "../schemas/tensorflow/core/framework/types_pb.ts";
@@ -40,8 +41,8 @@ const VERSION = 1;
 
 export const quote = (name: string): string => JSON.stringify(name);
 
-export const countOf = (shape: readonly number[]): number =>
-  shape.includes(0) ? 0 : shape.reduce((count, size) => count * size, 1);
+/** The number of elements. It is 0 if any size is 0, even if the product of the others overflows. */
+export const countOf = (shape: readonly number[]): number => (shape.includes(0) ? 0 : elementCount(shape));
 
 /** The size of the elements in bytes, or `undefined` for strings and unreadable dtypes. */
 export const byteLengthOf = ({ element, shape }: VariableType): number | undefined =>

@@ -5,7 +5,7 @@ import { fail, locatingErrors } from "../../compiler/ir/location.ts";
 import type { TensorType } from "../../compiler/ir/types.ts";
 import type { JvpRule } from "../../compiler/ops/primitives/custom/derivative.ts";
 import type { Structure } from "../../runtime/manifest.ts";
-import { currentAuthor, runAs } from "../core/caller.ts";
+import { type Author, currentAuthor, runAs } from "../core/caller.ts";
 import { currentContext, currentTrace } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
 import { isRecording, withoutTapes } from "../core/tape-recording.ts";
@@ -76,6 +76,39 @@ function traceLater(name: string, trace: (closure: readonly Tensor[]) => TracedR
   return { closure, rule };
 }
 
+/** A call whose function has been traced. `types` are those of its tensor arguments. */
+interface TracedCall extends Omit<RuleSite, "args" | "primals" | "tangents"> {
+  readonly types: readonly TensorType[];
+  /** Returns the call's arguments, with `tensors` in place of its own. */
+  argumentsOf(tensors: readonly Tensor[]): unknown[];
+}
+
+function traceRule(rule: FlatJvpRule, author: Author, call: TracedCall, closure: readonly Tensor[]): TracedRule {
+  const { types, argumentsOf, ...common } = call;
+  const trace = new Trace("rule", call.name);
+  const primals = types.map((type) => trace.parameter(type));
+  const tangents = types.map((type) => (isInexact(type.dtype) ? trace.parameter(type) : undefined));
+  const site = { ...common, args: argumentsOf(primals), primals, tangents };
+  enclosing.push({ rule, closure });
+  try {
+    const graph = trace.closingOver(closure, () => trace.record(() => ({ results: runAs(author, () => rule(site)) })));
+    return { graph, captures: trace.captures };
+  } finally {
+    enclosing.pop();
+  }
+}
+
+/** Traces `rule` now if it can, and otherwise on first use. `captures` is what the function itself closes over. */
+function scheduleRule(rule: FlatJvpRule, call: TracedCall, captures: readonly Tensor[], closed: boolean) {
+  // The rule may be traced much later, while other code is running.
+  const author = currentAuthor();
+  const trace = (closure: readonly Tensor[]): TracedRule => traceRule(rule, author, call, closure);
+  const canTraceNow = !closed && enclosing.length < MAX_DEPTH && !enclosing.some((outer) => outer.rule === rule);
+  if (canTraceNow) return traceNow(trace, captures);
+  const reachable = new Set([...captures, ...enclosing.flatMap(({ closure }) => closure)]);
+  return traceLater(call.name, trace, [...reachable]);
+}
+
 /**
  * Records `f(...args)` as one op that `rule` differentiates. Set `closed` if the rule uses no outer value, so that
  * tracing it can wait.
@@ -113,28 +146,8 @@ export function customCall(
   const outputs = region.results.map((value) => value.type);
   const types = actuals.map((actual) => actual.type);
 
-  // The rule may be traced much later, while other code is running.
-  const author = currentAuthor();
-
-  function traceRule(closure: readonly Tensor[]): TracedRule {
-    const trace = new Trace("rule", name);
-    const primals = types.map((type) => trace.parameter(type));
-    const tangents = types.map((type) => (isInexact(type.dtype) ? trace.parameter(type) : undefined));
-    const site = { name, args: argumentsOf(primals), primals, tangents, structure, positions, result, outputs };
-    enclosing.push({ rule, closure });
-    try {
-      const graph = trace.closingOver(closure, () =>
-        trace.record(() => ({ results: runAs(author, () => rule(site)) })),
-      );
-      return { graph, captures: trace.captures };
-    } finally {
-      enclosing.pop();
-    }
-  }
-
-  const canTraceNow = !closed && enclosing.length < MAX_DEPTH && !enclosing.some((outer) => outer.rule === rule);
-  const reachable = (): Tensor[] => [...new Set([...body.captures, ...enclosing.flatMap(({ closure }) => closure)])];
-  const traced = canTraceNow ? traceNow(traceRule, body.captures) : traceLater(name, traceRule, reachable());
+  const call = { name, types, argumentsOf, structure, positions, result, outputs };
+  const traced = scheduleRule(rule, call, body.captures, closed);
   const attributes = { name, arguments: actuals.length, rule: new Opaque<JvpRule>(traced.rule) };
   const inputs = [...actuals, ...traced.closure];
   return unflatten(result, currentContext().apply("custom_derivative", inputs, { attributes, regions: [region] }));

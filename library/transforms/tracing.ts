@@ -89,6 +89,42 @@ function renumber(structure: Structure, numbers: readonly (number | null)[]): St
   return unflatten(structure, numbers) as Structure;
 }
 
+/** Adds the parameters of a function to its trace, and notes what the trace asks about their values. */
+class ParameterFactory {
+  readonly wholeness = new Map<number, boolean>();
+  readonly flags = new Map<number, boolean>();
+  readonly #functionName: string;
+  readonly #names: readonly string[];
+  readonly #flagAt: FlagReader | undefined;
+
+  constructor(name: string, names: readonly string[], flagAt: FlagReader | undefined) {
+    this.#functionName = name;
+    this.#names = names;
+    this.#flagAt = flagAt;
+  }
+
+  /** Adds the parameter that stands for `leaf`. */
+  add(trace: Trace, leaf: unknown, position: number): Tensor {
+    const name = this.#names[position];
+    if (isWeak(leaf)) return trace.numberParameter(name, () => this.#readWholeness(leaf as TensorLike, position));
+    const parameter = trace.parameter(typeOfLeaf(leaf, `The argument ${name} of ${this.#functionName}`), name);
+    registerFlag(parameter, () => this.#readFlag(position));
+    return parameter;
+  }
+
+  #readWholeness(number: TensorLike, position: number): boolean {
+    const whole = isWhole(this.#functionName, number);
+    this.wholeness.set(position, whole);
+    return whole;
+  }
+
+  #readFlag(position: number): boolean | undefined {
+    const value = this.#flagAt?.(position);
+    if (value !== undefined) this.flags.set(position, value);
+    return value;
+  }
+}
+
 /** Traces `f` on arguments like `args`. */
 export function traceFunction(f: AnyFunction, args: readonly unknown[], settings: TraceSettings = {}): TracedFunction {
   const { name = functionName(f), isStatic = () => false, flagAt } = settings;
@@ -102,32 +138,12 @@ export function traceFunction(f: AnyFunction, args: readonly unknown[], settings
   }));
   const names = inputNames({ parameters, result: null });
 
-  const wholeness = new Map<number, boolean>();
-  const flags = new Map<number, boolean>();
-  const addParameter = (trace: Trace, leaf: unknown, position: number): Tensor => {
-    if (!isWeak(leaf)) {
-      const parameter = trace.parameter(
-        typeOfLeaf(leaf, `The argument ${names[position]} of ${name}`),
-        names[position],
-      );
-      registerFlag(parameter, () => {
-        const value = flagAt?.(position);
-        if (value !== undefined) flags.set(position, value);
-        return value;
-      });
-      return parameter;
-    }
-    return trace.numberParameter(names[position], () => {
-      const whole = isWhole(name, leaf as TensorLike);
-      wholeness.set(position, whole);
-      return whole;
-    });
-  };
+  const factory = new ParameterFactory(name, names, flagAt);
 
   function argumentsIn(trace: Trace, substitute: Substitute): unknown[] {
     const standIns = leaves.map((leaf, i) => {
       const position = positions[i];
-      return position === null ? leaf : substitute(addParameter(trace, leaf, position), position);
+      return position === null ? leaf : substitute(factory.add(trace, leaf, position), position);
     });
     return args.map((arg, i) => (isStatic(i) ? arg : unflattenLike(arg, structures[i], standIns)));
   }
@@ -152,7 +168,7 @@ export function traceFunction(f: AnyFunction, args: readonly unknown[], settings
     (position) => names[position],
     (substitute) => record(new Trace("function", name), substitute).graph,
   );
-  return { graph, result, captures: trace.captures, wholeness, flags };
+  return { graph, result, captures: trace.captures, wholeness: factory.wholeness, flags: factory.flags };
 }
 
 /** Traces `f` for all values of the named sizes in `args`, which may take several variants of the graph. */

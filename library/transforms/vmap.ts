@@ -105,6 +105,33 @@ function placeBatchAxis(output: Tensor, batched: boolean, axis: number | null, n
   return moveAxis(output, 0, (axis + output.ndim) % output.ndim);
 }
 
+/** Traces `call` on one example of each of `inputs`, whose batch axes come first. */
+function traceExample(
+  name: string,
+  inputs: readonly Tensor[],
+  call: (examples: readonly unknown[]) => unknown,
+  inputName: (position: number) => string,
+): { example: Graph; result: Structure; captures: readonly Tensor[] } {
+  const types = inputs.map(({ dtype, type }) => ({ dtype, shape: type.shape.slice(1) }));
+
+  function record(trace: Trace, substitute: Substitute): { example: Graph; result: Structure } {
+    let result: Structure = null;
+    const example = trace.record(() => {
+      const examples = types.map((type, i) => substitute(trace.parameter(type), i));
+      const [structure, results] = flattenResult(name, call(examples));
+      result = structure;
+      return { results };
+    });
+    return { example, result };
+  }
+
+  const trace = new Trace("region", name);
+  const { example, result } = record(trace, (parameter) => parameter);
+  const retrace = (substitute: Substitute): Graph => record(new Trace("region", name), substitute).example;
+  refuseBranchOnArguments(trace, example, inputName, retrace);
+  return { example, result, captures: trace.captures };
+}
+
 /** Vectorizes `f`, which is written for one example, over a batch. The result runs batched ops, not a loop. */
 export function vmap<F extends AnyFunction>(
   f: F,
@@ -129,36 +156,17 @@ export function vmap<F extends AnyFunction>(
     const size = commonSize(batches, axisSize, nameOf);
     const inputs = batches.map((batch) => batchAxisFirst(batch, size));
 
-    function traceExample(trace: Trace, substitute: Substitute): { example: Graph; result: Structure } {
-      let result: Structure = null;
-      const example = trace.record(() => {
-        for (const [i, { dtype, type }] of inputs.entries()) {
-          leaves[batches[i].leaf] = substitute(trace.parameter({ dtype, shape: type.shape.slice(1) }), i);
-        }
-        const [nesting, results] = flattenResult(
-          name,
-          callSynchronously(f, unflattenLike(args, structure, leaves) as unknown[]),
-        );
-        result = nesting;
-        return { results };
-      });
-      return { example, result };
-    }
-
-    const trace = new Trace("region", name);
-    const { example, result } = traceExample(trace, (parameter) => parameter);
-    refuseBranchOnArguments(
-      trace,
-      example,
-      (i) => nameOf(batches[i].leaf),
-      (substitute) => traceExample(new Trace("region", name), substitute).example,
-    );
+    const callWith = (examples: readonly unknown[]): unknown => {
+      for (const [i, { leaf }] of batches.entries()) leaves[leaf] = examples[i];
+      return callSynchronously(f, unflattenLike(args, structure, leaves) as unknown[]);
+    };
+    const { example, result, captures } = traceExample(name, inputs, callWith, (i) => nameOf(batches[i].leaf));
 
     const axes = axisOfLeaves(outAxes, result, "outAxes", "the result");
     const mapped = example.parameters.map((_, i) => i < inputs.length);
     const forced = axes.map((axis) => axis !== null);
     const { graph, batched } = batchGraph(example, mapped, size, forced);
-    const outputs = replay(graph, [...inputs, ...trace.captures]);
+    const outputs = replay(graph, [...inputs, ...captures]);
     return unflatten(
       result,
       outputs.map((output, i) => placeBatchAxis(output, batched[i], axes[i], () => resultPaths(result)[i])),

@@ -7,6 +7,24 @@ import { type Sizes, shapeOf } from "../sizes.ts";
 import type { GpuProgram } from "./program.ts";
 import { GpuStateTensor } from "./state.ts";
 
+/** Adds getters that note when the caller takes a view of the state, so that the next run checks all of it for writes. */
+function watchState(
+  inputs: PreparedCall["inputs"],
+  slots: readonly TensorSlot[],
+  shared: readonly (GpuStateTensor | undefined)[],
+): PreparedCall["inputs"] {
+  const watched = { ...inputs };
+  for (const [i, tensor] of shared.entries()) {
+    if (!tensor) continue;
+    const get = (): TypedArray => {
+      tensor.exposed = true;
+      return tensor.view;
+    };
+    Object.defineProperty(watched, slots[i].name, { get });
+  }
+  return Object.freeze(watched);
+}
+
 /**
  * Prepares a call on a GPU. Its state stays in the views until it runs, and then on the GPU until `readState` or
  * `reset`.
@@ -70,15 +88,5 @@ export function prepareOnGpu(
   }
 
   if (tensors.length === 0) return { ...views, run: runWithoutState };
-  // Getters note when the caller takes a view of the state, so that the next run checks all of it for writes.
-  const watched = { ...views.inputs };
-  for (const [i, tensor] of shared.entries()) {
-    if (!tensor) continue;
-    const get = (): TypedArray => {
-      tensor.exposed = true;
-      return tensor.view;
-    };
-    Object.defineProperty(watched, fn.inputs[i].name, { get });
-  }
-  return { ...views, inputs: Object.freeze(watched), run, readState };
+  return { ...views, inputs: watchState(views.inputs, fn.inputs, shared), run, readState };
 }

@@ -5,7 +5,7 @@ import type { WasmEmitter } from "../emitter.ts";
 import { type Matrix, type NumberType, Term, Vector } from "./terms.ts";
 
 /**
- * Returns procedures the sizes and addresses of the kernel around them, and allocates vectors and matrices in its work
+ * Gives procedures the sizes and addresses of the kernel around them, and allocates vectors and matrices in its work
  * space.
  */
 export class MatrixWorkSpace {

@@ -77,6 +77,80 @@ const switchOn = (w: WasmModule, chosen: Local, cases: readonly Code[][]): Code[
       cases[0],
     );
 
+/** The parameters of the family's function, and the `column` and `panel` that it has reached. */
+type FamilyLocals = Record<
+  | "rows"
+  | "rowCount"
+  | "run"
+  | "panels"
+  | "columns"
+  | "depth"
+  | "panelBytes"
+  | "result"
+  | "resultBytes"
+  | "column"
+  | "panel",
+  Local
+>;
+
+const times = (w: WasmModule, value: Local, factor: number): Code => w.op("i32.mul", w.get(value), w.i32(factor));
+const hasRows = (w: WasmModule, rowCount: Local, count: number): Code =>
+  w.op("i32.ge_s", w.get(rowCount), w.i32(count));
+
+/** A loop that calls the tile of `shape` along the columns, for as long as enough panels remain. */
+function sweepColumns(w: WasmModule, form: PanelForm, locals: FamilyLocals, shape: TileShape): Code {
+  const { rows, run, columns, depth, panelBytes, result, resultBytes, column, panel } = locals;
+  const more = (): Code => w.op("i32.lt_s", w.offset(column, (shape.panels - 1) * panelColumns(form)), w.get(columns));
+  const target = w.op("i32.add", w.get(result), times(w, column, elementBytes(form)));
+  const operands = [...[rows, run, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)];
+  return w.while(more, [
+    w.call(tileFunction(w, shape.rows, shape.panels, form), operands),
+    w.increment(column, shape.panels * panelColumns(form)),
+    w.addTo(panel, times(w, panelBytes, shape.panels)),
+  ]);
+}
+
+/** Multiplies the next `shape.rows` rows by all the columns, and moves past those rows. */
+function multiplyRows(w: WasmModule, form: PanelForm, locals: FamilyLocals, shape: TileShape): Code[] {
+  const { rows, rowCount, panels, result, resultBytes, column, panel } = locals;
+  return [
+    w.set(column, w.i32(0)),
+    w.set(panel, w.get(panels)),
+    sweepColumns(w, form, locals, shape),
+    ...(shape.panels > 1 ? [sweepColumns(w, form, locals, { ...shape, panels: 1 })] : []),
+    w.increment(rows, 4 * shape.rows),
+    w.addTo(result, times(w, resultBytes, shape.rows)),
+    w.increment(rowCount, -shape.rows),
+  ];
+}
+
+/**
+ * Whether to use a tile of `height` rows next. Leftover rows go one at a time, which is slow. So a tall tile is not
+ * used if the remaining rows divide into tiles of 4 but not into tall ones: 12 rows are 4 + 4 + 4, not 5 + 5 + 1 + 1.
+ */
+function takesTallTile(w: WasmModule, rowCount: Local, height: number): Code {
+  const leavesRows = (size: number): Code => w.op("i32.ne", w.op("i32.rem_u", w.get(rowCount), w.i32(size)), w.i32(0));
+  const isNoWorse = w.op("i32.or", leavesRows(TILE.rows), w.op("i32.eqz", leavesRows(height)));
+  return w.op("i32.and", hasRows(w, rowCount, height), isNoWorse);
+}
+
+/** Multiplies the next rows in tiles of `shape`, or in shorter ones if those suit the remaining rows better. */
+function multiplyNextRows(
+  w: WasmModule,
+  form: PanelForm,
+  locals: FamilyLocals,
+  shape: TileShape,
+  fused: boolean,
+): Code[] {
+  const { rowCount } = locals;
+  const multiply = (rows: number): Code[] => multiplyRows(w, form, locals, { ...shape, rows });
+  const short = multiply(TILE.rows);
+  // Attention passes five rows, which are faster as one tile. Without a fused multiply-add, that tile may spill
+  // registers.
+  const rest = fused ? [w.if(w.op("i32.eq", w.get(rowCount), w.i32(5)), multiply(5), short)] : short;
+  return shape.rows > TILE.rows ? [w.if(takesTallTile(w, rowCount, shape.rows), multiply(shape.rows), rest)] : rest;
+}
+
 /**
  * Like `multiplyFunction`, but the function takes up to `FAMILY_ROWS` rows, and multiplies them in tiles of the
  * chosen shape.
@@ -87,47 +161,12 @@ function multiplyFamilyFunction(w: WasmModule, form: Omit<PanelForm, "encoding">
   w.define(name, 9, (parameters, local) => {
     const [rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes] = parameters;
     const [chosen, column, panel] = range(0, 3).map(() => local("i32"));
-    const times = (value: Local, factor: number): Code => w.op("i32.mul", w.get(value), w.i32(factor));
-    const rowsAre = (test: "eq" | "ge_s", count: number): Code => w.op(`i32.${test}`, w.get(rowCount), w.i32(count));
-
-    const sweep = (height: number, width: number): Code => {
-      const more = (): Code => w.op("i32.lt_s", w.offset(column, (width - 1) * panelColumns(form)), w.get(columns));
-      const target = w.op("i32.add", w.get(result), times(column, elementBytes(form)));
-      const operands = [...[rows, run, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)];
-      return w.while(more, [
-        w.call(tileFunction(w, height, width, form), operands),
-        w.increment(column, width * panelColumns(form)),
-        w.addTo(panel, times(panelBytes, width)),
-      ]);
-    };
-    const multiplyRows = (height: number, width: number): Code[] => [
-      w.set(column, w.i32(0)),
-      w.set(panel, w.get(panels)),
-      sweep(height, width),
-      ...(width > 1 ? [sweep(height, 1)] : []),
-      w.increment(rows, 4 * height),
-      w.addTo(result, times(resultBytes, height)),
-      w.increment(rowCount, -height),
-    ];
-    // Leftover rows go one at a time, which is slow. So a tall tile is not used if the remaining rows divide into
-    // tiles of 4 but not into tall ones: 12 rows are 4 + 4 + 4, not 5 + 5 + 1 + 1.
-    const takesTall = (height: number): Code => {
-      const leaves = (size: number): Code => w.op("i32.ne", w.op("i32.rem_u", w.get(rowCount), w.i32(size)), w.i32(0));
-      const isNoWorse = w.op("i32.or", leaves(TILE.rows), w.op("i32.eqz", leaves(height)));
-      return w.op("i32.and", rowsAre("ge_s", height), isNoWorse);
-    };
+    const locals = { rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes, column, panel };
     const fused = !form.pairs && w.choosesRelaxed();
-    const nextTile = ({ rows: height, panels: width }: TileShape): Code[] => {
-      const short = multiplyRows(TILE.rows, width);
-      // Attention passes five rows, which are faster as one tile. Without a fused multiply-add, that tile may spill
-      // registers.
-      const rest = fused ? [w.if(rowsAre("eq", 5), multiplyRows(5, width), short)] : short;
-      return height > TILE.rows ? [w.if(takesTall(height), multiplyRows(height, width), rest)] : rest;
-    };
-
+    const nextTile = (shape: TileShape): Code[] => multiplyNextRows(w, form, locals, shape, fused);
     return [
       w.set(chosen, chosenTile(w, form.pairs ? "pairs" : form.doubles ? "doubles" : "floats")),
-      w.while(() => rowsAre("ge_s", TILE.rows), switchOn(w, chosen, shapesFor(fused).map(nextTile))),
+      w.while(() => hasRows(w, rowCount, TILE.rows), switchOn(w, chosen, shapesFor(fused).map(nextTile))),
       w.if(w.get(rowCount), [w.call(multiplyFunction(w, form), parameters.map(w.get))]),
     ];
   });

@@ -18,6 +18,51 @@ interface TileTransform {
   readonly targetBytes: Local;
 }
 
+/** The arithmetic of a transform on f32x4 vectors. Each operation adds a statement that sets a new local. */
+class VectorOps implements TransformOps<Local> {
+  readonly #w: WasmModule;
+  readonly #local: (type: ValueType) => Local;
+  readonly #constants = new Map<number, Local>();
+  readonly #statements: Code[] = [];
+
+  constructor(w: WasmModule, local: (type: ValueType) => Local) {
+    this.#w = w;
+    this.#local = local;
+  }
+
+  // Transforms destructure these three, so they are bound.
+  readonly add = (a: Local, b: Local): Local => this.keep(this.#w.op("f32x4.add", this.#w.get(a), this.#w.get(b)));
+  readonly sub = (a: Local, b: Local): Local => this.keep(this.#w.op("f32x4.sub", this.#w.get(a), this.#w.get(b)));
+  readonly scale = (factor: number, a: Local, b?: Local): Local => {
+    const w = this.#w;
+    const splat = this.#constant(factor);
+    return this.keep(b ? w.multiplyAdd(splat, w.get(a), w.get(b)) : w.op("f32x4.mul", splat, w.get(a)));
+  };
+
+  /** Stores `vector` in a new local. */
+  keep(vector: Code): Local {
+    const local = this.#local("v128");
+    this.#statements.push(this.#w.set(local, vector));
+    return local;
+  }
+
+  /** Returns the statements that have been added since the last call. */
+  takeStatements(): Code[] {
+    return this.#statements.splice(0);
+  }
+
+  /** Returns the statements that set the factors of `scale`. They belong before the loops. */
+  setConstants(): Code[] {
+    const w = this.#w;
+    return [...this.#constants].map(([value, local]) => w.set(local, w.v128(new Float32Array(LANES).fill(value))));
+  }
+
+  #constant(value: number): Code {
+    if (!this.#constants.has(value)) this.#constants.set(value, this.#local("v128"));
+    return this.#w.get(this.#constants.get(value) as Local);
+  }
+}
+
 /** A tile does not fit the registers, so the columns go through `spare`, a line at a time, and then the rows. */
 function transformTile(w: WasmModule, local: (type: ValueType) => Local, tile: TileTransform): Code[] {
   const { side, transform, bytes, spare, target, targetBytes } = tile;
@@ -27,32 +72,20 @@ function transformTile(w: WasmModule, local: (type: ValueType) => Local, tile: T
   const times = (a: Local, factor: number): Code => w.op("i32.mul", w.get(a), w.i32(factor));
   const at = (i: number): Code => add(pointers[i], w.get(offset));
 
-  const constants = new Map<number, Local>();
-  const constant = (value: number): Code => {
-    if (!constants.has(value)) constants.set(value, local("v128"));
-    return w.get(constants.get(value) as Local);
-  };
-  const body: Code[] = [];
-  const keep = (code: Code): Local => {
-    const kept = local("v128");
-    body.push(w.set(kept, code));
-    return kept;
-  };
-  const arithmetic: TransformOps<Local> = {
-    add: (a, b) => keep(w.op("f32x4.add", w.get(a), w.get(b))),
-    sub: (a, b) => keep(w.op("f32x4.sub", w.get(a), w.get(b))),
-    scale: (factor, a, b) =>
-      keep(b ? w.multiplyAdd(constant(factor), w.get(a), w.get(b)) : w.op("f32x4.mul", constant(factor), w.get(a))),
-  };
-  const transformed = (load: (i: number) => Code): Local[] => transform(arithmetic, range(0, side).map(load).map(keep));
+  const ops = new VectorOps(w, local);
+  const transformed = (load: (i: number) => Code): Local[] =>
+    transform(
+      ops,
+      range(0, side).map((i) => ops.keep(load(i))),
+    );
 
-  /** Runs what `body` has gathered for each vector of channels of each line. */
-  const pass = (lines: number, spareStep: number, start: Code[]): Code[] => {
+  /** Runs `start` for each line, and then `body` for each of its vectors of channels. */
+  const pass = (lines: number, spareStep: number, start: Code[], body: Code[]): Code[] => {
     const step = [
       w.set(between, add(between, w.i32(side * side * VECTOR_BYTES))),
       w.set(offset, add(offset, w.i32(VECTOR_BYTES))),
     ];
-    const channels = w.doWhile([...body.splice(0), ...step], w.op("i32.lt_u", w.get(offset), w.get(bytes)));
+    const channels = w.doWhile([...body, ...step], w.op("i32.lt_u", w.get(offset), w.get(bytes)));
     const restart = [w.set(offset, w.i32(0)), w.set(between, add(spare, times(line, spareStep)))];
     const next = w.set(line, add(line, w.i32(1)));
     return [
@@ -62,20 +95,21 @@ function transformTile(w: WasmModule, local: (type: ValueType) => Local, tile: T
   };
 
   const column = transformed((i) => w.access("v128.load", at(i), 0));
-  body.push(...column.map((value, i) => w.access("v128.store", w.get(between), i * side * VECTOR_BYTES, w.get(value))));
+  const toSpare = column.map((value, i) =>
+    w.access("v128.store", w.get(between), i * side * VECTOR_BYTES, w.get(value)),
+  );
   const sources = pointers.map((pointer, i) => w.set(pointer, tile.source(add(line, w.i32(i * side)))));
-  const columns = pass(side, VECTOR_BYTES, sources);
+  const columns = pass(side, VECTOR_BYTES, sources, [...ops.takeStatements(), ...toSpare]);
 
   const row = transformed((i) => w.access("v128.load", w.get(between), i * VECTOR_BYTES));
-  body.push(...row.map((value, i) => w.access("v128.store", at(i), 0, w.get(value))));
+  const toTarget = row.map((value, i) => w.access("v128.store", at(i), 0, w.get(value)));
   const targets = row.flatMap((_, i) => [
     w.set(pointers[i], w.get(target)),
     w.set(target, add(target, w.get(targetBytes))),
   ]);
-  const rows = pass(column.length, side * VECTOR_BYTES, targets);
+  const rows = pass(column.length, side * VECTOR_BYTES, targets, [...ops.takeStatements(), ...toTarget]);
 
-  const splats = [...constants].map(([value, kept]) => w.set(kept, w.v128(new Float32Array(LANES).fill(value))));
-  return [...splats, ...columns, ...rows];
+  return [...ops.setConstants(), ...columns, ...rows];
 }
 
 /**

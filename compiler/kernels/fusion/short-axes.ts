@@ -1,7 +1,7 @@
-import { type Dim, estimateDim, mulDims } from "../../ir/dim.ts";
+import { type Dim, mulDims } from "../../ir/dim.ts";
 import { isFloat } from "../../ir/dtype.ts";
 import type { Operation, Value } from "../../ir/graph.ts";
-import { range, sizeOf } from "../../ir/types.ts";
+import { estimateSize, range, sizeOf } from "../../ir/types.ts";
 import type { ExprBuilder } from "../../loops/builder.ts";
 import type { Expr, Reducer } from "../../loops/expr.ts";
 import { constantIndex, type Index } from "../../loops/index-math.ts";
@@ -26,10 +26,8 @@ const MIN_ELEMENTS = 512;
 // A value is not worth storing if it is `minGrowth` times larger than its sources, and takes at most `maxOps` ops.
 const RECOMPUTE = { minGrowth: 8, maxOps: 8 };
 
-const countOf = ({ type }: Value): number => estimateDim(sizeOf(type));
-
 export const hasShortLastAxis = (value: Value): boolean =>
-  isShortAxis(value.type.shape.at(-1)) && countOf(value) >= MIN_ELEMENTS;
+  isShortAxis(value.type.shape.at(-1)) && estimateSize(value) >= MIN_ELEMENTS;
 
 type TermAt = (k: ExprBuilder, point: LoopPoint, entry: Index) => Expr;
 
@@ -79,5 +77,5 @@ export function repeatsAlongShortAxis({ kind, traits, results: [result] }: Opera
 export function isCheapToRecompute(op: Operation, opCount: number, sources: ReadonlySet<Value>): boolean {
   const [result] = op.results;
   if (!hasShortLastAxis(result) || opCount > RECOMPUTE.maxOps || isMathFunction(op.kind)) return false;
-  return [...sources].every((source) => countOf(source) * RECOMPUTE.minGrowth <= countOf(result));
+  return [...sources].every((source) => estimateSize(source) * RECOMPUTE.minGrowth <= estimateSize(result));
 }

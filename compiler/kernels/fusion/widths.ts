@@ -1,6 +1,5 @@
-import { estimateDim } from "../../ir/dim.ts";
 import type { Operation, Value } from "../../ir/graph.ts";
-import { sizeOf } from "../../ir/types.ts";
+import { estimateSize } from "../../ir/types.ts";
 import { isWideType, scalarTypeOf } from "../../loops/expr.ts";
 import { isMathFunction } from "../../loops/math/index.ts";
 import type { Lowering } from "../../ops/lowering.ts";
@@ -15,15 +14,15 @@ export type Width = "wide" | "vector";
 // On fewer elements than this, an extra kernel costs more than SIMD saves.
 const MIN_ELEMENTS = 1024;
 
-const countOf = ({ type }: Value): number => estimateDim(sizeOf(type));
 const isWide = ({ type }: Value): boolean => isWideType(scalarTypeOf(type.dtype));
 
 function widthOf(op: Operation, { kind }: Lowering): Width | undefined {
   const [result] = op.results;
   // A smaller operand, such as the indices of a gather of rows, is the same in all lanes.
-  if (isWide(result) || op.inputs.some((input) => isWide(input) && countOf(input) >= countOf(result))) return "wide";
+  if (isWide(result) || op.inputs.some((input) => isWide(input) && estimateSize(input) >= estimateSize(result)))
+    return "wide";
   const isHeavy = kind === "contraction" || kind === "reduce" || isMathFunction(op.kind);
-  return isHeavy && op.inputs.some((input) => countOf(input) >= MIN_ELEMENTS) ? "vector" : undefined;
+  return isHeavy && op.inputs.some((input) => estimateSize(input) >= MIN_ELEMENTS) ? "vector" : undefined;
 }
 
 export interface Widths {
@@ -46,7 +45,9 @@ export function widthsOf(lowerings: ReadonlyMap<Operation, Lowering>): Widths {
     const inherited = (input: Value): Width | undefined => {
       const { producer } = input;
       const isElementwise = producer && lowerings.get(producer)?.kind === "element";
-      return inlines && isElementwise && countOf(input) >= countOf(op.results[0]) ? ofOp.get(producer) : undefined;
+      return inlines && isElementwise && estimateSize(input) >= estimateSize(op.results[0])
+        ? ofOp.get(producer)
+        : undefined;
     };
     const widths = op.inputs.map(inherited);
     const width = widthOf(op, lowering) ?? (widths.includes("vector") ? "vector" : widths.find(Boolean));

@@ -1,4 +1,5 @@
 import { gpuBytes } from "../../../runtime/gpu/device.ts";
+import { productOf } from "../../ir/dim.ts";
 import { DTYPES, isInteger, workingDType } from "../../ir/dtype.ts";
 import type { Operation, Value } from "../../ir/graph.ts";
 import { axesOf, isStatic, omit, type Shape } from "../../ir/types.ts";
@@ -27,8 +28,6 @@ interface Divisible {
   part(b: Emitter, first: number, count: number): Value;
 }
 
-const countOf = (shape: Shape): number => (shape as number[]).reduce((count, size) => count * size, 1);
-
 /** Returns the size of a constant on the GPU, where its narrow integers are packed into words. */
 function bytesOf({ dtype, data }: Literal): number {
   const bits = data.length * DTYPES[dtype].bits;
@@ -49,7 +48,7 @@ function isTooLarge(value: Value, limit: number): boolean {
 /** A constant divides along its outermost axis, where a part needs no copy. */
 function divideLiteral(literal: Literal, axis: number, limit: number): Divisible | undefined {
   const { dtype, shape, data } = literal;
-  if (data.length === 1 || countOf(shape.slice(0, axis)) !== 1) return undefined;
+  if (data.length === 1 || productOf(shape.slice(0, axis)) !== 1) return undefined;
   const extent = shape[axis] as number;
   const row = data.length / extent;
   return {
@@ -67,8 +66,8 @@ function divideLiteral(literal: Literal, axis: number, limit: number): Divisible
 function divideReshape(source: Value, shape: Shape, axis: number, limit: number): Divisible | undefined {
   const from = source.type.shape;
   if (!isStatic(shape) || !isStatic(from)) return undefined;
-  const outer = countOf(shape.slice(0, axis));
-  const sourceAxis = from.findLastIndex((_, i) => countOf(from.slice(0, i)) === outer);
+  const outer = productOf(shape.slice(0, axis));
+  const sourceAxis = from.findLastIndex((_, i) => productOf(from.slice(0, i)) === outer);
   const ratio = (from[sourceAxis] as number) / (shape[axis] as number);
   const inner = Number.isInteger(ratio) ? divide(source, sourceAxis, limit) : undefined;
   return (

@@ -20,7 +20,7 @@ import { constantBehind } from "../simplify/fold-constants.ts";
 const MAX_PHASES = 16;
 const MIN_TERMS = 2 ** 20;
 
-type Padding = { low: number[]; high: number[]; interior: number[] };
+type StaticPadding = { low: number[]; high: number[]; interior: number[] };
 
 /** A product by zero may be dropped only if its other factor is finite. */
 function isFiniteConstant(value: Value): boolean {
@@ -29,9 +29,9 @@ function isFiniteConstant(value: Value): boolean {
 }
 
 /** Returns the padding of a convolution's input, if it puts zeros between pixels and the convolution is worth splitting. */
-function interiorPaddingOf({ inputs: [x, w], attributes, results }: CandidateOp): Padding | undefined {
+function interiorPaddingOf({ inputs: [x, w], attributes, results }: CandidateOp): StaticPadding | undefined {
   if (!x.producer || !padsWithZeros(x.producer) || x.type.dtype !== "float32") return undefined;
-  const padding = x.producer.attributes as Padding;
+  const padding = x.producer.attributes as StaticPadding;
   const { strides, dilation } = attributes as ConvAttributes;
   const spacing = padding.interior.slice(1, -1).map((gap) => gap + 1);
   const phases = productOf(spacing) as number;

@@ -2,6 +2,7 @@ import { checkLimit, LIMITS } from "../../../compiler/ir/limits.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { range } from "../../../compiler/ir/types.ts";
 import { binsOf } from "../../../compiler/ops/primitives/fourier/transforms.ts";
+import { elementCount } from "../../../runtime/arrays.ts";
 import { checkAxes, checkAxis, checkChoice, checkList, checkOptions, checkPositives } from "../../core/arguments.ts";
 import { apply } from "../../core/dispatch.ts";
 import { cast, toTensor } from "../../core/operands.ts";
@@ -113,7 +114,7 @@ function transform(
     ]);
   }
 
-  const count = lengths.reduce((product, length) => product * length, 1);
+  const count = elementCount(lengths);
   const isScaledDirection = (scaled === "backward") === inverse;
   const divisor = scaled === "ortho" ? Math.sqrt(count) : isScaledDirection ? count : 1;
   if (divisor !== 1) parts = parts.map((part) => op("div", part, divisor));

@@ -1,5 +1,6 @@
-import { type Dim, subDims } from "../../../../compiler/ir/dim.ts";
+import { subDims } from "../../../../compiler/ir/dim.ts";
 import type { Shape, TensorType } from "../../../../compiler/ir/types.ts";
+import type { ScanAttributes } from "../../../../compiler/ops/primitives/control/scan-form.ts";
 import type { GraphInit, OnnxBuilder } from "../builder.ts";
 import { carrierOf, type Wire } from "../wires.ts";
 import type { Rule, RuleContext, Rules } from "./rule.ts";
@@ -70,10 +71,8 @@ const whileLoop: Rule<{ constants: number }> = (b, inputs, op) => {
   return controlNode(b, op, "Loop", [undefined, continues(initial), ...initial], { body });
 };
 
-type Scan = { constants: number; carries: number; length: Dim; reverse: boolean };
-
 /** A `scan` becomes a Loop, because ONNX's Scan needs at least one scanned input and at least one step. */
-const scan: Rule<Scan> = (b, inputs, op) => {
+const scan: Rule<ScanAttributes> = (b, inputs, op) => {
   const { results, attributes, inline } = op;
   const [step] = op.regions;
   const { constants, carries, length, reverse } = attributes;

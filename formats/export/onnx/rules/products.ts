@@ -1,14 +1,13 @@
 import { type Dim, floorDivDims, productOf } from "../../../../compiler/ir/dim.ts";
 import { range, type Shape } from "../../../../compiler/ir/types.ts";
+import type { ConvAttributes } from "../../../../compiler/ops/primitives/contractions.ts";
 import { mayBeZero } from "../builder.ts";
 import type { Wire } from "../wires.ts";
 import { type Rule, type Rules, same, withNarrowing } from "./rule.ts";
-import { type WindowSteps, windowsOf } from "./views.ts";
-
-type Convolution = WindowSteps & { groups: number };
+import { windowsOf } from "./views.ts";
 
 /** ONNX Runtime's Conv takes only float32, so other dtypes use im2col: one matmul of windows for each group. */
-const convByIm2col: Rule<Convolution> = (
+const convByIm2col: Rule<ConvAttributes> = (
   b,
   [x, kernel],
   { shape, types, attributes: { strides, dilation, groups } },
@@ -28,7 +27,7 @@ const convByIm2col: Rule<Convolution> = (
   return b.reshape(b.transpose(b.op("MatMul", [left, right]), [1, 0, 2]), shape);
 };
 
-const conv: Rule<Convolution> = (b, [x, kernel], step) => {
+const conv: Rule<ConvAttributes> = (b, [x, kernel], step) => {
   const { strides, dilation, groups } = step.attributes;
   const rank = strides.length;
   if (x.dtype !== "float32" || rank === 0) return convByIm2col(b, [x, kernel], step);
