@@ -2,6 +2,7 @@ import { checkLimit, LIMITS } from "../../../compiler/ir/limits.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { range } from "../../../compiler/ir/types.ts";
 import { binsOf } from "../../../compiler/ops/primitives/fourier/transforms.ts";
+import { elementCount } from "../../../runtime/arrays.ts";
 import { checkAxes, checkAxis, checkChoice, checkList, checkOptions, checkPositives } from "../../core/arguments.ts";
 import { apply } from "../../core/dispatch.ts";
 import { cast, toTensor } from "../../core/operands.ts";
@@ -12,7 +13,7 @@ import {
   fftOfParts,
   inverseFftOfParts,
   irfftOfParts,
-  type Parts,
+  type RealOrComplex,
   rfftToParts,
   transformAlong,
 } from "../../primitives/fourier.ts";
@@ -58,7 +59,7 @@ interface FftRequest {
   readonly norm: unknown;
 }
 
-const conjugate = (parts: Parts): Parts => parts.map((part, i) => (i === 1 ? op("neg", part) : part));
+const conjugate = (parts: RealOrComplex): RealOrComplex => parts.map((part, i) => (i === 1 ? op("neg", part) : part));
 
 function naturalLength(caller: string, x: Tensor, axis: number, halved: boolean): number {
   const size = x.type.shape[axis];
@@ -97,7 +98,7 @@ function transform(
 
   // There is no complex128, so int64 input is computed in float64 only if the result is real.
   const isWide = x.dtype === "float64" || (x.dtype === "int64" && real === "output");
-  let parts: Parts = isComplex ? partsOf(x) : [cast(x, isWide ? "float64" : "float32")];
+  let parts: RealOrComplex = isComplex ? partsOf(x) : [cast(x, isWide ? "float64" : "float32")];
   if (real === "input") {
     parts = transformAlong(caller, parts, axes[last], lengths[last], ([values]) => rfftToParts(values));
     if (inverse) parts = conjugate(parts);
@@ -113,7 +114,7 @@ function transform(
     ]);
   }
 
-  const count = lengths.reduce((product, length) => product * length, 1);
+  const count = elementCount(lengths);
   const isScaledDirection = (scaled === "backward") === inverse;
   const divisor = scaled === "ortho" ? Math.sqrt(count) : isScaledDirection ? count : 1;
   if (divisor !== 1) parts = parts.map((part) => op("div", part, divisor));
