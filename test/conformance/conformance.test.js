@@ -40,7 +40,7 @@ test("only float64 and arithmetic on NaN or infinity are beyond WebGPU", () => {
   expect(beyond("np.sqrt", recorded([1]))).toBeUndefined();
 });
 
-test("the report lists failures, and counts exempt what WebGPU does not promise", () => {
+test("the report lists failures, and exempts what WebGPU does not promise", () => {
   const error = new Error("wrong");
   const outcomes = [{ name: "a" }, { name: "b", error }, { name: "c", error, exempt: "float64" }];
   const { text, failures } = report([{ name: "suite", cases: outcomes, runs: [{ target: "webgpu", outcomes }] }]);

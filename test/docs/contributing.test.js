@@ -25,7 +25,7 @@ function applyEdits(folder, diff) {
 test("following CONTRIBUTING.md in a copy of the project adds all that it walks through", () => {
   const copy = temporaryFolder();
   const filter = (path) => !/[\\/]node_modules$/.test(path);
-  for (const name of readdirSync(ROOT).filter((name) => !/^(\.|dist$|build$)/.test(name)))
+  for (const name of readdirSync(ROOT).filter((name) => !/^(\.(?!gitignore)|dist$|build$)/.test(name)))
     cpSync(join(ROOT, name), join(copy, name), { recursive: true, filter });
   symlinkSync(join(ROOT, "node_modules"), join(copy, "node_modules"), "junction");
 
