@@ -21,6 +21,8 @@ const ALLOWED = {
   compiler: ["compiler"],
   library: ["compiler"],
   formats: [
+    "compiler/ops/primitives/contractions.ts",
+    "compiler/ops/primitives/control/scan-form.ts",
     ...compiler(
       "ir",
       "loops/math/double/fits.ts",
