@@ -21,8 +21,6 @@ const ALLOWED = {
   compiler: ["compiler"],
   library: ["compiler"],
   formats: [
-    "compiler/ops/primitives/contractions.ts",
-    "compiler/ops/primitives/control/scan-form.ts",
     ...compiler(
       "ir",
       "loops/math/double/fits.ts",
@@ -32,6 +30,8 @@ const ALLOWED = {
     ),
     // For the sizes of windows and spectra, which must be those of the primitives.
     ...compiler("ops/primitives/windows.ts", "ops/primitives/fourier/transforms.ts"),
+    // For the types of the attributes that the ONNX writer reads.
+    ...compiler("ops/primitives/contractions.ts", "ops/primitives/control/scan-form.ts"),
     "library",
   ],
   "ort/compiler": ["compiler", "library", "formats", "ort"],
