@@ -2,6 +2,7 @@ import { describeSchedule } from "./codegen-wasm/families.ts";
 import { withWasm } from "./codegen-wasm/module.ts";
 import { describeDispatches } from "./codegen-wgsl/families.ts";
 import type { Graph } from "./ir/graph.ts";
+import type { Program } from "./kernels/kernel.ts";
 import { printProgram } from "./kernels/print.ts";
 import type { CompilerOptions } from "./options.ts";
 import { optimize } from "./passes/pipeline.ts";
@@ -13,14 +14,16 @@ export const DUMP_STAGES = ["traced", "optimized", "kernels", "wat", "wgsl"] as 
 
 export type DumpStage = (typeof DUMP_STAGES)[number];
 
+/** The text of the `kernels` stage, for a program that was compiled for `target`. */
+export function printKernels(program: Program, target: CompilerOptions["target"]): string {
+  const describe = target === "webgpu" ? describeDispatches : describeSchedule;
+  return printProgram(program, (kernel) => describe(kernel, program));
+}
+
 const PRINTERS: Record<DumpStage, (graph: Graph, options: CompilerOptions) => string> = {
   traced: (graph) => String(graph),
   optimized: (graph, options) => String(optimize(graph, options)),
-  kernels: (graph, options) => {
-    const program = programOf(graph, options);
-    const describe = options.target === "webgpu" ? describeDispatches : describeSchedule;
-    return printProgram(program, (kernel) => describe(kernel, program));
-  },
+  kernels: (graph, options) => printKernels(programOf(graph, options), options.target),
   wat: (graph, options) =>
     withWasm([programOf(graph, { ...options, target: "wasm" })], ({ module }) => {
       module.shrink();

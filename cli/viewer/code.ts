@@ -1,11 +1,9 @@
 // The kernels and the generated code as text, with the rows that belong to each kernel.
 
-import { describeSchedule } from "../../compiler/codegen-wasm/families.ts";
 import { withWasm } from "../../compiler/codegen-wasm/module.ts";
-import { describeDispatches } from "../../compiler/codegen-wgsl/families.ts";
 import { WgslBuild } from "../../compiler/codegen-wgsl/module.ts";
 import type { Program } from "../../compiler/kernels/kernel.ts";
-import { printProgram } from "../../compiler/kernels/print.ts";
+import { printKernels } from "../../compiler/stages.ts";
 import type { KernelText, Language, Section } from "./data.ts";
 
 /**
@@ -38,8 +36,7 @@ const isDeeper = (line: string, heading: string): boolean => line.search(/\S/) >
 
 /** The text of the `kernels` stage. */
 export function kernelsText(program: Program, target: "wasm" | "webgpu"): KernelText {
-  const describe = target === "webgpu" ? describeDispatches : describeSchedule;
-  const text = printProgram(program, (kernel) => describe(kernel, program));
+  const text = printKernels(program, target);
   const names = program.kernels.map((_, i) => [String(i)]);
   return findSections("kernels", text, /^ *kernel (\d+):/, isDeeper, names);
 }

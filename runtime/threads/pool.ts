@@ -88,9 +88,10 @@ export class WorkerPool {
       const functions: PieceFunction[] = [];
       const share = (number: number, address: number, count: number): void => {
         functions[number] ??= (exports as unknown as Record<string, PieceFunction>)[`piece ${number}`];
-        this.#control[pages] = memory.buffer.byteLength / PAGE_BYTES;
-        if (this.size > 1) this.#runInParallel(id, number, address, count, functions[number]);
-        else for (let piece = 0; piece < count; piece++) functions[number](address, piece, 0);
+        if (this.size > 1) {
+          this.#control[pages] = memory.buffer.byteLength / PAGE_BYTES;
+          this.#runInParallel(id, number, address, count, functions[number]);
+        } else for (let piece = 0; piece < count; piece++) functions[number](address, piece, 0);
       };
       const exports = instantiator(module, memory, { share });
       this.#send((thread) => (thread < threads ? { id, module, memory, relaxedTiles } : { id }));

@@ -14,8 +14,12 @@ export const firefoxPath =
     .flatMap((folder) => ["firefox-esr", "firefox"].map((name) => join(folder, name)))
     .find(existsSync);
 
-/** Without DNS, Firefox cannot call its maker's servers. The page is at a numeric address. */
-const PREFERENCES = 'user_pref("network.dns.disabled", true);';
+/** Sets up the empty folder `profile`, and returns the flags that start a headless Firefox with it. */
+export function prepareFirefox(profile) {
+  // Without DNS, Firefox cannot call its maker's servers. The page is at a numeric address.
+  writeFileSync(join(profile, "user.js"), 'user_pref("network.dns.disabled", true);');
+  return ["--headless", "--no-remote", "--profile", profile];
+}
 
 /** Serves `folder`, calls `action(argument)` in a page of it in Firefox, and returns the result. `action` is sent as text. */
 export async function inFirefox(folder, action, argument, timeout = 100_000) {
@@ -24,7 +28,6 @@ export async function inFirefox(folder, action, argument, timeout = 100_000) {
     .then((report) => fetch("/", { method: "POST", body: JSON.stringify(report) }));`;
   const profile = join(folder, "profile");
   mkdirSync(profile);
-  writeFileSync(join(profile, "user.js"), PREFERENCES);
   writeFileSync(join(folder, "page.js"), script);
   writeFileSync(
     join(folder, "index.html"),
@@ -36,7 +39,7 @@ export async function inFirefox(folder, action, argument, timeout = 100_000) {
     onPost = (request, response) => resolve(json(request).finally(() => response.end()));
   });
   const server = await serveFolder(folder, { onPost });
-  const flags = ["--headless", "--no-remote", "--profile", profile];
+  const flags = prepareFirefox(profile);
   const firefox = spawn(firefoxPath, [...flags, `${server.origin}/index.html`], { stdio: "ignore", timeout });
   const exited = once(firefox, "exit").then(() => ({
     error: "Firefox ended, or timed out, before the page reported.",

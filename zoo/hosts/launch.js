@@ -1,17 +1,13 @@
 // How each host other than Node is started on `client.js`.
 
 import { spawn } from "node:child_process";
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { FLAGS, PROGRAMS, QUIET_ENVIRONMENT } from "../../test/hosts/support/runtimes.js";
 import { QUIET_CHROMIUM } from "../../test/support/browser.js";
+import { firefoxPath, prepareFirefox } from "../../test/support/firefox.js";
 import { chromiumPath } from "../../test/support/gpu.js";
 
 export const CLIENT = fileURLToPath(new URL("client.js", import.meta.url));
-
-/** Without names, Firefox cannot call its maker's servers. The page has an address. */
-const FIREFOX_PREFERENCES = 'user_pref("network.dns.disabled", true);';
 
 const start = (program, args, stderr = "ignore") =>
   spawn(program, args, { env: { ...process.env, ...QUIET_ENVIRONMENT }, stdio: ["ignore", "ignore", stderr] });
@@ -23,11 +19,8 @@ export const LAUNCHERS = {
     return start(chromiumPath ?? "chromium", [...flags, `${origin}/index.html`]);
   },
 
-  firefox(origin, profile) {
-    writeFileSync(join(profile, "user.js"), FIREFOX_PREFERENCES);
-    const flags = ["--headless", "--no-remote", "--profile", profile];
-    return start(process.env.FIREFOX ?? "firefox-esr", [...flags, `${origin}/index.html`]);
-  },
+  firefox: (origin, profile) =>
+    start(firefoxPath ?? "firefox-esr", [...prepareFirefox(profile), `${origin}/index.html`]),
 
   bun: (origin) => start(PROGRAMS.Bun ?? "bun", [...FLAGS.Bun, CLIENT, origin], "inherit"),
 };
